@@ -1,0 +1,3 @@
+from elmo_cli.cli.app import main
+
+main()

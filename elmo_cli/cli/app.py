@@ -1,0 +1,57 @@
+"""The `elmo` program. Commands import their heavy modules when they run, so that --help is instant."""
+
+import errno
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from elmo_cli import __version__
+from elmo_cli.cli import display, embed, evaluate, tokenize, train
+from elmo_cli.errors import ElmoError, Interrupted, log
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command("tokenize")(tokenize.command)
+app.command("train")(train.command)
+app.command("eval")(evaluate.command)
+app.command("embed")(embed.command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"elmo {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    """Pretrain ELMo on your own text, and turn sentences into contextual word vectors."""
+
+
+def _explain(error: OSError) -> str:
+    cure = "Free some space and try again." if error.errno == errno.ENOSPC else "Check the path and its permissions."
+    return f"{error.filename or 'A file could not be used'}: {error.strerror or error}. {cure}"
+
+
+def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a narrow locale must not end a run
+    # These pools are idle while our own threads work, and would otherwise spin on their cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    log.handlers, log.propagate = [display.Notices()], False
+    try:
+        app(arguments, prog_name="elmo")
+    except Interrupted as stopped:
+        display.say(str(stopped))
+        sys.exit(128 + stopped.signal_number)
+    except ElmoError as error:
+        display.fail(str(error))
+    except OSError as error:
+        display.fail(_explain(error))
+    except MemoryError:
+        display.fail("Memory ran out. Close other programs, or lower --batch-size.")

@@ -1,0 +1,67 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from elmo_cli.cli import display, options
+
+
+class Pool(StrEnum):
+    none = "none"
+    mean = "mean"
+    max = "max"
+
+
+class Split(StrEnum):
+    whitespace = "whitespace"
+    unicode = "unicode"
+    characters = "characters"
+
+
+def command(
+    model: Annotated[Path, Argument(help="A model's folder.")],
+    sentences: Annotated[Path, Argument(help="A text file with a sentence on each line, or - for standard input.")],
+    out: Annotated[Path, Option("--out", "-o", metavar="X.npy", help="Also writes X.offsets.npy and X.words.jsonl.")],
+    layers: Annotated[str, Option(metavar="all|top|average|0,2", help="top and average drop the layer axis.")] = "all",
+    pool: Annotated[Pool, Option(help="mean and max give one row a line.")] = Pool.none,
+    split: Annotated[Split, Option(help="What a word is; unicode sets punctuation off.")] = Split.whitespace,
+    context: options.Context = options.ContextName.line,
+    batch_size: options.BatchSize = 64,
+    encoding: options.Encoding = None,
+    threads: options.Threads = None,
+    device: options.Device = "cpu",
+    precision: options.Precision = options.PrecisionName.auto,
+    backend: options.Backend = options.BackendName.auto,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write every layer's vector for every word.
+
+    Example: elmo embed model sentences.txt --out vectors.npy
+    """
+    from elmo_cli.embed.api import Elmo
+    from elmo_cli.embed.files import embed_file
+
+    with display.counter("words") as advance:
+        elmo = Elmo.load(model, backend=backend.value, precision=precision.value, device=device, threads=threads)
+        result = embed_file(
+            elmo.model,
+            sentences,
+            out,
+            elmo.backend,
+            layers=layers,
+            pool=pool,
+            split=split,
+            context=context,
+            batch_size=batch_size,
+            encoding=encoding,
+            overwrite=overwrite,
+            advance=advance,
+        )
+    display.show(
+        result,
+        as_json,
+        f"Wrote {out}, of shape {tuple(result['shape'])}: {result['words']:,} words on {result['lines']:,} lines, "
+        f"at {result['words_per_second']:,.0f} words a second.",
+    )

@@ -1,0 +1,54 @@
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from elmo_cli.cli import display, options
+
+
+def command(
+    model: Annotated[Path, Argument(help="A model's folder.")],
+    corpus: Annotated[list[Path], Argument(help="Text files, folders, - for standard input, or token data.")],
+    context: options.Context = options.ContextName.document,
+    per_line: Annotated[Path | None, Option(metavar="FILE", help="Write each line's score, as JSON lines.")] = None,
+    batch_size: options.BatchSize = 64,
+    encoding: options.Encoding = None,
+    threads: options.Threads = None,
+    device: options.Device = "cpu",
+    precision: options.Precision = options.PrecisionName.auto,
+    backend: options.Backend = options.BackendName.auto,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Measure a model's perplexity on text, scoring every token once with the full softmax.
+
+    Example: elmo eval model test.txt
+    """
+    from elmo_cli import storage
+    from elmo_cli.embed.api import Elmo
+    from elmo_cli.pretrain.perplexity import evaluate
+    from elmo_cli.text.corpus import lines_to_score
+
+    if per_line:
+        storage.check_file_output(per_line, overwrite, corpus)
+    with display.counter("tokens") as advance, ExitStack() as stack:
+        elmo = Elmo.load(model, backend=backend.value, precision=precision.value, device=device, threads=threads)
+        lines, stored = lines_to_score(corpus, encoding, elmo.model.tokenizer, model)
+        file = per_line and stack.enter_context(stack.enter_context(storage.new_file(per_line)).open("w", newline="\n"))
+        scores = evaluate(
+            elmo.model, lines, elmo.backend, context=context, batch_size=batch_size, per_line=file, advance=advance
+        )
+    scores.counts = stored or scores.counts
+    result = scores.as_dict() | {"context": context, "backend": elmo.backend.name, "precision": elmo.backend.precision}
+    rows = [["", "perplexity a word", "perplexity a token", "bits a byte"]]
+    for name in ("forward", "backward", "average"):
+        perplexities = (display.figure(result[name][f"{unit}_perplexity"]) for unit in ("word", "token"))
+        rows.append([name, *perplexities, f"{result[name]['bits_per_byte']:.4f}"])
+    display.show(
+        result,
+        as_json,
+        *display.table(rows),
+        f"{result['words']:,} words and {result['lines']:,} line ends; {result['tokens']:,} tokens; "
+        f"{result['bytes']:,} bytes; {result['unknown_rate']:.2%} of words unknown.",
+    )

@@ -1,0 +1,45 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+class BackendName(StrEnum):
+    auto = "auto"
+    reference = "reference"
+
+
+class PrecisionName(StrEnum):
+    auto = "auto"
+    fp32 = "fp32"
+    bf16 = "bf16"
+    int16 = "int16"
+
+
+class ContextName(StrEnum):
+    document = "document"
+    line = "line"
+
+
+class UnitName(StrEnum):
+    piece = "piece"
+    word = "word"
+
+
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output, once the new one is whole.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The text's encoding, if not UTF-8.")]
+Threads = Annotated[int | None, Option(min=1, metavar="N", help="Cores to use; all by default.")]
+Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:N, mps, or auto for CUDA where there is one.")]
+Backend = Annotated[BackendName, Option(help="auto is the fused CPU path; reference is plain PyTorch.")]
+Precision = Annotated[PrecisionName, Option(help="auto is the CPU's fastest for training, and otherwise fp32.")]
+BatchSize = Annotated[int, Option(min=1, metavar="N", help="Lines or documents read side by side.")]
+Context = Annotated[ContextName, Option(help="document carries state across lines, up to a blank one.")]
+Valid = Annotated[Path | None, Option(metavar="FILE", help="Validation text; by default some is held out in training.")]
+Unit = Annotated[UnitName | None, Option(help="Pieces (the default) lose no text; words match published tables.")]
+VocabSize = Annotated[
+    int | None, Option(min=1, metavar="N", help="At most so many ids; by default, to suit the corpus.")
+]

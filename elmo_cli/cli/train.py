@@ -1,0 +1,62 @@
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from elmo_cli.cli import display, options
+
+
+def command(
+    corpus: Annotated[list[Path], Argument(help="Text files, folders, - for standard input, or token data.")],
+    out: Annotated[Path, Option("--out", "-o", metavar="MODEL", help="The folder to write.")],
+    valid: options.Valid = None,
+    minutes: Annotated[float | None, Option(metavar="M", help="Wall time for the whole command.")] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="Stop after so many steps.")] = None,
+    epochs: Annotated[float | None, Option(metavar="E", help="Stop after so many passes over the corpus.")] = None,
+    config: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="tiny, small, base, large, paper, or a TOML or JSON file.")
+    ] = None,
+    assignments: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a config key.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="The same seed and steps give the same model.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in --out from its last checkpoint.")] = False,
+    start_from: Annotated[Path | None, Option("--from", metavar="MODEL", help="Adapt this model to new text.")] = None,
+    unit: options.Unit = None,
+    vocab_size: options.VocabSize = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="Rows of text in a step.")] = None,
+    encoding: options.Encoding = None,
+    threads: options.Threads = None,
+    device: options.Device = "cpu",
+    precision: options.Precision = options.PrecisionName.auto,
+    backend: options.Backend = options.BackendName.auto,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Train a forward and a backward language model. What you leave unset is planned for you.
+
+    Example: elmo train corpus.txt --out model --minutes 10
+    """
+    started = time.monotonic()
+    from elmo_cli.config import gather
+
+    flags = {"minutes": minutes, "steps": steps, "epochs": epochs, "seed": seed, "batch_size": batch_size}
+    settings = gather(config, assignments or [], flags | {"unit": unit and unit.value, "vocab_size": vocab_size})
+
+    from elmo_cli.cli.training_view import TrainingView
+    from elmo_cli.kernels.choose import choose_backend
+    from elmo_cli.pretrain.prepare import Request
+    from elmo_cli.pretrain.train import check_request, train
+
+    request = Request(corpus, out, settings, valid, start_from, encoding, resume, overwrite, started)
+    check_request(request)
+    with display.status() as update:
+        chosen = choose_backend(backend.value, precision.value, device, threads, training=True)
+        summary = train(request, chosen, TrainingView(update, chosen))
+    display.show(
+        summary,
+        as_json,
+        f"Trained {out}: {summary['steps']:,} steps and {summary['tokens']:,} tokens in each direction, "
+        f"in {display.duration(summary['seconds'])} ({summary['tokens_per_second']:,.0f} tokens a second).",
+        f"Validation perplexity: {display.figure(summary['valid_perplexity'])} a word, "
+        f"{display.figure(summary['valid_token_perplexity'])} a token.",
+    )

@@ -1,0 +1,91 @@
+"""The Python interface."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from elmo_cli.embed.vectors import choose_layers, embed_lines, in_chunks, pool_lines
+from elmo_cli.errors import ElmoError
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.kernels.choose import choose_backend
+from elmo_cli.model.folder import Pretrained, load_model
+from elmo_cli.text.words import SPLITS
+
+
+def _check(name: str, value: str, choices: Iterable[str]) -> None:
+    if value not in choices:
+        raise ElmoError(f"{name}={value!r} is not known. Choose {', '.join(choices)}.")
+
+
+def _words(number: int, sentence: str | Iterable[str], split: str) -> list[str]:
+    try:
+        words = SPLITS[split](sentence) if isinstance(sentence, str) else list(sentence)
+        "".join(words).encode()
+    except (TypeError, UnicodeError) as error:
+        raise ElmoError(f"Sentence {number} is not text ({error}). Give a string or a list of strings.") from None
+    return words
+
+
+class Elmo:
+    """A pretrained model that turns sentences into contextual word vectors. It remembers nothing between calls."""
+
+    def __init__(self, model: Pretrained, backend: Backend) -> None:
+        self.model, self.backend = model, backend
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        backend: str = "auto",
+        precision: str = "auto",
+        device: str = "cpu",
+        threads: int | None = None,
+    ) -> "Elmo":
+        chosen = choose_backend(backend, precision, device, threads)
+        return cls(load_model(Path(path), chosen.device), chosen)
+
+    @property
+    def layers(self) -> int:
+        """L + 1: the context-free layer and the LSTM layers."""
+        return self.model.config.layers + 1
+
+    @property
+    def dimension(self) -> int:
+        """2D: the length of a vector."""
+        return 2 * self.model.config.width
+
+    def embed(
+        self,
+        sentences: Iterable[str | Sequence[str]],
+        *,
+        layers: str | Sequence[int] = "all",
+        pool: str = "none",
+        split: str = "whitespace",
+        context: str = "line",
+        batch_size: int = 64,
+    ) -> list[np.ndarray]:
+        """One float32 (words, layers, 2D) array a sentence. The options are those of `elmo embed`.
+
+        A sentence is a list of words, each of which gets one vector, or a string to be split.
+        `top` and `average` drop the layer axis, and pooling drops the word axis.
+        """
+        if isinstance(sentences, str):
+            raise ElmoError("embed takes a list of sentences, and was given one string. Write embed([sentence]).")
+        _check("pool", pool, ("none", "mean", "max"))
+        _check("split", split, SPLITS)
+        _check("context", context, ("line", "document"))
+        if batch_size < 1:
+            raise ElmoError(f"batch_size={batch_size} holds no sentence. Give 1 or more.")
+        chosen, arrays = choose_layers(layers, self.layers), list[np.ndarray]()
+        lines = (_words(number, sentence, split) for number, sentence in enumerate(sentences))
+        for chunk in in_chunks(self.model, lines, chosen, context):
+            vectors = embed_lines(self.model, chunk, chosen, self.backend, context, batch_size)
+            vectors, lengths = vectors if chosen.has_axis else vectors[:, 0], [len(words) for words in chunk]
+            if pool == "none":
+                arrays += np.split(vectors, np.cumsum(lengths)[:-1])
+            else:
+                arrays += list(pool_lines(vectors, lengths, pool))
+        return arrays

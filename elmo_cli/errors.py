@@ -1,0 +1,17 @@
+"""A user's mistake, and the log that carries notices to whoever is listening."""
+
+import logging
+
+log = logging.getLogger("elmo")
+
+
+class ElmoError(Exception):
+    """Something the user can mend. The message says what was found, where, and what to do."""
+
+
+class Interrupted(ElmoError):
+    """A signal ended the work, which was saved first."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number

@@ -1,0 +1,76 @@
+"""From the user's flags to a backend that is known to work on this machine."""
+
+import functools
+import os
+
+import torch
+
+from elmo_cli.errors import ElmoError, log
+from elmo_cli.kernels.backend import PRECISIONS, Backend, FusedBackend
+from elmo_cli.kernels.reference import Cell
+
+
+def choose_backend(
+    name: str = "auto", precision: str = "auto", device: str = "cpu", threads: int | None = None, training: bool = False
+) -> Backend:
+    """`auto` precision is the CPU's fastest for training, and fp32 for vectors and scores."""
+    if name not in ("auto", "reference"):
+        raise ElmoError(f"There is no backend called {name}. Choose auto or reference.")
+    if precision not in ("auto", *PRECISIONS):
+        raise ElmoError(f"The precision {precision} is not available. Choose auto, {', '.join(PRECISIONS)}.")
+    if threads is not None and threads < 1:
+        raise ElmoError(f"{threads} threads can do no work. Give 1 or more.")
+    device, threads = _check_device(device), threads or _cores()
+    exact = "fp32" if precision == "auto" else precision
+    if name == "auto" and device == "cpu":
+        try:
+            from elmo_cli.kernels.tile import FASTEST
+
+            chosen = PRECISIONS[FASTEST] if precision == "auto" and training else exact
+            _compare_with_reference(chosen, training)
+            return FusedBackend(chosen, device, threads)
+        except Exception as error:  # whatever stops the compiler or its output, the plain path still works
+            log.warning(f"The fused CPU kernels do not work here ({error}). Using the slower reference backend.")
+    if exact == "int16":
+        raise ElmoError("int16 needs the fused CPU backend. Use --precision fp32 or bf16.")
+    return Backend(exact, device, threads)
+
+
+def _cores() -> int:
+    """Torch's count, which is of physical cores and obeys OMP_NUM_THREADS, within our affinity."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(torch.get_num_threads(), allowed)
+
+
+def _check_device(name: str) -> str:
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    present = {"cpu": lambda: 1, "cuda": torch.cuda.device_count, "mps": lambda: int(torch.backends.mps.is_available())}
+    if kind not in present or not (index or "0").isdecimal():
+        raise ElmoError(f"There is no device called {name}. Choose cpu, cuda, cuda:N, mps or auto.")
+    if int(index or 0) >= present[kind]():
+        raise ElmoError(
+            f"--device {name} was asked for, but torch {torch.__version__} finds no such GPU. Use --device cpu."
+        )
+    return kind if kind == "cpu" else name
+
+
+@functools.cache
+def _compare_with_reference(precision: str, gradients: bool) -> None:
+    """Compile or load the kernels, and check them on a small layer."""
+    generator = torch.Generator().manual_seed(0)
+    shapes = [(19, 7), (9, 11), (9, 11), (7, 44), (11, 44), (44,), (44,)]
+    inputs = [torch.randn(s, generator=generator, dtype=torch.float32, requires_grad=gradients) for s in shapes]
+    x, h, c, *weights = inputs
+    cell, first = Cell(*weights[:4]), torch.zeros(19, dtype=torch.int64)  # type: ignore[arg-type]
+
+    def run(backend: Backend) -> list[torch.Tensor]:
+        with torch.enable_grad():
+            out, _ = backend.recurrence(x, cell, (h, c), [9, 9, 1])
+            total = backend.total_log_partition(out, cell.recurrent_weight.T, cell.bias, out[:, 0], first)
+        return [out, total, *(torch.autograd.grad(total, inputs) if gradients else [])]
+
+    for found, expected in zip(run(FusedBackend(precision)), run(Backend()), strict=True):
+        if not (found - expected).norm() <= (0.05 if precision == "bf16" else 0.005) * expected.norm():
+            raise ArithmeticError(f"their {precision} results differ from the reference's")

@@ -1,0 +1,176 @@
+"""The compiled CPU kernels behind the reference's signatures, with hand-written backward passes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from elmo_cli.kernels import softmax, steps
+from elmo_cli.kernels.matmul import (
+    Packed,
+    aligned,
+    as_columns,
+    as_rows,
+    as_transposed,
+    edge_tile,
+    multiply,
+    product,
+    room,
+)
+from elmo_cli.kernels.reference import Cell, State
+
+_LOGITS = 1 << 19  # logits held at once: 2 MB, so that they stay in the cache
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
+
+
+def _tensors(*arrays: np.ndarray | None) -> tuple[Tensor | None, ...]:
+    return tuple(None if array is None else torch.from_numpy(array) for array in arrays)
+
+
+def matmul(a: Tensor, b: Tensor, precision: int) -> Tensor:
+    """a @ b, without a gradient. Either may be a transposed view, at no extra cost."""
+    left = as_rows(_array(a), precision) if a.stride(1) == 1 else as_columns(_array(a.T), precision)
+    right = as_columns(_array(b), precision) if b.stride(1) == 1 else as_transposed(_array(b.T), precision)
+    return torch.from_numpy(product(left, right))
+
+
+def _products(batch: int, recurrent: Packed, projection: Packed | None) -> list[steps.Product]:
+    return [
+        steps.Product(room(batch, weight.length, weight.precision), weight, edge_tile())
+        for weight in (recurrent, projection or recurrent)
+    ]
+
+
+class _Recurrence(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, layer: steps.Layer, precision: int, *inputs: Tensor) -> Any:
+        x, h, c, input_weight, recurrent_weight, _bias, _gain, projection = inputs
+        positions, (batch, width), cells = len(x), h.shape, c.shape[1]
+        cell_out = aligned(positions, cells)
+        tape = steps.Tape(
+            z=matmul(x, input_weight, precision).numpy(),
+            inverse_std=aligned(positions, 4),
+            h_before=aligned(positions, width),
+            c_before=aligned(positions, cells),
+            cell_out=cell_out,
+            out=aligned(positions, width) if layer.projected else cell_out,
+        )
+        recurrent, projecting = _products(
+            batch,
+            as_columns(_array(recurrent_weight), precision),
+            as_columns(_array(projection), precision) if layer.projected else None,
+        )
+        h_last, c_last = _array(h).copy(), _array(c).copy()
+        steps.forward(layer, recurrent, projecting, tape, h_last, c_last, aligned(1, 4 * cells)[0])
+        out = torch.from_numpy(tape.out)
+        ctx.save_for_backward(x, input_weight, recurrent_weight, projection, *_tensors(*tape[:-1]), out)
+        ctx.layer, ctx.precision = layer, precision
+        return out, *_tensors(h_last, c_last)
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> Any:
+        x, input_weight, recurrent_weight, projection, *saved = ctx.saved_tensors
+        layer, precision, tape = ctx.layer, ctx.precision, steps.Tape(*map(_array, saved))
+        d_out, d_h, d_c = (_array(gradient).copy() for gradient in d_outputs)
+        d = steps.Gradients(
+            z=aligned(*tape.z.shape),
+            out=d_out,
+            cell_out=np.empty_like(d_c),
+            gain=np.zeros_like(layer.gain),
+            bias=np.zeros_like(layer.bias),
+        )
+        recurrent, projecting = _products(
+            len(d_h),
+            as_transposed(_array(recurrent_weight), precision),
+            as_transposed(_array(projection), precision) if layer.projected else None,
+        )
+        steps.backward(layer, recurrent, projecting, tape, d, d_h, d_c, np.empty_like(d.bias))
+        d_z = as_columns(d.z, precision)
+        d_projection = None
+        if layer.projected:
+            d_projection = product(as_columns(tape.cell_out, precision), as_columns(d.out, precision))
+        return (
+            None,
+            None,
+            *_tensors(
+                product(as_rows(d.z, precision), as_transposed(_array(input_weight), precision)),
+                d_h,
+                d_c,
+                product(as_columns(_array(x), precision), d_z),
+                product(as_columns(tape.h_before, precision), d_z),
+                d.bias,
+                d.gain if layer.normalised else None,
+                d_projection,
+            ),
+        )
+
+
+def recurrence(
+    x: Tensor, cell: Cell, state: State, sizes: Sequence[int], keep: Tensor | None, precision: int
+) -> tuple[Tensor, State]:
+    h, c = state
+    if sum(sizes) != len(x) or max(sizes) > len(h):  # compiled code checks no bounds
+        raise ValueError(f"steps of {list(sizes)} rows do not fit {len(x)} positions and {len(h)} states")
+    projected = cell.projection is not None
+    layer = steps.Layer(
+        sizes=np.asarray(sizes, np.int64),
+        keep=np.ones(len(x), np.float32) if keep is None else _array(keep),
+        gain=np.ones(len(cell.bias), np.float32) if cell.gain is None else _array(cell.gain),
+        bias=_array(cell.bias),
+        normalised=cell.gain is not None,
+        projected=projected,
+        cell_clip=np.float32(cell.cell_clip or np.inf),
+        projection_clip=np.float32((projected and cell.projection_clip) or np.inf),
+    )
+    out, h, c = _Recurrence.apply(layer, precision, x, h, c, *cell[:5])
+    return out, (h, c)
+
+
+class _LogPartition(torch.autograd.Function):
+    """The *sum* of the log partitions, whose gradient can be taken while the logits are at hand."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor, precision: int) -> Tensor:
+        gradients = [np.zeros(tensor.shape, np.float32) for tensor in (x, weight, bias)]
+        result = log_partition(x, weight, bias, own, skip, precision, gradients)
+        ctx.save_for_backward(*_tensors(*gradients), (own - result).exp())
+        return result.sum()
+
+    @staticmethod
+    def backward(ctx: Any, d_sum: Tensor) -> Any:
+        return *(gradient * d_sum for gradient in ctx.saved_tensors), None, None
+
+
+def total_log_partition(x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor, precision: int) -> Tensor:
+    return _LogPartition.apply(x, weight, bias, own, skip, precision)
+
+
+def log_partition(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    own: Tensor,
+    skip: Tensor,
+    precision: int,
+    gradients: Sequence[np.ndarray] = (),
+) -> Tensor:
+    """Each position's log partition. Adds the gradients of their sum to `gradients`, if given."""
+    inputs, weights, owns, skips = _array(x), _array(weight), _array(own), _array(skip)
+    result, edge = np.empty(len(x), np.float32), edge_tile()
+    outward = as_transposed(weights, precision)
+    inward = as_columns(weights, precision) if gradients else outward
+    d_bias = gradients[2] if gradients else np.zeros(len(bias), np.float32)
+    block = max(_LOGITS // len(weights) // 64, 2) * 64
+    for start in range(0, len(x), block):
+        rows = slice(start, start + block)
+        logits = product(as_rows(inputs[rows], precision), outward)
+        softmax.log_partition(logits, _array(bias), owns[rows], skips[rows], result[rows], d_bias)
+        if gradients:
+            multiply(as_rows(logits, precision), inward, gradients[0][rows], False, edge)
+            multiply(as_columns(logits, precision), as_columns(inputs[rows], precision), gradients[1], True, edge)
+    return torch.from_numpy(result)

@@ -1,0 +1,89 @@
+"""How every CPU kernel is compiled, and the scalar maths that they share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+F32 = np.float32
+
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Enough freedom to vectorise sums. "nnan" and "ninf" are left out so that a NaN surfaces.
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    # Kernels allocate nothing, so slices need no atomic reference counts.
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first call, and keep the machine code on disk if any cache folder is writable."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return numba.njit(**_OPTIONS)(function)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@intrinsic
+def nearest(_typing: Any, value: Any) -> Any:
+    """The nearest int32. NaN gives an arbitrary integer: the caller carries the NaN another way."""
+
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        rint = builder.module.declare_intrinsic(
+            "llvm.rint", [ir.FloatType()], ir.FunctionType(ir.FloatType(), [ir.FloatType()])
+        )
+        safe = builder.select(builder.fcmp_ordered("==", args[0], args[0]), args[0], ir.FloatType()(0))
+        return builder.fptosi(builder.call(rint, [safe]), ir.IntType(32))
+
+    return numba.int32(numba.float32), build
+
+
+@intrinsic
+def _power_of_two(_typing: Any, exponent: Any) -> Any:
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        word = ir.IntType(32)
+        return builder.bitcast(builder.shl(builder.add(args[0], word(127)), word(23)), ir.FloatType())
+
+    return numba.float32(numba.int32), build
+
+
+@helper
+def clamp(x: Any, limit: Any) -> Any:
+    """Clamp to [-limit, limit], letting NaN through."""
+    x = limit if x > limit else x
+    return -limit if x < -limit else x
+
+
+@helper
+def exp(x: Any) -> Any:
+    """exp(x) as 2^n times a series in the remainder, because a call into libm does not vectorise.
+
+    The clamp keeps results, and products of them, clear of denormal numbers, which are slow.
+    """
+    x = clamp(x, F32(40))
+    n = nearest(x * F32(1.4426950408889634))
+    r = x - F32(n) * F32(0.6931471805599453)
+    series = F32(1 / 120) + r * F32(1 / 720)
+    series = F32(1 / 6) + r * (F32(1 / 24) + r * series)
+    series = F32(1) + r * (F32(1) + r * (F32(0.5) + r * series))
+    return series * _power_of_two(n)
+
+
+@helper
+def sigmoid(x: Any) -> Any:
+    return F32(1) / (F32(1) + exp(-x))
+
+
+@helper
+def tanh(x: Any) -> Any:
+    return F32(2) / (F32(1) + exp(F32(-2) * x)) - F32(1)

@@ -1,0 +1,72 @@
+"""The model folder: config.json, the tokenizer and weights.safetensors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from elmo_cli import storage
+from elmo_cli.config import Config, load_config
+from elmo_cli.errors import ElmoError, log
+from elmo_cli.model.language_model import BiLM
+from elmo_cli.text.tokenizer import Tokenizer, load_tokenizer
+
+WEIGHTS = "weights.safetensors"
+SUMMARY = "summary.json"  # written last: a folder that has it is a finished run
+
+
+@dataclass
+class Pretrained:
+    config: Config
+    tokenizer: Tokenizer
+    network: BiLM
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    with storage.new_file(path) as partial:
+        partial.touch()
+        mode = partial.stat().st_mode  # safetensors would leave the file private to its owner
+        try:
+            safetensors.torch.save_file(
+                {k: v.detach().cpu().contiguous() for k, v in tensors.items()}, partial, metadata
+            )
+        except safetensors.SafetensorError as error:
+            raise ElmoError(f"{path} could not be written ({error}). Check the disk's free space.") from None
+        partial.chmod(mode)
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            names = file.keys()
+            return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
+    except safetensors.SafetensorError as error:
+        raise storage.damaged(path, error) from None
+
+
+def check_tensors(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor], path: Path) -> None:
+    for name in sorted({*found, *wanted}):
+        shapes = [tuple(tensors[name].shape) if name in tensors else "absent" for tensors in (found, wanted)]
+        if shapes[0] != shapes[1]:
+            raise storage.damaged(path, f"{name} is {shapes[0]}, but by the config it should be {shapes[1]}")
+
+
+def load_model(folder: Path, device: str = "cpu") -> Pretrained:
+    config, tokenizer = load_config(folder), load_tokenizer(folder)
+    if tokenizer.size != config.vocab_size:
+        raise storage.damaged(folder, f"its tokenizer has {tokenizer.size} ids and its config {config.vocab_size}")
+    if not (folder / WEIGHTS).is_file():
+        raise ElmoError(f"{folder} has no {WEIGHTS} yet. Repeat its training command with --resume.")
+    if not (folder / SUMMARY).is_file():
+        log.warning(f"{folder} has not finished training, so these are its best weights so far. --resume continues it.")
+    tensors, _ = read_tensors(folder / WEIGHTS)
+    with torch.device("meta"):  # nothing is allocated on the config's word alone
+        network = BiLM(config.architecture)
+    check_tensors(tensors, network.state_dict(), folder / WEIGHTS)
+    # Copies, so that the model does not depend on the mapped file staying as it is.
+    network.load_state_dict({k: v.to(device, torch.float32, copy=True) for k, v in tensors.items()}, assign=True)
+    return Pretrained(config, tokenizer, network)

@@ -1,0 +1,45 @@
+"""Running a language model over sequences of any length, a bounded window at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.language_model import LanguageModel
+
+_WINDOW = 2048  # positions computed at once, which bounds memory whatever a sequence's length
+
+
+class Window(NamedTuple):
+    places: np.ndarray  # (N,) where each position lies in the sequences laid end to end
+    layers: list[Tensor]  # L + 1 of (N, D)
+
+
+def sweep(model: LanguageModel, sequences: Sequence[np.ndarray], backend: Backend) -> Iterator[Window]:
+    """Each sequence starts from the zero state, and none is padded or affects another."""
+    lengths = np.array([len(sequence) for sequence in sequences])
+    order = np.argsort(-lengths, kind="stable")
+    starts = (np.cumsum(lengths) - lengths)[order]
+    ids = np.concatenate(sequences).astype(np.int64)
+    sizes = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]  # sequences still running at each step
+    state = model.zero_state(len(sequences))
+    step = 0
+    while step < len(sizes):
+        window = sizes[step : step + max(_WINDOW // sizes[step], 1)]
+        steps, rows = np.nonzero(np.arange(window[0]) < window[:, None])
+        places = starts[rows] + step + steps
+        with torch.no_grad():
+            x = model.embedding[torch.from_numpy(ids[places]).to(backend.device)]
+            state = [(h[: window[0]], c[: window[0]]) for h, c in state]
+            layers, state = model(x, state, window.tolist(), backend)
+        yield Window(places, layers)
+        step += len(window)
+
+
+def by_length(lengths: Sequence[int], size: int) -> list[np.ndarray]:
+    """Indices in batches of similar length, longest first, with at most `size` in each."""
+    order = np.argsort(-np.asarray(lengths, np.int64), kind="stable")
+    return np.array_split(order, -(-len(order) // size)) if len(order) else []

@@ -1,0 +1,83 @@
+"""Checkpoints: one file each, which appears whole or not at all."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from elmo_cli import storage
+from elmo_cli.config import Config, Settings, parse_config
+from elmo_cli.errors import ElmoError, log
+from elmo_cli.model.folder import check_tensors, read_tensors, write_tensors
+
+FOLDER = "checkpoints"
+
+
+@dataclass
+class Run:
+    """All of a run's state that is not a tensor. Data order and random numbers follow from `step`."""
+
+    config: Config
+    settings: Settings  # what the user asked for
+    data: dict[str, str]  # each split's checksum
+    arithmetic: str  # the backend and its precision
+    most_steps: int  # past which the corpus has nothing more to teach
+    step: int = 0
+    seconds: float = 0.0  # of wall time, over all the commands that worked on it
+    train_seconds: float = 0.0  # in steps alone
+    loss: float = 0.0  # a running mean
+    metrics: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
+
+    @property
+    def best(self) -> dict[str, Any] | None:
+        return min(self.metrics, key=lambda row: row["valid_loss"], default=None)
+
+
+@dataclass
+class Checkpoint:
+    path: Path
+    run: Run
+    tensors: dict[str, Tensor]
+
+    def restore(self, targets: Mapping[str, Tensor]) -> None:
+        check_tensors(self.tensors, targets, self.path)
+        for name, target in targets.items():
+            target.copy_(self.tensors.pop(name))
+
+
+def _saved(model_folder: Path) -> list[Path]:
+    """Newest first."""
+    return sorted((model_folder / FOLDER).glob("step-*.safetensors"), reverse=True)
+
+
+def save_checkpoint(model_folder: Path, run: Run, tensors: Mapping[str, Tensor]) -> None:
+    """Keeps the one before too, in case this one is damaged later."""
+    path = model_folder / FOLDER / f"step-{run.step:010d}.safetensors"
+    write_tensors(path, tensors, {"run": json.dumps(storage.stamp(storage.CHECKPOINT, asdict(run)))})
+    earlier = [other for other in _saved(model_folder) if other < path]
+    for other in {*_saved(model_folder)} - {path, *earlier[:1]}:
+        other.unlink()
+
+
+def keep_newest(model_folder: Path) -> None:
+    for path in _saved(model_folder)[1:]:
+        path.unlink()
+
+
+def load_checkpoint(model_folder: Path) -> Checkpoint | None:
+    """The newest that can be read, or None if there are none."""
+    paths = _saved(model_folder)
+    for path in paths:
+        try:
+            tensors, metadata = read_tensors(path)
+        except ElmoError:
+            if path == paths[-1]:
+                raise
+            log.warning(f"{path} is damaged. Going back to the checkpoint before it.")
+            continue
+        content = storage.unstamp(storage.CHECKPOINT, metadata.get("run", ""), path)
+        return Checkpoint(path, Run(**content | {"config": parse_config(content["config"], path)}), tensors)
+    return None

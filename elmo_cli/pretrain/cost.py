@@ -1,0 +1,72 @@
+"""What a config costs in time and memory, and what this machine has of both."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+from elmo_cli.config import Config
+from elmo_cli.errors import ElmoError
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.language_model import BiLM
+from elmo_cli.pretrain.initialise import randomise
+from elmo_cli.pretrain.step import Trainer
+from elmo_cli.text.shards import Stream
+
+# Work is counted in multiply-adds of one direction's forward pass; all of a step is in proportion.
+NOMINAL_RATE = 1.5e10  # work a second on a typical pair of laptop cores, for plans that must not need a clock
+_BASE_BYTES = 600e6  # Python, torch, the compiler and the tokenizer
+
+
+def token_work(config: Config) -> float:
+    """Matrix products, plus what the gates, the tables and Python cost, as measured."""
+    softmax = min(config.negatives or config.vocab_size, config.vocab_size) * config.width
+    return config.architecture.recurrent_weights + softmax + 300 * config.cells * config.layers + 6e4
+
+
+def scoring_share(config: Config) -> float:
+    """The time to score a token with the full softmax, as a share of the time to train on one."""
+    work = 1.5 * config.architecture.recurrent_weights + config.vocab_size * (config.width + 40)
+    return work / (3 * token_work(config))
+
+
+def peak_bytes(config: Config) -> float:
+    shape = config.architecture
+    weights = shape.parameters + 2 * shape.recurrent_weights * (2.5 + 1.5 * config.lanes)
+    activations = config.step_tokens * (config.layers + 2) * (8 * config.cells + 8 * config.width)
+    sampled = 6 * config.lanes * min(config.negatives or config.vocab_size, config.vocab_size) * config.width
+    return _BASE_BYTES + 4 * (weights + 2 * (activations + sampled))
+
+
+def _memory() -> float:
+    limits = [float("inf")]
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for container in (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")):
+        if container.is_file() and (limit := container.read_text().strip()).isdecimal():
+            limits.append(int(limit))
+    return min(limits)
+
+
+def check_memory(config: Config) -> None:
+    if (needed := peak_bytes(config)) > (present := _memory()):
+        raise ElmoError(
+            f"This config needs about {needed / 1e9:,.1f} GB of memory, and the machine has {present / 1e9:,.1f} GB. "
+            f"Lower width ({config.width}), cells ({config.cells}), layers ({config.layers}), "
+            f"batch_size ({config.batch_size}) or window ({config.window})."
+        )
+
+
+def measure_rate(config: Config, stream: Stream, counts: np.ndarray, backend: Backend, seconds: float) -> float:
+    """Work a second on this machine, from real steps of a throwaway model for about `seconds`."""
+    network = BiLM(config.architecture)
+    randomise(network, 0)
+    trainer = Trainer(network.to(backend.device), stream, counts, np.arange(config.vocab_size), config, backend)
+    times: list[float] = []
+    with trainer.stepping() as take_step:
+        while sum(times) < seconds and len(times) < 19:
+            began = time.monotonic()
+            take_step(6 + len(times), 0.0)  # ordinary steps, between two refreshes of the optimizer
+            times.append(time.monotonic() - began)
+    return config.step_tokens * token_work(config) / float(np.median(times[1:] or times))

@@ -1,0 +1,84 @@
+"""A new model's first weights. Counting gives it word frequencies and rough word classes for free."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.language_model import BiLM
+from elmo_cli.pretrain.batches import WEIGHTS, generator
+from elmo_cli.text.shards import Stream, plain
+
+_CONTEXTS = 512  # the most frequent tokens, whose presence next to a token describes it
+_DESCRIBED = 32_768  # tokens that get such a description; rarer ones start as noise
+_COUNTED = 6_000_000  # tokens of the corpus that are looked at
+_SIGNAL, _NOISE = 0.3, 0.03  # standard deviations in the embedding
+
+
+def count_tokens(stream: Stream, vocab_size: int) -> np.ndarray:
+    counts = np.zeros(vocab_size, np.int64)
+    for chunk in stream.chunks():
+        counts += np.bincount(plain(chunk), minlength=vocab_size)
+    return counts
+
+
+def _neighbours(stream: Stream, rank: np.ndarray, rows: int) -> Tensor:
+    """(rows, 2, contexts): by rank, how often each context stands before and after each token."""
+    contexts = min(_CONTEXTS, rows)
+    table = np.zeros((rows + 1) * 2 * contexts, np.float32)
+    chunk = 1 << 18
+    for start in range(0, len(stream), chunk * max(round(len(stream) / _COUNTED), 1)):
+        ranks = rank[plain(stream.read(start, start + chunk))]
+        row, context = np.minimum(ranks, rows) * 2 * contexts, np.minimum(ranks, contexts - 1)
+        np.add.at(table, row[1:] + context[:-1], np.float32(1))
+        np.add.at(table, row[:-1] + contexts + context[1:], np.float32(1))
+    return torch.from_numpy(table).view(rows + 1, 2, contexts)[:rows]
+
+
+def _word_classes(table: Tensor, width: int, random: torch.Generator, backend: Backend) -> Tensor:
+    """The main components of the smoothed pointwise mutual information, mixed over `width` features."""
+    by_context = table.sum(0) / table.sum((0, 2)).clamp(min=1).unsqueeze(1)
+    for part in table.split(1024):
+        part.copy_(((part + 0.5) / (part.sum(2, keepdim=True) * by_context + 0.5)).log())
+    table = table.flatten(1)
+    table /= table.norm(dim=1, keepdim=True) + 1
+    table -= table.mean(0)
+    strengths, axes = torch.linalg.eigh(backend.matmul(table.T, table).double())
+    strengths, axes = strengths[-width:], axes[:, -width:]
+    axes = axes * strengths.clamp(min=1e-3 * float(strengths[-1]) + 1e-12) ** -0.25
+    mixing = torch.linalg.qr(torch.randn(width, len(strengths), generator=random)).Q.T
+    vectors = backend.matmul(table, axes.float() @ mixing)
+    return vectors / (vectors.std() + 1e-12)
+
+
+def _seeded(seed: int) -> torch.Generator:
+    return torch.Generator().manual_seed(int(generator(seed, WEIGHTS).integers(2**62)))
+
+
+@torch.no_grad()
+def randomise(network: BiLM, seed: int) -> None:
+    """Set every weight without looking at any text."""
+    random = _seeded(seed)
+    for name, weight in network.named_parameters():
+        if name.endswith(("embedding", "softmax_weight")):
+            weight.normal_(0, _NOISE, generator=random)
+        elif weight.dim() == 2:
+            weight.normal_(0, len(weight) ** -0.5, generator=random)
+        elif name.endswith(".bias"):
+            weight.zero_().view(4, -1)[1] = 1  # the forget gate starts open
+        else:
+            weight.fill_(name.endswith("gain"))
+
+
+@torch.no_grad()
+def initialise(network: BiLM, stream: Stream, counts: np.ndarray, seed: int, backend: Backend) -> None:
+    """`network` is on the CPU."""
+    randomise(network, seed)
+    by_frequency = np.argsort(-counts, kind="stable")
+    described = torch.from_numpy(by_frequency[: min(np.count_nonzero(counts), _DESCRIBED)])
+    table = _neighbours(stream, np.argsort(by_frequency), len(described))
+    vectors = _SIGNAL * _word_classes(table, network.shape.width, _seeded(seed), backend)
+    for model in network.directions:
+        for weight in {model.embedding, model.output_table}:
+            weight[described] += vectors
+        model.softmax_bias.copy_(torch.from_numpy(np.log((counts + 0.5) / (counts + 0.5).sum())))

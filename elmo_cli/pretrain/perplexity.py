@@ -1,0 +1,143 @@
+"""Scoring text with the full softmax: the work of `elmo eval`, and of validation."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+import numpy as np
+import torch
+
+from elmo_cli.errors import ElmoError
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.folder import Pretrained
+from elmo_cli.model.language_model import DIRECTIONS, BiLM
+from elmo_cli.model.sweep import by_length, sweep
+from elmo_cli.text.shards import Counts
+from elmo_cli.text.tokenizer import END
+
+_CHUNK_WORDS = 100_000  # read at once; a longer document is held whole
+
+
+def token_losses(
+    network: BiLM,
+    passages: Sequence[np.ndarray],
+    backend: Backend,
+    batch_size: int = 64,
+    advance: Callable[[int], None] = lambda _tokens: None,
+) -> np.ndarray:
+    """(2, tokens) losses in text order, for passages that start and end with END.
+
+    Forward predicts all but the first id of a passage and backward all but the last, so a line's
+    tokens and its one end mark take the same places in both rows.
+    """
+    lengths = np.array([len(passage) - 1 for passage in passages])
+    starts = np.cumsum(lengths) - lengths
+    losses = np.empty((2, lengths.sum()))
+
+    def score(direction: int, members: np.ndarray) -> None:
+        model, order = network.directions[direction], slice(None, None, -1 if direction else 1)
+        read = [passages[member][order] for member in members]
+        targets = np.concatenate([ids[1:] for ids in read]).astype(np.int64)
+        places = np.concatenate([np.arange(starts[m], starts[m] + lengths[m])[order] for m in members])
+        for window in sweep(model, [ids[:-1] for ids in read], backend):
+            wanted = torch.from_numpy(targets[window.places]).to(backend.device)
+            losses[direction, places[window.places]] = model.losses(window.layers[-1], wanted, backend).cpu().numpy()
+            advance(0 if direction else len(wanted))
+
+    with backend.pool() as pool:
+        for job in [pool.submit(score, d, members) for members in by_length(lengths, batch_size) for d in (0, 1)]:
+            job.result()
+    return losses
+
+
+def perplexity(loss: float, count: int) -> float | None:
+    """None where it is too large for a float, as when each "word" is a whole protein."""
+    return math.exp(loss / count) if loss / count < 709 else None
+
+
+def mean_perplexity(losses: Iterable[float], count: int) -> float | None:
+    forward, backward = (perplexity(loss, count) for loss in losses)
+    return None if forward is None or backward is None else forward / 2 + backward / 2
+
+
+@dataclass
+class Scores:
+    counts: Counts = field(default_factory=Counts)
+    losses: np.ndarray = field(default_factory=lambda: np.zeros(2))  # nats, a direction
+
+    def as_dict(self) -> dict[str, Any]:
+        counts = self.counts
+
+        def figures(losses: Sequence[float]) -> dict[str, float | None]:
+            return {
+                "word_perplexity": mean_perplexity(losses, counts.words + counts.lines),
+                "token_perplexity": mean_perplexity(losses, counts.tokens),
+                "bits_per_byte": sum(losses) / 2 / math.log(2) / counts.bytes,
+                "loss": sum(losses) / 2,
+            }
+
+        losses = self.losses.tolist()
+        return {
+            **{name: figures([loss, loss]) for name, loss in zip(DIRECTIONS, losses, strict=True)},
+            "average": figures(losses),
+            **{name: getattr(counts, name) for name in ("words", "lines", "tokens", "bytes", "documents")},
+            "unknown_rate": counts.unknown / counts.words,
+        }
+
+
+def _chunks(lines: Iterable[str], carry: bool) -> Iterator[list[tuple[str, ...]]]:
+    """Lines of words, blank ones too, cut only where no state is carried across."""
+    chunk, size = [], 0
+    for line in lines:
+        chunk.append(words := tuple(line.split()))
+        size += len(words) + 1
+        if size >= _CHUNK_WORDS and not (carry and words):
+            yield chunk
+            chunk, size = [], 0
+    yield chunk
+
+
+def _line_record(number: int, words: int, tokens: int, losses: Sequence[float]) -> str:
+    record: dict[str, Any] = {"line": number, "words": words, "tokens": tokens}
+    record |= {f"{name}_loss": loss for name, loss in zip(DIRECTIONS, losses, strict=True)}
+    return json.dumps(record | {"word_perplexity": mean_perplexity(losses, words + 1) if words else None}) + "\n"
+
+
+def evaluate(
+    model: Pretrained,
+    lines: Iterable[str],
+    backend: Backend,
+    *,
+    context: str = "document",
+    batch_size: int = 64,
+    per_line: IO[str] | None = None,
+    advance: Callable[[int], None] = lambda _tokens: None,
+) -> Scores:
+    """Score every token once. `per_line` gets a JSON line for each line of input."""
+    scores, carry, first_number = Scores(), context == "document", 1
+    for chunk in _chunks(lines, carry):
+        filled = np.flatnonzero([len(words) for words in chunk])
+        tokens, by_line = np.zeros(len(chunk), int), np.zeros((len(chunk), 2))
+        if len(filled):
+            text = [chunk[index] for index in filled]
+            ids, ends = model.tokenizer.encode_text(text)
+            ends_document = np.diff(filled, append=len(chunk) + 1) > 1
+            cuts = (ends[ends_document] if carry else ends)[:-1] + 1
+            passages = [np.insert(part, 0, END) for part in np.split(ids, cuts)]
+            losses = token_losses(model.network, passages, backend, batch_size, advance)
+            tokens[filled] = np.diff(ends, prepend=-1)
+            by_line[filled] = np.add.reduceat(losses, ends + 1 - tokens[filled], axis=1).T
+            scores.counts.add(text, ids)
+            scores.counts.documents += int(ends_document.sum()) if carry else len(text)
+            scores.losses += by_line.sum(0)
+        if not np.isfinite(scores.losses).all():
+            raise ElmoError("The model's scores are not finite, so its weights are damaged. Train it again.")
+        if per_line:
+            for index, words in enumerate(chunk):
+                per_line.write(
+                    _line_record(first_number + index, len(words), int(tokens[index]), by_line[index].tolist())
+                )
+        first_number += len(chunk)
+    return scores

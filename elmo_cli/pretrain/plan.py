@@ -1,0 +1,118 @@
+"""The planner: from a corpus, a budget and what the user chose, to a whole config.
+
+Nothing here looks at a clock or at the machine. docs/planner.md has the evidence for each rule.
+"""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+from elmo_cli.config import BUDGETS, Config, Settings
+from elmo_cli.errors import ElmoError
+from elmo_cli.pretrain import cost
+
+DEFAULT_MINUTES = 10  # at the nominal rate, when no budget is given
+_WIDTHS = (48, 64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
+_TOKENS_PER_WEIGHT = 4.0  # that a recurrent weight needs to earn its cost
+_MOST_EPOCHS = 40
+_MEMORY = 1.8e9
+
+
+@dataclass(frozen=True)
+class Situation:
+    unit: str
+    vocab_size: int
+    corpus_tokens: int
+    workers: int  # cores that can each run a lane
+    adapting: bool = False  # the weights come from an earlier model
+
+
+def most_pieces(settings: Settings) -> int | None:
+    """A short run meets too few tokens to learn a large vocabulary, and cannot afford to build one."""
+    minutes = settings.get("minutes")
+    return int(round(24_000 * minutes**0.5, -3)) + 2000 if minutes else None
+
+
+def _recipe(settings: Settings, situation: Situation, width: int, tokens: float) -> Config:
+    """The best known settings for training on so many tokens, wherever the user chose none."""
+    epochs = tokens / situation.corpus_tokens
+    repeats = max(math.log2(max(epochs, 1e-9)), 0.0)  # 0 for a single pass
+    cores = max(situation.workers // 2, 1)
+    rows = max(32 if tokens > 3e5 else 16, min(8 * cores, 128))
+    chosen = {key: value for key, value in settings.items() if key not in BUDGETS}
+    window, rows = chosen.get("window", 32 if tokens > 3e4 else 16), chosen.get("batch_size", rows)
+    steps = max(math.ceil(tokens / (rows * window)), 1)
+    rate = min(0.012 * (1000 / steps) ** 0.3, 0.015) * (0.3 if situation.adapting else 1)
+    config = Config(
+        unit=situation.unit,
+        vocab_size=situation.vocab_size,
+        layers=2,
+        width=width,
+        cells=width,
+        layer_norm=True,
+        residual=True,
+        tied=epochs > 0.8,
+        cell_clip=0.0,
+        projection_clip=0.0,
+        dropout=round(min(0.09 * repeats, 0.5), 2),
+        activation_penalty=round(min(repeats, 2.0), 1),
+        line_reset=0.1,
+        weight_decay=round(min(0.1 + 0.1 * repeats, 0.5), 2),
+        embedding_decay=round(min(0.05 + 0.04 * repeats, 0.2), 2),
+        batch_size=rows,
+        window=window,
+        negatives=min(max(8 * width, 1024), 4096),
+        learning_rate=float(f"{rate:.2g}"),
+        embedding_rate=float(f"{1.2 * rate:.2g}"),
+        gradient_clip=0.25,
+        warmup=0.02,
+        decay=0.7,
+        seed=0,
+        steps=steps,
+        minutes=settings.get("minutes"),
+        pace=[],
+        lanes=max(min(cores, rows // 8), 1),
+        validations=min(max(steps // 100, 2), 10),
+        valid_tokens=1,
+        checkpoint_steps=1000,
+        checkpoint_seconds=30.0,
+    )
+    config = dataclasses.replace(config, **chosen | {"vocab_size": situation.vocab_size})
+    affordable = 0.01 * tokens / cost.scoring_share(config) / config.validations
+    return dataclasses.replace(config, valid_tokens=chosen.get("valid_tokens", int(min(max(affordable, 2000), 50_000))))
+
+
+def _fit_budget(settings: Settings, situation: Situation, width: int, work: float) -> Config:
+    """The recipe at this width for as many tokens as the budget holds."""
+    config = _recipe(settings, situation, width, situation.corpus_tokens)
+    if "steps" in settings:
+        # The batch's size and the token count depend on each other; two rounds settle both.
+        for _ in range(2):
+            config = _recipe(settings, situation, width, settings["steps"] * config.step_tokens)
+        return dataclasses.replace(config, steps=settings["steps"])
+    if "epochs" in settings:
+        return _recipe(settings, situation, width, settings["epochs"] * situation.corpus_tokens)
+    return _recipe(settings, situation, width, min(work / cost.token_work(config), most_tokens(situation)))
+
+
+def most_tokens(situation: Situation) -> int:
+    """Past this, the corpus has nothing more to teach."""
+    return _MOST_EPOCHS * situation.corpus_tokens
+
+
+def plan(settings: Settings, situation: Situation, work: float = DEFAULT_MINUTES * 60 * cost.NOMINAL_RATE) -> Config:
+    """The widest model that the budget can train well. `work` is the budget, unless steps or epochs are."""
+    widths = [settings["width"]] if "width" in settings else _WIDTHS
+    narrowest, *wider = (_fit_budget(settings, situation, width, work) for width in widths)
+    sound = [
+        config
+        for config in wider
+        if config.steps * config.step_tokens >= _TOKENS_PER_WEIGHT * config.architecture.recurrent_weights
+        and cost.peak_bytes(config) < _MEMORY
+    ]
+    config = sound[-1] if sound else narrowest
+    if config.lanes > config.batch_size:
+        raise ElmoError(f"{config.lanes} lanes cannot share a batch_size of {config.batch_size}. Give fewer lanes.")
+    if config.pace and (config.pace[0][0] != 0 or config.pace[-1][1] != config.steps):
+        raise ElmoError(f"pace must run from step 0 to the last step, {config.steps}. Leave it out of the config.")
+    return config

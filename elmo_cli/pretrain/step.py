@@ -1,0 +1,152 @@
+"""One training step of both directions."""
+
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from elmo_cli.config import Config
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.language_model import DIRECTIONS, BiLM, LanguageModel
+from elmo_cli.pretrain.batches import DROPOUT, SAMPLING, Batch, Batches, generator
+from elmo_cli.pretrain.optimizer import Gradient, add_up, rules_for
+from elmo_cli.pretrain.sampling import Sample, Sampler
+from elmo_cli.text.shards import Stream
+
+Spread = Callable[..., Iterator[Any]]  # `map`, or a thread pool's
+
+
+def _dropout(x: Tensor, share: float, random: np.random.Generator) -> Tensor:
+    """One random byte a unit: several times cheaper than torch's dropout, and free of its global state."""
+    threshold = round(share * 256)
+    if not threshold:
+        return x
+    draws = random.bit_generator.random_raw(-(-x.numel() // 8)).view(np.uint8)[: x.numel()]
+    mask = (draws >= threshold) * np.float32(256 / (256 - threshold))
+    return x * torch.from_numpy(mask).view(x.shape).to(x.device)
+
+
+class Learner:
+    """One direction: its model, data, optimizer and carried state.
+
+    A batch's rows are dealt to `config.lanes` lanes, which can run on separate cores. Their
+    gradients are added in a fixed order, so the result does not depend on timing.
+    """
+
+    def __init__(
+        self, model: LanguageModel, direction: int, batches: Batches, sampler: Sampler, config: Config, backend: Backend
+    ) -> None:
+        self._model, self._direction, self._batches, self._sampler = model, direction, batches, sampler
+        self._config, self._backend = config, backend
+        self._rules = rules_for(model, config, backend)
+        self._rows = np.array_split(np.arange(config.batch_size), config.lanes)
+        self._carried = [model.zero_state(len(rows)) for rows in self._rows]
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Everything that the next step depends on. Copying into these restores it."""
+        tensors = {}
+        for name, rule in self._rules.items():
+            tensors[name] = rule.weight
+            tensors |= {f"{name}.{key}": value for key, value in rule.state.items()}
+        for lane, layers in enumerate(self._carried):
+            for depth, (h, c) in enumerate(layers):
+                tensors |= {f"carried.{lane}.{depth}.h": h, f"carried.{lane}.{depth}.c": c}
+        return tensors
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).flatten().to(self._backend.device)
+
+    def _lane(self, step: int, lane: int, batch: Batch, sample: Sample) -> tuple[float, list[tuple[str, Gradient]]]:
+        """A lane's share of the batch's mean loss, and of its gradient."""
+        model, config, rows = self._model, self._config, self._rows[lane]
+        inputs, targets, keep = (self._tensor(part[:, rows]) for part in batch)
+        sampled, random = self._tensor(sample.ids), generator(config.seed, DROPOUT, self._direction, step, lane)
+
+        # Rows are copied out of the tables, so that gradients are as small as what was used.
+        output = "embedding" if config.tied else "softmax_weight"
+        used = [("embedding", inputs), (output, targets), (output, sampled)]
+        copies = [self._rules[name].weight.index_select(0, ids).requires_grad_() for name, ids in used]
+        x, target_weight, sampled_weight = copies
+
+        def dropout(below: Tensor, depth: int) -> Tensor:
+            return _dropout(below, config.dropout / 3 * (1 if depth else 2), random)
+
+        layers, carried = model(x, self._carried[lane], [len(rows)] * config.window, self._backend, keep, dropout)
+        self._carried[lane] = [(h.detach(), c.detach()) for h, c in carried]  # truncated backpropagation
+        top = _dropout(layers[-1], config.dropout, random)
+        own = (top * target_weight).sum(1) + model.softmax_bias.index_select(0, targets)
+        bias = model.softmax_bias.index_select(0, sampled) + self._tensor(sample.log_weight)
+        skip = self._tensor(sample.row_of[batch.targets[:, rows]])
+        loss = total = self._backend.total_log_partition(top, sampled_weight, bias, own, skip) - own.sum()
+        if config.activation_penalty:  # Merity et al. 2017
+            total = loss + config.activation_penalty / config.width * layers[-1].square().sum()
+
+        dense = {name: weight for name, weight in model.named_parameters() if name not in dict(used)}
+        values = torch.autograd.grad(total / config.step_tokens, [*copies, *dense.values()])
+        owners: list[tuple[str, Tensor | None]] = [*used, *((name, None) for name in dense)]
+        gradients = [(name, Gradient(value, ids)) for (name, ids), value in zip(owners, values, strict=True)]
+        return loss.item() / config.step_tokens, gradients
+
+    def gradients(self, step: int, spread: Spread = map) -> tuple[float, list[Gradient]]:
+        """The mean loss of the step's batch, and the gradient of each weight. Advances the carried state."""
+        batch = self._batches.at(step)
+        sample = self._sampler.draw(generator(self._config.seed, SAMPLING, self._direction, step))
+        lanes = list(spread(lambda lane: self._lane(step, lane, batch, sample), range(len(self._rows))))
+        parts = [[part for _, named in lanes for owner, part in named if owner == name] for name in self._rules]
+        return sum(loss for loss, _ in lanes), list(spread(add_up, parts))
+
+    def step(self, step: int, rate_factor: float, spread: Spread) -> float:
+        """Learn from one batch. Returns its loss: NaN, with no weight moved, if anything is not finite."""
+        loss, gradients = self.gradients(step, spread)
+        norm = float(torch.stack([gradient.values.norm() for gradient in gradients]).norm())
+        if not math.isfinite(loss + norm):
+            return math.nan
+        limit = self._config.gradient_clip or math.inf
+
+        def update(name: str, gradient: Gradient) -> None:
+            if norm > limit:
+                gradient.values.mul_(limit / norm)
+            self._rules[name].update(gradient, step, self._rules[name].rate * rate_factor)
+
+        list(spread(update, self._rules, gradients))
+        return loss
+
+
+class Trainer:
+    """Both directions, side by side."""
+
+    def __init__(
+        self,
+        network: BiLM,
+        stream: Stream,
+        counts: np.ndarray,
+        free_standing: np.ndarray,
+        config: Config,
+        backend: Backend,
+    ) -> None:
+        self.network, self.backend, self._lanes = network, backend, config.lanes
+        sampler = Sampler(counts, config.negatives)
+        self.learners = [
+            Learner(model, direction, Batches(stream, free_standing, config, direction), sampler, config, backend)
+            for direction, model in enumerate(network.directions)
+        ]
+
+    def tensors(self) -> dict[str, Tensor]:
+        pairs = zip(DIRECTIONS, self.learners, strict=True)
+        return {f"{name}.{key}": value for name, learner in pairs for key, value in learner.tensors().items()}
+
+    @contextmanager
+    def stepping(self) -> Iterator[Callable[[int, float], float]]:
+        """A function from a step's number and its learning-rate factor to its mean loss."""
+        with self.backend.pool() as pool, ThreadPoolExecutor(min(self.backend.workers, 2)) as pair:
+            spread: Spread = pool.map if self._lanes > 1 else map
+
+            def step(number: int, rate_factor: float) -> float:
+                return sum(pair.map(lambda learner: learner.step(number, rate_factor, spread), self.learners)) / 2
+
+            yield step

@@ -1,0 +1,108 @@
+"""The work of `elmo train`: start or resume a run, train, and leave a finished model."""
+
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from elmo_cli import storage
+from elmo_cli.config import BUDGETS, save_config
+from elmo_cli.errors import ElmoError, log
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.folder import SUMMARY, WEIGHTS, read_tensors
+from elmo_cli.pretrain import checkpoint, prepare, validation
+from elmo_cli.pretrain.loop import Job, Watcher, run_loop, write_metrics
+from elmo_cli.pretrain.prepare import Request
+
+
+def _replacement(out: Path) -> Path:
+    """Where a model is trained while the one that it will overwrite still stands."""
+    return out.resolve().with_name(f".{out.resolve().name}.replacement")
+
+
+def check_request(request: Request) -> None:
+    inputs = [*request.sources, *filter(None, [request.valid, request.start_from])]
+    storage.check_folder_output(request.out, storage.MODEL, request.overwrite or request.resume, inputs)
+
+
+def _open(request: Request, backend: Backend) -> tuple[Job, int]:
+    out, replacement = request.out, _replacement(request.out)
+    if request.resume:
+        folder = replacement if replacement.exists() else out
+        if saved := checkpoint.load_checkpoint(folder):
+            job, tokens = prepare.carry_on(request, folder, saved, backend)
+            if job.run.step == job.run.config.steps:
+                log.warning(f"{out} has already finished its {job.run.step} steps.")
+            elif job.run.step:
+                log.warning(f"Resuming from step {job.run.step}.")
+            else:
+                log.warning("There is no checkpoint past step 0 yet: starting from the beginning.")
+            return job, tokens
+        if (folder / WEIGHTS).exists() and not request.overwrite:
+            raise ElmoError(
+                f"{out} has weights but no checkpoint to resume from. Continue it into a new folder with "
+                f"--from {out}, or add --overwrite to start again."
+            )
+        log.warning("There is no checkpoint yet: starting from the beginning.")
+    return prepare.begin(request, out if storage.is_vacant(out) else replacement, backend)
+
+
+def _closing_validation(job: Job) -> dict[str, Any]:
+    """The best weights' score: exactly that of `elmo eval`, or as near as a --minutes budget allows."""
+    best, backend = job.run.best, job.trainer.backend
+    assert best is not None
+    if job.run.config.minutes is None:
+        passages, backend = job.passages, dataclasses.replace(backend, precision="fp32")
+    elif (tokens := job.closing_tokens()) > best["valid_tokens"]:
+        passages = validation.sample(job.passages, tokens)
+    else:
+        return {key: value for key, value in best.items() if key.startswith("valid_")}
+    job.trainer.network.load_state_dict(read_tensors(job.folder / WEIGHTS)[0])
+    return validation.validate(job.trainer.network, job.tokenizer, passages, backend).as_dict()
+
+
+def _summarise(job: Job) -> dict[str, Any]:
+    run, tokens = job.run, job.run.step * job.run.config.step_tokens
+    return {
+        "steps": run.step,
+        "tokens": tokens,
+        "train_seconds": run.train_seconds,
+        "tokens_per_second": tokens / run.train_seconds,
+        "parameters": run.config.architecture.parameters,
+        **_closing_validation(job),
+        "best_step": run.best and run.best["step"],
+        "seconds": job.elapsed(),
+        "backend": job.trainer.backend.name,
+        "precision": job.trainer.backend.precision,
+    }
+
+
+def train(request: Request, backend: Backend, watcher: Watcher | None = None) -> dict[str, Any]:
+    """Returns the summary that it also leaves in the model's folder."""
+    check_request(request)
+    watcher = watcher or Watcher()
+    job, corpus_tokens = _open(request, backend)
+    folder, run = job.folder, job.run
+    storage.remove_partials(folder)
+    if run.step < run.config.steps:
+        watcher.planned(run, corpus_tokens)
+        if run.config.steps >= run.most_steps and not run.settings.keys() & ({*BUDGETS} - {"minutes"}):
+            log.warning(
+                f"The corpus is so small ({corpus_tokens:,} tokens) that more minutes cannot help: "
+                f"training stops early, after {run.most_steps:,} steps. More text would help."
+            )
+        (folder / SUMMARY).unlink(missing_ok=True)
+        write_metrics(job)
+        run_loop(job, watcher)
+    if not (folder / SUMMARY).exists():
+        # With the clock's decisions recorded in `pace`, the saved config repeats the run exactly.
+        save_config(folder, dataclasses.replace(run.config, minutes=None))
+        checkpoint.keep_newest(folder)
+        storage.write_text(folder / SUMMARY, json.dumps(_summarise(job), indent=1) + "\n")
+    summary: dict[str, Any] = json.loads((folder / SUMMARY).read_bytes())
+    del job  # Windows cannot remove the shards while they are mapped
+    shutil.rmtree(folder / prepare.TOKENS, ignore_errors=True)
+    if folder != request.out:
+        storage.replace_folder(folder, request.out.resolve())
+    return summary

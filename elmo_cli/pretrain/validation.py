@@ -1,0 +1,85 @@
+"""Validation text: holding it out, sampling it so that checks are cheap, and scoring it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from elmo_cli.errors import log
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.language_model import BiLM
+from elmo_cli.pretrain.perplexity import mean_perplexity, token_losses
+from elmo_cli.text.shards import DOCUMENT_END, Stream, TokenData, plain
+from elmo_cli.text.tokenizer import END, Tokenizer
+
+_HELD_OUT_SHARE, _HELD_OUT_TOKENS = 0.05, 20_000  # whichever is less
+_PASSAGE = 1024  # tokens, about
+
+
+def _next_break(stream: Stream, start: int, reach: int) -> int:
+    """The first line break from `start` on, or `start` itself if none is within reach."""
+    return start + int(np.argmax(stream.read(start, start + reach) <= END))
+
+
+def _documents(ids: np.ndarray) -> list[np.ndarray]:
+    breaks = np.union1d(np.flatnonzero(ids == DOCUMENT_END), [0, len(ids) - 1])
+    return [plain(ids[start : stop + 1]) for start, stop in pairwise(breaks)]
+
+
+def separate(data: TokenData) -> tuple[Stream, list[np.ndarray]]:
+    """The stream to train on and the validation passages, held out evenly if none were given."""
+    stream = data.streams["train"]
+    if valid := data.streams.get("valid"):
+        return stream, _documents(valid.read(0, len(valid)))
+    size = min(int(len(stream) * _HELD_OUT_SHARE), _HELD_OUT_TOKENS)
+    if size < 4:
+        log.warning("The corpus is too small to hold any out, so validation uses the training text.")
+        return stream, _documents(stream.read(0, len(stream)))
+    blocks = max(size // 512, 1)
+    length, kept, passages, position = size // blocks, [], [], 0
+    for block in range(blocks):
+        start = _next_break(stream, int((block + 0.5) * len(stream) / blocks), 4 * length)
+        stop = _next_break(stream, start + length, length)
+        kept += stream.views(position, start + 1)
+        passages += _documents(stream.read(start, stop + 1))
+        position = stop + 1
+    return Stream(kept + stream.views(position, len(stream))), passages
+
+
+def count(passages: Sequence[np.ndarray]) -> int:
+    return sum(len(passage) - 1 for passage in passages)
+
+
+def sample(passages: Sequence[np.ndarray], tokens: int) -> list[np.ndarray]:
+    """About so many tokens, from all over, in passages short enough to be scored side by side."""
+    short = []
+    for passage in passages:
+        whole = Stream([passage.astype(np.uint32)])
+        cuts = [_next_break(whole, at, _PASSAGE // 2) for at in range(_PASSAGE, len(passage) - _PASSAGE, _PASSAGE)]
+        short += [passage[start : stop + 1] for start, stop in pairwise([0, *cuts, len(passage) - 1])]
+    wanted = min(max(round(len(short) * tokens / count(short)), 1), len(short))
+    return [short[int((index + 0.5) * len(short) / wanted)] for index in range(wanted)]
+
+
+@dataclass
+class Validation:
+    loss: float  # nats a token, the mean of the directions
+    word_perplexity: float | None
+    token_perplexity: float | None
+    tokens: int
+
+    def as_dict(self) -> dict[str, float | None]:
+        return {
+            "valid_loss": self.loss,
+            "valid_perplexity": self.word_perplexity,
+            "valid_token_perplexity": self.token_perplexity,
+            "valid_tokens": self.tokens,
+        }
+
+
+def validate(network: BiLM, tokenizer: Tokenizer, passages: Sequence[np.ndarray], backend: Backend) -> Validation:
+    losses, tokens = token_losses(network, passages, backend).sum(1).tolist(), count(passages)
+    texts = [tokenizer.decode(passage[1:].tolist()) for passage in passages]
+    words = max(sum(len(text.split()) + text.count("\n") for text in texts), 1)
+    return Validation(sum(losses) / 2 / tokens, mean_perplexity(losses, words), mean_perplexity(losses, tokens), tokens)

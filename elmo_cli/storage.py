@@ -1,0 +1,154 @@
+"""Writing that never leaves half a result, and the versioned JSON that names each kind of folder."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from elmo_cli.errors import ElmoError
+
+DATA, MODEL, TOKENIZER, CHECKPOINT = "elmo-data", "elmo-model", "elmo-tokenizer", "elmo-checkpoint"
+VERSIONS = {DATA: 1, MODEL: 1, TOKENIZER: 1, CHECKPOINT: 1}
+MANIFESTS = {DATA: "data.json", MODEL: "config.json", TOKENIZER: "tokenizer.json"}
+_NAMES = {DATA: "token data", MODEL: "a model", TOKENIZER: "a tokenizer", CHECKPOINT: "a checkpoint"}
+
+
+def stamp(kind: str, content: dict[str, Any]) -> dict[str, Any]:
+    return {"format": kind, "version": VERSIONS[kind], **content}
+
+
+def unstamp(kind: str, text: str | bytes, where: Path) -> dict[str, Any]:
+    """Parse JSON that `stamp` marked, and return it without the mark."""
+    try:
+        content = json.loads(text)
+    except ValueError as error:
+        raise damaged(where, error) from None
+    if not isinstance(content, dict) or content.pop("format", None) != kind:
+        raise ElmoError(f"{where} does not describe {_NAMES[kind]} that elmo wrote. Check the path.")
+    version = content.pop("version", None)
+    if version != VERSIONS[kind]:
+        raise ElmoError(f"{where} has format version {version}, and this elmo reads {VERSIONS[kind]}. Upgrade elmo.")
+    return content
+
+
+def damaged(path: Path, cause: object) -> ElmoError:
+    return ElmoError(f"{path} is damaged ({cause}). Restore it from a copy, or make it again.")
+
+
+def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:
+    write_text(folder / MANIFESTS[kind], json.dumps(stamp(kind, content), indent=1, ensure_ascii=False) + "\n")
+
+
+def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
+    path = folder / MANIFESTS[kind]
+    if not folder.exists():
+        raise ElmoError(f"{folder} does not exist. Give the folder of {_NAMES[kind]}.")
+    if not path.is_file():
+        raise ElmoError(f"{folder} is not {_NAMES[kind]}: it has no {path.name}. Check the path.")
+    return unstamp(kind, path.read_bytes(), path)
+
+
+def kind_of(folder: Path) -> str | None:
+    """DATA or MODEL for a folder that elmo wrote, of any version, and None for anything else."""
+    for kind in (DATA, MODEL):
+        try:
+            if json.loads((folder / MANIFESTS[kind]).read_bytes())["format"] == kind:
+                return kind
+        except (OSError, ValueError, KeyError, TypeError):
+            continue
+    return None
+
+
+def _sibling(path: Path, role: str) -> Path:
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.{role}")
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the name `path` once the block has ended well."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = _sibling(path, "partial")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with new_file(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which takes the name `path` once the block has ended well."""
+    path = path.resolve()
+    partial = _sibling(path, "partial")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        replace_folder(partial, path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def replace_folder(new: Path, path: Path) -> None:
+    old = _sibling(path, "old")
+    if path.exists():
+        path.rename(old)
+    new.rename(path)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def is_vacant(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
+def check_folder_output(path: Path, kind: str, overwrite: bool, inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, to replace something that the user would miss."""
+    if path.resolve() == Path.cwd():
+        raise ElmoError(f"The output {path} is the current folder. Name a folder of its own with --out.")
+    if is_vacant(path):
+        return
+    if kind_of(path) != kind:
+        raise ElmoError(
+            f"{path} already exists and is not {_NAMES[kind]}, so even --overwrite leaves it alone. "
+            "Choose another --out."
+        )
+    for source in inputs:
+        if source.resolve().is_relative_to(path.resolve()):
+            raise ElmoError(f"Replacing {path} would delete the input {source}. Choose another --out.")
+    if not overwrite:
+        resume = "--resume to continue it, " if kind == MODEL else ""
+        raise ElmoError(f"{path} already exists. Add {resume}--overwrite to replace it, or choose another --out.")
+
+
+def check_file_output(path: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
+    if not path.exists():
+        return
+    if not path.is_file():
+        raise ElmoError(f"The output {path} already exists and is not a plain file. Choose another name.")
+    if any(source.exists() and path.samefile(source) for source in inputs):
+        raise ElmoError(f"The output {path} is also an input. Choose another name.")
+    if not overwrite:
+        raise ElmoError(f"{path} already exists. Add --overwrite to replace it, or choose another name.")
+
+
+def remove_partials(folder: Path) -> None:
+    """Clear away the half-written files that a killed command left in one of our folders."""
+    for pattern in (".*.partial", ".tmp*"):  # ours, and those of safetensors
+        for path in folder.rglob(pattern):
+            if path.is_file():
+                path.unlink()

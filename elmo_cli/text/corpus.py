@@ -1,0 +1,142 @@
+"""Raw text to token data: the work of `elmo tokenize`."""
+
+import random
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+
+from elmo_cli import storage
+from elmo_cli.errors import ElmoError, log
+from elmo_cli.text import vocabulary
+from elmo_cli.text.read import STDIN, files_in, read_corpus
+from elmo_cli.text.shards import DOCUMENT_END, Counts, Stream, TokenData, open_data, write_description, write_split
+from elmo_cli.text.tokenizer import END, Tokenizer, load_tokenizer
+
+_SAMPLE_CHARACTERS = 12_000_000  # that a piece vocabulary is learned from
+
+
+def tokenize(
+    sources: Sequence[Path],
+    out: Path,
+    *,
+    valid: Path | None = None,
+    unit: str | None = None,
+    vocab_size: int | None = None,
+    tokenizer_from: Path | None = None,
+    encoding: str | None = None,
+    overwrite: bool = False,
+) -> TokenData:
+    """Encode text files into the folder `out`, with a new tokenizer or that of `tokenizer_from`."""
+    storage.check_folder_output(out, storage.DATA, overwrite, [*sources, *([valid] if valid else [])])
+    tokenizer = load_tokenizer(tokenizer_from) if tokenizer_from else None
+    if tokenizer:
+        check_choices(tokenizer, unit, vocab_size, tokenizer_from)
+    files, valid_files = list_inputs(sources, valid)
+    with storage.new_folder(out) as folder:
+        write_data(folder, files, valid_files, encoding, tokenizer or learner(unit, vocab_size))
+    return open_data(out)
+
+
+def list_inputs(sources: Sequence[Path], valid: Path | None) -> tuple[list[Path], list[Path]]:
+    files, valid_files = files_in(sources), files_in([valid] if valid else [])
+    if (files + valid_files).count(STDIN) > 1:
+        raise ElmoError("Standard input (-) is named twice, and can be read only once. Save the text to a file.")
+    return files, valid_files
+
+
+def check_choices(tokenizer: Tokenizer, unit: str | None, size: int | None, owner: Path | None) -> None:
+    """Refuse settings that an existing tokenizer would have to ignore."""
+    if unit not in (None, tokenizer.unit) or size not in (None, tokenizer.size):
+        raise ElmoError(
+            f"{owner} has a tokenizer of {tokenizer.size:,} {tokenizer.unit}s, which cannot change. "
+            "Leave out the unit and the vocabulary size, or start from the raw text."
+        )
+
+
+def check_same_tokenizer(found: Tokenizer, data: Path, wanted: Tokenizer, model: Path | None) -> None:
+    if found.fingerprint != wanted.fingerprint:
+        raise ElmoError(
+            f"{data} was encoded with another tokenizer ({found.size:,} {found.unit}s) than that of {model} "
+            f"({wanted.size:,} {wanted.unit}s). Give the raw text instead, or encode it again with: "
+            f"elmo tokenize CORPUS --tokenizer {model} --out NEW_DATA"
+        )
+
+
+Learner = Callable[[Iterable[str], int], Tokenizer]  # from the corpus's lines and its size in characters
+
+
+def learner(unit: str | None, size: int | None, most: int | None = None) -> Learner:
+    """How to learn a vocabulary. Without a `size`, it suits the corpus and has at `most` so many pieces."""
+
+    def learn(lines: Iterable[str], characters: int) -> Tokenizer:
+        if unit == "word":
+            return vocabulary.learn_words(lines, size)
+        default = vocabulary.default_pieces(characters)
+        return vocabulary.learn_pieces(_sample(lines, characters), size, min(default, most or default))
+
+    return learn
+
+
+def _sample(lines: Iterable[str], characters: int) -> list[str]:
+    """Text from all over the corpus. Long lines go in stretches, so that one line can be a corpus."""
+    share, chance, stretch = _SAMPLE_CHARACTERS / characters, random.Random(0).random, 100_000
+    return [
+        line[start : start + stretch] for line in lines for start in range(0, len(line), stretch) if chance() < share
+    ]
+
+
+def _reread(spool: IO[str]) -> Iterator[str]:
+    spool.seek(0)
+    return (line[:-1] for line in spool)
+
+
+def write_data(
+    folder: Path, files: Sequence[Path], valid_files: Sequence[Path], encoding: str | None, source: Tokenizer | Learner
+) -> None:
+    """Fill `folder` with token data."""
+    texts = {"train": files, "valid": valid_files}
+    lines = {name: read_corpus(paths, encoding) for name, paths in texts.items() if paths}
+    # A pipe can be read only once, and learning a vocabulary takes a pass of its own.
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=folder) as spool:
+        if isinstance(source, Tokenizer):
+            tokenizer = source
+        else:
+            characters = sum(spool.write(line + "\n") for line in lines["train"])
+            tokenizer = source(_reread(spool), characters)
+            lines["train"] = _reread(spool)
+        splits = {name: write_split(folder, name, text, tokenizer) for name, text in lines.items()}
+    write_description(folder, tokenizer, splits)
+    for name, split in splits.items():
+        if split.counts.unknown:
+            log.warning(
+                f"{split.counts.unknown:,} of the {split.counts.words:,} {name} words are not in the vocabulary "
+                "and became <unk>. Pieces (--unit piece) lose no text."
+            )
+
+
+def _decoded(stream: Stream, tokenizer: Tokenizer) -> Iterator[str]:
+    line: list[int] = []
+    for index in islice(chain.from_iterable(chunk.tolist() for chunk in stream.chunks()), 1, None):
+        if index > END:
+            line.append(index)
+            continue
+        yield tokenizer.decode(line)
+        line = []
+        if index == DOCUMENT_END:
+            yield ""
+
+
+def lines_to_score(
+    sources: Sequence[Path], encoding: str | None, tokenizer: Tokenizer, model: Path
+) -> tuple[Iterator[str], Counts | None]:
+    """The lines of text files or of token data, and for data the counts of its original text."""
+    if len(sources) > 1 or storage.kind_of(sources[0]) != storage.DATA:
+        return read_corpus(list_inputs(sources, None)[0], encoding), None
+    data = open_data(sources[0])
+    check_same_tokenizer(data.tokenizer, sources[0], tokenizer, model)
+    name = "valid" if "valid" in data.splits else "train"
+    if name == "valid":
+        log.warning(f"Scoring the validation text of {sources[0]}.")
+    return _decoded(data.streams[name], tokenizer), data.splits[name].counts
