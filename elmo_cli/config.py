@@ -50,6 +50,7 @@ class Config:
 
     unit: str
     vocab_size: int
+    most_characters: int
 
     layers: int
     width: int
@@ -102,7 +103,7 @@ _SHARES = ("line_reset", "warmup", "decay")
 _MAY_BE_ZERO = {
     *_SHARES,
     *("cell_clip", "projection_clip", "dropout", "activation_penalty", "weight_decay", "embedding_decay"),
-    *("negatives", "gradient_clip", "seed", "checkpoint_steps"),
+    *("negatives", "gradient_clip", "seed", "checkpoint_steps", "most_characters"),
 }
 
 

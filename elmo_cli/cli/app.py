@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -46,6 +47,10 @@ def main(arguments: list[str] | None = None) -> None:
     log.handlers, log.propagate = [display.Notices()], False
     try:
         app(arguments, prog_name="elmo")
+    except SystemExit as end:
+        if end.code == 128 + signal.SIGINT:  # all is cleaned up; a normal exit would wait for busy threads
+            os._exit(end.code)
+        raise
     except Interrupted as stopped:
         display.say(str(stopped))
         sys.exit(128 + stopped.signal_number)

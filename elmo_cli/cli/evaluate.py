@@ -35,12 +35,15 @@ def command(
     with display.counter("tokens") as advance, ExitStack() as stack:
         elmo = Elmo.load(model, backend=backend.value, precision=precision.value, device=device, threads=threads)
         lines, stored = lines_to_score(corpus, encoding, elmo.model.tokenizer, model)
-        file = per_line and stack.enter_context(stack.enter_context(storage.new_file(per_line)).open("w", newline="\n"))
+        file = None
+        if per_line:
+            file = stack.enter_context(stack.enter_context(storage.new_file(per_line)).open("w", newline="\n"))
         scores = evaluate(
             elmo.model, lines, elmo.backend, context=context, batch_size=batch_size, per_line=file, advance=advance
         )
     scores.counts = stored or scores.counts
-    result = scores.as_dict() | {"context": context, "backend": elmo.backend.name, "precision": elmo.backend.precision}
+    result = scores.as_dict()
+    result |= {"context": context, "backend": elmo.backend.name, "precision": elmo.backend.precision}
     rows = [["", "perplexity a word", "perplexity a token", "bits a byte"]]
     for name in ("forward", "backward", "average"):
         perplexities = (display.figure(result[name][f"{unit}_perplexity"]) for unit in ("word", "token"))

@@ -50,7 +50,9 @@ def command(
     request = Request(corpus, out, settings, valid, start_from, encoding, resume, overwrite, started)
     check_request(request)
     with display.status() as update:
+        before = time.monotonic()
         chosen = choose_backend(backend.value, precision.value, device, threads, training=True)
+        request.allow_for_compiling(time.monotonic() - before)
         summary = train(request, chosen, TrainingView(update, chosen))
     display.show(
         summary,
@@ -58,5 +60,5 @@ def command(
         f"Trained {out}: {summary['steps']:,} steps and {summary['tokens']:,} tokens in each direction, "
         f"in {display.duration(summary['seconds'])} ({summary['tokens_per_second']:,.0f} tokens a second).",
         f"Validation perplexity: {display.figure(summary['valid_perplexity'])} a word, "
-        f"{display.figure(summary['valid_token_perplexity'])} a token.",
+        f"{display.figure(summary['valid_token_perplexity'])} a token, over {summary['valid_tokens']:,} tokens.",
     )

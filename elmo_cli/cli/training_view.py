@@ -26,7 +26,7 @@ class TrainingView(Watcher):
             f"{config.steps * config.step_tokens / corpus_tokens:,.2f} epochs over {corpus_tokens:,} tokens.\n"
             f"      Dropout {config.dropout:g}; learning rate {config.learning_rate:g}, "
             f"decaying over the last {config.decay:.0%}.\n"
-            f"      The {backend.name} backend in {backend.precision}, on {backend.device} with {backend.threads} threads."
+            f"      Backend: {backend}, with {backend.threads} threads."
         )
 
     def stepped(self, run: Run) -> None:

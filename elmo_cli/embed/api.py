@@ -82,7 +82,7 @@ class Elmo:
         chosen, arrays = choose_layers(layers, self.layers), list[np.ndarray]()
         lines = (_words(number, sentence, split) for number, sentence in enumerate(sentences))
         for chunk in in_chunks(self.model, lines, chosen, context):
-            vectors = embed_lines(self.model, chunk, chosen, self.backend, context, batch_size)
+            vectors = embed_lines(self.model, chunk, chosen, self.backend, context, batch_size, len(arrays))
             vectors, lengths = vectors if chosen.has_axis else vectors[:, 0], [len(words) for words in chunk]
             if pool == "none":
                 arrays += np.split(vectors, np.cumsum(lengths)[:-1])

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ def _words(source: Path, split: str, encoding: str | None) -> Iterator[list[str]
         )
 
 
-def _zeros(shape: tuple[int, ...], folder: Path) -> np.ndarray:
+def _zeros(folder: Path, shape: tuple[int, ...]) -> np.ndarray:
     if 4 * math.prod(shape) <= _IN_MEMORY_BYTES:
         return np.zeros(shape, np.float32)
     with tempfile.TemporaryFile(dir=folder) as file:
@@ -96,14 +97,16 @@ def embed_file(
     began, lines, words, rows = time.monotonic(), 0, 0, 0
     with ExitStack() as stack:
         # Entered first, the vectors take their name last: when they are there, so is the rest.
-        partial, offsets_partial, words_partial = (stack.enter_context(storage.new_file(path)) for path in paths)
-        add_vectors = stack.enter_context(_growing_npy(partial, "<f4", row))
-        add_offsets = stack.enter_context(_growing_npy(offsets_partial, "<i8", ()))
-        words_file = stack.enter_context(words_partial.open("wb"))
+        vectors_path, offsets_path, words_path = (stack.enter_context(storage.new_file(path)) for path in paths)
+        add_vectors = stack.enter_context(_growing_npy(vectors_path, "<f4", row))
+        add_offsets = stack.enter_context(_growing_npy(offsets_path, "<i8", ()))
+        words_file = stack.enter_context(words_path.open("wb"))
         add_offsets(np.zeros(1))
         for chunk in in_chunks(model, _words(source, split, encoding), chosen, context):
             lengths = [len(line) for line in chunk]
-            vectors = embed_lines(model, chunk, chosen, backend, context, batch_size, lambda s: _zeros(s, out.parent))
+            vectors = embed_lines(
+                model, chunk, chosen, backend, context, batch_size, lines + 1, partial(_zeros, out.parent)
+            )
             if pool != "none":
                 vectors = pool_lines(vectors, lengths, pool)
             add_vectors(vectors)

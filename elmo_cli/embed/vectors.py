@@ -34,7 +34,7 @@ def choose_layers(choice: str | Sequence[int], count: int) -> Layers:
     numbers = [part.strip() for part in written.split(",")]
     if not all(number.isdecimal() and int(number) < count for number in numbers):
         raise ElmoError(
-            f"There are no layers '{written}'. Give all, top, average, or numbers from 0 to {count - 1} such as 0,{count - 1}."
+            f"There are no layers '{written}'. Give all, top, average, or numbers from 0 to {count - 1}, such as 0,1."
         )
     return Layers(each[[int(number) for number in numbers]], True)
 
@@ -74,9 +74,13 @@ def embed_lines(
     backend: Backend,
     context: str = "line",
     batch_size: int = 64,
+    first_line: int = 0,
     zeros: Callable[[tuple[int, ...]], np.ndarray] = lambda shape: np.zeros(shape, np.float32),
 ) -> np.ndarray:
-    """(words, layers, 2D) for the words of all lines, in order. A word is the mean of its pieces."""
+    """(words, layers, 2D) for the words of all lines, in order. A word is the mean of its pieces.
+
+    `first_line` is the number that an error calls `lines[0]`, and `zeros` allocates the result.
+    """
     sequences, pieces = _sequences(model, lines, context)
     vectors = zeros((len(pieces), len(layers.weights), 2, model.config.width))
 
@@ -90,8 +94,11 @@ def embed_lines(
             for window in sweep(model.network.directions[direction], ids, backend):
                 _add(half, owners[window.places], pieces, window.layers, layers.weights)
         except (MemoryError, RuntimeError) as error:
-            if not _is_out_of_memory(error) or len(members) == 1:
+            if not _is_out_of_memory(error):
                 raise
+            if len(members) == 1:
+                line = first_line + np.searchsorted(np.cumsum([len(words) for words in lines]), owners[1], "right")
+                raise ElmoError(f"Memory ran out on line {line} alone. Free some memory, or split the line.") from None
             log.warning(f"Memory ran out with {len(members)} lines at once. Trying again with half as many.")
             half[owners[owners >= 0]] = 0
             for part in np.array_split(members, 2):

@@ -24,6 +24,9 @@ class Backend:
 
     name = "reference"
 
+    def __str__(self) -> str:
+        return f"{self.name} {self.precision} on {self.device}"
+
     def _autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=self.precision == "bf16")
 
@@ -62,10 +65,11 @@ class Backend:
         """Threads for `workers` jobs, with torch's own threads set to share the cores with them."""
         before = torch.get_num_threads()
         torch.set_num_threads(self.threads // self.workers)
+        pool = ThreadPoolExecutor(self.workers)
         try:
-            with ThreadPoolExecutor(self.workers) as pool:
-                yield pool
+            yield pool
         finally:
+            pool.shutdown(wait=False, cancel_futures=True)  # after an error or Ctrl-C, no job is worth waiting for
             torch.set_num_threads(before)
 
 

@@ -39,7 +39,7 @@ def sweep(model: LanguageModel, sequences: Sequence[np.ndarray], backend: Backen
         step += len(window)
 
 
-def by_length(lengths: Sequence[int], size: int) -> list[np.ndarray]:
+def by_length(lengths: Sequence[int] | np.ndarray, size: int) -> list[np.ndarray]:
     """Indices in batches of similar length, longest first, with at most `size` in each."""
     order = np.argsort(-np.asarray(lengths, np.int64), kind="stable")
     return np.array_split(order, -(-len(order) // size)) if len(order) else []

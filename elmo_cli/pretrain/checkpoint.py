@@ -79,5 +79,6 @@ def load_checkpoint(model_folder: Path) -> Checkpoint | None:
             log.warning(f"{path} is damaged. Going back to the checkpoint before it.")
             continue
         content = storage.unstamp(storage.CHECKPOINT, metadata.get("run", ""), path)
-        return Checkpoint(path, Run(**content | {"config": parse_config(content["config"], path)}), tensors)
+        content["config"] = parse_config(content["config"], path)
+        return Checkpoint(path, Run(**content), tensors)
     return None

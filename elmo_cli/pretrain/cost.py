@@ -11,18 +11,19 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain.initialise import randomise
+from elmo_cli.pretrain.schedule import Intensity
 from elmo_cli.pretrain.step import Trainer
 from elmo_cli.text.shards import Stream
 
 # Work is counted in multiply-adds of one direction's forward pass; all of a step is in proportion.
-NOMINAL_RATE = 1.5e10  # work a second on a typical pair of laptop cores, for plans that must not need a clock
+NOMINAL_RATE = 1.3e10  # work a second on a typical pair of laptop cores, for plans that must not need a clock
 _BASE_BYTES = 600e6  # Python, torch, the compiler and the tokenizer
 
 
 def token_work(config: Config) -> float:
     """Matrix products, plus what the gates, the tables and Python cost, as measured."""
     softmax = min(config.negatives or config.vocab_size, config.vocab_size) * config.width
-    return config.architecture.recurrent_weights + softmax + 300 * config.cells * config.layers + 6e4
+    return config.architecture.recurrent_weights + softmax + 300 * config.cells * config.layers + 1.2e5
 
 
 def scoring_share(config: Config) -> float:
@@ -67,6 +68,6 @@ def measure_rate(config: Config, stream: Stream, counts: np.ndarray, backend: Ba
     with trainer.stepping() as take_step:
         while sum(times) < seconds and len(times) < 19:
             began = time.monotonic()
-            take_step(6 + len(times), 0.0)  # ordinary steps, between two refreshes of the optimizer
+            take_step(6 + len(times), Intensity(rate=0))  # ordinary steps, between two refreshes of the optimizer
             times.append(time.monotonic() - began)
     return config.step_tokens * token_work(config) / float(np.median(times[1:] or times))

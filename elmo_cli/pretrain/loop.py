@@ -106,7 +106,7 @@ def _validate(job: Job, passages: list[np.ndarray]) -> dict[str, Any]:
         "step": run.step,
         "tokens": run.step * run.config.step_tokens,
         "seconds": round(job.elapsed(), 2),
-        "learning_rate": run.config.learning_rate * schedule.rate_factor(run.config, run.step - 1),
+        "learning_rate": run.config.learning_rate * schedule.intensity(run.config, run.step - 1).rate,
         "train_loss": run.loss,
         **result.as_dict(),
     }
@@ -133,7 +133,7 @@ def run_loop(job: Job, watcher: Watcher) -> None:
     with job.trainer.stepping() as take_step, _stop_requests() as stop:
         while run.step < run.config.steps:
             began = time.monotonic()
-            loss = take_step(run.step, schedule.rate_factor(run.config, run.step))
+            loss = take_step(run.step, schedule.intensity(run.config, run.step))
             if not math.isfinite(loss):
                 raise _diverged(run)
             seconds = time.monotonic() - began

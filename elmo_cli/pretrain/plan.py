@@ -13,7 +13,6 @@ from elmo_cli.pretrain import cost
 
 DEFAULT_MINUTES = 10  # at the nominal rate, when no budget is given
 _WIDTHS = (48, 64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
-_TOKENS_PER_WEIGHT = 4.0  # that a recurrent weight needs to earn its cost
 _MOST_EPOCHS = 40
 _MEMORY = 1.8e9
 
@@ -27,25 +26,37 @@ class Situation:
     adapting: bool = False  # the weights come from an earlier model
 
 
-def most_pieces(settings: Settings) -> int | None:
-    """A short run meets too few tokens to learn a large vocabulary, and cannot afford to build one."""
-    minutes = settings.get("minutes")
-    return int(round(24_000 * minutes**0.5, -3)) + 2000 if minutes else None
+def most_characters(minutes: float, workers: int) -> int:
+    """A few times the text that so many minutes can train on: encoding more would only eat the budget."""
+    return int(round(24e6 * (minutes * max(workers, 2) / 2) ** 0.5, -5)) + 10**6
+
+
+def _repeats(tokens: float, situation: Situation) -> float:
+    """How many times the number of epochs has doubled past one."""
+    return math.log2(max(tokens / situation.corpus_tokens, 1))
+
+
+def _earns_its_width(config: Config, situation: Situation) -> bool:
+    """A weight needs many tokens of new text to pay for itself, but few once the text is being repeated."""
+    tokens = config.steps * config.step_tokens
+    needed = max(14 / (1 + 1.6 * _repeats(tokens, situation)), 3)
+    return tokens >= needed * config.architecture.recurrent_weights
 
 
 def _recipe(settings: Settings, situation: Situation, width: int, tokens: float) -> Config:
     """The best known settings for training on so many tokens, wherever the user chose none."""
     epochs = tokens / situation.corpus_tokens
-    repeats = max(math.log2(max(epochs, 1e-9)), 0.0)  # 0 for a single pass
+    repeats = _repeats(tokens, situation)
     cores = max(situation.workers // 2, 1)
     rows = max(32 if tokens > 3e5 else 16, min(8 * cores, 128))
-    chosen = {key: value for key, value in settings.items() if key not in BUDGETS}
+    chosen = {key: value for key, value in settings.items() if key not in (*BUDGETS, "vocab_size")}
     window, rows = chosen.get("window", 32 if tokens > 3e4 else 16), chosen.get("batch_size", rows)
     steps = max(math.ceil(tokens / (rows * window)), 1)
-    rate = min(0.012 * (1000 / steps) ** 0.3, 0.015) * (0.3 if situation.adapting else 1)
+    rate = min(0.014 * (1000 / steps) ** 0.3, 0.016) * (0.3 if situation.adapting else 1)
     config = Config(
         unit=situation.unit,
         vocab_size=situation.vocab_size,
+        most_characters=0,
         layers=2,
         width=width,
         cells=width,
@@ -63,7 +74,7 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
         window=window,
         negatives=min(max(8 * width, 1024), 4096),
         learning_rate=float(f"{rate:.2g}"),
-        embedding_rate=float(f"{1.2 * rate:.2g}"),
+        embedding_rate=float(f"{(0.9 + 0.25 * min(repeats, 2)) * rate:.2g}"),
         gradient_clip=0.25,
         warmup=0.02,
         decay=0.7,
@@ -77,7 +88,7 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
         checkpoint_steps=1000,
         checkpoint_seconds=30.0,
     )
-    config = dataclasses.replace(config, **chosen | {"vocab_size": situation.vocab_size})
+    config = dataclasses.replace(config, **chosen)
     affordable = 0.01 * tokens / cost.scoring_share(config) / config.validations
     return dataclasses.replace(config, valid_tokens=chosen.get("valid_tokens", int(min(max(affordable, 2000), 50_000))))
 
@@ -104,12 +115,7 @@ def plan(settings: Settings, situation: Situation, work: float = DEFAULT_MINUTES
     """The widest model that the budget can train well. `work` is the budget, unless steps or epochs are."""
     widths = [settings["width"]] if "width" in settings else _WIDTHS
     narrowest, *wider = (_fit_budget(settings, situation, width, work) for width in widths)
-    sound = [
-        config
-        for config in wider
-        if config.steps * config.step_tokens >= _TOKENS_PER_WEIGHT * config.architecture.recurrent_weights
-        and cost.peak_bytes(config) < _MEMORY
-    ]
+    sound = [config for config in wider if _earns_its_width(config, situation) and cost.peak_bytes(config) < _MEMORY]
     config = sound[-1] if sound else narrowest
     if config.lanes > config.batch_size:
         raise ElmoError(f"{config.lanes} lanes cannot share a batch_size of {config.batch_size}. Give fewer lanes.")

@@ -43,8 +43,16 @@ class Request:
     overwrite: bool = False
     started: float = field(default_factory=time.monotonic)  # when the budget began to run
 
+    def allow_for_compiling(self, seconds: float) -> None:
+        """Compiling happens once on a machine. It counts against --minutes unless it would ruin the run."""
+        if seconds > max(self.settings.get("minutes", math.inf) * 60 / 3, 4):
+            log.warning(f"Compiling the kernels took {seconds:.0f} s, this once. That is not counted in --minutes.")
+            self.started += seconds
 
-def _load_data(request: Request, scratch: Path, tokenizer: Tokenizer | None, owner: Path | None) -> TokenData:
+
+def _load_data(
+    request: Request, scratch: Path, most: int, tokenizer: Tokenizer | None, owner: Path | None
+) -> TokenData:
     """Open token data, or encode text into `scratch`. `tokenizer`, from `owner`, must be the one used."""
     settings, first = request.settings, request.sources[0]
     unit, size = settings.get("unit"), settings.get("vocab_size")
@@ -52,8 +60,8 @@ def _load_data(request: Request, scratch: Path, tokenizer: Tokenizer | None, own
     scratch.mkdir()
     if len(request.sources) > 1 or storage.kind_of(first) != storage.DATA:
         files, valid_files = corpus.list_inputs(request.sources, request.valid)
-        source = tokenizer or corpus.learner(unit, size, plan.most_pieces(settings))
-        corpus.write_data(scratch, files, valid_files, request.encoding, source)
+        source = tokenizer or corpus.learner(unit, size)
+        corpus.write_data(scratch, files, valid_files, request.encoding, source, most)
         return open_data(scratch)
     data = open_data(first)
     if tokenizer:
@@ -70,10 +78,6 @@ def _load_data(request: Request, scratch: Path, tokenizer: Tokenizer | None, own
 
 def _checksums(data: TokenData) -> dict[str, str]:
     return {name: split.sha256 for name, split in data.splits.items()}
-
-
-def _arithmetic(backend: Backend) -> str:
-    return f"{backend.name} {backend.precision} on {backend.device}"
 
 
 def _inherit(settings: Settings, earlier: Pretrained, owner: Path | None) -> Settings:
@@ -119,8 +123,11 @@ def begin(request: Request, folder: Path, backend: Backend) -> tuple[Job, int]:
     """Create `folder`, whole and with a first checkpoint. Returns the job and the tokens it trains on."""
     earlier = load_model(request.start_from) if request.start_from else None
     settings = _inherit(request.settings, earlier, request.start_from) if earlier else request.settings
+    if "minutes" in settings and backend.device == "cpu":
+        settings = {"most_characters": plan.most_characters(settings["minutes"], backend.workers)} | settings
+    most = settings.get("most_characters", 0)
     with storage.new_folder(folder) as staging:
-        data = _load_data(request, staging / TOKENS, earlier.tokenizer if earlier else None, request.start_from)
+        data = _load_data(request, staging / TOKENS, most, earlier.tokenizer if earlier else None, request.start_from)
         tokenizer, (stream, passages) = data.tokenizer, validation.separate(data)
         counts = count_tokens(stream, tokenizer.size)
         situation = plan.Situation(tokenizer.unit, tokenizer.size, len(stream), backend.workers, earlier is not None)
@@ -134,7 +141,7 @@ def begin(request: Request, folder: Path, backend: Backend) -> tuple[Job, int]:
             initialise(network, stream, counts, config.seed, backend)
         trainer = Trainer(network.to(backend.device), stream, counts, tokenizer.free_standing(), config, backend)
         most_steps = math.ceil(plan.most_tokens(situation) / config.step_tokens)
-        run = Run(config, request.settings, _checksums(data), _arithmetic(backend), most_steps)
+        run = Run(config, request.settings, _checksums(data), str(backend), most_steps)
         job = Job(staging, run, trainer, tokenizer, passages, request.started)
         tokenizer.save(staging)
         save_config(staging, config)
@@ -169,14 +176,14 @@ def carry_on(request: Request, folder: Path, checkpoint: Checkpoint, backend: Ba
                 f"{request.out} was started with {key}={getattr(run.config, key)}, and --resume cannot change it to "
                 f"{changed[key]}. Leave it out, or train a new model with --from {request.out}."
             )
-    data = _load_data(request, folder / TOKENS, tokenizer, request.out)
+    data = _load_data(request, folder / TOKENS, run.config.most_characters, tokenizer, request.out)
     if _checksums(data) != run.data:
         raise ElmoError(
             f"The corpus or the --valid text is not what {request.out} was started on. Give the same files, "
             f"or train a new model on these with --from {request.out}."
         )
-    if run.arithmetic != _arithmetic(backend):
-        log.warning(f"The run began with {run.arithmetic}; with {_arithmetic(backend)} it will not match bit for bit.")
+    if run.arithmetic != str(backend):
+        log.warning(f"The run began with {run.arithmetic}; with {backend} it will not match bit for bit.")
     stream, passages = validation.separate(data)
     run.config = dataclasses.replace(run.config, **{key: changed[key] for key in _MAY_CHANGE if key in changed})
     for key in changed.keys() & {*BUDGETS}:

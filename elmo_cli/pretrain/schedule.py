@@ -1,8 +1,11 @@
 """How far a run has come, and the learning rate there. Only `Pacer` looks at a clock."""
 
 import dataclasses
+from typing import NamedTuple
 
 from elmo_cli.config import Config
+
+_DROPOUT_RAMP = 0.7  # the share of a run over which dropout grows from nothing
 
 
 def progress(config: Config, step: float) -> float:
@@ -16,10 +19,18 @@ def progress(config: Config, step: float) -> float:
     return min(done + (1 - done) * (step - since) / (total - since), 1.0)
 
 
-def rate_factor(config: Config, step: int) -> float:
-    """A linear warm-up, a plateau, and a linear decay to zero."""
+class Intensity(NamedTuple):
+    """Shares of the config's values that apply at a step."""
+
+    rate: float = 1.0
+    dropout: float = 1.0
+
+
+def intensity(config: Config, step: int) -> Intensity:
+    """The rate warms up, holds, and falls linearly to zero. Dropout grows as the text becomes familiar."""
     share = progress(config, step + 0.5)
-    return min(share / (config.warmup or 1e-12), 1.0, (1 - share) / (config.decay or 1e-12))
+    rate = min(share / (config.warmup or 1e-12), 1.0, (1 - share) / (config.decay or 1e-12))
+    return Intensity(rate, min(share / _DROPOUT_RAMP, 1.0))
 
 
 def validation_due(config: Config, step: int) -> bool:

@@ -16,6 +16,7 @@ from elmo_cli.model.language_model import DIRECTIONS, BiLM, LanguageModel
 from elmo_cli.pretrain.batches import DROPOUT, SAMPLING, Batch, Batches, generator
 from elmo_cli.pretrain.optimizer import Gradient, add_up, rules_for
 from elmo_cli.pretrain.sampling import Sample, Sampler
+from elmo_cli.pretrain.schedule import Intensity
 from elmo_cli.text.shards import Stream
 
 Spread = Callable[..., Iterator[Any]]  # `map`, or a thread pool's
@@ -61,7 +62,9 @@ class Learner:
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).flatten().to(self._backend.device)
 
-    def _lane(self, step: int, lane: int, batch: Batch, sample: Sample) -> tuple[float, list[tuple[str, Gradient]]]:
+    def _lane(
+        self, step: int, lane: int, batch: Batch, sample: Sample, drop: float
+    ) -> tuple[float, list[tuple[str, Gradient]]]:
         """A lane's share of the batch's mean loss, and of its gradient."""
         model, config, rows = self._model, self._config, self._rows[lane]
         inputs, targets, keep = (self._tensor(part[:, rows]) for part in batch)
@@ -74,11 +77,11 @@ class Learner:
         x, target_weight, sampled_weight = copies
 
         def dropout(below: Tensor, depth: int) -> Tensor:
-            return _dropout(below, config.dropout / 3 * (1 if depth else 2), random)
+            return _dropout(below, drop / 3 * (1 if depth else 2), random)
 
         layers, carried = model(x, self._carried[lane], [len(rows)] * config.window, self._backend, keep, dropout)
         self._carried[lane] = [(h.detach(), c.detach()) for h, c in carried]  # truncated backpropagation
-        top = _dropout(layers[-1], config.dropout, random)
+        top = _dropout(layers[-1], drop, random)
         own = (top * target_weight).sum(1) + model.softmax_bias.index_select(0, targets)
         bias = model.softmax_bias.index_select(0, sampled) + self._tensor(sample.log_weight)
         skip = self._tensor(sample.row_of[batch.targets[:, rows]])
@@ -92,17 +95,17 @@ class Learner:
         gradients = [(name, Gradient(value, ids)) for (name, ids), value in zip(owners, values, strict=True)]
         return loss.item() / config.step_tokens, gradients
 
-    def gradients(self, step: int, spread: Spread = map) -> tuple[float, list[Gradient]]:
+    def gradients(self, step: int, dropout: float, spread: Spread = map) -> tuple[float, list[Gradient]]:
         """The mean loss of the step's batch, and the gradient of each weight. Advances the carried state."""
         batch = self._batches.at(step)
         sample = self._sampler.draw(generator(self._config.seed, SAMPLING, self._direction, step))
-        lanes = list(spread(lambda lane: self._lane(step, lane, batch, sample), range(len(self._rows))))
+        lanes = list(spread(lambda lane: self._lane(step, lane, batch, sample, dropout), range(len(self._rows))))
         parts = [[part for _, named in lanes for owner, part in named if owner == name] for name in self._rules]
         return sum(loss for loss, _ in lanes), list(spread(add_up, parts))
 
-    def step(self, step: int, rate_factor: float, spread: Spread) -> float:
+    def step(self, step: int, intensity: Intensity, spread: Spread) -> float:
         """Learn from one batch. Returns its loss: NaN, with no weight moved, if anything is not finite."""
-        loss, gradients = self.gradients(step, spread)
+        loss, gradients = self.gradients(step, self._config.dropout * intensity.dropout, spread)
         norm = float(torch.stack([gradient.values.norm() for gradient in gradients]).norm())
         if not math.isfinite(loss + norm):
             return math.nan
@@ -111,7 +114,7 @@ class Learner:
         def update(name: str, gradient: Gradient) -> None:
             if norm > limit:
                 gradient.values.mul_(limit / norm)
-            self._rules[name].update(gradient, step, self._rules[name].rate * rate_factor)
+            self._rules[name].update(gradient, step, self._rules[name].rate * intensity.rate)
 
         list(spread(update, self._rules, gradients))
         return loss
@@ -141,12 +144,12 @@ class Trainer:
         return {f"{name}.{key}": value for name, learner in pairs for key, value in learner.tensors().items()}
 
     @contextmanager
-    def stepping(self) -> Iterator[Callable[[int, float], float]]:
-        """A function from a step's number and its learning-rate factor to its mean loss."""
+    def stepping(self) -> Iterator[Callable[[int, Intensity], float]]:
+        """A function from a step's number and intensity to its mean loss."""
         with self.backend.pool() as pool, ThreadPoolExecutor(min(self.backend.workers, 2)) as pair:
             spread: Spread = pool.map if self._lanes > 1 else map
 
-            def step(number: int, rate_factor: float) -> float:
-                return sum(pair.map(lambda learner: learner.step(number, rate_factor, spread), self.learners)) / 2
+            def step(number: int, intensity: Intensity) -> float:
+                return sum(pair.map(lambda learner: learner.step(number, intensity, spread), self.learners)) / 2
 
             yield step

@@ -31,7 +31,11 @@ def _open(request: Request, backend: Backend) -> tuple[Job, int]:
     if request.resume:
         folder = replacement if replacement.exists() else out
         if saved := checkpoint.load_checkpoint(folder):
-            job, tokens = prepare.carry_on(request, folder, saved, backend)
+            try:
+                job, tokens = prepare.carry_on(request, folder, saved, backend)
+            except ElmoError:
+                shutil.rmtree(folder / prepare.TOKENS, ignore_errors=True)
+                raise
             if job.run.step == job.run.config.steps:
                 log.warning(f"{out} has already finished its {job.run.step} steps.")
             elif job.run.step:

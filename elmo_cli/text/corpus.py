@@ -1,6 +1,5 @@
 """Raw text to token data: the work of `elmo tokenize`."""
 
-import random
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -15,6 +14,7 @@ from elmo_cli.text.shards import DOCUMENT_END, Counts, Stream, TokenData, open_d
 from elmo_cli.text.tokenizer import END, Tokenizer, load_tokenizer
 
 _SAMPLE_CHARACTERS = 12_000_000  # that a piece vocabulary is learned from
+_STRETCH = 20_000  # characters that a sample takes in a row
 
 
 def tokenize(
@@ -67,24 +67,35 @@ def check_same_tokenizer(found: Tokenizer, data: Path, wanted: Tokenizer, model:
 Learner = Callable[[Iterable[str], int], Tokenizer]  # from the corpus's lines and its size in characters
 
 
-def learner(unit: str | None, size: int | None, most: int | None = None) -> Learner:
-    """How to learn a vocabulary. Without a `size`, it suits the corpus and has at `most` so many pieces."""
+def learner(unit: str | None, size: int | None) -> Learner:
+    """How to learn a vocabulary. Without a `size`, it suits the corpus."""
 
     def learn(lines: Iterable[str], characters: int) -> Tokenizer:
         if unit == "word":
             return vocabulary.learn_words(lines, size)
-        default = vocabulary.default_pieces(characters)
-        return vocabulary.learn_pieces(_sample(lines, characters), size, min(default, most or default))
+        sample = list(_sample(lines, _SAMPLE_CHARACTERS / characters))
+        return vocabulary.learn_pieces(sample, size, vocabulary.default_pieces(characters))
 
     return learn
 
 
-def _sample(lines: Iterable[str], characters: int) -> list[str]:
-    """Text from all over the corpus. Long lines go in stretches, so that one line can be a corpus."""
-    share, chance, stretch = _SAMPLE_CHARACTERS / characters, random.Random(0).random, 100_000
-    return [
-        line[start : start + stretch] for line in lines for start in range(0, len(line), stretch) if chance() < share
-    ]
+def _sample(lines: Iterable[str], share: float) -> Iterator[str]:
+    """Evenly spaced stretches of the text. A very long line is cut, so that one line can be a corpus."""
+    if share >= 1:
+        yield from lines
+        return
+    owed, filled, taking = 0.0, 0, True
+    for line in lines:
+        for start in range(0, len(line) + 1, 4 * _STRETCH):
+            part = line[start : start + 4 * _STRETCH]
+            if taking:
+                yield part
+            filled += len(part) + 1
+            if filled >= _STRETCH:
+                owed += filled * (share - taking)
+                filled, taking = 0, owed >= 0
+                if taking:
+                    yield ""  # the text jumps here, so a new document starts
 
 
 def _reread(spool: IO[str]) -> Iterator[str]:
@@ -93,19 +104,27 @@ def _reread(spool: IO[str]) -> Iterator[str]:
 
 
 def write_data(
-    folder: Path, files: Sequence[Path], valid_files: Sequence[Path], encoding: str | None, source: Tokenizer | Learner
+    folder: Path,
+    files: Sequence[Path],
+    valid_files: Sequence[Path],
+    encoding: str | None,
+    source: Tokenizer | Learner,
+    most_characters: int = 0,
 ) -> None:
-    """Fill `folder` with token data."""
+    """Fill `folder` with token data. A corpus of more than `most_characters`, unless that is 0, is sampled."""
     texts = {"train": files, "valid": valid_files}
     lines = {name: read_corpus(paths, encoding) for name, paths in texts.items() if paths}
-    # A pipe can be read only once, and learning a vocabulary takes a pass of its own.
+    # The text is needed more than once, and a pipe can be read only once.
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=folder) as spool:
-        if isinstance(source, Tokenizer):
-            tokenizer = source
-        else:
-            characters = sum(spool.write(line + "\n") for line in lines["train"])
-            tokenizer = source(_reread(spool), characters)
-            lines["train"] = _reread(spool)
+        characters = sum(spool.write(line + "\n") for line in lines.get("train", ()))
+        tokenizer = source if isinstance(source, Tokenizer) else source(_reread(spool), characters)
+        if characters:
+            if (share := (most_characters or characters) / characters) < 1:
+                log.warning(
+                    f"The corpus has more text than this budget can read, so {share:.0%} of it is taken, from all "
+                    "over. --set most_characters=0 encodes all of it."
+                )
+            lines["train"] = _sample(_reread(spool), share)
         splits = {name: write_split(folder, name, text, tokenizer) for name, text in lines.items()}
     write_description(folder, tokenizer, splits)
     for name, split in splits.items():

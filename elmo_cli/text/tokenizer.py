@@ -6,8 +6,7 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +20,28 @@ UNKNOWN_WORD = "<unk>"
 SPACE = "\u2581"  # how SentencePiece writes a space
 
 _MODEL_FILE = "tokenizer.model"
-_CACHE_CHARACTERS = 2_000_000
+_CACHE_CHARACTERS = 3_000_000
 _GLUED_LEFT, _GLUED_RIGHT = 1, 2
 MARK_FORMS = 4
+
+
+def _packed(ids: Iterable[int]) -> bytes:
+    return array("i", ids).tobytes()
+
+
+class _Cache(dict[str, bytes]):
+    """Remembers what `encode` gave, and starts afresh when it is full."""
+
+    def __init__(self, encode: Callable[[str], bytes]) -> None:
+        self._encode, self._characters = encode, 0
+
+    def __missing__(self, text: str) -> bytes:
+        if self._characters > _CACHE_CHARACTERS:
+            self.clear()
+            self._characters = 0
+        self._characters += len(text)
+        self[text] = ids = self._encode(text)
+        return ids
 
 
 class Tokenizer(ABC):
@@ -34,12 +52,11 @@ class Tokenizer(ABC):
     _gap = b""  # the ids between two words of running text
 
     def __init__(self) -> None:
-        self._cache: dict[str, bytes] = {}
-        self._cached_characters = 0
+        self._lookup = _Cache(lambda word: self._encode(unicodedata.normalize("NFC", word))).__getitem__
 
     @abstractmethod
-    def _encode(self, words: list[str]) -> list[list[int]]:
-        """At least one id for each word."""
+    def _encode(self, word: str) -> bytes:
+        """At least one id, as int32 bytes, which join faster than lists do."""
 
     @abstractmethod
     def decode(self, ids: Sequence[int]) -> str:
@@ -60,30 +77,18 @@ class Tokenizer(ABC):
     def save(self, folder: Path) -> None:
         storage.write_manifest(folder, storage.TOKENIZER, self._describe())
 
-    def _known(self, lines: Sequence[Sequence[str]]) -> dict[str, bytes]:
-        """A table from every word of `lines` to its ids, as int32 bytes."""
-        if self._cached_characters > _CACHE_CHARACTERS:
-            self._cache, self._cached_characters = {}, 0
-        cache = self._cache
-        new = list(set(chain.from_iterable(lines)).difference(cache))
-        encoded = self._encode([unicodedata.normalize("NFC", word) for word in new]) if new else []
-        cache.update(zip(new, (array("i", ids).tobytes() for ids in encoded), strict=True))
-        self._cached_characters += sum(map(len, new))
-        return cache
-
     def encode_text(self, lines: Sequence[Sequence[str]]) -> tuple[np.ndarray, np.ndarray]:
         """The ids of lines of words, with END after each line, and the index of each END."""
-        lookup, end = self._known(lines).__getitem__, array("i", [END]).tobytes()
-        parts = [self._gap.join(map(lookup, words)) + end for words in lines]
+        end = _packed([END])
+        parts = [self._gap.join(map(self._lookup, words)) + end for words in lines]
         ends = np.cumsum([len(part) // 4 for part in parts], dtype=np.int64) - 1
         return np.frombuffer(b"".join(parts), np.int32), ends
 
     def encode_words(self, lines: Sequence[Sequence[str]]) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each line, its words' ids end to end, and how many ids each word has."""
-        lookup = self._known(lines).__getitem__
         encoded = []
         for words in lines:
-            parts = list(map(lookup, words))
+            parts = list(map(self._lookup, words))
             counts = np.fromiter(map(len, parts), np.int64, len(parts)) // 4
             encoded.append((np.frombuffer(b"".join(parts), np.int32), counts))
         return encoded
@@ -101,8 +106,8 @@ class WordTokenizer(Tokenizer):
         self._ids = {word: index for index, word in enumerate(self._names) if index != END}
         self.size = len(self._names)
 
-    def _encode(self, words: list[str]) -> list[list[int]]:
-        return [[self._ids.get(word, UNKNOWN)] for word in words]
+    def _encode(self, word: str) -> bytes:
+        return _packed([self._ids.get(word, UNKNOWN)])
 
     def decode(self, ids: Sequence[int]) -> str:
         return _tidy(" ".join(self._names[index] for index in ids))
@@ -125,42 +130,32 @@ class PieceTokenizer(Tokenizer):
 
     def __init__(self, proto: bytes, marks: str, spaced: bool) -> None:
         super().__init__()
-        self._proto, self._marks, self._spaced = proto, marks, spaced
+        self._proto, self._spaced = proto, spaced
         self._processor = processor = sentencepiece.SentencePieceProcessor(model_proto=proto)
         self._pieces = [processor.id_to_piece(index) for index in range(processor.get_piece_size())]
         self._first_mark = len(self._pieces)
+        self._marks = tuple(marks)
         self._first_byte = processor.piece_to_id("<0x00>")
         self.size = self._first_mark + MARK_FORMS * len(marks)
         self._split = re.compile(f"([{re.escape(marks + SPACE)}])").split
+        self._run = _Cache(lambda run: _packed(processor.encode(run))).__getitem__
         if not spaced:
-            self._gap = array("i", [self._first_byte + ord(" ")]).tobytes()
+            self._gap = _packed([self._first_byte + ord(" ")])
 
-    def _encode(self, words: list[str]) -> list[list[int]]:
-        runs: list[str] = []
-        layouts = [self._lay_out(word, runs) for word in words]
-        pieces = iter(self._processor.encode(runs, num_threads=1) if runs else [])
-        return [[index for part in layout for index in part or next(pieces)] for layout in layouts]
-
-    def _lay_out(self, word: str, runs: list[str]) -> list[list[int]]:
-        """A word's parts: the ids of a mark, or an empty list for a run, which joins `runs`."""
-        layout: list[list[int]] = []
-        # A word that was given whole may hold spaces, or nothing else.
-        for chunk in word.split() or [" "]:
-            parts = [part for part in self._split(chunk) if part]
-            prefix = " " if self._spaced else ""
+    def _encode(self, word: str) -> bytes:
+        ids = []
+        for chunk in word.split() or [" "]:  # a word that was given whole may hold spaces, or nothing else
+            parts, prefix = [part for part in self._split(chunk) if part], " " * self._spaced
             for place, part in enumerate(parts):
                 if part in self._marks:
                     form = _GLUED_LEFT * (place > 0) + _GLUED_RIGHT * (place < len(parts) - 1)
-                    layout.append([self._first_mark + MARK_FORMS * self._marks.index(part) + form])
-                    prefix = " "
+                    ids.append(_packed([self._first_mark + MARK_FORMS * self._marks.index(part) + form]))
                 elif part == SPACE:  # the character itself, which SentencePiece would read as a space
-                    layout.append([self._first_byte + byte for byte in (prefix + SPACE).encode()])
-                    prefix = ""
+                    ids.append(_packed(self._first_byte + byte for byte in (prefix + SPACE).encode()))
                 else:
-                    runs.append(prefix + part)
-                    layout.append([])
-                    prefix = ""
-        return layout
+                    ids.append(self._run(prefix + part))
+                prefix = " " * (part in self._marks)
+        return b"".join(ids)
 
     def decode(self, ids: Sequence[int]) -> str:
         text, glued = bytearray(), False
@@ -183,7 +178,7 @@ class PieceTokenizer(Tokenizer):
 
     def _describe(self) -> dict[str, Any]:
         digest = hashlib.sha256(self._proto).hexdigest()
-        return {"unit": self.unit, "marks": self._marks, "spaced": self._spaced, "model_sha256": digest}
+        return {"unit": self.unit, "marks": "".join(self._marks), "spaced": self._spaced, "model_sha256": digest}
 
     def save(self, folder: Path) -> None:
         storage.write_bytes(folder / _MODEL_FILE, self._proto)

@@ -21,7 +21,7 @@ _RUN = 256  # characters of an unbroken run that the trainer sees at once
 
 def default_pieces(characters: int) -> int:
     """Whole words are learned much sooner than spellings, so as many pieces as the text can teach."""
-    return int(min(max(round(6 * characters**0.5, -2), 400), 32_000))
+    return int(min(max(round(9 * characters**0.5, -2), 400), 32_000)) - _RESERVED
 
 
 def learn_words(lines: Iterable[str], size: int | None) -> WordTokenizer:
@@ -48,13 +48,14 @@ def learn_pieces(lines: list[str], size: int | None, default_size: int) -> Piece
     points = np.frombuffer("\n".join(lines).encode("utf-32-le"), np.uint32)
     spaced = words.total() - len(lines) > 0.04 * len(points)  # English has 0.17 spaces a character, Thai 0.03
     alphabet = _alphabet(points)
-    budget = (size or default_size) - _RESERVED
-    marks = "".join(_marks(alphabet)[: budget // (4 * MARK_FORMS)]) if spaced else ""
-    letters = [letter for letter in alphabet if letter not in marks]
     if size is None:  # a large alphabet comes on top of the default
-        budget = max(budget, len(letters) + budget // 4)
+        budget = max(default_size, len(alphabet) + MARK_FORMS * _MOST_MARKS + default_size // 4)
+    else:
+        budget = size - _RESERVED
+    spare = max(budget - len(alphabet), 0)  # a mark takes its letter's id and three more
+    marks = "".join(_marks(alphabet)[: spare // (MARK_FORMS - 1)]) if spaced else ""
     budget -= MARK_FORMS * len(marks)
-    letters = letters[:budget]
+    letters = [letter for letter in alphabet if letter not in marks][:budget]
     if size is None and not spaced and _neighbour_information(points) < 0.05:
         budget = len(letters)  # as in proteins: no pair of letters is a unit
     proto = _train(_runs(words, marks, letters, spaced), _RESERVED + budget)

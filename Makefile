@@ -1,0 +1,55 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+BENCH := $(BIN)/python tests/benchmarks
+
+.PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english
+
+demo: $(READY)
+	$(BIN)/python docs/demo.py runs/demo
+
+test: $(READY)
+	$(BIN)/python -m pytest -q
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(READY)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python .ci/install_torch.py
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+# Benchmarks. All but the first need ELMO_DATA: see docs/benchmarks.md.
+bench: $(READY)
+	$(BENCH)/speed.py
+
+bench-ptb: $(READY)
+	$(BENCH)/ptb.py $(MINUTES)
+
+bench-flair: $(READY) .venv-flair/.ready
+	$(BENCH)/against_flair.py .venv-flair/bin/python
+
+.venv-flair/.ready:
+	$(PYTHON) -m venv .venv-flair
+	.venv-flair/bin/python .ci/install_torch.py
+	.venv-flair/bin/python -m pip install --quiet flair==0.15.1
+	touch $@
+
+bench-planner: $(READY)
+	$(BENCH)/search.py planner
+
+bench-design: $(READY)
+	$(BENCH)/search.py design
+
+# The English reference model, for task benchmarks to stand on.
+english: runs/english/summary.json
+
+runs/english/summary.json: | $(READY)
+	@test -d "$(ELMO_DATA)/english" || { echo "Set ELMO_DATA to a folder with english/: see docs/benchmarks.md."; exit 1; }
+	$(BIN)/elmo train "$(ELMO_DATA)"/english/*.txt.gz --out runs/english --minutes $(or $(MINUTES),30) --resume

@@ -1,0 +1,192 @@
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from elmo_cli.errors import ElmoError
+from elmo_cli.kernels import choose, fused, matmul
+from elmo_cli.kernels.backend import PRECISIONS, Backend, FusedBackend
+from elmo_cli.kernels.reference import Cell
+
+# Relative to a result's norm, against float64: ten to twenty times what one rounding costs
+# (6e-8 in fp32, grown over sums of hundreds; 2e-4 in int16 for a few hundred terms; 2e-3 in bf16).
+TOLERANCE = {"fp32": 1e-5, "int16": 2e-3, "bf16": 3e-2}
+BOTH = [Backend(), FusedBackend()]
+
+
+@pytest.fixture(autouse=True)
+def poisoned_buffers(monkeypatch):
+    """Fresh buffers are full of NaN, so that reading what was never written shows."""
+    real = matmul.aligned
+
+    def poisoned(*arguments):
+        array = real(*arguments)
+        array.view(np.int32)[:] = -1
+        return array
+
+    monkeypatch.setattr(matmul, "aligned", poisoned)
+    monkeypatch.setattr(fused, "aligned", poisoned)
+    torch.manual_seed(0)
+
+
+def assert_near(found, expected, precision):
+    for place, (a, b) in enumerate(zip(found, expected, strict=True)):
+        assert a.shape == b.shape
+        assert (a - b).norm() <= TOLERANCE[precision] * b.norm(), f"result {place}"
+
+
+def random_layer(inputs, cells, width, sizes, layer_norm=True):
+    return {
+        "x": torch.randn(sum(sizes), 2 * inputs)[:, ::2],
+        "h": torch.randn(sizes[0], width),
+        "c": torch.randn(sizes[0], cells),
+        "input_weight": torch.randn(inputs, 4 * cells) / inputs**0.5,
+        "recurrent_weight": torch.randn(4 * cells, width).T / width**0.5,
+        "bias": torch.randn(4 * cells) / 2,
+        **({"gain": 1 + torch.randn(4 * cells) / 4} if layer_norm else {}),
+        **({"projection": torch.randn(cells, width) / cells**0.5} if cells != width else {}),
+    }
+
+
+def results_and_gradients(backend, tensors, sizes, dtype, keep, clips=(0, 0)):
+    leaves = {name: tensor.to(dtype).detach().requires_grad_() for name, tensor in tensors.items()}
+    cell = Cell(*(leaves.get(name) for name in Cell._fields[:5]), *clips)
+    out, state = backend.recurrence(leaves["x"], cell, (leaves["h"], leaves["c"]), sizes, keep.to(dtype))
+    results, chance = [out, *state], torch.Generator().manual_seed(1)
+    incoming = [torch.randn(result.shape, generator=chance).to(dtype) for result in results]
+    return [*results, *torch.autograd.grad(results, list(leaves.values()), incoming)]
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("layer_norm", [True, False])
+@pytest.mark.parametrize(
+    ("inputs", "cells", "width", "sizes"),
+    [(5, 33, 33, [1]), (33, 33, 33, [1] * 9), (7, 40, 17, [11, 11, 6, 6, 1]), (300, 70, 70, [133, 130, 2])],
+)
+def test_fused_equals_reference_in_outputs_state_and_every_gradient(precision, layer_norm, inputs, cells, width, sizes):
+    tensors, keep = random_layer(inputs, cells, width, sizes, layer_norm), torch.arange(sum(sizes)) % 5 != 3
+    expected = results_and_gradients(Backend(), tensors, sizes, torch.float64, keep)
+    assert_near(
+        results_and_gradients(FusedBackend(precision), tensors, sizes, torch.float32, keep), expected, precision
+    )
+
+
+def test_clipping_is_active_and_equal():
+    sizes, clips = [6, 6, 4, 4], (0.5, 0.25)
+    tensors, keep = random_layer(9, 40, 17, sizes), torch.ones(sum(sizes))
+    expected = results_and_gradients(Backend(), tensors, sizes, torch.float64, keep, clips)
+    assert (expected[2].abs().max(), expected[0].abs().max()) == clips
+    assert_near(results_and_gradients(FusedBackend(), tensors, sizes, torch.float32, keep, clips), expected, "fp32")
+
+
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+@pytest.mark.parametrize("backend", BOTH)
+@pytest.mark.parametrize("projection", [0, 5])
+def test_without_layer_norm_the_cell_is_torchs_lstm(backend, projection):
+    lstm, lengths = torch.nn.LSTM(7, 13, proj_size=projection), [6, 4, 4, 1]
+    packed = torch.nn.utils.rnn.pack_sequence([torch.randn(length, 7) for length in lengths])
+    h, c = torch.randn(1, 4, projection or 13), torch.randn(1, 4, 13)
+    expected, (h_last, c_last) = lstm(packed, (h, c))
+    weights = lstm.weight_ih_l0.T, lstm.weight_hh_l0.T, lstm.bias_ih_l0 + lstm.bias_hh_l0
+    cell = Cell(*weights, projection=lstm.weight_hr_l0.T if projection else None)
+    out, state = backend.recurrence(packed.data, cell, (h[0], c[0]), packed.batch_sizes.tolist())
+    assert_near([out, *state], [expected.data, h_last[0], c_last[0]], "fp32")
+
+
+@pytest.mark.parametrize("backend", BOTH)
+def test_one_step_equals_hand_arithmetic(backend):
+    # Before layer norm the gates are (3, 1), (0, 4), (10, 30) and (7, 1). Standardised, each on
+    # its own, they are (1, -1), (-1, 1), (-1, 1) and (1, -1), up to epsilon. Then times 2, plus 0.5.
+    cell = Cell(
+        input_weight=torch.tensor([[1.0, 0, 0, 2, 5, 15, 3, 0]]),
+        recurrent_weight=torch.tensor([[1.0, 1, 0, 0, 0, 0, 1, 1], [9, 9, 9, 0, 9, 0, 9, 0]]),
+        bias=torch.full((8,), 0.5),
+        gain=torch.full((8,), 2.0),
+    )
+    _, (h, c) = backend.recurrence(
+        torch.tensor([[2.0]]), cell, (torch.tensor([[1.0, 0]]), torch.tensor([[1.0, -2]])), [1]
+    )
+    high, low = 1 / (1 + math.exp(-2.5)), 1 / (1 + math.exp(1.5))
+    cells = [low * 1 + high * math.tanh(-1.5), high * -2 + low * math.tanh(2.5)]
+    assert c[0].tolist() == pytest.approx(cells, abs=1e-5)
+    assert h[0].tolist() == pytest.approx([high * math.tanh(cells[0]), low * math.tanh(cells[1])], abs=1e-5)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(("rows", "vocabulary"), [(1, 2), (37, 1001), (300, 5003)])
+@pytest.mark.parametrize("offset", [0, -200])
+def test_fused_loss_equals_cross_entropy(precision, rows, vocabulary, offset):
+    tensors = [torch.randn(rows, 19) / 4, torch.randn(vocabulary, 19), torch.randn(vocabulary) + offset]
+    targets = torch.randint(vocabulary, (rows,))
+    x, weight, bias = wide = [tensor.double().requires_grad_() for tensor in tensors]
+    expected = torch.nn.functional.cross_entropy(x @ weight.T + bias, targets, reduction="sum")
+    x, weight, bias = narrow = [tensor.requires_grad_() for tensor in tensors]
+    own = (x * weight[targets]).sum(1) + bias[targets]
+    found = FusedBackend(precision).total_log_partition(x, weight, bias, own, targets) - own.sum()
+    # An fp32 logit near 200 is itself only good to 1e-5, so there int16's tolerance applies to it.
+    bound = "int16" if offset and precision == "fp32" else precision
+    assert_near([found, *torch.autograd.grad(found, narrow)], [expected, *torch.autograd.grad(expected, wide)], bound)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("poison", [math.nan, math.inf])
+def test_a_value_that_is_not_finite_surfaces(precision, poison):
+    tensors, backend = random_layer(8, 16, 16, [2, 2]), FusedBackend(precision)
+    tensors["x"][1, 3] = poison
+    out = results_and_gradients(backend, tensors, [2, 2], torch.float32, torch.ones(4), clips=(3, 0))[0]
+    assert out.isnan().all(1).tolist() == [False, True, False, True]
+    scores = backend.log_partition(out, torch.randn(40, 16), torch.zeros(40), torch.zeros(4), torch.full((4,), -1))
+    assert scores.isnan().tolist() == [False, True, False, True]
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_a_product_row_does_not_depend_on_the_others(precision):
+    a, b, backend = torch.randn(139, 601), torch.randn(601, 45), FusedBackend(precision)
+    assert torch.equal(backend.matmul(a, b), torch.cat([backend.matmul(row, b) for row in a.split(1)]))
+
+
+@pytest.mark.parametrize("scale", [0, 1e-12, 1, 1e12])
+@pytest.mark.parametrize("length", [1, 2, 5000])
+def test_int16_sums_cannot_overflow(scale, length):
+    a, b = torch.full((5, length), float(scale)), -torch.ones(length, 3)
+    assert_near([FusedBackend("int16").matmul(a, b)], [a.double() @ b.double()], "int16")
+
+
+def test_broken_kernels_fall_back_with_a_notice(monkeypatch, caplog):
+    choose._compare_with_reference.cache_clear()
+    monkeypatch.setattr(fused, "product", lambda left, right: np.ones((left.vectors, right.vectors), np.float32))
+    assert choose.choose_backend().name == "reference"
+    assert "differ from the reference" in caplog.text
+
+
+def test_missing_numba_falls_back_with_a_notice():
+    script = (
+        "import sys; sys.modules['numba'] = None; from elmo_cli.kernels.choose import *; print(choose_backend().name)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout == "reference\n" and "slower reference backend" in done.stderr
+
+
+@pytest.mark.parametrize("device", ["cuda:99", "tpu", "cuda:x"])
+def test_an_absent_device_is_refused(device):
+    with pytest.raises(ElmoError, match=device):
+        choose.choose_backend(device=device)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="compiles for another x86 CPU")
+def test_the_tile_compiles_to_the_dot_product_instructions_of_avx512():
+    script = (
+        "import numba; from elmo_cli.kernels import tile as t\n"
+        "f = numba.njit('void(i8, i8, UniTuple(i8, 9), b1)')(lambda p, r, o, a: t.tile(p, r, o, a))\n"
+        "print(t.FASTEST == t.BF16, *f.inspect_asm().values())"
+    )
+    features = "+avx2,+fma,+sse4a,+avx512f,+avx512bw,+avx512vl,+avx512dq,+avx512vnni,+avx512bf16"
+    environment = os.environ | {"NUMBA_CPU_NAME": "znver4", "NUMBA_CPU_FEATURES": features}
+    out = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
+    ).stdout
+    assert out.startswith("True") and "vdpbf16ps" in out and "vpdpwssd" in out and "zmm" in out

@@ -1,0 +1,120 @@
+import dataclasses
+import json
+import time
+from itertools import pairwise
+
+import pytest
+from conftest import made_up_text
+
+from elmo_cli.pretrain import cost, plan, schedule
+from elmo_cli.pretrain.step import Learner
+
+SIZES = [10**3, 10**5, 10**6, 3 * 10**7, 10**9]
+
+
+def planned(tokens, minutes, workers=2, **settings):
+    situation = plan.Situation("piece", min(tokens // 10, 32_000), tokens, workers)
+    return plan.plan(settings, situation, minutes * 60 * cost.NOMINAL_RATE)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 16])
+@pytest.mark.parametrize("tokens", SIZES)
+def test_more_minutes_never_plan_less_and_always_fit_the_budget_and_memory(tokens, workers):
+    budgets = [0.25 * 4**power for power in range(9)]
+    configs = [planned(tokens, minutes, workers) for minutes in budgets]
+    for minutes, config in zip(budgets, configs, strict=True):
+        assert (config.steps - 1) * config.step_tokens * cost.token_work(config) <= minutes * 60 * cost.NOMINAL_RATE
+        assert cost.peak_bytes(config) < 2e9
+    for less, more in pairwise(configs):
+        assert less.width <= more.width and less.steps * less.step_tokens <= more.steps * more.step_tokens
+
+
+def test_only_repeated_text_is_regularised():
+    small, large = planned(10**5, 5), planned(10**9, 5)
+    assert small.dropout > 0.2 and small.activation_penalty > 0
+    assert large.dropout == large.activation_penalty == 0
+
+
+def test_what_the_user_sets_wins():
+    chosen = {"width": 100, "layers": 3, "dropout": 0.05, "batch_size": 5, "window": 7, "tied": False, "steps": 11}
+    assert dataclasses.asdict(planned(10**6, 1, **chosen)).items() >= chosen.items()
+    assert planned(10**6, 1, epochs=0.5, batch_size=10, window=50).steps == 1000
+
+
+def test_the_rate_warms_up_holds_and_decays():
+    config = planned(10**6, 1, steps=100, warmup=0.1, decay=0.5)
+    assert [schedule.intensity(config, step).rate for step in (0, 30, 74, 99)] == pytest.approx([0.05, 1, 0.51, 0.01])
+
+
+def test_a_new_total_keeps_the_past_and_spreads_the_rest():
+    config = schedule.with_total(planned(10**6, 1, steps=100), 50, 70)
+    assert [schedule.progress(config, step) for step in (25, 50, 60, 70)] == pytest.approx([0.25, 0.5, 0.75, 1])
+
+
+@pytest.mark.parametrize(
+    "seconds_at",
+    [
+        lambda now: 0.1,
+        lambda now: 0.1 if now < 300 else 0.4,
+        lambda now: 0.3 if now < 450 else 0.05,
+        lambda now: 0.1 + now / 2000,
+        lambda now: 40 if 100 < now < 100.11 else 0.1,
+    ],
+    ids=["steady", "slows down", "speeds up", "drifts", "stalls once"],
+)
+def test_the_decay_ends_on_the_deadline_however_the_speed_changes(seconds_at):
+    config, pacer, now, rates = planned(10**6, 1, steps=4000), schedule.Pacer(600, 10**9), 0, []
+    while len(rates) < config.steps:
+        rates.append(schedule.intensity(config, len(rates)).rate)
+        now += (taken := seconds_at(now))
+        config = pacer.adjust(config, len(rates), taken, 600 - now)
+    assert now == pytest.approx(600, rel=0.01)
+    assert rates[-1] < 0.01 and all(a >= b for a, b in pairwise(rates[rates.index(1) :]))
+    assert rates == [schedule.intensity(config, step).rate for step in range(config.steps)]
+
+
+@pytest.fixture
+def slowing_clock(monkeypatch):
+    """Time passes only in steps, which take 0.2 s at first and 0.5 s after 20 s. Set "fail" to crash."""
+    clock, real = {"now": 0.0, "fail": float("inf")}, Learner.step
+
+    def step(self, *arguments):
+        if self._direction == 0:
+            clock["now"] += 0.2 if clock["now"] < 20 else 0.5
+            assert clock["now"] < clock["fail"]
+        return real(self, *arguments)
+
+    monkeypatch.setattr(Learner, "step", step)
+    monkeypatch.setattr(time, "monotonic", lambda: clock["now"])
+    return clock
+
+
+def test_minutes_are_kept_and_the_saved_config_repeats_the_run(elmo, write, tmp_path, slowing_clock):
+    corpus, first, second = write("corpus", made_up_text(3000)), tmp_path / "first", tmp_path / "second"
+    summary = elmo("train", corpus, "--minutes", 1, "-o", first, "--json").json
+    assert slowing_clock["now"] == pytest.approx(60, rel=0.05)
+    config = json.loads((first / "config.json").read_text())
+    assert config["steps"] == summary["steps"] < 0.7 * config["pace"][0][1]
+    assert elmo("train", corpus, "--config", first / "config.json", "-o", second).code == 0
+    assert (first / "weights.safetensors").read_bytes() == (second / "weights.safetensors").read_bytes()
+
+
+def test_a_resumed_run_spends_what_is_left_of_its_minutes(elmo, write, tmp_path, slowing_clock):
+    arguments = ["train", write("corpus", made_up_text(3000)), "--minutes", 1, "-o", tmp_path / "m", "--json"]
+    slowing_clock["fail"] = 35
+    with pytest.raises(AssertionError):
+        elmo(*arguments, "--set", "checkpoint_steps=1")
+    slowing_clock |= {"now": 1000, "fail": float("inf")}
+    assert elmo(*arguments, "--resume").code == 0
+    assert slowing_clock["now"] - 1000 == pytest.approx(25, abs=3)
+    last = json.loads((tmp_path / "m/metrics.jsonl").read_text().splitlines()[-1])
+    assert last["learning_rate"] < 0.02 * json.loads((tmp_path / "m/config.json").read_text())["learning_rate"]
+
+
+def test_a_corpus_larger_than_the_budget_is_sampled_from_all_over_with_a_notice(elmo, write, tmp_path):
+    corpus = write("corpus", "".join(f"part{number // 10_000} of ten\n" for number in range(100_000)))
+    flags = ["--unit", "word", "--steps", 2, "--set", "most_characters=260000", "-o", tmp_path / "m"]
+    run = elmo("train", corpus, *flags)
+    assert "20% of it is taken" in run.err
+    assert int(run.err.split("epochs over ")[1].split()[0].replace(",", "")) == pytest.approx(0.95 * 80_000, rel=0.1)
+    assert elmo("train", corpus, *flags, "--resume").code == 0

@@ -1,0 +1,147 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+from conftest import TINY, run_main
+
+from elmo_cli.pretrain.checkpoint import load_checkpoint
+from elmo_cli.pretrain.step import Learner
+
+# 130 steps cross an epoch's end, with dropout, sampling and carried state all in play.
+FLAGS = [*TINY, "--steps", "130", "--seed", "3", "--set", "dropout=0.2", "--set", "negatives=40"]
+FLAGS += ["--set", "checkpoint_steps=5", "--set", "validations=4"]
+
+# Runs elmo, and kills it as `kill -9` would just before the n-th file or folder takes its name.
+KILLED_AT_RENAME = """
+import os, signal, sys
+from elmo_cli.cli.app import main
+left = int(sys.argv[1])
+def hook(event, _arguments):
+    global left
+    left -= event == "os.rename" and sys.argv[2] in str(_arguments[1])
+    if left == 0:
+        left = -1
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(hook)
+main(sys.argv[3:])
+"""
+
+
+@pytest.fixture(scope="module")
+def unbroken(corpus, tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken") / "model"
+    assert run_main("train", corpus, "-o", out, *FLAGS) == 0
+    return out
+
+
+def assert_identical(folder, unbroken):
+    for name in ("weights.safetensors", "config.json"):
+        assert (folder / name).read_bytes() == (unbroken / name).read_bytes()
+    found, expected = load_checkpoint(folder), load_checkpoint(unbroken)
+    assert all(torch.equal(found.tensors[name], tensor) for name, tensor in expected.tensors.items())
+    rows = [
+        [json.loads(row) | {"seconds": 0} for row in (f / "metrics.jsonl").read_text().splitlines()]
+        for f in (folder, unbroken)
+    ]
+    assert rows[0] == rows[1]
+    assert {path.name for path in folder.rglob("*")} == {path.name for path in unbroken.rglob("*")}
+
+
+def during_step(monkeypatch, number, action):
+    real = Learner.step
+
+    def step(self, current, *rest):
+        if current == number and self._direction == 0:
+            action(self)
+        return real(self, current, *rest)
+
+    monkeypatch.setattr(Learner, "step", step)
+
+
+def interrupt(elmo, monkeypatch, *arguments, number=signal.SIGINT):
+    with monkeypatch.context() as patch:
+        during_step(patch, 16, lambda _learner: os.kill(os.getpid(), number))
+        run = elmo("train", *arguments)
+    assert run.code == 128 + number and "step 17" in run.err
+
+
+@pytest.mark.parametrize(
+    ("count", "target", "notice"),
+    [
+        (1, "config.json", "from the beginning"),
+        (2, "step-", "from the beginning"),
+        (5, "step-", "Resuming from step 15"),
+        (2, "weights", "Resuming from step 60"),
+        (1, "summary", "already finished"),
+    ],
+)
+def test_after_kill_9_resume_equals_an_unbroken_run(elmo, corpus, unbroken, tmp_path, count, target, notice):
+    arguments = ["train", str(corpus), "-o", str(tmp_path / "model"), *FLAGS]
+    killed = subprocess.run(
+        [sys.executable, "-c", KILLED_AT_RENAME, str(count), target, *arguments], capture_output=True
+    )
+    assert killed.returncode == -signal.SIGKILL
+    assert notice in elmo(*arguments, "--resume").err
+    assert_identical(tmp_path / "model", unbroken)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_first_and_resume_needs_no_flags(elmo, corpus, unbroken, tmp_path, monkeypatch, number):
+    interrupt(elmo, monkeypatch, corpus, "-o", tmp_path / "model", *FLAGS, number=number)
+    assert "Resuming from step 17" in elmo("train", corpus, "-o", tmp_path / "model", "--resume").err
+    assert_identical(tmp_path / "model", unbroken)
+
+
+def test_checkpoints_come_by_time_too(elmo, corpus, tmp_path, monkeypatch):
+    during_step(monkeypatch, 3, lambda _learner: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        elmo("train", corpus, "-o", tmp_path / "m", *FLAGS, "--set", "checkpoint_seconds=1e-9")
+    assert load_checkpoint(tmp_path / "m").run.step == 3
+
+
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(elmo, corpus, unbroken, tmp_path, monkeypatch):
+    interrupt(elmo, monkeypatch, corpus, "-o", tmp_path / "model", *FLAGS)
+    os.truncate(max((tmp_path / "model/checkpoints").iterdir()), 5000)
+    run = elmo("train", corpus, "-o", tmp_path / "model", "--resume")
+    assert "damaged" in run.err and "Resuming from step 15" in run.err
+    assert_identical(tmp_path / "model", unbroken)
+
+
+def test_a_nan_stops_the_run_and_spares_the_checkpoint(elmo, corpus, unbroken, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        during_step(patch, 9, lambda learner: learner.tensors()["layers.0.bias"].fill_(torch.nan))
+        assert elmo("train", corpus, "-o", tmp_path / "model", *FLAGS).refused("finite", "learning_rate=")
+    assert "Resuming from step 5" in elmo("train", corpus, "-o", tmp_path / "model", "--resume").err
+    assert_identical(tmp_path / "model", unbroken)
+
+
+def test_overwrite_keeps_the_old_model_until_the_new_is_whole(elmo, corpus, unbroken, tmp_path, monkeypatch):
+    out = tmp_path / "model"
+    assert elmo("train", corpus, "-o", out, "--steps", 2, *TINY).code == 0
+    old = (out / "weights.safetensors").read_bytes()
+    interrupt(elmo, monkeypatch, corpus, "-o", out, *FLAGS, "--overwrite")
+    assert (out / "weights.safetensors").read_bytes() == old
+    assert elmo("train", corpus, "-o", out, *FLAGS, "--resume").code == 0
+    assert_identical(out, unbroken)
+    assert list(tmp_path.iterdir()) == [out]
+
+
+def test_resume_refuses_other_text_or_settings_but_takes_a_larger_budget(elmo, corpus, write, tmp_path):
+    out = tmp_path / "model"
+    assert elmo("train", corpus, "-o", out, "--steps", 6, *TINY).code == 0
+    assert elmo("train", write("other", "a cat"), "-o", out, "--resume").refused("not what", "--from")
+    assert elmo("train", corpus, "-o", out, "--resume", "--seed", 8).refused("seed=0")
+    assert elmo("train", corpus, "-o", out, "--resume", "--steps", 4).refused("step 6")
+    assert not (out / "tokens").exists()
+    assert elmo("train", corpus, "-o", out, "--resume", "--steps", 9, "--json").json["steps"] == 9
+
+
+def test_the_seed_matters_and_the_thread_count_does_not(elmo, corpus, unbroken, tmp_path):
+    assert elmo("train", corpus, "-o", tmp_path / "one", "--config", unbroken / "config.json", "--threads", 1).code == 0
+    assert_identical(tmp_path / "one", unbroken)
+    assert elmo("train", corpus, "-o", tmp_path / "other", *FLAGS, "--seed", 4).code == 0
+    assert (tmp_path / "other/weights.safetensors").read_bytes() != (unbroken / "weights.safetensors").read_bytes()
