@@ -15,3 +15,8 @@ class Interrupted(ElmoError):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Torch says so with a RuntimeError, in other words on each device."""
+    return isinstance(error, MemoryError) or any(words in str(error) for words in ("out of memory", "allocate memory"))

@@ -1,13 +1,16 @@
 """Writing that never leaves half a result, and the versioned JSON that names each kind of folder."""
 
+import glob
 import json
 import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from elmo_cli.errors import ElmoError
 
@@ -136,19 +139,46 @@ def check_folder_output(path: Path, kind: str, overwrite: bool, inputs: Iterable
 
 
 def check_file_output(path: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
+    if str(path) == "-":
+        raise ElmoError("This output cannot go to standard output (-). Name a file.")
     if not path.exists():
         return
     if not path.is_file():
         raise ElmoError(f"The output {path} already exists and is not a plain file. Choose another name.")
-    if any(source.exists() and path.samefile(source) for source in inputs):
+    if any(
+        source.exists() and (path.samefile(source) or source.resolve() in path.resolve().parents) for source in inputs
+    ):
         raise ElmoError(f"The output {path} is also an input. Choose another name.")
     if not overwrite:
         raise ElmoError(f"{path} already exists. Add --overwrite to replace it, or choose another name.")
 
 
-def remove_partials(folder: Path) -> None:
-    """Clear away the half-written files that a killed command left in one of our folders."""
-    for pattern in (".*.partial", ".tmp*"):  # ours, and those of safetensors
-        for path in folder.rglob(pattern):
-            if path.is_file():
-                path.unlink()
+@contextmanager
+def claim(path: Path) -> Iterator[None]:
+    """Keep other commands off an output, and clear away what a killed one left half written there."""
+    place = path.resolve()
+    place.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(place.with_name(f".{place.name}.lock"))
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise ElmoError(f"Another elmo is writing {path}. Wait for it, stop it, or choose another --out.") from None
+    try:
+        remove_partials(place)
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+
+
+def remove_partials(path: Path) -> None:
+    """The caller holds a claim that covers `path`."""
+    left = list(path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}.partial"))
+    if kind_of(path):
+        left += [*path.rglob(f".*.{'?' * 8}.partial"), *path.rglob(".tmp??????")]  # ours, and safetensors'
+    for partial in left:
+        if partial.is_dir():
+            shutil.rmtree(partial)
+        else:
+            partial.unlink()

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 import torch
 from conftest import TINY, run_main
 
+from elmo_cli import storage
 from elmo_cli.pretrain.checkpoint import load_checkpoint
 from elmo_cli.pretrain.step import Learner
 
@@ -87,6 +89,7 @@ def test_after_kill_9_resume_equals_an_unbroken_run(elmo, corpus, unbroken, tmp_
     assert killed.returncode == -signal.SIGKILL
     assert notice in elmo(*arguments, "--resume").err
     assert_identical(tmp_path / "model", unbroken)
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -125,7 +128,8 @@ def test_overwrite_keeps_the_old_model_until_the_new_is_whole(elmo, corpus, unbr
     old = (out / "weights.safetensors").read_bytes()
     interrupt(elmo, monkeypatch, corpus, "-o", out, *FLAGS, "--overwrite")
     assert (out / "weights.safetensors").read_bytes() == old
-    assert elmo("train", corpus, "-o", out, *FLAGS, "--resume").code == 0
+    assert elmo("train", corpus, "-o", out, *FLAGS, "--resume").refused("Add --overwrite")
+    assert "from step 17" in elmo("train", corpus, "-o", out, *FLAGS, "--resume", "--overwrite").err
     assert_identical(out, unbroken)
     assert list(tmp_path.iterdir()) == [out]
 
@@ -145,3 +149,23 @@ def test_the_seed_matters_and_the_thread_count_does_not(elmo, corpus, unbroken, 
     assert_identical(tmp_path / "one", unbroken)
     assert elmo("train", corpus, "-o", tmp_path / "other", *FLAGS, "--seed", 4).code == 0
     assert (tmp_path / "other/weights.safetensors").read_bytes() != (unbroken / "weights.safetensors").read_bytes()
+
+
+def test_an_overwrite_stopped_before_its_first_checkpoint_starts_again(elmo, corpus, unbroken, tmp_path):
+    assert elmo("train", corpus, "-o", tmp_path / "m", *FLAGS, "--steps", 2).code == 0
+    assert "from the beginning" in elmo("train", corpus, "-o", tmp_path / "m", *FLAGS, "--overwrite", "--resume").err
+    assert_identical(tmp_path / "m", unbroken)
+
+
+def test_an_abandoned_overwrite_never_replaces_a_later_model(elmo, corpus, tmp_path, monkeypatch):
+    arguments = [corpus, "-o", tmp_path / "m", *FLAGS]
+    assert elmo("train", *arguments, "--steps", 2).code == 0
+    interrupt(elmo, monkeypatch, *arguments, "--overwrite")
+    shutil.rmtree(tmp_path / "m")
+    assert elmo("train", *arguments, "--steps", 3).code == 0
+    assert elmo("train", corpus, "-o", tmp_path / "m", "--resume", "--json").json["steps"] == 3
+
+
+def test_two_commands_cannot_write_one_output(elmo, corpus, tmp_path):
+    with storage.claim(tmp_path / "m"):
+        assert elmo("train", corpus, "-o", tmp_path / "m", *FLAGS).refused("Another elmo")

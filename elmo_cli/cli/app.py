@@ -11,7 +11,7 @@ import typer
 
 from elmo_cli import __version__
 from elmo_cli.cli import display, embed, evaluate, tokenize, train
-from elmo_cli.errors import ElmoError, Interrupted, log
+from elmo_cli.errors import ElmoError, Interrupted, is_out_of_memory, log
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("tokenize")(tokenize.command)
@@ -38,6 +38,11 @@ def _explain(error: OSError) -> str:
     return f"{error.filename or 'A file could not be used'}: {error.strerror or error}. {cure}"
 
 
+def _terminate(number: int, _frame: object) -> None:
+    """Unwind, so that half-written output is removed. Training puts its own handler in this one's place."""
+    raise Interrupted("Stopped by SIGTERM.", number)
+
+
 def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -45,6 +50,7 @@ def main(arguments: list[str] | None = None) -> None:
     # These pools are idle while our own threads work, and would otherwise spin on their cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     log.handlers, log.propagate = [display.Notices()], False
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         app(arguments, prog_name="elmo")
     except SystemExit as end:
@@ -58,5 +64,7 @@ def main(arguments: list[str] | None = None) -> None:
         display.fail(str(error))
     except OSError as error:
         display.fail(_explain(error))
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
         display.fail("Memory ran out. Close other programs, or lower --batch-size.")

@@ -18,7 +18,7 @@ def command(
         str | None, Option(metavar="NAME|FILE", help="tiny, small, base, large, paper, or a TOML or JSON file.")
     ] = None,
     assignments: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a config key.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="The same seed and steps give the same model.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="The seed of every random choice; 0 by default.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out from its last checkpoint.")] = False,
     start_from: Annotated[Path | None, Option("--from", metavar="MODEL", help="Adapt this model to new text.")] = None,
     unit: options.Unit = None,
@@ -44,7 +44,7 @@ def command(
 
     from elmo_cli.cli.training_view import TrainingView
     from elmo_cli.kernels.choose import choose_backend
-    from elmo_cli.pretrain.prepare import Request
+    from elmo_cli.pretrain.request import Request
     from elmo_cli.pretrain.train import check_request, train
 
     request = Request(corpus, out, settings, valid, start_from, encoding, resume, overwrite, started)

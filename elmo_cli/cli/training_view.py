@@ -13,7 +13,7 @@ class TrainingView(Watcher):
     def __init__(self, update: Callable[[str, float | None], None], backend: Backend) -> None:
         self._update, self._backend = update, backend
 
-    def planned(self, run: Run, corpus_tokens: int) -> None:
+    def planned(self, run: Run) -> None:
         config, backend = run.config, self._backend
         cells = "" if config.cells == config.width else f" ({config.cells} cells)"
         length = f"{config.steps:,} steps"
@@ -23,7 +23,7 @@ class TrainingView(Watcher):
             f"Plan: {config.layers} layers of width {config.width}{cells} in each direction, "
             f"{config.architecture.parameters:,} parameters, a vocabulary of {config.vocab_size:,} {config.unit}s.\n"
             f"      {length}, each of {config.batch_size} x {config.window} tokens: "
-            f"{config.steps * config.step_tokens / corpus_tokens:,.2f} epochs over {corpus_tokens:,} tokens.\n"
+            f"{config.steps * config.step_tokens / run.corpus_tokens:,.2f} epochs over {run.corpus_tokens:,} tokens.\n"
             f"      Dropout {config.dropout:g}; learning rate {config.learning_rate:g}, "
             f"decaying over the last {config.decay:.0%}.\n"
             f"      Backend: {backend}, with {backend.threads} threads."

@@ -96,6 +96,8 @@ def embed_file(
     row = (len(chosen.weights), 2 * model.config.width)[0 if chosen.has_axis else 1 :]
     began, lines, words, rows = time.monotonic(), 0, 0, 0
     with ExitStack() as stack:
+        for path in paths:
+            stack.enter_context(storage.claim(path))
         # Entered first, the vectors take their name last: when they are there, so is the rest.
         vectors_path, offsets_path, words_path = (stack.enter_context(storage.new_file(path)) for path in paths)
         add_vectors = stack.enter_context(_growing_npy(vectors_path, "<f4", row))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from elmo_cli.errors import ElmoError, log
+from elmo_cli.errors import ElmoError, is_out_of_memory, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.sweep import by_length, sweep
@@ -63,10 +63,6 @@ def _sequences(model: Pretrained, lines: Lines, context: str) -> tuple[list[_Seq
     return sequences, np.concatenate([np.zeros(0, np.int64), *(counts for _, counts in encoded)])
 
 
-def _is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
-
-
 def embed_lines(
     model: Pretrained,
     lines: Lines,
@@ -94,7 +90,7 @@ def embed_lines(
             for window in sweep(model.network.directions[direction], ids, backend):
                 _add(half, owners[window.places], pieces, window.layers, layers.weights)
         except (MemoryError, RuntimeError) as error:
-            if not _is_out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
             if len(members) == 1:
                 line = first_line + np.searchsorted(np.cumsum([len(words) for words in lines]), owners[1], "right")

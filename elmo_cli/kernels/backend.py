@@ -12,6 +12,7 @@ from elmo_cli.kernels import reference
 from elmo_cli.kernels.reference import Cell, State
 
 PRECISIONS = ("fp32", "int16", "bf16")  # in the order of the kernels' codes
+_THREADS_BEFORE: list[int] = []  # a stack, so that calls that overlap still end on the caller's own setting
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,14 @@ class Backend:
     @contextmanager
     def pool(self) -> Iterator[ThreadPoolExecutor]:
         """Threads for `workers` jobs, with torch's own threads set to share the cores with them."""
-        before = torch.get_num_threads()
+        _THREADS_BEFORE.append(torch.get_num_threads())
         torch.set_num_threads(self.threads // self.workers)
         pool = ThreadPoolExecutor(self.workers)
         try:
             yield pool
         finally:
             pool.shutdown(wait=False, cancel_futures=True)  # after an error or Ctrl-C, no job is worth waiting for
-            torch.set_num_threads(before)
+            torch.set_num_threads(_THREADS_BEFORE.pop())
 
 
 @dataclass(frozen=True)

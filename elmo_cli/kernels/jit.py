@@ -1,6 +1,8 @@
 """How every CPU kernel is compiled, and the scalar maths that they share."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -9,6 +11,9 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 F32 = np.float32
+
+# Numba's cache notices a change to a kernel's own file, but not to the files of those that it calls.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 _OPTIONS = {
     "nogil": True,
@@ -23,6 +28,7 @@ _OPTIONS = {
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first call, and keep the machine code on disk if any cache folder is writable."""
+    function.__qualname__ += f"_{_SOURCES:08x}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:

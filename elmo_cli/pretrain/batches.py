@@ -10,7 +10,7 @@ from elmo_cli.text.shards import DOCUMENT_END, Stream, plain
 from elmo_cli.text.tokenizer import END
 
 _SPAN = 1024  # tokens that a row reads on end, with its state carried, before it jumps elsewhere
-_SPACED_OUT = 0.125  # the share of rows that are read as if their punctuation were set off by spaces
+_STAND_IN = 0.125  # the share of rows whose inputs are read as a task will give them, such as with spaced punctuation
 _ORDER, _RESETS, SAMPLING, DROPOUT, WEIGHTS = range(5)
 
 
@@ -28,8 +28,8 @@ class Batch(NamedTuple):
 class Batches:
     """Each epoch cuts the stream, as a ring, into spans at a new offset, and deals them out shuffled."""
 
-    def __init__(self, stream: Stream, free_standing: np.ndarray, config: Config, direction: int) -> None:
-        self._stream, self._free_standing, self._config, self._direction = stream, free_standing, config, direction
+    def __init__(self, stream: Stream, stand_in: np.ndarray, config: Config, direction: int) -> None:
+        self._stream, self._stand_in, self._config, self._direction = stream, stand_in, config, direction
         # In a small corpus, spans are short enough that the rows of a batch differ.
         self._windows = max(min(_SPAN, len(stream) // (4 * config.batch_size)) // config.window, 1)
         self._span = self._windows * config.window
@@ -53,7 +53,7 @@ class Batches:
         places = (divmod(turn * rows + row, self._spans) for row in range(rows))
         stored = np.stack([self._read(int(self._epoch(epoch)[place])) for epoch, place in places], axis=1)
         ids, random = plain(stored), generator(self._config.seed, _RESETS, self._direction, turn)
-        inputs = np.where(random.random(rows) < _SPACED_OUT, self._free_standing[ids[:-1]], ids[:-1])
+        inputs = np.where(random.random(rows) < _STAND_IN, self._stand_in[ids[:-1]], ids[:-1])
         # Some lines start from the zero state, as each line will when it is embedded.
         reset = (inputs == END) & (random.random(inputs.shape) < self._config.line_reset)
         reset |= stored[:-1] == DOCUMENT_END

@@ -24,6 +24,8 @@ class Run:
     settings: Settings  # what the user asked for
     data: dict[str, str]  # each split's checksum
     arithmetic: str  # the backend and its precision
+    adapted_from: str | None  # the name of the model that --from gave
+    corpus_tokens: int
     most_steps: int  # past which the corpus has nothing more to teach
     step: int = 0
     seconds: float = 0.0  # of wall time, over all the commands that worked on it

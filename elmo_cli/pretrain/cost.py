@@ -66,7 +66,8 @@ def measure_rate(config: Config, stream: Stream, counts: np.ndarray, backend: Ba
     trainer = Trainer(network.to(backend.device), stream, counts, np.arange(config.vocab_size), config, backend)
     times: list[float] = []
     with trainer.stepping() as take_step:
-        while sum(times) < seconds and len(times) < 19:
+        # A GPU's first step also loads its libraries.
+        while len(times) < (1 if backend.device == "cpu" else 3) or (sum(times) < seconds and len(times) < 19):
             began = time.monotonic()
             take_step(6 + len(times), Intensity(rate=0))  # ordinary steps, between two refreshes of the optimizer
             times.append(time.monotonic() - began)

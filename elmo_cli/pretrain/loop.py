@@ -30,7 +30,7 @@ _EXIT_SECONDS = 0.6  # for the last saves and the interpreter's exit
 class Watcher:
     """Hears how a run is going. The command line overrides these to draw progress."""
 
-    def planned(self, run: Run, corpus_tokens: int) -> None: ...
+    def planned(self, run: Run) -> None: ...
 
     def stepped(self, run: Run) -> None: ...
 
@@ -48,6 +48,9 @@ class Job:
     passages: list[np.ndarray]  # all of the validation text
     origin: float  # the reading of time.monotonic() at which the run's wall time was zero
 
+    def __post_init__(self) -> None:
+        self._valid_tokens = validation.count(self.passages)
+
     def elapsed(self) -> float:
         return time.monotonic() - self.origin
 
@@ -64,7 +67,7 @@ class Job:
 
     def closing_tokens(self) -> int:
         """How much of the validation text the budget can afford to score at the end."""
-        config, whole = self.run.config, validation.count(self.passages)
+        config, whole = self.run.config, self._valid_tokens
         if config.minutes is None:
             return whole
         return min(int(_CLOSING_SHARE * config.minutes * 60 / self.scoring_seconds(1)), whole)

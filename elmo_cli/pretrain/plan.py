@@ -7,13 +7,14 @@ import dataclasses
 import math
 from dataclasses import dataclass
 
-from elmo_cli.config import BUDGETS, Config, Settings
+from elmo_cli.config import BUDGETS, Architecture, Config, Settings
 from elmo_cli.errors import ElmoError
 from elmo_cli.pretrain import cost
 
 DEFAULT_MINUTES = 10  # at the nominal rate, when no budget is given
 _WIDTHS = (48, 64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
-_MOST_EPOCHS = 40
+_MOST_EPOCHS = 20
+_MOST_CAPACITY = 16  # more only memorises the corpus
 _MEMORY = 1.8e9
 
 
@@ -36,48 +37,58 @@ def _repeats(tokens: float, situation: Situation) -> float:
     return math.log2(max(tokens / situation.corpus_tokens, 1))
 
 
+def _capacity(shape: Architecture, situation: Situation) -> float:
+    """One direction's weights for each token of the corpus."""
+    return shape.parameters / 2 / situation.corpus_tokens
+
+
 def _earns_its_width(config: Config, situation: Situation) -> bool:
     """A weight needs many tokens of new text to pay for itself, but few once the text is being repeated."""
-    tokens = config.steps * config.step_tokens
+    tokens, shape = config.steps * config.step_tokens, config.architecture
     needed = max(14 / (1 + 1.6 * _repeats(tokens, situation)), 3)
-    return tokens >= needed * config.architecture.recurrent_weights
+    return tokens >= needed * shape.recurrent_weights and _capacity(shape, situation) <= _MOST_CAPACITY
 
 
 def _recipe(settings: Settings, situation: Situation, width: int, tokens: float) -> Config:
     """The best known settings for training on so many tokens, wherever the user chose none."""
-    epochs = tokens / situation.corpus_tokens
-    repeats = _repeats(tokens, situation)
+    repeats, tied = _repeats(tokens, situation), tokens > 0.8 * situation.corpus_tokens
+    shape = Architecture(situation.vocab_size, width, settings.get("cells", width), settings.get("layers", 2))
+    # Overfitting takes both a text that is repeated and the weights to remember it.
+    risk = repeats * min(_capacity(shape, situation) / 8, 1) ** 0.3
     cores = max(situation.workers // 2, 1)
     rows = max(32 if tokens > 3e5 else 16, min(8 * cores, 128))
     chosen = {key: value for key, value in settings.items() if key not in (*BUDGETS, "vocab_size")}
     window, rows = chosen.get("window", 32 if tokens > 3e4 else 16), chosen.get("batch_size", rows)
     steps = max(math.ceil(tokens / (rows * window)), 1)
     rate = min(0.014 * (1000 / steps) ** 0.3, 0.016) * (0.3 if situation.adapting else 1)
+    table_rate = (0.9 + 0.25 * min(repeats, 2)) * rate
+    # What each step takes off the weights: enough to forget the last epoch's particulars by the next.
+    forgetting = min(0.022 * risk * (situation.corpus_tokens / (rows * window)) ** -0.5, 0.02)
     config = Config(
         unit=situation.unit,
         vocab_size=situation.vocab_size,
         most_characters=0,
-        layers=2,
+        layers=shape.layers,
         width=width,
-        cells=width,
+        cells=shape.cells,
         layer_norm=True,
         residual=True,
-        tied=epochs > 0.8,
+        tied=tied,
         cell_clip=0.0,
         projection_clip=0.0,
-        dropout=round(min(0.09 * repeats, 0.5), 2),
-        activation_penalty=round(min(repeats, 2.0), 1),
+        dropout=round(min(0.11 * risk, 0.45), 2),
+        activation_penalty=round(min(0.2 * risk, 0.5), 2),
         line_reset=0.1,
-        weight_decay=round(min(0.1 + 0.1 * repeats, 0.5), 2),
-        embedding_decay=round(min(0.05 + 0.04 * repeats, 0.2), 2),
+        weight_decay=round(max(forgetting / rate, 0.1), 2),
+        embedding_decay=round(max(0.55 * forgetting / table_rate, 0.05), 2),
         batch_size=rows,
         window=window,
         negatives=min(max(8 * width, 1024), 4096),
         learning_rate=float(f"{rate:.2g}"),
-        embedding_rate=float(f"{(0.9 + 0.25 * min(repeats, 2)) * rate:.2g}"),
+        embedding_rate=float(f"{table_rate:.2g}"),
         gradient_clip=0.25,
         warmup=0.02,
-        decay=0.7,
+        decay=0.6,
         seed=0,
         steps=steps,
         minutes=settings.get("minutes"),

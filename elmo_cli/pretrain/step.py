@@ -18,6 +18,7 @@ from elmo_cli.pretrain.optimizer import Gradient, add_up, rules_for
 from elmo_cli.pretrain.sampling import Sample, Sampler
 from elmo_cli.pretrain.schedule import Intensity
 from elmo_cli.text.shards import Stream
+from elmo_cli.text.tokenizer import UNKNOWN
 
 Spread = Callable[..., Iterator[Any]]  # `map`, or a thread pool's
 
@@ -47,10 +48,11 @@ class Learner:
         self._rules = rules_for(model, config, backend)
         self._rows = np.array_split(np.arange(config.batch_size), config.lanes)
         self._carried = [model.zero_state(len(rows)) for rows in self._rows]
+        self._last_loss = torch.zeros(1)
 
     def tensors(self) -> dict[str, Tensor]:
         """Everything that the next step depends on. Copying into these restores it."""
-        tensors = {}
+        tensors = {"last_loss": self._last_loss}
         for name, rule in self._rules.items():
             tensors[name] = rule.weight
             tensors |= {f"{name}.{key}": value for key, value in rule.state.items()}
@@ -86,8 +88,9 @@ class Learner:
         bias = model.softmax_bias.index_select(0, sampled) + self._tensor(sample.log_weight)
         skip = self._tensor(sample.row_of[batch.targets[:, rows]])
         loss = total = self._backend.total_log_partition(top, sampled_weight, bias, own, skip) - own.sum()
-        if config.activation_penalty:  # Merity et al. 2017
-            total = loss + config.activation_penalty / config.width * layers[-1].square().sum()
+        if config.activation_penalty:
+            # As in Merity et al. 2017, but in proportion to the loss, which it would swamp on predictable text.
+            total = loss + config.activation_penalty * float(self._last_loss) / config.width * layers[-1].square().sum()
 
         dense = {name: weight for name, weight in model.named_parameters() if name not in dict(used)}
         values = torch.autograd.grad(total / config.step_tokens, [*copies, *dense.values()])
@@ -117,6 +120,7 @@ class Learner:
             self._rules[name].update(gradient, step, self._rules[name].rate * intensity.rate)
 
         list(spread(update, self._rules, gradients))
+        self._last_loss.fill_(loss)
         return loss
 
 
@@ -133,9 +137,11 @@ class Trainer:
         backend: Backend,
     ) -> None:
         self.network, self.backend, self._lanes = network, backend, config.lanes
-        sampler = Sampler(counts, config.negatives)
+        sampler, stand_in = Sampler(counts, config.negatives), free_standing
+        if config.unit == "word":  # words seen once also teach the model what to make of an unknown one
+            stand_in = np.where((counts == 1) & (stand_in > UNKNOWN), UNKNOWN, stand_in)
         self.learners = [
-            Learner(model, direction, Batches(stream, free_standing, config, direction), sampler, config, backend)
+            Learner(model, direction, Batches(stream, stand_in, config, direction), sampler, config, backend)
             for direction, model in enumerate(network.directions)
         ]
 

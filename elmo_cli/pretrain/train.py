@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from elmo_cli import storage
-from elmo_cli.config import BUDGETS, save_config
+from elmo_cli.config import save_config
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import SUMMARY, WEIGHTS, read_tensors
 from elmo_cli.pretrain import checkpoint, prepare, validation
+from elmo_cli.pretrain.checkpoint import Run
 from elmo_cli.pretrain.loop import Job, Watcher, run_loop, write_metrics
-from elmo_cli.pretrain.prepare import Request
+from elmo_cli.pretrain.request import TOKENS, Request
 
 
 def _replacement(out: Path) -> Path:
@@ -26,29 +27,42 @@ def check_request(request: Request) -> None:
     storage.check_folder_output(request.out, storage.MODEL, request.overwrite or request.resume, inputs)
 
 
-def _open(request: Request, backend: Backend) -> tuple[Job, int]:
+def _folder_to_resume(request: Request) -> Path | None:
     out, replacement = request.out, _replacement(request.out)
+    if replacement.exists():
+        if not request.overwrite and not storage.is_vacant(out):
+            raise ElmoError(
+                f"An unfinished run that will replace {out} waits in {replacement}. "
+                "Add --overwrite to continue it, or delete that folder."
+            )
+        return replacement
+    # A finished model is what --overwrite is to replace: its run was stopped before its first checkpoint.
+    return None if request.overwrite and (out / SUMMARY).exists() else out
+
+
+def _open(request: Request, backend: Backend) -> Job:
+    out, replacement = request.out, _replacement(request.out)
+    storage.remove_partials(replacement)
     if request.resume:
-        folder = replacement if replacement.exists() else out
-        if saved := checkpoint.load_checkpoint(folder):
-            try:
-                job, tokens = prepare.carry_on(request, folder, saved, backend)
-            except ElmoError:
-                shutil.rmtree(folder / prepare.TOKENS, ignore_errors=True)
-                raise
+        folder = _folder_to_resume(request)
+        if folder and (saved := checkpoint.load_checkpoint(folder)):
+            if saved.run.best and not (folder / WEIGHTS).exists():
+                raise ElmoError(f"{folder / WEIGHTS} is gone. Restore it, or start again with --overwrite.")
+            job = prepare.carry_on(request, folder, saved, backend)
             if job.run.step == job.run.config.steps:
                 log.warning(f"{out} has already finished its {job.run.step} steps.")
             elif job.run.step:
                 log.warning(f"Resuming from step {job.run.step}.")
             else:
                 log.warning("There is no checkpoint past step 0 yet: starting from the beginning.")
-            return job, tokens
-        if (folder / WEIGHTS).exists() and not request.overwrite:
+            return job
+        if (out / WEIGHTS).exists() and not request.overwrite:
             raise ElmoError(
                 f"{out} has weights but no checkpoint to resume from. Continue it into a new folder with "
                 f"--from {out}, or add --overwrite to start again."
             )
         log.warning("There is no checkpoint yet: starting from the beginning.")
+    shutil.rmtree(replacement, ignore_errors=True)  # of a run that this one supersedes
     return prepare.begin(request, out if storage.is_vacant(out) else replacement, backend)
 
 
@@ -76,37 +90,50 @@ def _summarise(job: Job) -> dict[str, Any]:
         "parameters": run.config.architecture.parameters,
         **_closing_validation(job),
         "best_step": run.best and run.best["step"],
+        "adapted_from": run.adapted_from,
         "seconds": job.elapsed(),
         "backend": job.trainer.backend.name,
         "precision": job.trainer.backend.precision,
     }
 
 
-def train(request: Request, backend: Backend, watcher: Watcher | None = None) -> dict[str, Any]:
-    """Returns the summary that it also leaves in the model's folder."""
-    check_request(request)
-    watcher = watcher or Watcher()
-    job, corpus_tokens = _open(request, backend)
+def _warn_if_saturated(run: Run) -> bool:
+    saturated = run.config.steps >= run.most_steps and not run.settings.keys() & {"steps", "epochs"}
+    if saturated:
+        log.warning(
+            f"The corpus is so small ({run.corpus_tokens:,} tokens) that more minutes cannot help: "
+            f"training stops early, after {run.config.steps:,} steps. More text would help."
+        )
+    return saturated
+
+
+def _complete(job: Job, watcher: Watcher) -> None:
     folder, run = job.folder, job.run
-    storage.remove_partials(folder)
     if run.step < run.config.steps:
-        watcher.planned(run, corpus_tokens)
-        if run.config.steps >= run.most_steps and not run.settings.keys() & ({*BUDGETS} - {"minutes"}):
-            log.warning(
-                f"The corpus is so small ({corpus_tokens:,} tokens) that more minutes cannot help: "
-                f"training stops early, after {run.most_steps:,} steps. More text would help."
-            )
+        watcher.planned(run)
+        warned = _warn_if_saturated(run)
         (folder / SUMMARY).unlink(missing_ok=True)
         write_metrics(job)
         run_loop(job, watcher)
+        if not warned:  # the machine may have been faster than planned
+            _warn_if_saturated(run)
     if not (folder / SUMMARY).exists():
         # With the clock's decisions recorded in `pace`, the saved config repeats the run exactly.
         save_config(folder, dataclasses.replace(run.config, minutes=None))
         checkpoint.keep_newest(folder)
         storage.write_text(folder / SUMMARY, json.dumps(_summarise(job), indent=1) + "\n")
-    summary: dict[str, Any] = json.loads((folder / SUMMARY).read_bytes())
-    del job  # Windows cannot remove the shards while they are mapped
-    shutil.rmtree(folder / prepare.TOKENS, ignore_errors=True)
-    if folder != request.out:
-        storage.replace_folder(folder, request.out.resolve())
+
+
+def train(request: Request, backend: Backend, watcher: Watcher | None = None) -> dict[str, Any]:
+    """Returns the summary that it also leaves in the model's folder."""
+    with storage.claim(request.out):
+        check_request(request)
+        job = _open(request, backend)
+        _complete(job, watcher or Watcher())
+        folder = job.folder
+        del job  # Windows cannot remove the shards while they are mapped
+        shutil.rmtree(folder / TOKENS, ignore_errors=True)
+        if folder != request.out:
+            storage.replace_folder(folder, request.out.resolve())
+        summary: dict[str, Any] = json.loads((request.out / SUMMARY).read_bytes())
     return summary

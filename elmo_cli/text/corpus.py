@@ -34,9 +34,13 @@ def tokenize(
     if tokenizer:
         check_choices(tokenizer, unit, vocab_size, tokenizer_from)
     files, valid_files = list_inputs(sources, valid)
-    with storage.new_folder(out) as folder:
+    with storage.claim(out), storage.new_folder(out) as folder:
         write_data(folder, files, valid_files, encoding, tokenizer or learner(unit, vocab_size))
     return open_data(out)
+
+
+def is_data(sources: Sequence[Path]) -> bool:
+    return len(sources) == 1 and storage.kind_of(sources[0]) == storage.DATA
 
 
 def list_inputs(sources: Sequence[Path], valid: Path | None) -> tuple[list[Path], list[Path]]:
@@ -151,7 +155,7 @@ def lines_to_score(
     sources: Sequence[Path], encoding: str | None, tokenizer: Tokenizer, model: Path
 ) -> tuple[Iterator[str], Counts | None]:
     """The lines of text files or of token data, and for data the counts of its original text."""
-    if len(sources) > 1 or storage.kind_of(sources[0]) != storage.DATA:
+    if not is_data(sources):
         return read_corpus(list_inputs(sources, None)[0], encoding), None
     data = open_data(sources[0])
     check_same_tokenizer(data.tokenizer, sources[0], tokenizer, model)

@@ -1,0 +1,86 @@
+"""What `elmo train` was asked to do, and the token data that it names."""
+
+import json
+import math
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from elmo_cli import storage
+from elmo_cli.config import Settings
+from elmo_cli.errors import ElmoError, log
+from elmo_cli.text import corpus
+from elmo_cli.text.shards import TokenData, open_data
+from elmo_cli.text.tokenizer import Tokenizer
+
+TOKENS = "tokens"  # the encoded corpus, in the model's folder until training ends
+_BYTES_A_SECOND = 100e6  # more than any machine reads, checks and samples
+
+
+@dataclass
+class Request:
+    """The arguments of `elmo train`."""
+
+    sources: Sequence[Path]
+    out: Path
+    settings: Settings = field(default_factory=dict)
+    valid: Path | None = None
+    start_from: Path | None = None
+    encoding: str | None = None
+    resume: bool = False
+    overwrite: bool = False
+    started: float = field(default_factory=time.monotonic)  # when the budget began to run
+
+    def allow_for_compiling(self, seconds: float) -> None:
+        """Compiling happens once on a machine. It counts against --minutes unless it would ruin the run."""
+        if seconds > max(self.settings.get("minutes", math.inf) * 60 / 3, 4):
+            log.warning(f"Compiling the kernels took {seconds:.0f} s, this once. That is not counted in --minutes.")
+            self.started += seconds
+
+
+def _check_readable_in_time(files: Sequence[Path], minutes: float) -> None:
+    size = sum(path.stat().st_size for path in files if path.is_file())
+    if size / _BYTES_A_SECOND > max(minutes * 60, 5):
+        raise ElmoError(
+            f"--minutes {minutes:g} is too short even to read the corpus's {size / 1e9:.1f} GB. "
+            "Run elmo tokenize on it once, and train on the data that it writes."
+        )
+
+
+def _states(files: Sequence[Path]) -> list[tuple[str, int, int]]:
+    return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files if path.is_file()]
+
+
+def _encoded(
+    scratch: Path, sources: Sequence[Path], request: Request, source: Tokenizer | corpus.Learner, most: int
+) -> TokenData:
+    """Encode text into `scratch`, unless a stopped run left it there and the files are unchanged."""
+    files, valid_files = corpus.list_inputs(sources, request.valid)
+    signature, note = json.dumps([_states(files), _states(valid_files), request.encoding]), scratch / "sources.json"
+    piped = not all(path.is_file() for path in files + valid_files)
+    if piped or not note.is_file() or note.read_text() != signature:
+        _check_readable_in_time(files, request.settings.get("minutes", math.inf))
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        corpus.write_data(scratch, files, valid_files, request.encoding, source, most)
+        storage.write_text(note, signature)
+    return open_data(scratch)
+
+
+def load_data(request: Request, scratch: Path, most: int, tokenizer: Tokenizer | None, owner: Path | None) -> TokenData:
+    """Open token data, or encode at most `most` characters of text. `tokenizer`, from `owner`, must be used."""
+    first, unit, size = request.sources[0], request.settings.get("unit"), request.settings.get("vocab_size")
+    if not corpus.is_data(request.sources):
+        return _encoded(scratch, request.sources, request, tokenizer or corpus.learner(unit, size), most)
+    data = open_data(first)
+    if tokenizer:
+        corpus.check_same_tokenizer(data.tokenizer, first, tokenizer, owner)
+    else:
+        corpus.check_choices(data.tokenizer, unit, size, first)
+    if request.valid:
+        valid = _encoded(scratch, [], request, data.tokenizer, most)
+        data.splits |= valid.splits
+        data.streams |= valid.streams
+    return data
