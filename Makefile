@@ -31,6 +31,7 @@ bench: $(READY)
 
 bench-ptb: $(READY)
 	$(BENCH)/ptb.py $(MINUTES)
+	$(BENCH)/plot.py
 
 bench-flair: $(READY) .venv-flair/.ready
 	$(BENCH)/against_flair.py .venv-flair/bin/python

@@ -1,4 +1,4 @@
-"""From raw text to word vectors, on text that every Python has: python docs/demo.py FOLDER [MINUTES]"""
+"""From raw text to word vectors, on text that every Python has: python docs/demo.py FOLDER [TRAINING FLAGS]"""
 
 import ast
 import shlex
@@ -21,6 +21,11 @@ SENTENCES = [
 ]
 
 
+def docstrings(node: ast.Module | ast.ClassDef | ast.FunctionDef) -> list[str]:
+    inner = (child for child in node.body if isinstance(child, ast.ClassDef | ast.FunctionDef))
+    return [ast.get_docstring(node) or "", *(text for child in inner for text in docstrings(child))]
+
+
 def documents() -> list[str]:
     """pydoc's topics and the standard library's docstrings, a paragraph to a line."""
     library = Path(sysconfig.get_path("stdlib"))
@@ -28,9 +33,7 @@ def documents() -> list[str]:
     warnings.simplefilter("ignore", SyntaxWarning)
     for path in sorted([*library.glob("*.py"), *library.glob("*/*.py")]):
         if path.parent.name not in ("test", "site-packages", "encodings"):
-            nodes = ast.walk(ast.parse(path.read_bytes()))
-            documented = (node for node in nodes if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef))
-            texts.append("\n\n".join(filter(None, map(ast.get_docstring, documented))))
+            texts.append("\n\n".join(docstrings(ast.parse(path.read_bytes()))))
     seen: set[str] = set()
     kept = []
     for text in texts:
@@ -65,18 +68,18 @@ def show_senses(vectors_path: Path) -> None:
         print(f"  {a + 1} and {b + 1}, {sense} {first:28.2f} {second:9.2f} {third:9.2f}")
 
 
-def main(folder: Path, minutes: str = "1") -> None:
+def main(folder: Path, flags: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     texts = documents()
     train, test, sentences = (folder / f"{name}.txt" for name in ("train", "test", "sentences"))
     train.write_text("\n\n".join(text for index, text in enumerate(texts) if index % 20) + "\n", "utf-8")
     test.write_text("\n\n".join(texts[::20]) + "\n", "utf-8")
     sentences.write_text("\n".join(SENTENCES) + "\n", "utf-8")
-    elmo("train", train, "--out", folder / "model", "--minutes", minutes, "--overwrite")
+    elmo("train", train, "--out", folder / "model", *flags, "--overwrite")
     elmo("eval", folder / "model", test)
     elmo("embed", folder / "model", sentences, "--out", folder / "vectors.npy", "--overwrite")
     show_senses(folder / "vectors.npy")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *sys.argv[2:3])
+    main(Path(sys.argv[1]), sys.argv[2:] or ["--minutes", "1"])

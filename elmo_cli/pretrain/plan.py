@@ -45,7 +45,7 @@ def _capacity(shape: Architecture, situation: Situation) -> float:
 def _earns_its_width(config: Config, situation: Situation) -> bool:
     """A weight needs many tokens of new text to pay for itself, but few once the text is being repeated."""
     tokens, shape = config.steps * config.step_tokens, config.architecture
-    needed = max(14 / (1 + 1.6 * _repeats(tokens, situation)), 3)
+    needed = max(14 / (1 + 1.6 * _repeats(tokens, situation)), 3, min(config.width / 48, 8))
     return tokens >= needed * shape.recurrent_weights and _capacity(shape, situation) <= _MOST_CAPACITY
 
 

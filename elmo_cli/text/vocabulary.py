@@ -21,7 +21,7 @@ _RUN = 256  # characters of an unbroken run that the trainer sees at once
 
 def default_pieces(characters: int) -> int:
     """Whole words are learned much sooner than spellings, so as many pieces as the text can teach."""
-    return int(min(max(round(characters**0.65, -2), 400), 32_000)) - _RESERVED
+    return int(min(max(round(characters**0.66, -2), 400), 32_000)) - _RESERVED
 
 
 def learn_words(lines: Iterable[str], size: int | None) -> WordTokenizer:

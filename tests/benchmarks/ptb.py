@@ -19,7 +19,7 @@ BATCH, WINDOW, EPOCHS = 20, 35, 40
 PEERS = [(200, 0.2, 87.2, 30), (650, 0.5, 76.0, 20)]  # width, dropout, test perplexity, our target
 
 
-def peer_seconds(ids, width, dropout, seconds=15):
+def peer_seconds(ids, width, dropout, seconds=6):
     rows = torch.from_numpy(ids[: len(ids) // BATCH * BATCH]).view(BATCH, -1).T.contiguous()
     table, lstm = torch.nn.Embedding(10_000, width), torch.nn.LSTM(width, width, 2, dropout=dropout)
     output, drop = torch.nn.Linear(width, 10_000), torch.nn.Dropout(dropout)
@@ -44,10 +44,9 @@ def main(budgets):
         "tokenize", public("ptb/train.txt"), "--valid", public("ptb/valid.txt"), "--unit", "word", "-o", folder / "data"
     )
     stream = open_data(folder / "data").streams["train"]
-    peers = [peer_seconds(plain(stream.read(0, len(stream))), width, dropout) for width, dropout, *_ in PEERS]
-    for seconds, (width, _, perplexity, _) in zip(peers, PEERS, strict=True):
-        print(f"Peer, 2 x {width}: {seconds / 60:,.0f} minutes to {perplexity}", flush=True)
     for minutes in budgets:
+        # Timed again beside each run, since a shared machine's speed drifts.
+        peers = [peer_seconds(plain(stream.read(0, len(stream))), width, dropout) for width, dropout, *_ in PEERS]
         model, began = folder / f"{minutes}-minutes", time.monotonic()
         summary = elmo("train", folder / "data", "--minutes", minutes, "-o", model)
         wall, scores = time.monotonic() - began, elmo("eval", model, public("ptb/test.txt"), "--precision", "fp32")
@@ -58,9 +57,12 @@ def main(budgets):
             f"{summary['valid_perplexity']:.1f}; test {both[0]:.1f} forward, {both[1]:.1f} backward",
             flush=True,
         )
-        for seconds, (_, _, perplexity, target) in zip(peers, PEERS, strict=True):
-            if max(both) <= perplexity:
-                print(f"  reaches {perplexity} {seconds / wall:.0f} times sooner (target {target})", flush=True)
+        for seconds, (width, _, perplexity, target) in zip(peers, PEERS, strict=True):
+            verdict = f"reached {seconds / wall:.0f} times sooner" if max(both) <= perplexity else "not reached"
+            print(
+                f"  2 x {width} takes {seconds / 60:,.0f} minutes to {perplexity}: {verdict} (target {target})",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -32,7 +32,11 @@ SUITES = {
             [EQUAL_STEPS + change for change in ("layers=1", "layers=3", "layers=4", "layers=4 residual=false")],
         ),
     ],
-    "planner": [],
+    "planner": [
+        ("agnews", 0.5, ["", "width=64", "width=128", "dropout=0.2", "learning_rate=0.008 embedding_rate=0.009"]),
+        ("chinese", 0.5, ["", "width=64", "width=128", "dropout=0.12", "batch_size=16"]),
+        ("wiki-1m", 0.5, ["", "width=48", "width=96", "tied=true", "vocab_size=32000"]),
+    ],
 }
 
 
