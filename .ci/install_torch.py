@@ -6,12 +6,10 @@ import subprocess
 import sys
 
 VERSION = "2.13.0"  # the release that the tests and benchmarks run on
-CPU_BUILDS = "https://download.pytorch.org/whl/cpu"
 
 
-def pip(*arguments: str, quietly: bool = False) -> bool:
-    command = [sys.executable, "-m", "pip", "install", "--quiet", *arguments]
-    return subprocess.run(command, capture_output=quietly, check=False).returncode == 0
+def run(*arguments: str, quietly: bool = False) -> bool:
+    return subprocess.run([sys.executable, "-m", *arguments, "--quiet"], capture_output=quietly).returncode == 0
 
 
 def install() -> bool:
@@ -19,9 +17,14 @@ def install() -> bool:
         return True
     print("Installing torch ...", flush=True)
     if sys.platform != "linux" or shutil.which("nvidia-smi"):  # only Linux's default build brings CUDA
-        return pip("torch")
+        return run("pip", "install", "torch")
     # Wherever pip already looks comes first, so that a mirror or a folder of wheels is enough.
-    return pip(f"torch=={VERSION}+cpu", quietly=True) or pip("torch", "--index-url", CPU_BUILDS)
+    if run("pip", "install", f"torch=={VERSION}+cpu", quietly=True):
+        return True
+    # uv knows where PyTorch publishes its CPU builds.
+    return run("pip", "install", "uv") and run(
+        "uv", "pip", "install", "--python", sys.executable, "--torch-backend", "cpu", "torch"
+    )
 
 
 if not install():

@@ -17,10 +17,9 @@ FLAIR_MINUTES, HIDDEN = 20, 384
 
 def main(flair_python):
     (train, valid), folder = corpus("wiki-4m"), RUNS / "flair"
-    for minutes in (0.5, 1):
-        summary = elmo("train", train, "--minutes", minutes, "-o", folder / "elmo")
-        scores = elmo("eval", folder / "elmo", valid, "--precision", "fp32")
-        print(f"elmo  {summary['seconds']:6.0f} s  {scores['forward']['bits_per_byte']:.3f} bits a byte", flush=True)
+    summary = elmo("train", train, "--minutes", 1, "-o", folder / "elmo")
+    scores = elmo("eval", folder / "elmo", valid, "--precision", "fp32")
+    print(f"elmo  {summary['seconds']:6.0f} s  {scores['forward']['bits_per_byte']:.3f} bits a byte", flush=True)
     arguments = [Path(__file__).with_name("flair_peer.py"), train, valid, folder / "peer", FLAIR_MINUTES * 30, HIDDEN]
     printed = subprocess.run([flair_python, *map(str, arguments)], stdout=subprocess.PIPE, check=True).stdout
     for seconds, bits in json.loads(printed.splitlines()[-1]):

@@ -33,9 +33,9 @@ SUITES = {
         ),
     ],
     "planner": [
-        ("agnews", 0.5, ["", "width=64", "width=128", "dropout=0.2", "learning_rate=0.008 embedding_rate=0.009"]),
-        ("chinese", 0.5, ["", "width=64", "width=128", "dropout=0.12", "batch_size=16"]),
-        ("wiki-1m", 0.5, ["", "width=48", "width=96", "tied=true", "vocab_size=32000"]),
+        ("agnews", 0.5, ["", "width=64", "width=128", "learning_rate=0.03 embedding_rate=0.035"]),
+        ("chinese", 0.5, ["", "width=128", "dropout=0.4", "batch_size=16"]),
+        ("wiki-1m", 0.5, ["", "width=96", "tied=false", "learning_rate=0.04 embedding_rate=0.035"]),
     ],
 }
 
