@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from elmo_cli.kernels.jit import F32, clamp, helper, kernel, sigmoid, tanh
+from elmo_cli.kernels.jit import F32, clamp, helper, sigmoid, tanh
 from elmo_cli.kernels.reference import EPSILON
 
 
@@ -14,7 +14,7 @@ def _quarters(row: Any) -> Any:
     return row[:cells], row[cells : 2 * cells], row[2 * cells : 3 * cells], row[3 * cells :]
 
 
-@kernel
+@helper
 def normalise(z: np.ndarray, inverse_std: np.ndarray) -> None:
     """Standardise each gate of z (4H,) in place, and keep its 1 / std."""
     cells = len(z) // 4
@@ -32,7 +32,7 @@ def normalise(z: np.ndarray, inverse_std: np.ndarray) -> None:
             gate[j] = (gate[j] - mean) * scale
 
 
-@kernel
+@helper
 def activate(z: np.ndarray, gain: np.ndarray, bias: np.ndarray, gates: np.ndarray) -> None:
     """gates = the four nonlinearities of z * gain + bias."""
     cells = len(z) // 4
@@ -44,7 +44,7 @@ def activate(z: np.ndarray, gain: np.ndarray, bias: np.ndarray, gates: np.ndarra
             out[j] = stretch * sigmoid(stretch * (z_k[j] * gain_k[j] + bias_k[j])) - (stretch - F32(1))
 
 
-@kernel
+@helper
 def update(gates: np.ndarray, before: np.ndarray, clip: float, c: np.ndarray, out: np.ndarray) -> None:
     i, f, g, o = _quarters(gates)
     for j in range(len(c)):
@@ -53,7 +53,7 @@ def update(gates: np.ndarray, before: np.ndarray, clip: float, c: np.ndarray, ou
         out[j] = o[j] * tanh(c[j])
 
 
-@kernel
+@helper
 def update_backward(
     gates: np.ndarray, before: np.ndarray, clip: float, d_out: np.ndarray, d_c: np.ndarray, d_z: np.ndarray
 ) -> None:
@@ -75,7 +75,7 @@ def update_backward(
         d_g[j] = d_g[j] * i[j] * (one - g[j] * g[j])
 
 
-@kernel
+@helper
 def normalise_backward(
     z: np.ndarray, inverse_std: np.ndarray, gain: np.ndarray, d_z: np.ndarray, d_gain: np.ndarray
 ) -> None:

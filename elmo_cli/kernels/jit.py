@@ -36,7 +36,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call."""
+    """Compile a function that only kernels call, into each of them.
+
+    A kernel must not call another whose sums the compiler may reorder. The caller holds a copy that
+    was optimised again, and runs that copy when it comes from the cache but the original when it was
+    just compiled, so a machine's first run would differ from the rest in the last bits.
+    """
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 

@@ -50,7 +50,7 @@ def room(count: int, length: int, precision: int, panels: bool = False) -> Packe
 def as_rows(matrix: np.ndarray, precision: int) -> Packed:
     """The rows of `matrix`, as a left operand."""
     packed = room(matrix.shape[0], matrix.shape[1], precision)
-    pack_rows(matrix, packed)
+    _pack_rows(matrix, packed)
     return packed
 
 
@@ -87,7 +87,7 @@ def _bf16(value: Any) -> Any:
     return (F32(value).view(np.int32) + 0x8000) >> 16
 
 
-@kernel
+@helper
 def pack_rows(matrix: np.ndarray, packed: Packed) -> None:
     length = matrix.shape[1]
     for m in range(matrix.shape[0]):
@@ -110,6 +110,11 @@ def pack_rows(matrix: np.ndarray, packed: Packed) -> None:
         factor = F32(1) / packed.scale[m]
         for k in range(length):
             halves[k] = nearest(row[k] * factor)
+
+
+@kernel
+def _pack_rows(matrix: np.ndarray, packed: Packed) -> None:
+    pack_rows(matrix, packed)
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elmo_cli.kernels import cell
-from elmo_cli.kernels.jit import F32, clamp, kernel
+from elmo_cli.kernels.jit import F32, clamp, helper, kernel
 from elmo_cli.kernels.matmul import Packed, multiply, pack_rows
 
 
@@ -49,7 +49,7 @@ class Product(NamedTuple):
     edge: np.ndarray
 
 
-@kernel
+@helper
 def _apply(product: Product, x: np.ndarray, out: np.ndarray, accumulate: bool) -> None:
     pack_rows(x, product.rows)
     multiply(product.rows, product.weight, out, accumulate, product.edge)
