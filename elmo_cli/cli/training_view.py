@@ -42,5 +42,5 @@ class TrainingView(Watcher):
         display.say(
             f"step {row['step']:,}  {display.duration(row['seconds'])}  loss {row['train_loss']:.3f}  "
             f"validation perplexity {display.figure(row['valid_perplexity'])} a word, "
-            f"{display.figure(row['valid_token_perplexity'])} a token"
+            f"{display.figure(row['valid_token_perplexity'])} a token, over {row['valid_tokens']:,} tokens"
         )
