@@ -1,6 +1,6 @@
 """`make bench-ptb`: time to a test perplexity on the Penn Treebank, beside PyTorch's example recipe.
 
-The recipe is written out here from its published settings. Its time is that of a few dozen steps,
+The recipe is written out here from its published settings. Its time is that of a few seconds of steps,
 multiplied up to its 40 epochs and to two directions, without its validation passes. Its perplexity
 is the published one.
 """
@@ -66,4 +66,4 @@ def main(budgets):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["1", "4", "10", "25"])
+    main(sys.argv[1:] or ["4", "5.5", "10", "34"])

@@ -22,7 +22,7 @@ from elmo_cli.pretrain.step import Trainer
 from elmo_cli.text.corpus import tokenize
 from elmo_cli.text.shards import open_data
 
-EQUAL_STEPS = "steps=600 width=96 "
+EQUAL_STEPS = "steps=600 width=96 learning_rate=0.016 embedding_rate=0.014 "
 SUITES = {
     "design": [
         ("ptb", 1, [EQUAL_STEPS + change for change in ("", "layer_norm=false", "residual=false")]),
