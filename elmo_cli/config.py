@@ -155,6 +155,8 @@ def _read_file(name: str) -> Settings:
         content = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)
     except ValueError as error:
         raise ElmoError(f"{path} is not valid TOML or JSON ({error}). Write a line such as: width = 256") from None
+    if not content:
+        raise ElmoError(f"{path} is empty: it sets nothing. Write a line such as: width = 256")
     if "format" in content:  # a model's own config.json
         content = storage.unstamp(storage.MODEL, text, path)
         content.pop("steps" if content.get("minutes") else "minutes", None)

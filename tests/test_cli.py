@@ -112,6 +112,12 @@ def test_a_bad_setting_is_refused_before_training(elmo, corpus, tmp_path, flags,
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("content", "phrase"), [("", "is empty"), ("width: 3", "not valid"), ("depth = 3", "depth")])
+def test_a_bad_config_file_is_named(elmo, corpus, write, tmp_path, content, phrase):
+    file = write("mine.toml", content)
+    assert elmo("train", corpus, "-o", tmp_path / "model", "--config", file).refused(file, phrase)
+
+
 def test_flags_beat_set_which_beats_the_file(write):
     file = write("mine.toml", "width = 10\nlayers = 3\nseed = 1\nminutes = 5")
     merged = gather(str(file), ["layers=4", "seed=2", "tied=False", "learning_rate=1e-3"], {"seed": 3, "steps": 7})

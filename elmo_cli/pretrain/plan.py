@@ -1,6 +1,6 @@
 """The planner: from a corpus, a budget and what the user chose, to a whole config.
 
-Nothing here looks at a clock or at the machine. docs/planner.md has the evidence for each rule.
+Nothing here looks at a clock or at the machine. docs/planner.md gives the reason for each rule.
 """
 
 import dataclasses
@@ -60,7 +60,7 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
     chosen = {key: value for key, value in settings.items() if key not in (*BUDGETS, "vocab_size")}
     window, rows = chosen.get("window", 32 if tokens > 3e4 else 16), chosen.get("batch_size", rows)
     steps = max(math.ceil(tokens / (rows * window)), 1)
-    rate = min(0.014 * (1000 / steps) ** 0.3, 0.016) * max(128 / width, 1) ** 0.7
+    rate = min(0.014 * (1000 / steps) ** 0.3, 0.016) * min(max(128 / width, 1) ** 0.7, 2)
     rate *= 0.3 if situation.adapting else 1
     table_rate = (0.9 + 0.25 * min(repeats, 2)) * rate
     # What each step takes off the weights: enough to forget the last epoch's particulars by the next.

@@ -1,0 +1,28 @@
+"""What a release stored must open in every later one. Never regenerate samples/: add a folder for a new version."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from elmo_cli.text.shards import open_data
+
+SAMPLES = sorted((Path(__file__).parent / "samples").iterdir())
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
+def test_stored_data_models_and_checkpoints_keep_their_meaning(elmo, sample, tmp_path):
+    expected = json.loads((sample / "expected.json").read_text())  # the first line, scored by oracle.py
+    data, first = open_data(sample / "data"), (sample / "text.txt").read_text().splitlines()[0]
+    assert data.streams["train"].read(1, len(expected["ids"])).tolist() == expected["ids"][1:]
+    assert data.tokenizer.encode_text([first.split()])[0].tolist() == expected["ids"][1:]
+
+    model, scores = shutil.copytree(sample / "model", tmp_path / "model"), tmp_path / "scores.jsonl"
+    assert elmo("eval", model, sample / "text.txt", "--context", "line", "--per-line", scores).code == 0
+    row = json.loads(scores.read_text().splitlines()[0])
+    for key in ("forward_loss", "backward_loss"):
+        assert row[key] == pytest.approx(expected[key], rel=1e-5)
+
+    resumed = elmo("train", sample / "data", "-o", model, "--resume", "--steps", 22, "--json")
+    assert "Resuming from step 20" in resumed.err and resumed.json["steps"] == 22
