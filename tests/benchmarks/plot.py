@@ -6,7 +6,7 @@ from math import log
 from corpora import RUNS
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"]
-MINUTES, PERPLEXITIES = [0.1, 0.3, 1, 3, 10, 30], [70, 80, 100, 130, 170, 220]
+MINUTES, PERPLEXITIES = [0.3, 1, 3, 10, 40], [70, 80, 100, 130, 170, 220]
 
 
 def place(minutes, perplexity):
