@@ -1,20 +1,24 @@
-"""Pretrain ELMo on your own text, and turn sentences into contextual word vectors."""
+"""Pretrain ELMo on your own text, turn sentences into contextual word vectors, and fit tasks on them."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from elmo_cli.errors import ElmoError
 
 if TYPE_CHECKING:
     from elmo_cli.embed.api import Elmo
+    from elmo_cli.embed.module import ElmoEmbedding
+    from elmo_cli.model.mix import ScalarMix
+    from elmo_cli.tasks.api import Task
 
-__all__ = ["Elmo", "ElmoError"]
+__all__ = ["Elmo", "ElmoEmbedding", "ElmoError", "ScalarMix", "Task"]
 __version__ = "0.1.0"
+
+_HOMES = {"Elmo": "embed.api", "ElmoEmbedding": "embed.module", "ScalarMix": "model.mix", "Task": "tasks.api"}
 
 
 def __getattr__(name: str) -> Any:
     """Import torch only when it is needed, so that `elmo --help` is instant."""
-    if name == "Elmo":
-        from elmo_cli.embed.api import Elmo
-
-        return Elmo
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,10 +3,9 @@
 import dataclasses
 import difflib
 import json
-import math
 import tomllib
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -107,17 +106,34 @@ _MAY_BE_ZERO = {
 }
 
 
-def check_setting(key: str, value: Any, where: str) -> Any:
-    if key not in _TYPES:
-        close = difflib.get_close_matches(key, _TYPES, 1)
+def check_typed(
+    key: str, value: Any, where: str, types: Mapping[str, Any], unmet: Callable[[str, Any], str | None]
+) -> Any:
+    """`unmet` says what a value of the right type must be, if it is not."""
+    if key not in types:
+        close = difflib.get_close_matches(key, types, 1)
         hint = f"Did you mean {close[0]}? " if close else ""
-        raise ElmoError(f"{where}: {key} is not a config key. {hint}The keys are: {', '.join(_TYPES)}.")
-    kind = _TYPES[key]
+        raise ElmoError(f"{where}: {key} is not a config key. {hint}The keys are: {', '.join(types)}.")
+    kind = types[key]
     if kind is float and type(value) is int:
         value = float(value)
-    if need := (_KINDS[kind] if type(value) is not kind else _unmet(key, value)):
+    if need := (_KINDS[kind] if type(value) is not kind else unmet(key, value)):
         raise ElmoError(f"{where}: {key} is {value!r}, but must be {need}.")
     return value
+
+
+def check_setting(key: str, value: Any, where: str) -> Any:
+    return check_typed(key, value, where, _TYPES, _unmet)
+
+
+def unmet_by_number(value: float, may_be_zero: bool) -> str | None:
+    if isinstance(value, bool):
+        return None
+    if not abs(value) < 2**63:
+        return "finite, and under 2^63"
+    if value < 0 or (value == 0 and not may_be_zero):
+        return "0 or more" if may_be_zero else "more than 0"
+    return None
 
 
 def _unmet(key: str, value: Any) -> str | None:
@@ -126,17 +142,11 @@ def _unmet(key: str, value: Any) -> str | None:
     if key == "pace":
         pairs = all(type(pair) is list and [type(number) for number in pair] == [int, int] for pair in value)
         return None if pairs and all(0 <= step < total for step, total in value) else "a list of [step, total steps]"
-    if isinstance(value, bool):
-        return None
-    if not math.isfinite(value) or value >= 2**63:
-        return "finite, and under 2^63"
-    if value < 0 or (value == 0 and key not in _MAY_BE_ZERO):
-        return "0 or more" if key in _MAY_BE_ZERO else "more than 0"
     if key in _SHARES and value > 1:
         return "between 0 and 1"
     if key == "dropout" and value > 0.95:
         return "between 0 and 0.95"
-    return None
+    return unmet_by_number(value, key in _MAY_BE_ZERO)
 
 
 def presets() -> dict[str, Path]:
@@ -163,7 +173,7 @@ def _read_file(name: str) -> Settings:
     return {key: check_setting(key, value, str(path)) for key, value in content.items()}
 
 
-def _read_assignment(text: str) -> tuple[str, Any]:
+def parse_assignment(text: str) -> tuple[str, Any]:
     key, equals, written = (part.strip() for part in text.partition("="))
     if not equals:
         raise ElmoError(f"--set {text} has no value. Write --set KEY=VALUE, such as --set width=256.")
@@ -174,6 +184,11 @@ def _read_assignment(text: str) -> tuple[str, Any]:
             value = float(written)
         except ValueError:
             value = written
+    return key, value
+
+
+def _read_assignment(text: str) -> tuple[str, Any]:
+    key, value = parse_assignment(text)
     return key, check_setting(key, value, f"--set {text}")
 
 

@@ -15,9 +15,10 @@ from filelock import FileLock, Timeout
 from elmo_cli.errors import ElmoError
 
 DATA, MODEL, TOKENIZER, CHECKPOINT = "elmo-data", "elmo-model", "elmo-tokenizer", "elmo-checkpoint"
-VERSIONS = {DATA: 1, MODEL: 1, TOKENIZER: 1, CHECKPOINT: 1}
-MANIFESTS = {DATA: "data.json", MODEL: "config.json", TOKENIZER: "tokenizer.json"}
-_NAMES = {DATA: "token data", MODEL: "a model", TOKENIZER: "a tokenizer", CHECKPOINT: "a checkpoint"}
+TASK = "elmo-task"
+VERSIONS = {DATA: 1, MODEL: 1, TOKENIZER: 1, CHECKPOINT: 1, TASK: 1}
+MANIFESTS = {DATA: "data.json", MODEL: "config.json", TOKENIZER: "tokenizer.json", TASK: "task.json"}
+_NAMES = {DATA: "token data", MODEL: "a model", TOKENIZER: "a tokenizer", CHECKPOINT: "a checkpoint", TASK: "a task"}
 
 
 def stamp(kind: str, content: dict[str, Any]) -> dict[str, Any]:
@@ -51,13 +52,14 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
     if not folder.exists():
         raise ElmoError(f"{folder} does not exist. Give the folder of {_NAMES[kind]}.")
     if not path.is_file():
-        raise ElmoError(f"{folder} is not {_NAMES[kind]}: it has no {path.name}. Check the path.")
+        found = f"it is {_NAMES[other]}" if (other := kind_of(folder)) else f"it has no {path.name}"
+        raise ElmoError(f"{folder} is not {_NAMES[kind]}: {found}. Check the path.")
     return unstamp(kind, path.read_bytes(), path)
 
 
 def kind_of(folder: Path) -> str | None:
-    """DATA or MODEL for a folder that elmo wrote, of any version, and None for anything else."""
-    for kind in (DATA, MODEL):
+    """DATA, MODEL or TASK for a folder that elmo wrote, of any version, and None for anything else."""
+    for kind in (DATA, MODEL, TASK):
         try:
             if json.loads((folder / MANIFESTS[kind]).read_bytes())["format"] == kind:
                 return kind

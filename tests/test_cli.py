@@ -19,10 +19,11 @@ MAY_IMPORT = {
     "model": ["kernels", "text"],
     "pretrain": ["kernels", "model", "text"],
     "embed": ["kernels", "model", "text"],
+    "tasks": ["embed", "kernels", "model", "text"],
 }
 
 
-@pytest.mark.parametrize("command", [[], ["tokenize"], ["train"], ["eval"], ["embed"]])
+@pytest.mark.parametrize("command", [[], ["tokenize"], ["train"], ["eval"], ["embed"], ["fit"], ["predict"]])
 def test_help_imports_nothing_heavy(command):
     arguments = [sys.executable, "-X", "importtime", "-m", "elmo_cli", *command, "--help"]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)

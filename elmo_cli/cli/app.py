@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from elmo_cli import __version__
-from elmo_cli.cli import display, embed, evaluate, tokenize, train
+from elmo_cli.cli import display, embed, evaluate, fit, predict, tokenize, train
 from elmo_cli.errors import ElmoError, Interrupted, is_out_of_memory, log
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -18,6 +18,8 @@ app.command("tokenize")(tokenize.command)
 app.command("train")(train.command)
 app.command("eval")(evaluate.command)
 app.command("embed")(embed.command)
+app.command("fit")(fit.command)
+app.command("predict")(predict.command)
 
 
 def _show_version(asked: bool) -> None:
@@ -30,7 +32,7 @@ def _show_version(asked: bool) -> None:
 def _program(
     version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
 ) -> None:
-    """Pretrain ELMo on your own text, and turn sentences into contextual word vectors."""
+    """Pretrain ELMo on your own text, turn sentences into contextual word vectors, and fit tasks on them."""
 
 
 def _explain(error: OSError) -> str:

@@ -13,10 +13,7 @@ class Pool(StrEnum):
     max = "max"
 
 
-class Split(StrEnum):
-    whitespace = "whitespace"
-    unicode = "unicode"
-    characters = "characters"
+Split = options.Split
 
 
 def command(
@@ -35,6 +32,9 @@ def command(
     backend: options.Backend = options.BackendName.auto,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
+    mix: Annotated[
+        Path | None, Option(metavar="TASK", help="One vector a word: this task's mix of the layers.")
+    ] = None,
 ) -> None:
     """Write every layer's vector for every word.
 
@@ -42,6 +42,7 @@ def command(
     """
     from elmo_cli.embed.api import Elmo
     from elmo_cli.embed.files import embed_file
+    from elmo_cli.tasks.api import Task
 
     with display.counter("words") as advance:
         elmo = Elmo.load(model, backend=backend.value, precision=precision.value, device=device, threads=threads)
@@ -58,6 +59,7 @@ def command(
             encoding=encoding,
             overwrite=overwrite,
             advance=advance,
+            mix=Task.load(mix, backend=backend.value) if mix else None,
         )
     display.show(
         result,

@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
+from elmo_cli.text.source import Layout
+
 
 class BackendName(StrEnum):
     auto = "auto"
@@ -29,6 +31,32 @@ class UnitName(StrEnum):
     word = "word"
 
 
+class Split(StrEnum):
+    whitespace = "whitespace"
+    unicode = "unicode"
+    characters = "characters"
+
+
+class FormatName(StrEnum):
+    auto = "auto"
+    text = "text"
+    csv = "csv"
+    json = "json"
+    fasttext = "fasttext"
+    conll = "conll"
+    conllu = "conllu"
+
+
+def layout(format: FormatName, text: list[str] | None, label: str | None = None, header: bool | None = None) -> Layout:
+    return Layout(format.value, tuple(text or ()), label, header)
+
+
+Format = Annotated[FormatName, Option(help="auto goes by the file's name and content; csv covers TSV too.")]
+TextColumns = Annotated[
+    list[str] | None, Option("--text-column", metavar="COLUMN", help="A name, or a number from 1. May be repeated.")
+]
+Label = Annotated[str | None, Option(metavar="COLUMN", help="The labels' column: a name, or a number from 1.")]
+Header = Annotated[bool | None, Option("--header/--no-header", help="Whether a table's first row names its columns.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output, once the new one is whole.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text's encoding, if not UTF-8.")]

@@ -20,6 +20,9 @@ def command(
     threads: Annotated[int | None, Option(min=1, metavar="N", help="Cores to use at most; this uses one.")] = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
+    text_columns: options.TextColumns = None,
+    header: options.Header = None,
+    format: options.Format = options.FormatName.auto,
 ) -> None:
     """Turn raw text into token data, to train on more than once.
 
@@ -37,6 +40,7 @@ def command(
             tokenizer_from=tokenizer,
             encoding=encoding,
             overwrite=overwrite,
+            layout=options.layout(format, text_columns, None, header),
         )
     counts = {name: asdict(split.counts) for name, split in data.splits.items()}
     rows = [[name, *(f"{number:,}" for number in numbers.values())] for name, numbers in counts.items()]

@@ -31,6 +31,9 @@ def command(
     backend: options.Backend = options.BackendName.auto,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
+    text_columns: options.TextColumns = None,
+    header: options.Header = None,
+    format: options.Format = options.FormatName.auto,
 ) -> None:
     """Train a forward and a backward language model. What you leave unset is planned for you.
 
@@ -47,7 +50,8 @@ def command(
     from elmo_cli.pretrain.request import Request
     from elmo_cli.pretrain.train import check_request, train
 
-    request = Request(corpus, out, settings, valid, start_from, encoding, resume, overwrite, started)
+    layout = options.layout(format, text_columns, None, header)
+    request = Request(corpus, out, settings, valid, start_from, encoding, resume, overwrite, started, layout)
     check_request(request)
     with display.status() as update:
         before = time.monotonic()

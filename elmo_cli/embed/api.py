@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from elmo_cli.embed.vectors import choose_layers, embed_lines, in_chunks, pool_lines
+from elmo_cli.embed.vectors import Mixer, embed_lines, in_chunks, layers_or_mix, pool_lines
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
@@ -66,11 +66,12 @@ class Elmo:
         split: str = "whitespace",
         context: str = "line",
         batch_size: int = 64,
+        mix: Mixer | None = None,
     ) -> list[np.ndarray]:
         """One float32 (words, layers, 2D) array a sentence. The options are those of `elmo embed`.
 
         A sentence is a list of words, each of which gets one vector, or a string to be split.
-        `top` and `average` drop the layer axis, and pooling drops the word axis.
+        `top`, `average` and the `mix` of a `Task` drop the layer axis, and pooling drops the word axis.
         """
         if isinstance(sentences, str):
             raise ElmoError("embed takes a list of sentences, and was given one string. Write embed([sentence]).")
@@ -79,11 +80,11 @@ class Elmo:
         _check("context", context, ("line", "document"))
         if batch_size < 1:
             raise ElmoError(f"batch_size={batch_size} holds no sentence. Give 1 or more.")
-        chosen, arrays = choose_layers(layers, self.layers), list[np.ndarray]()
+        chosen, arrays = layers_or_mix(self.model, layers, mix), list[np.ndarray]()
         lines = (_words(number, sentence, split) for number, sentence in enumerate(sentences))
         for chunk in in_chunks(self.model, lines, chosen, context):
             vectors = embed_lines(self.model, chunk, chosen, self.backend, context, batch_size, len(arrays))
-            vectors, lengths = vectors if chosen.has_axis else vectors[:, 0], [len(words) for words in chunk]
+            vectors, lengths = chosen.finish(vectors), [len(words) for words in chunk]
             if pool == "none":
                 arrays += np.split(vectors, np.cumsum(lengths)[:-1])
             else:

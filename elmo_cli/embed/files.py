@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from elmo_cli import storage
-from elmo_cli.embed.vectors import choose_layers, embed_lines, in_chunks, pool_lines
+from elmo_cli.embed.vectors import Mixer, embed_lines, in_chunks, layers_or_mix, pool_lines
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
@@ -89,15 +89,15 @@ def embed_file(
     encoding: str | None = None,
     overwrite: bool = False,
     advance: Callable[[int], None] = lambda _words: None,
+    mix: Mixer | None = None,
 ) -> dict[str, Any]:
-    paths, chosen = output_paths(out), choose_layers(layers, model.config.layers + 1)
-    for path in paths:
-        storage.check_file_output(path, overwrite, [source])
+    paths, chosen = output_paths(out), layers_or_mix(model, layers, mix)
     row = (len(chosen.weights), 2 * model.config.width)[0 if chosen.has_axis else 1 :]
     began, lines, words, rows = time.monotonic(), 0, 0, 0
     with ExitStack() as stack:
         for path in paths:
             stack.enter_context(storage.claim(path))
+            storage.check_file_output(path, overwrite, [source])
         # Entered first, the vectors take their name last: when they are there, so is the rest.
         vectors_path, offsets_path, words_path = (stack.enter_context(storage.new_file(path)) for path in paths)
         add_vectors = stack.enter_context(_growing_npy(vectors_path, "<f4", row))
@@ -109,6 +109,7 @@ def embed_file(
             vectors = embed_lines(
                 model, chunk, chosen, backend, context, batch_size, lines + 1, partial(_zeros, out.parent)
             )
+            vectors = chosen.finish(vectors)
             if pool != "none":
                 vectors = pool_lines(vectors, lengths, pool)
             add_vectors(vectors)

@@ -1,7 +1,7 @@
 """Lines of words to vectors."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ import torch
 from elmo_cli.errors import ElmoError, is_out_of_memory, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
+from elmo_cli.model.mix import ScalarMix
 from elmo_cli.model.sweep import by_length, sweep
 from elmo_cli.text.tokenizer import END
 
@@ -22,6 +23,21 @@ class Layers(NamedTuple):
 
     weights: np.ndarray  # (outputs, L + 1)
     has_axis: bool
+    mix: ScalarMix | None = None  # a task's, which then makes one vector of the outputs
+
+    def finish(self, vectors: np.ndarray) -> np.ndarray:
+        """From (words, outputs, 2D) to what the user asked for. May overwrite `vectors`."""
+        if self.mix:
+            with torch.no_grad():
+                for part in torch.from_numpy(vectors).split(4096):
+                    part[:, 0] = self.mix(part.to(self.mix.gamma.device))
+        return vectors if self.has_axis else vectors[:, 0]
+
+
+class Mixer(Protocol):
+    """A fitted task."""
+
+    def layers_of(self, model: Pretrained) -> Layers: ...
 
 
 def choose_layers(choice: str | Sequence[int], count: int) -> Layers:
@@ -37,6 +53,12 @@ def choose_layers(choice: str | Sequence[int], count: int) -> Layers:
             f"There are no layers '{written}'. Give all, top, average, or numbers from 0 to {count - 1}, such as 0,1."
         )
     return Layers(each[[int(number) for number in numbers]], True)
+
+
+def layers_or_mix(model: Pretrained, choice: str | Sequence[int], mix: Mixer | None) -> Layers:
+    if mix and choice != "all":
+        raise ElmoError("A task's mix already says which layers to use. Give the layers or the mix, not both.")
+    return mix.layers_of(model) if mix else choose_layers(choice, model.config.layers + 1)
 
 
 class _Sequence(NamedTuple):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from elmo_cli import storage
-from elmo_cli.config import Config, load_config
+from elmo_cli.config import Config, load_config, save_config
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.text.tokenizer import Tokenizer, load_tokenizer
@@ -53,6 +53,21 @@ def check_tensors(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor], pat
         shapes = [tuple(tensors[name].shape) if name in tensors else "absent" for tensors in (found, wanted)]
         if shapes[0] != shapes[1]:
             raise storage.damaged(path, f"{name} is {shapes[0]}, but by the config it should be {shapes[1]}")
+
+
+def is_same_model(one: Pretrained, other: Pretrained) -> bool:
+    if (one.network.shape, one.tokenizer.fingerprint) != (other.network.shape, other.tokenizer.fingerprint):
+        return False
+    pairs = zip(one.network.parameters(), other.network.parameters(), strict=True)
+    return all(torch.equal(a.cpu(), b.cpu()) for a, b in pairs)
+
+
+def save_model(folder: Path, model: Pretrained) -> None:
+    """A finished model, without the history of its training."""
+    save_config(folder, model.config)
+    model.tokenizer.save(folder)
+    write_tensors(folder / WEIGHTS, model.network.state_dict())
+    storage.write_text(folder / SUMMARY, "{}\n")
 
 
 def load_model(folder: Path, device: str = "cpu") -> Pretrained:

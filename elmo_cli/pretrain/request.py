@@ -13,6 +13,7 @@ from elmo_cli.config import Settings
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.text import corpus
 from elmo_cli.text.shards import TokenData, open_data
+from elmo_cli.text.source import AUTOMATIC, Layout
 from elmo_cli.text.tokenizer import Tokenizer
 
 TOKENS = "tokens"  # the encoded corpus, in the model's folder until training ends
@@ -32,6 +33,7 @@ class Request:
     resume: bool = False
     overwrite: bool = False
     started: float = field(default_factory=time.monotonic)  # when the budget began to run
+    layout: Layout = AUTOMATIC
 
     def allow_for_compiling(self, seconds: float) -> None:
         """Compiling happens once on a machine. It counts against --minutes unless it would ruin the run."""
@@ -58,13 +60,14 @@ def _encoded(
 ) -> TokenData:
     """Encode text into `scratch`, unless a stopped run left it there and the files are unchanged."""
     files, valid_files = corpus.list_inputs(sources, request.valid)
-    signature, note = json.dumps([_states(files), _states(valid_files), request.encoding]), scratch / "sources.json"
+    how = [request.encoding] if request.layout == AUTOMATIC else [request.encoding, repr(request.layout)]
+    signature, note = json.dumps([_states(files), _states(valid_files), *how]), scratch / "sources.json"
     piped = not all(path.is_file() for path in files + valid_files)
     if piped or not note.is_file() or note.read_text() != signature:
         _check_readable_in_time(files, request.settings.get("minutes", math.inf))
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
-        corpus.write_data(scratch, files, valid_files, request.encoding, source, most)
+        corpus.write_data(scratch, files, valid_files, request.encoding, source, most, request.layout)
         storage.write_text(note, signature)
     return open_data(scratch)
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from elmo_cli.config import Config
 from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.dropout import drop_units
 from elmo_cli.model.language_model import DIRECTIONS, BiLM, LanguageModel
 from elmo_cli.pretrain.batches import DROPOUT, SAMPLING, Batch, Batches, generator
 from elmo_cli.pretrain.optimizer import Gradient, add_up, rules_for
@@ -21,16 +22,6 @@ from elmo_cli.text.shards import Stream
 from elmo_cli.text.tokenizer import UNKNOWN
 
 Spread = Callable[..., Iterator[Any]]  # `map`, or a thread pool's
-
-
-def _dropout(x: Tensor, share: float, random: np.random.Generator) -> Tensor:
-    """One random byte a unit: several times cheaper than torch's dropout, and free of its global state."""
-    threshold = round(share * 256)
-    if not threshold:
-        return x
-    draws = random.bit_generator.random_raw(-(-x.numel() // 8)).view(np.uint8)[: x.numel()]
-    mask = (draws >= threshold) * np.float32(256 / (256 - threshold))
-    return x * torch.from_numpy(mask).view(x.shape).to(x.device)
 
 
 class Learner:
@@ -79,11 +70,11 @@ class Learner:
         x, target_weight, sampled_weight = copies
 
         def dropout(below: Tensor, depth: int) -> Tensor:
-            return _dropout(below, drop / 3 * (1 if depth else 2), random)
+            return drop_units(below, drop / 3 * (1 if depth else 2), random)
 
         layers, carried = model(x, self._carried[lane], [len(rows)] * config.window, self._backend, keep, dropout)
         self._carried[lane] = [(h.detach(), c.detach()) for h, c in carried]  # truncated backpropagation
-        top = _dropout(layers[-1], drop, random)
+        top = drop_units(layers[-1], drop, random)
         own = (top * target_weight).sum(1) + model.softmax_bias.index_select(0, targets)
         bias = model.softmax_bias.index_select(0, sampled) + self._tensor(sample.log_weight)
         skip = self._tensor(sample.row_of[batch.targets[:, rows]])

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -10,7 +11,9 @@ from elmo_cli import storage
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.text import vocabulary
 from elmo_cli.text.read import STDIN, files_in, read_corpus
+from elmo_cli.text.running import running_text
 from elmo_cli.text.shards import DOCUMENT_END, Counts, Stream, TokenData, open_data, write_description, write_split
+from elmo_cli.text.source import AUTOMATIC, Layout
 from elmo_cli.text.tokenizer import END, Tokenizer, load_tokenizer
 
 _SAMPLE_CHARACTERS = 12_000_000  # that a piece vocabulary is learned from
@@ -27,15 +30,17 @@ def tokenize(
     tokenizer_from: Path | None = None,
     encoding: str | None = None,
     overwrite: bool = False,
+    layout: Layout = AUTOMATIC,
 ) -> TokenData:
     """Encode text files into the folder `out`, with a new tokenizer or that of `tokenizer_from`."""
-    storage.check_folder_output(out, storage.DATA, overwrite, [*sources, *([valid] if valid else [])])
-    tokenizer = load_tokenizer(tokenizer_from) if tokenizer_from else None
-    if tokenizer:
-        check_choices(tokenizer, unit, vocab_size, tokenizer_from)
-    files, valid_files = list_inputs(sources, valid)
-    with storage.claim(out), storage.new_folder(out) as folder:
-        write_data(folder, files, valid_files, encoding, tokenizer or learner(unit, vocab_size))
+    with storage.claim(out):
+        storage.check_folder_output(out, storage.DATA, overwrite, [*sources, *([valid] if valid else [])])
+        tokenizer = load_tokenizer(tokenizer_from) if tokenizer_from else None
+        if tokenizer:
+            check_choices(tokenizer, unit, vocab_size, tokenizer_from)
+        files, valid_files = list_inputs(sources, valid)
+        with storage.new_folder(out) as folder:
+            write_data(folder, files, valid_files, encoding, tokenizer or learner(unit, vocab_size), layout=layout)
     return open_data(out)
 
 
@@ -102,6 +107,10 @@ def _sample(lines: Iterable[str], share: float) -> Iterator[str]:
                     yield ""  # the text jumps here, so a new document starts
 
 
+def _read(files: Sequence[Path], encoding: str | None, layout: Layout) -> Iterator[str]:
+    return read_corpus(files, encoding, partial(running_text, layout=layout))
+
+
 def _reread(spool: IO[str]) -> Iterator[str]:
     spool.seek(0)
     return (line[:-1] for line in spool)
@@ -114,10 +123,11 @@ def write_data(
     encoding: str | None,
     source: Tokenizer | Learner,
     most_characters: int = 0,
+    layout: Layout = AUTOMATIC,
 ) -> None:
     """Fill `folder` with token data. A corpus of more than `most_characters`, unless that is 0, is sampled."""
     texts = {"train": files, "valid": valid_files}
-    lines = {name: read_corpus(paths, encoding) for name, paths in texts.items() if paths}
+    lines = {name: _read(paths, encoding, layout) for name, paths in texts.items() if paths}
     # The text is needed more than once, and a pipe can be read only once.
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=folder) as spool:
         characters = sum(spool.write(line + "\n") for line in lines.get("train", ()))
@@ -152,11 +162,11 @@ def _decoded(stream: Stream, tokenizer: Tokenizer) -> Iterator[str]:
 
 
 def lines_to_score(
-    sources: Sequence[Path], encoding: str | None, tokenizer: Tokenizer, model: Path
+    sources: Sequence[Path], encoding: str | None, tokenizer: Tokenizer, model: Path, layout: Layout = AUTOMATIC
 ) -> tuple[Iterator[str], Counts | None]:
     """The lines of text files or of token data, and for data the counts of its original text."""
     if not is_data(sources):
-        return read_corpus(list_inputs(sources, None)[0], encoding), None
+        return _read(list_inputs(sources, None)[0], encoding, layout), None
     data = open_data(sources[0])
     check_same_tokenizer(data.tokenizer, sources[0], tokenizer, model)
     name = "valid" if "valid" in data.splits else "train"

@@ -10,7 +10,7 @@ import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -101,8 +101,8 @@ def _text_stream(path: Path, encoding: str | None, stack: ExitStack) -> io.TextI
     return text
 
 
-def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
-    """A file's lines, in composed Unicode (NFC). Only LF, CRLF and CR end a line."""
+def read_lines(path: Path, encoding: str | None = None, composed: bool = True) -> Iterator[str]:
+    """A file's lines, by default in composed Unicode (NFC). Only LF, CRLF and CR end a line."""
     number = 0
     try:
         with ExitStack() as stack:
@@ -120,7 +120,8 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
                             f"{text.encoding}. Name the file's encoding, such as --encoding cp1252."
                         )
                     # Files joined with `cat` keep their byte-order marks at the starts of lines.
-                    line = unicodedata.normalize("NFC", line.removeprefix("\ufeff"))
+                    line = line.removeprefix("\ufeff")
+                    line = unicodedata.normalize("NFC", line) if composed else line
                 if line:
                     yield line.removesuffix("\n")
     except UnicodeError as error:
@@ -133,14 +134,16 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
         ) from None
 
 
-def read_corpus(files: Sequence[Path], encoding: str | None = None) -> Iterator[str]:
+def read_corpus(
+    files: Sequence[Path], encoding: str | None = None, read: Callable[[Path, str | None], Iterator[str]] = read_lines
+) -> Iterator[str]:
     """The lines of every file, with a blank line, which ends a document, between files."""
     empty = []
     for place, path in enumerate(files):
         if place:
             yield ""
         has_text = False
-        for line in read_lines(path, encoding):
+        for line in read(path, encoding):
             has_text = has_text or bool(line.strip())
             yield line
         if not has_text:

@@ -1,0 +1,39 @@
+"""Frozen language models and a mix, as a layer of the user's own network."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from elmo_cli.embed.api import Elmo
+from elmo_cli.model.mix import ScalarMix
+
+
+class ElmoEmbedding(nn.Module):
+    """Sentences to (mixed vectors, mask). Only the mix is a parameter: the language models never change.
+
+    `layer_norm`, `dropout` and `penalty` are those of `ScalarMix`, and `split` is that of `Elmo.embed`.
+    """
+
+    def __init__(
+        self,
+        elmo: Elmo,
+        *,
+        layer_norm: bool = False,
+        dropout: float = 0.0,
+        penalty: float = 0.0,
+        split: str = "whitespace",
+    ) -> None:
+        super().__init__()
+        self.elmo, self.split, self.dimension = elmo, split, elmo.dimension
+        self.mix = ScalarMix(elmo.layers, layer_norm=layer_norm, dropout=dropout, penalty=penalty)
+
+    def forward(self, sentences: Iterable[str | Sequence[str]]) -> tuple[Tensor, Tensor]:
+        """(sentences, words, 2D), with zeros past each sentence's end, and a mask that is true at real words."""
+        arrays = self.elmo.embed(sentences, split=self.split)
+        lengths = torch.tensor([len(array) for array in arrays], dtype=torch.int64)
+        stack = torch.zeros(len(arrays), max(lengths.tolist(), default=0), self.elmo.layers, self.dimension)
+        for row, array in zip(stack, arrays, strict=True):
+            row[: len(array)] = torch.from_numpy(array)
+        mask = torch.arange(stack.shape[1]) < lengths.unsqueeze(1)
+        return self.mix(stack.to(self.mix.gamma)), mask.to(self.mix.gamma.device)

@@ -1,0 +1,164 @@
+"""The work of `elmo fit`: read the examples, run the language models once, fit a head, and leave a task folder."""
+
+import dataclasses
+import itertools
+import json
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from elmo_cli import storage
+from elmo_cli.errors import ElmoError, Interrupted
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.folder import SUMMARY, load_model
+from elmo_cli.tasks.datasets import hold_out, read_labelled
+from elmo_cli.tasks.example import Example, Reading
+from elmo_cli.tasks.folder import Fitted, save_task
+from elmo_cli.tasks.kind import Kind, kind_named
+from elmo_cli.tasks.loop import Progress, Watcher, run_loop
+from elmo_cli.tasks.metrics import Score
+from elmo_cli.tasks.network import Network
+from elmo_cli.tasks.settings import checked, resolve
+from elmo_cli.tasks.states import States
+from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
+from elmo_cli.text.read import STDIN, name_of
+from elmo_cli.text.source import AUTOMATIC, Layout
+from elmo_cli.text.words import SPLITS, is_unsplit
+
+
+@dataclass
+class Request:
+    """The arguments of `elmo fit`."""
+
+    model: Path
+    train: Sequence[Path]
+    task: str
+    out: Path
+    dev: Path | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    layers: str = "all"
+    baseline: bool = False
+    vectors: Path | None = None
+    split: str | None = None
+    layout: Layout = AUTOMATIC
+    encoding: str | None = None
+    overwrite: bool = False
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [self.model, *self.train, *filter(None, [self.dev, self.vectors])]
+
+
+def _check(request: Request) -> None:
+    storage.check_folder_output(request.out, storage.TASK, request.overwrite, request.inputs)
+    if request.inputs.count(STDIN) > 1:
+        raise ElmoError("Standard input (-) is named twice, and can be read only once. Save the text to a file.")
+    if request.baseline and request.layers != "all":
+        raise ElmoError("--baseline uses no language models, so it has no --layers. Give only one of the two.")
+    if request.split not in (None, *SPLITS):
+        raise ElmoError(f"The split {request.split} is not known. Choose {', '.join(SPLITS)}.")
+
+
+def _split_for(kind: Kind, examples: Sequence[Example], name: str) -> str:
+    """How raw text is to be split, where the user has not said."""
+    words = [word for example in examples[:1000] for text in example.texts for word in text.words]
+    if kind.has_words:
+        return "characters" if all(len(word) == 1 for word in words) else "unicode"
+    if sum(map(is_unsplit, words)) > len(words) / 2:
+        raise ElmoError(
+            f"The texts of {name} have no spaces, so each would be one word. For a word a character, as in proteins, "
+            "add --split characters; to keep them whole, --split whitespace."
+        )
+    return "unicode"
+
+
+def _prepare(request: Request, device: str) -> tuple[Fitted, list[Example], list[Example]]:
+    """An untrained task, with its training and dev examples."""
+    kind, chosen = kind_named(request.task), checked(request.settings, "The fit's settings")
+    model = None if request.baseline else load_model(request.model, device)
+    reading, name = Reading(SPLITS[request.split or "unicode"]), " and ".join(map(name_of, request.train))
+    train = list[Example]()
+    for number, path in enumerate(request.train):
+        examples, columns = read_labelled(kind, path, request.layout, request.encoding, reading)
+        reading = reading._replace(usual=reading.usual or columns)
+        train += [dataclasses.replace(e, group=e.group and f"{number} {e.group}") for e in examples]
+    schema, split = kind.schema(train, name), request.split or _split_for(kind, train, name)
+    if request.dev:
+        dev = read_labelled(kind, request.dev, request.layout, request.encoding, reading, schema).examples
+    else:
+        train, dev = hold_out(train, name)
+    vocabulary, given = Vocabulary.of(text for example in train for text in example.texts), None
+    if request.vectors:
+        vocabulary, given = with_vectors(vocabulary, request.vectors, request.encoding)
+        if chosen.setdefault("word_size", given.shape[1]) != given.shape[1]:
+            raise ElmoError(f"{request.vectors} has vectors of {given.shape[1]} numbers. Leave word_size out.")
+    settings = resolve(kind.defaults, chosen, len(train), sum(example.size for example in train), request.baseline)
+    task = Fitted(kind, schema, settings, vocabulary, split, reading.usual, model, request.layers, given is not None)
+    if given is not None:
+        task.network.given = torch.from_numpy(given)
+    task.network.to(device)
+    return task, train, dev
+
+
+@torch.no_grad()
+def _take_best(task: Fitted, progress: Progress) -> dict[str, Any]:
+    assert progress.best
+    row, weights = progress.best
+    for weight, best in zip(task.network.parameters(), weights, strict=True):
+        weight.copy_(best)
+    return row
+
+
+def _save(out: Path, task: Fitted, progress: Progress, summary: dict[str, Any]) -> None:
+    with storage.new_folder(out) as folder:
+        save_task(folder, task)
+        storage.write_text(folder / "metrics.jsonl", "".join(json.dumps(row) + "\n" for row in progress.history))
+        storage.write_text(folder / SUMMARY, json.dumps(summary, indent=1, ensure_ascii=False) + "\n")
+
+
+def _keep_what_there_is(out: Path, task: Fitted, progress: Progress, stop: BaseException) -> Interrupted:
+    """An unfinished task never takes the place of a finished one."""
+    number = stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT
+    if not progress.best:
+        return Interrupted("Stopped before the first check on the dev examples, so there is nothing to keep.", number)
+    place = out.resolve()
+    others = (place.with_name(f"{place.name}-stopped-{count}") for count in itertools.count(1))
+    folder, row = next(filter(storage.is_vacant, itertools.chain([out], others))), _take_best(task, progress)
+    summary = {"task": task.kind.name, "metric": row["metric"], "score": row["score"], **task.mix(), "stopped": True}
+    _save(folder, task, progress, summary)
+    return Interrupted(
+        f"Stopped. {folder} has the best weights so far: dev {row['metric']} {row['score']:.2f}.", number
+    )
+
+
+def fit(request: Request, training: Backend, exact: Backend, watcher: Watcher | None = None) -> dict[str, Any]:
+    """`exact` runs the language models and the last scoring, as `elmo eval` would. Returns the folder's summary."""
+    began, watcher, progress = time.monotonic(), watcher or Watcher(), Progress()
+    with storage.claim(request.out):
+        _check(request)
+        task, train, dev = _prepare(request, exact.device)
+        watcher.planned(task.settings, len(train), len(dev))
+
+        def score(network: Network, backend: Backend = training) -> Score:
+            return task.kind.score(dev, network.predict(dev, states, backend), task.schema)
+
+        with closing(States(task.model, task.layers, request.out.resolve().parent)) as states:
+            states.add((text for example in train + dev for text in example.texts), exact, watcher.embedded)
+            try:
+                dev_words = sum(example.size for example in dev)
+                run_loop(task.network, train, dev_words, states, score, task.settings, training, progress, watcher)
+                best = _take_best(task, progress)
+                found = score(task.network, exact)
+            except (KeyboardInterrupt, Interrupted) as stop:
+                raise _keep_what_there_is(request.out, task, progress, stop) from None
+        summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline}
+        summary |= {"train_examples": len(train), "dev_examples": len(dev), "held_out": request.dev is None}
+        summary |= {"steps": progress.step, "best_step": best["step"], "seconds": time.monotonic() - began}
+        _save(request.out, task, progress, summary)
+    return summary

@@ -1,0 +1,123 @@
+"""The parts that heads are built from. Sequences lie end to end in N rows, and `lengths` (B,) says where."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.kernels.reference import Cell
+from elmo_cli.model.dropout import drop_units
+from elmo_cli.tasks.example import Text
+from elmo_cli.tasks.settings import Settings
+
+NEVER = -1e9  # a score whose softmax is exactly 0
+
+
+@dataclass(frozen=True)
+class Pass:
+    """What a pass through a network runs on. It is a training pass if it has a source of chance."""
+
+    backend: Backend
+    random: np.random.Generator | None = None
+
+    def dropout(self, x: Tensor, share: float) -> Tensor:
+        return x if self.random is None else drop_units(x, share, self.random)
+
+    def tensor(self, values: Any) -> Tensor:
+        return torch.as_tensor(np.asarray(values), device=self.backend.device)
+
+    def rows(self, x: Tensor, places: Any) -> Tensor:
+        """x[places], with a gradient that is summed in a fixed order."""
+        index = self.tensor(np.asarray(places, np.int64))
+        return x.index_select(0, index.flatten()).view(*index.shape, *x.shape[1:])
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, backend: Backend) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.backend = backend
+        return backend.matmul(x, weight.T)
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor) -> Any:
+        (x, weight), d_out = ctx.saved_tensors, d_out.contiguous()
+        return ctx.backend.matmul(d_out, weight), ctx.backend.matmul(d_out.T, x), None
+
+
+class Dense(nn.Linear):
+    """A linear layer on the backend's matrix product, for those that are large enough to gain by it."""
+
+    def forward(self, x: Tensor, run: Pass) -> Tensor:  # type: ignore[override]
+        return (_Product.apply(x.flatten(0, -2), self.weight, run.backend) + self.bias).unflatten(0, x.shape[:-1])
+
+
+def lengths_of(texts: Iterable[Text]) -> np.ndarray:
+    return np.array([len(text.words) for text in texts], np.int64)
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    return np.cumsum(lengths) - lengths
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The numbers from each start on, for its length, end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - starts_of(lengths), lengths)
+
+
+def cut(values: Any, lengths: Iterable[int]) -> list[Any]:
+    """A slice for each length."""
+    ends = np.cumsum([0, *lengths]).tolist()
+    return [values[start:end] for start, end in zip(ends, ends[1:], strict=False)]  # noqa: RUF007
+
+
+def pool(x: Tensor, lengths: np.ndarray, how: str) -> Tensor:
+    """(B, features): each sequence's `max` or `mean`."""
+    return torch.segment_reduce(x, how, lengths=torch.as_tensor(lengths, device=x.device), unsafe=True)
+
+
+def grid(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each sequence (B, T), its last repeated to fill, and a mask of those that are real."""
+    steps = np.arange(lengths.max())
+    return starts[:, None] + np.minimum(steps, lengths[:, None] - 1), steps < lengths[:, None]
+
+
+class _Direction(nn.Module):
+    def __init__(self, inputs: int, cells: int) -> None:
+        super().__init__()
+        self.input_weight = nn.Parameter(torch.randn(inputs, 4 * cells) * inputs**-0.5)
+        self.recurrent_weight = nn.Parameter(torch.randn(cells, 4 * cells) * 0.5 * cells**-0.5)
+        self.bias = nn.Parameter(torch.tensor([0.0, 1, 0, 0]).repeat_interleave(cells))  # the forget gate starts open
+        self.gain = nn.Parameter(torch.ones(4 * cells))
+
+    def forward(self, x: Tensor, order: np.ndarray, sizes: list[int], run: Pass) -> Tensor:
+        zeros, cell = x.new_zeros(sizes[0], len(self.recurrent_weight)), Cell(*self.parameters())  # type: ignore[arg-type]
+        out, _ = run.backend.recurrence(run.rows(x, order), cell, (zeros, zeros), sizes)
+        return run.rows(out, np.argsort(order))
+
+
+class BiLSTM(nn.Module):
+    """A stack of the language models' own cell, in both directions. The linear head's has no layers."""
+
+    def __init__(self, inputs: int, settings: Settings, depth: int | None = None) -> None:
+        super().__init__()
+        depth = 0 if settings.head == "linear" else depth or settings.depth
+        self.width, self._dropout = 2 * settings.hidden if depth else inputs, settings.dropout
+        widths = [inputs, *[self.width] * depth][:depth]
+        self.forwards, self.backwards = (
+            nn.ModuleList(_Direction(w, settings.hidden) for w in widths) for _ in range(2)
+        )
+
+    def forward(self, x: Tensor, lengths: np.ndarray, run: Pass) -> Tensor:
+        by_length = np.argsort(-lengths, kind="stable")
+        sizes = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]  # sequences still running at each step
+        steps, owners = np.repeat(np.arange(len(sizes)), sizes), by_length[ranges(np.zeros_like(sizes), sizes)]
+        orders = starts_of(lengths)[owners] + steps, np.cumsum(lengths)[owners] - 1 - steps
+        for depth, pair in enumerate(zip(self.forwards, self.backwards, strict=True)):
+            h = torch.cat([lstm(x, order, sizes.tolist(), run) for lstm, order in zip(pair, orders, strict=True)], 1)
+            x = run.dropout(h, self._dropout) + x if depth else run.dropout(h, self._dropout)
+        return x
