@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 BENCH := $(BIN)/python tests/benchmarks
 
-.PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english
+.PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english \
+	bench-tasks bench-entities bench-allennlp
 
 demo: $(READY)
 	$(BIN)/python docs/demo.py runs/demo
@@ -40,6 +41,22 @@ bench-flair: $(READY) .venv-flair/.ready
 	$(PYTHON) -m venv .venv-flair
 	.venv-flair/bin/python .ci/install_torch.py
 	.venv-flair/bin/python -m pip install --quiet flair==0.15.1
+	touch $@
+
+bench-tasks: $(READY) english
+	$(BENCH)/tasks.py $(TASKS)
+
+bench-entities: $(READY) english
+	$(BIN)/python -m pip install --quiet transformers
+	$(BENCH)/against_bert.py
+
+bench-allennlp: $(READY) .venv-allennlp/.ready
+	$(BENCH)/against_allennlp.py .venv-allennlp/bin/python $(SIZES)
+
+.venv-allennlp/.ready:
+	$(or $(PYTHON39),python3.9) -m venv .venv-allennlp
+	.venv-allennlp/bin/python -m pip install --quiet allennlp==2.10.1 'numpy<2' 'pydantic<1.9' \
+		'typing_extensions<4.6' --only-binary=spacy,thinc,blis,tokenizers
 	touch $@
 
 bench-planner: $(READY)

@@ -6,15 +6,23 @@ from typing import TYPE_CHECKING, Any
 from elmo_cli.errors import ElmoError
 
 if TYPE_CHECKING:
+    from elmo_cli.compat import ElmoEmbedder, batch_to_ids
     from elmo_cli.embed.api import Elmo
     from elmo_cli.embed.module import ElmoEmbedding
     from elmo_cli.model.mix import ScalarMix
     from elmo_cli.tasks.api import Task
 
-__all__ = ["Elmo", "ElmoEmbedding", "ElmoError", "ScalarMix", "Task"]
+__all__ = ["Elmo", "ElmoEmbedder", "ElmoEmbedding", "ElmoError", "ScalarMix", "Task", "batch_to_ids"]
 __version__ = "0.1.0"
 
-_HOMES = {"Elmo": "embed.api", "ElmoEmbedding": "embed.module", "ScalarMix": "model.mix", "Task": "tasks.api"}
+_HOMES = {
+    "Elmo": "embed.api",
+    "ElmoEmbedding": "embed.module",
+    "ScalarMix": "model.mix",
+    "Task": "tasks.api",
+    "ElmoEmbedder": "compat",
+    "batch_to_ids": "compat",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -16,8 +16,20 @@ from elmo_cli.errors import ElmoError
 BUDGETS = ("minutes", "steps", "epochs")
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Encoding:
+    """How a token becomes a vector. All but the first are of the character encoder."""
+
+    encoder: str = "table"
+    letter_size: int = 16
+    filters: list[list[int]] = dataclasses.field(default_factory=lambda: [[1, 16], [2, 32], [3, 64], [4, 96], [5, 112]])
+    highways: int = 1
+    letter_activation: str = "relu"
+    word_places: int = 50
+
+
 @dataclass(frozen=True)
-class Architecture:
+class Architecture(_Encoding):
     """What it takes to build a model and run it."""
 
     vocab_size: int
@@ -29,6 +41,22 @@ class Architecture:
     tied: bool = True
     cell_clip: float = 0.0
     projection_clip: float = 0.0
+    imported: bool = False  # then the directions share one character encoder, and there is no softmax
+    start_state: str = "zero"  # or "warm"
+
+    @property
+    def character_features(self) -> int:
+        return sum(count for _, count in self.filters)
+
+    @property
+    def encoder_parameters(self) -> int:
+        """Of one token encoder."""
+        if self.encoder == "table":
+            return self.vocab_size * self.width
+        features = self.character_features
+        filters = sum((span * self.letter_size + 1) * count for span, count in self.filters)
+        projection = self.width if features != self.width else 0
+        return 261 * self.letter_size + filters + (features + 1) * (2 * self.highways * features + projection)
 
     @property
     def recurrent_weights(self) -> int:
@@ -39,12 +67,14 @@ class Architecture:
     @property
     def parameters(self) -> int:
         """Of both directions."""
-        tables = self.vocab_size * (self.width * (1 if self.tied else 2) + 1)
-        return 2 * (tables + self.recurrent_weights + self.layers * 4 * self.cells * (1 + self.layer_norm))
+        lstm = self.recurrent_weights + self.layers * 4 * self.cells * (1 + self.layer_norm)
+        if self.imported:
+            return self.encoder_parameters + 2 * lstm
+        return 2 * (self.encoder_parameters + lstm + self.vocab_size * (1 + self.width * (not self.tied)))
 
 
 @dataclass(frozen=True)
-class Config:
+class Config(_Encoding):
     """A run in which everything has been decided. docs/config.md explains each key."""
 
     unit: str
@@ -87,22 +117,31 @@ class Config:
 
     @property
     def architecture(self) -> Architecture:
-        return Architecture(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Architecture)})
+        return Architecture(**{key: value for key, value in vars(self).items() if key in SHAPE_KEYS})
 
     @property
     def step_tokens(self) -> int:
         return self.batch_size * self.window
 
 
+SHAPE_KEYS = {field.name for field in dataclasses.fields(Architecture)} - {"imported", "start_state"}
+
 Settings = dict[str, Any]  # the keys that a user chose, checked
 
-_TYPES: dict[str, Any] = {**typing.get_type_hints(Config), "minutes": float, "epochs": float, "pace": list}
+_TYPES: dict[str, Any] = {
+    **typing.get_type_hints(Config),
+    "minutes": float,
+    "epochs": float,
+    "pace": list,
+    "filters": list,
+}
+_CHOICES = {"unit": ("piece", "word"), "encoder": ("table", "characters"), "letter_activation": ("relu", "tanh")}
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "a word", list: "a list"}
 _SHARES = ("line_reset", "warmup", "decay")
 _MAY_BE_ZERO = {
     *_SHARES,
     *("cell_clip", "projection_clip", "dropout", "activation_penalty", "weight_decay", "embedding_decay"),
-    *("negatives", "gradient_clip", "seed", "checkpoint_steps", "most_characters"),
+    *("negatives", "gradient_clip", "seed", "checkpoint_steps", "most_characters", "highways"),
 }
 
 
@@ -137,11 +176,15 @@ def unmet_by_number(value: float, may_be_zero: bool) -> str | None:
 
 
 def _unmet(key: str, value: Any) -> str | None:
-    if key == "unit":
-        return None if value in ("piece", "word") else "piece or word"
-    if key == "pace":
+    if key in _CHOICES:
+        return None if value in _CHOICES[key] else " or ".join(_CHOICES[key])
+    if key in ("pace", "filters"):
         pairs = all(type(pair) is list and [type(number) for number in pair] == [int, int] for pair in value)
+        if key == "filters":
+            return None if value and pairs and min(map(min, value)) > 0 else "a list of [span, count]"
         return None if pairs and all(0 <= step < total for step, total in value) else "a list of [step, total steps]"
+    if key == "word_places" and not 3 <= value <= 1000:
+        return "between 3 and 1,000"
     if key in _SHARES and value > 1:
         return "between 0 and 1"
     if key == "dropout" and value > 0.95:
@@ -212,12 +255,25 @@ def gather(
     return merged
 
 
-def save_config(folder: Path, config: Config) -> None:
+def save_config(folder: Path, config: Config | Architecture) -> None:
     storage.write_manifest(folder, storage.MODEL, dataclasses.asdict(config))
 
 
 def load_config(folder: Path) -> Config:
     return parse_config(storage.read_manifest(folder, storage.MODEL), folder / storage.MANIFESTS[storage.MODEL])
+
+
+def load_description(folder: Path) -> Config | Architecture:
+    """An imported model was not trained here, so it has an architecture and no more."""
+    content, where = storage.read_manifest(folder, storage.MODEL), folder / storage.MANIFESTS[storage.MODEL]
+    if not content.pop("imported", False):
+        return parse_config(content, where)
+    start = content.pop("start_state", None)
+    try:
+        shape = {key: check_setting(key, value, str(where)) for key, value in content.items()}
+        return Architecture(imported=True, start_state={"zero": "zero", "warm": "warm"}[start], **shape)
+    except (TypeError, KeyError) as error:
+        raise storage.damaged(where, repr(error)) from None
 
 
 def parse_config(content: Mapping[str, Any], where: Path) -> Config:

@@ -1,6 +1,8 @@
 """A user's mistake, and the log that carries notices to whoever is listening."""
 
 import logging
+from importlib import import_module
+from typing import Any
 
 log = logging.getLogger("elmo")
 
@@ -15,6 +17,16 @@ class Interrupted(ElmoError):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+def require(package: str, extra: str) -> Any:
+    """Import a package that only one of the extras installs."""
+    try:
+        return import_module(package)
+    except ImportError:
+        raise ElmoError(
+            f"This needs {package}, which the extra '{extra}' installs. In the clone, run: pip install '.[{extra}]'"
+        ) from None
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -16,7 +16,7 @@ from elmo_cli.errors import ElmoError
 
 DATA, MODEL, TOKENIZER, CHECKPOINT = "elmo-data", "elmo-model", "elmo-tokenizer", "elmo-checkpoint"
 TASK = "elmo-task"
-VERSIONS = {DATA: 1, MODEL: 1, TOKENIZER: 1, CHECKPOINT: 1, TASK: 1}
+VERSIONS = {DATA: 1, MODEL: 2, TOKENIZER: 1, CHECKPOINT: 2, TASK: 1}  # the newest; all before them are read too
 MANIFESTS = {DATA: "data.json", MODEL: "config.json", TOKENIZER: "tokenizer.json", TASK: "task.json"}
 _NAMES = {DATA: "token data", MODEL: "a model", TOKENIZER: "a tokenizer", CHECKPOINT: "a checkpoint", TASK: "a task"}
 
@@ -34,8 +34,10 @@ def unstamp(kind: str, text: str | bytes, where: Path) -> dict[str, Any]:
     if not isinstance(content, dict) or content.pop("format", None) != kind:
         raise ElmoError(f"{where} does not describe {_NAMES[kind]} that elmo wrote. Check the path.")
     version = content.pop("version", None)
-    if version != VERSIONS[kind]:
-        raise ElmoError(f"{where} has format version {version}, and this elmo reads {VERSIONS[kind]}. Upgrade elmo.")
+    if version not in range(1, VERSIONS[kind] + 1):
+        raise ElmoError(
+            f"{where} has format version {version}, and this elmo reads up to {VERSIONS[kind]}. Upgrade elmo."
+        )
     return content
 
 

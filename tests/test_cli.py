@@ -19,11 +19,14 @@ MAY_IMPORT = {
     "model": ["kernels", "text"],
     "pretrain": ["kernels", "model", "text"],
     "embed": ["kernels", "model", "text"],
+    "interop": ["kernels", "model", "text"],
     "tasks": ["embed", "kernels", "model", "text"],
 }
 
 
-@pytest.mark.parametrize("command", [[], ["tokenize"], ["train"], ["eval"], ["embed"], ["fit"], ["predict"]])
+@pytest.mark.parametrize(
+    "command", [[], ["tokenize"], ["train"], ["eval"], ["embed"], ["fit"], ["predict"], ["import"]]
+)
 def test_help_imports_nothing_heavy(command):
     arguments = [sys.executable, "-X", "importtime", "-m", "elmo_cli", *command, "--help"]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
@@ -126,8 +129,8 @@ def test_flags_beat_set_which_beats_the_file(write):
 
 
 def test_every_preset_plans_and_the_largest_is_the_papers():
-    shapes = {name: plan.plan(gather(name), plan.Situation("piece", 1000, 10**6, 2)).architecture for name in presets()}
-    assert shapes.keys() == {"tiny", "small", "base", "large", "paper"}
+    shapes = {name: plan.plan(gather(name), plan.Situation("word", 1000, 10**6, 2)).architecture for name in presets()}
+    assert shapes.keys() == {"tiny", "small", "base", "large", "paper", "characters"}
     assert shapes["paper"].recurrent_weights == 2 * (1024 * 4 * 4096 + 4096 * 512)
 
 

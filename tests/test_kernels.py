@@ -15,6 +15,7 @@ from elmo_cli.kernels.reference import Cell
 # Relative to a result's norm, against float64: ten to twenty times what one rounding costs
 # (6e-8 in fp32, grown over sums of hundreds; 2e-4 in int16 for a few hundred terms; 2e-3 in bf16).
 TOLERANCE = {"fp32": 1e-5, "int16": 2e-3, "bf16": 3e-2}
+TRAINING = list(TOLERANCE)
 BOTH = [Backend(), FusedBackend()]
 
 
@@ -61,7 +62,7 @@ def results_and_gradients(backend, tensors, sizes, dtype, keep, clips=(0, 0)):
     return [*results, *torch.autograd.grad(results, list(leaves.values()), incoming)]
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", TRAINING)
 @pytest.mark.parametrize("layer_norm", [True, False])
 @pytest.mark.parametrize(
     ("inputs", "cells", "width", "sizes"),
@@ -116,7 +117,7 @@ def test_one_step_equals_hand_arithmetic(backend):
     assert h[0].tolist() == pytest.approx([high * math.tanh(cells[0]), low * math.tanh(cells[1])], abs=1e-5)
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", TRAINING)
 @pytest.mark.parametrize(("rows", "vocabulary"), [(1, 2), (37, 1001), (300, 5003)])
 @pytest.mark.parametrize("offset", [0, -200])
 def test_fused_loss_equals_cross_entropy(precision, rows, vocabulary, offset):
@@ -156,6 +157,16 @@ def test_int16_sums_cannot_overflow(scale, length):
     assert_near([FusedBackend("int16").matmul(a, b)], [a.double() @ b.double()], "int16")
 
 
+@pytest.mark.parametrize("length", [1, 3, 4, 5, 1500])
+def test_int8_is_exact_on_whole_numbers_up_to_127(length):
+    a, b = (
+        torch.randint(-127, 128, shape, generator=torch.Generator().manual_seed(0))
+        for shape in ((9, length), (length, 37))
+    )
+    a[:, 0], b[0], a[0], b[:, 0] = 127, -127, -127, -127
+    assert_near([FusedBackend("int8").matmul(a.float(), b.float())], [(a @ b).double()], "fp32")
+
+
 def test_broken_kernels_fall_back_with_a_notice(monkeypatch, caplog):
     choose._compare_with_reference.cache_clear()
     monkeypatch.setattr(fused, "product", lambda left, right: np.ones((left.vectors, right.vectors), np.float32))
@@ -187,6 +198,6 @@ def test_the_tile_compiles_to_the_dot_product_instructions_of_avx512():
     features = "+avx2,+fma,+sse4a,+avx512f,+avx512bw,+avx512vl,+avx512dq,+avx512vnni,+avx512bf16"
     environment = os.environ | {"NUMBA_CPU_NAME": "znver4", "NUMBA_CPU_FEATURES": features}
     out = subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True, timeout=300
     ).stdout
-    assert out.startswith("True") and "vdpbf16ps" in out and "vpdpwssd" in out and "zmm" in out
+    assert out.startswith("True") and "vdpbf16ps" in out and "vpdpwssd" in out and "vpdpbusd" in out and "zmm" in out

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from elmo_cli import __version__
-from elmo_cli.cli import display, embed, evaluate, fit, predict, tokenize, train
+from elmo_cli.cli import display, embed, evaluate, export, fit, info, predict, published, tokenize, train
 from elmo_cli.errors import ElmoError, Interrupted, is_out_of_memory, log
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -20,6 +20,9 @@ app.command("eval")(evaluate.command)
 app.command("embed")(embed.command)
 app.command("fit")(fit.command)
 app.command("predict")(predict.command)
+app.command("import")(published.command)
+app.command("export")(export.command)
+app.command("info")(info.command)
 
 
 def _show_version(asked: bool) -> None:

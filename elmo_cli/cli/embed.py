@@ -13,13 +13,21 @@ class Pool(StrEnum):
     max = "max"
 
 
+class Format(StrEnum):
+    auto = "auto"
+    text = "text"
+    fasta = "fasta"
+
+
 Split = options.Split
 
 
 def command(
     model: Annotated[Path, Argument(help="A model's folder.")],
     sentences: Annotated[Path, Argument(help="A text file with a sentence on each line, or - for standard input.")],
-    out: Annotated[Path, Option("--out", "-o", metavar="X.npy", help="Also writes X.offsets.npy and X.words.jsonl.")],
+    out: Annotated[
+        Path, Option("--out", "-o", metavar="X.npy", help="With X.offsets.npy and X.words.jsonl; or X.hdf5.")
+    ],
     layers: Annotated[str, Option(metavar="all|top|average|0,2", help="top and average drop the layer axis.")] = "all",
     pool: Annotated[Pool, Option(help="mean and max give one row a line.")] = Pool.none,
     split: Annotated[Split, Option(help="What a word is; unicode sets punctuation off.")] = Split.whitespace,
@@ -35,6 +43,13 @@ def command(
     mix: Annotated[
         Path | None, Option(metavar="TASK", help="One vector a word: this task's mix of the layers.")
     ] = None,
+    format: Annotated[Format, Option(help="auto reads FASTA as such, and all else as lines.")] = Format.auto,
+    every: Annotated[bool, Option("--all", help="The same as --layers all.")] = False,
+    top: Annotated[bool, Option("--top", help="The same as --layers top.")] = False,
+    average: Annotated[bool, Option("--average", help="The same as --layers average.")] = False,
+    forget_sentences: Annotated[
+        bool, Option("--forget-sentences", help="Leave sentence_to_index out of X.hdf5.")
+    ] = False,
 ) -> None:
     """Write every layer's vector for every word.
 
@@ -42,7 +57,14 @@ def command(
     """
     from elmo_cli.embed.api import Elmo
     from elmo_cli.embed.files import embed_file
+    from elmo_cli.errors import ElmoError
     from elmo_cli.tasks.api import Task
+
+    asked = [
+        name for name, given in [(layers, layers != "all"), ("all", every), ("top", top), ("average", average)] if given
+    ]
+    if asked[1:]:
+        raise ElmoError(f"The layers are chosen twice, as {' and as '.join(asked)}. Give only one.")
 
     with display.counter("words") as advance:
         elmo = Elmo.load(model, backend=backend.value, precision=precision.value, device=device, threads=threads)
@@ -51,7 +73,7 @@ def command(
             sentences,
             out,
             elmo.backend,
-            layers=layers,
+            layers=asked[0] if asked else layers,
             pool=pool,
             split=split,
             context=context,
@@ -59,6 +81,8 @@ def command(
             encoding=encoding,
             overwrite=overwrite,
             advance=advance,
+            format=format.value,
+            keep_sentences=not forget_sentences,
             mix=Task.load(mix, backend=backend.value) if mix else None,
         )
     display.show(

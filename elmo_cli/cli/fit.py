@@ -58,8 +58,7 @@ def command(
     """
     from elmo_cli.cli.task_view import FitView, mix_lines, score_lines
     from elmo_cli.config import parse_assignment
-    from elmo_cli.kernels.choose import choose_backend
-    from elmo_cli.tasks.fit import Request, fit
+    from elmo_cli.tasks.fit import Request, choose_backends, fit
 
     flags = {"head": head and head.value, "seed": seed, "epochs": epochs, "batch_size": batch_size}
     settings = dict(map(parse_assignment, assignments or [])) | {k: v for k, v in flags.items() if v is not None}
@@ -80,7 +79,7 @@ def command(
         overwrite,
     )
     with display.status() as update:
-        training, exact = (choose_backend(backend.value, precision.value, device, threads, t) for t in (True, False))
+        training, exact = choose_backends(backend.value, precision.value, device, threads)
         summary = fit(request, training, exact, FitView(update))
     where = "held out of the training file" if summary["held_out"] else f"of {dev}"
     display.show(

@@ -19,6 +19,7 @@ class PrecisionName(StrEnum):
     fp32 = "fp32"
     bf16 = "bf16"
     int16 = "int16"
+    int8 = "int8"
 
 
 class ContextName(StrEnum):
@@ -45,6 +46,7 @@ class FormatName(StrEnum):
     fasttext = "fasttext"
     conll = "conll"
     conllu = "conllu"
+    fasta = "fasta"
 
 
 def layout(format: FormatName, text: list[str] | None, label: str | None = None, header: bool | None = None) -> Layout:

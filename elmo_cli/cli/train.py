@@ -15,7 +15,7 @@ def command(
     steps: Annotated[int | None, Option(metavar="N", help="Stop after so many steps.")] = None,
     epochs: Annotated[float | None, Option(metavar="E", help="Stop after so many passes over the corpus.")] = None,
     config: Annotated[
-        str | None, Option(metavar="NAME|FILE", help="tiny, small, base, large, paper, or a TOML or JSON file.")
+        str | None, Option(metavar="NAME|FILE", help="tiny, small, base, large, paper, characters, or a file.")
     ] = None,
     assignments: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a config key.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="The seed of every random choice; 0 by default.")] = None,

@@ -1,11 +1,12 @@
 """The Python interface."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from elmo_cli.embed.tokens import graph_inputs
 from elmo_cli.embed.vectors import Mixer, embed_lines, in_chunks, layers_or_mix, pool_lines
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
@@ -26,6 +27,12 @@ def _words(number: int, sentence: str | Iterable[str], split: str) -> list[str]:
     except (TypeError, UnicodeError) as error:
         raise ElmoError(f"Sentence {number} is not text ({error}). Give a string or a list of strings.") from None
     return words
+
+
+def _lines(sentences: Iterable[str | Sequence[str]], split: str) -> Iterator[list[str]]:
+    if isinstance(sentences, str):
+        raise ElmoError("embed takes a list of sentences, and was given one string. Write embed([sentence]).")
+    return (_words(number, sentence, split) for number, sentence in enumerate(sentences))
 
 
 class Elmo:
@@ -57,6 +64,13 @@ class Elmo:
         """2D: the length of a vector."""
         return 2 * self.model.config.width
 
+    def onnx_inputs(
+        self, sentences: Iterable[str | Sequence[str]], *, split: str = "whitespace"
+    ) -> dict[str, np.ndarray]:
+        """What the graph that `elmo export` writes takes for these sentences, by the names of its inputs."""
+        _check("split", split, SPLITS)
+        return graph_inputs(self.model, list(_lines(sentences, split)))
+
     def embed(
         self,
         sentences: Iterable[str | Sequence[str]],
@@ -73,16 +87,13 @@ class Elmo:
         A sentence is a list of words, each of which gets one vector, or a string to be split.
         `top`, `average` and the `mix` of a `Task` drop the layer axis, and pooling drops the word axis.
         """
-        if isinstance(sentences, str):
-            raise ElmoError("embed takes a list of sentences, and was given one string. Write embed([sentence]).")
         _check("pool", pool, ("none", "mean", "max"))
         _check("split", split, SPLITS)
         _check("context", context, ("line", "document"))
         if batch_size < 1:
             raise ElmoError(f"batch_size={batch_size} holds no sentence. Give 1 or more.")
         chosen, arrays = layers_or_mix(self.model, layers, mix), list[np.ndarray]()
-        lines = (_words(number, sentence, split) for number, sentence in enumerate(sentences))
-        for chunk in in_chunks(self.model, lines, chosen, context):
+        for chunk in in_chunks(self.model, _lines(sentences, split), chosen, context):
             vectors = embed_lines(self.model, chunk, chosen, self.backend, context, batch_size, len(arrays))
             vectors, lengths = chosen.finish(vectors), [len(words) for words in chunk]
             if pool == "none":

@@ -6,16 +6,15 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import torch
 
+from elmo_cli.embed.tokens import Lines, Tokens, tokens_of
 from elmo_cli.errors import ElmoError, is_out_of_memory, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.mix import ScalarMix
 from elmo_cli.model.sweep import by_length, sweep
-from elmo_cli.text.tokenizer import END
 
 _CHUNK_BYTES = 64 << 20  # of vectors made at once, unless one line or document is longer
-
-Lines = Sequence[Sequence[str]]
+_CHUNK_WORDS = 10_000  # at least, so that lines of like length can be found for a batch
 
 
 class Layers(NamedTuple):
@@ -62,22 +61,24 @@ def layers_or_mix(model: Pretrained, choice: str | Sequence[int], mix: Mixer | N
 
 
 class _Sequence(NamedTuple):
-    """A line, or a document's lines: END before and after each."""
+    """A line, or a document's lines: a mark before and after each."""
 
     ids: np.ndarray
-    rows: np.ndarray  # the word that each id belongs to, or -1 for END
+    rows: np.ndarray  # the word that each id belongs to, or -1 for a mark
 
 
-def _sequences(model: Pretrained, lines: Lines, context: str) -> tuple[list[_Sequence], np.ndarray]:
+def _sequences(tokens: Tokens, context: str) -> tuple[list[_Sequence], np.ndarray]:
     """What the models read, and how many ids each word has."""
-    encoded = model.tokenizer.encode_words(lines)
-    end, groups, first = _Sequence(np.array([END]), np.array([-1])), [], 0
+    opening, closing = (_Sequence(np.array([mark]), np.array([-1])) for mark in (tokens.opening, tokens.closing))
+    encoded, groups, first = tokens.lines, [], 0
     group: list[_Sequence] = []
     for ids, counts in encoded:
         if len(counts):
             if not group:
-                groups.append(group := [end])
-            group += [_Sequence(ids, np.repeat(np.arange(first, first + len(counts)), counts)), end]
+                groups.append(group)
+            if not group or tokens.opening != tokens.closing:
+                group.append(opening)
+            group += [_Sequence(ids, np.repeat(np.arange(first, first + len(counts)), counts)), closing]
             first += len(counts)
         if context == "line" or not len(counts):
             group = []
@@ -99,7 +100,8 @@ def embed_lines(
 
     `first_line` is the number that an error calls `lines[0]`, and `zeros` allocates the result.
     """
-    sequences, pieces = _sequences(model, lines, context)
+    tokens = tokens_of(model, lines, backend)
+    sequences, pieces = _sequences(tokens, context)
     vectors = zeros((len(pieces), len(layers.weights), 2, model.config.width))
 
     def run(direction: int, members: np.ndarray) -> None:
@@ -109,7 +111,7 @@ def embed_lines(
         )
         owners = np.concatenate(rows)
         try:
-            for window in sweep(model.network.directions[direction], ids, backend):
+            for window in sweep(model.network.directions[direction], ids, backend, tokens.tables[direction]):
                 _add(half, owners[window.places], pieces, window.layers, layers.weights)
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error):
@@ -143,7 +145,7 @@ def _add(
 
 def in_chunks(model: Pretrained, lines: Iterable[Sequence[str]], layers: Layers, context: str) -> Iterator[Lines]:
     """As many lines at a time as fit in memory, cut only where no state is carried across."""
-    most = _CHUNK_BYTES // (len(layers.weights) * 2 * model.config.width * 4)
+    most = max(_CHUNK_BYTES // (len(layers.weights) * 2 * model.config.width * 4), _CHUNK_WORDS)
     chunk, size = [], 0
     for words in lines:
         chunk.append(words)

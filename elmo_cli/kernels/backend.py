@@ -11,7 +11,7 @@ from torch import Tensor
 from elmo_cli.kernels import reference
 from elmo_cli.kernels.reference import Cell, State
 
-PRECISIONS = ("fp32", "int16", "bf16")  # in the order of the kernels' codes
+PRECISIONS = ("fp32", "int16", "bf16", "int8")  # in the order of the kernels' codes
 _THREADS_BEFORE: list[int] = []  # a stack, so that calls that overlap still end on the caller's own setting
 
 
@@ -46,6 +46,10 @@ class Backend:
         """a @ b, for tensors that need no gradient."""
         with self._autocast():
             return (a @ b).to(a.dtype)
+
+    def linear(self, x: Tensor, weight: Tensor) -> Tensor:
+        """x @ weight, with gradients."""
+        return self.matmul(x, weight)
 
     def log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor) -> Tensor:
         """One value a position, for scoring."""
@@ -100,6 +104,11 @@ class FusedBackend(Backend):
         from elmo_cli.kernels import fused
 
         return fused.matmul(a, b, self._code)
+
+    def linear(self, x: Tensor, weight: Tensor) -> Tensor:
+        from elmo_cli.kernels import fused
+
+        return fused.linear(x, weight, self._code)
 
     def log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor) -> Tensor:
         from elmo_cli.kernels import fused

@@ -18,6 +18,8 @@ def choose_backend(
         raise ElmoError(f"There is no backend called {name}. Choose auto or reference.")
     if precision not in ("auto", *PRECISIONS):
         raise ElmoError(f"The precision {precision} is not available. Choose auto, {', '.join(PRECISIONS)}.")
+    if precision == "int8" and training:
+        raise ElmoError("int8 is too coarse for gradients. Train with --precision auto, and use int8 to embed.")
     if threads is not None and threads < 1:
         raise ElmoError(f"{threads} threads can do no work. Give 1 or more.")
     device, threads = _check_device(device), threads or _cores()
@@ -31,8 +33,8 @@ def choose_backend(
             return FusedBackend(chosen, device, threads)
         except Exception as error:  # whatever stops the compiler or its output, the plain path still works
             log.warning(f"The fused CPU kernels do not work here ({error}). Using the slower reference backend.")
-    if exact == "int16":
-        raise ElmoError("int16 needs the fused CPU backend. Use --precision fp32 or bf16.")
+    if exact in ("int16", "int8"):
+        raise ElmoError(f"{exact} needs the fused CPU backend. Use --precision fp32 or bf16.")
     return Backend(exact, device, threads)
 
 
@@ -66,11 +68,11 @@ def _compare_with_reference(precision: str, gradients: bool) -> None:
     cell, first = Cell(*weights[:4]), torch.zeros(19, dtype=torch.int64)  # type: ignore[arg-type]
 
     def run(backend: Backend) -> list[torch.Tensor]:
-        with torch.enable_grad():
+        with torch.set_grad_enabled(gradients):
             out, _ = backend.recurrence(x, cell, (h, c), [9, 9, 1])
             total = backend.total_log_partition(out, cell.recurrent_weight.T, cell.bias, out[:, 0], first)
         return [out, total, *(torch.autograd.grad(total, inputs) if gradients else [])]
 
     for found, expected in zip(run(FusedBackend(precision)), run(Backend()), strict=True):
-        if not (found - expected).norm() <= (0.05 if precision == "bf16" else 0.005) * expected.norm():
+        if not (found - expected).norm() <= {"bf16": 0.05, "int8": 0.1}.get(precision, 0.005) * expected.norm():
             raise ArithmeticError(f"their {precision} results differ from the reference's")

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from elmo_cli.kernels import softmax, steps
 from elmo_cli.kernels.matmul import (
@@ -22,6 +23,7 @@ from elmo_cli.kernels.matmul import (
 from elmo_cli.kernels.reference import Cell, State
 
 _LOGITS = 1 << 19  # logits held at once: 2 MB, so that they stay in the cache
+_PACKED = WeakIdKeyDictionary()  # a weight, to the state that it was packed in and the result
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -35,8 +37,43 @@ def _tensors(*arrays: np.ndarray | None) -> tuple[Tensor | None, ...]:
 def matmul(a: Tensor, b: Tensor, precision: int) -> Tensor:
     """a @ b, without a gradient. Either may be a transposed view, at no extra cost."""
     left = as_rows(_array(a), precision) if a.stride(1) == 1 else as_columns(_array(a.T), precision)
-    right = as_columns(_array(b), precision) if b.stride(1) == 1 else as_transposed(_array(b.T), precision)
-    return torch.from_numpy(product(left, right))
+    return torch.from_numpy(product(left, _as_right(b, precision, False)))
+
+
+def _as_right(weight: Tensor, precision: int, keep: bool) -> Packed:
+    """If asked to `keep` it, a parameter is packed once, for as long as it lives and does not change."""
+    state = keep and (weight._version, weight.data_ptr(), precision)
+    if keep and (known := _PACKED.get(weight)) and known[0] == state:
+        return known[1]
+    packed = (
+        as_columns(_array(weight), precision) if weight.stride(1) == 1 else as_transposed(_array(weight.T), precision)
+    )
+    if keep and isinstance(weight, nn.Parameter):
+        _PACKED[weight] = state, packed
+    return packed
+
+
+def _is_frozen(weight: Tensor) -> bool:
+    """Outside training, packing a large weight can take longer than multiplying by it."""
+    return not torch.is_grad_enabled() and not weight.is_inference()
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, precision: int, frozen: bool) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.precision = precision
+        return torch.from_numpy(product(as_rows(_array(x), precision), _as_right(weight, precision, frozen)))
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor) -> Any:
+        (x, weight), d_out = ctx.saved_tensors, d_out.contiguous()
+        d_weight = matmul(x.T, d_out, ctx.precision) if weight.stride(1) == 1 else matmul(d_out.T, x, ctx.precision).T
+        return matmul(d_out, weight.T, ctx.precision), d_weight, None, None
+
+
+def linear(x: Tensor, weight: Tensor, precision: int) -> Tensor:
+    return _Linear.apply(x, weight, precision, _is_frozen(weight))
 
 
 def _products(batch: int, recurrent: Packed, projection: Packed | None) -> list[steps.Product]:
@@ -48,12 +85,12 @@ def _products(batch: int, recurrent: Packed, projection: Packed | None) -> list[
 
 class _Recurrence(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, layer: steps.Layer, precision: int, *inputs: Tensor) -> Any:
+    def forward(ctx: Any, layer: steps.Layer, precision: int, frozen: bool, *inputs: Tensor) -> Any:
         x, h, c, input_weight, recurrent_weight, _bias, _gain, projection = inputs
         positions, (batch, width), cells = len(x), h.shape, c.shape[1]
         cell_out = aligned(positions, cells)
         tape = steps.Tape(
-            z=matmul(x, input_weight, precision).numpy(),
+            z=product(as_rows(_array(x), precision), _as_right(input_weight, precision, frozen)),
             inverse_std=aligned(positions, 4),
             h_before=aligned(positions, width),
             c_before=aligned(positions, cells),
@@ -62,8 +99,8 @@ class _Recurrence(torch.autograd.Function):
         )
         recurrent, projecting = _products(
             batch,
-            as_columns(_array(recurrent_weight), precision),
-            as_columns(_array(projection), precision) if layer.projected else None,
+            _as_right(recurrent_weight, precision, frozen),
+            _as_right(projection, precision, frozen) if layer.projected else None,
         )
         h_last, c_last = _array(h).copy(), _array(c).copy()
         steps.forward(layer, recurrent, projecting, tape, h_last, c_last, aligned(1, 4 * cells)[0])
@@ -97,6 +134,7 @@ class _Recurrence(torch.autograd.Function):
         return (
             None,
             None,
+            None,
             *_tensors(
                 product(as_rows(d.z, precision), as_transposed(_array(input_weight), precision)),
                 d_h,
@@ -127,7 +165,7 @@ def recurrence(
         cell_clip=np.float32(cell.cell_clip or np.inf),
         projection_clip=np.float32((projected and cell.projection_clip) or np.inf),
     )
-    out, h, c = _Recurrence.apply(layer, precision, x, h, c, *cell[:5])
+    out, h, c = _Recurrence.apply(layer, precision, _is_frozen(cell.input_weight), x, h, c, *cell[:5])
     return out, (h, c)
 
 

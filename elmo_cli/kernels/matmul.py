@@ -1,10 +1,11 @@
-"""Matrix products on one core, in fp32, int16 or bf16, callable from inside other kernels.
+"""Matrix products on one core, in fp32, int16, bf16 or int8, callable from inside other kernels.
 
 No library offers the two things needed here: a row's result that is the same bit for bit in any
 batch, and int16 products, which nearly double the rate of a CPU that has no bf16.
 
 For int16, each row of the left operand and each column of the right one is scaled to the length
 `_LENGTH` and rounded. By Cauchy-Schwarz no sum can then pass `_LENGTH`^2, which fits an int32.
+For int8, each is scaled so that its largest entry is 127.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elmo_cli.kernels.jit import F32, helper, kernel, nearest
-from elmo_cli.kernels.tile import BF16, COLUMNS, FP32, INT16, ROWS, tile
+from elmo_cli.kernels.tile import BF16, COLUMNS, FP32, INT8, INT16, ROWS, tile
 
 _LENGTH = 32000.0
 _DEPTH = 4096 // COLUMNS  # words a pass: a panel of the right operand takes 16 kB of the L1 cache
@@ -23,7 +24,7 @@ class Packed(NamedTuple):
     """The rows or the columns of a matrix, converted and laid out for `multiply`."""
 
     words: np.ndarray  # int32, (vectors, depth) as rows or (panels, depth * COLUMNS) as panels
-    scale: np.ndarray  # float32: what one int16 step is worth in each vector
+    scale: np.ndarray  # float32: what one integer step is worth in each vector
     vectors: int
     length: int  # numbers in a vector
     depth: int  # words in a vector
@@ -40,7 +41,7 @@ def aligned(rows: int, columns: int, dtype: type = np.float32) -> np.ndarray:
 
 def room(count: int, length: int, precision: int, panels: bool = False) -> Packed:
     """Space for `count` packed vectors of `length` numbers."""
-    depth = length if precision == FP32 else (length + 1) // 2
+    depth = -(-length // {FP32: 1, INT8: 4}.get(precision, 2))
     groups = -(-count // COLUMNS)
     shape = (groups, depth * COLUMNS) if panels else (count, depth)
     scale = np.zeros(groups * COLUMNS, np.float32)
@@ -56,6 +57,8 @@ def as_rows(matrix: np.ndarray, precision: int) -> Packed:
 
 def as_columns(matrix: np.ndarray, precision: int) -> Packed:
     """The columns of `matrix`: a right operand, or the transpose as a left operand."""
+    if precision == INT8:  # only for weights, which are packed once
+        return as_transposed(np.ascontiguousarray(matrix.T), precision)
     packed = room(matrix.shape[1], matrix.shape[0], precision, panels=True)
     _pack_columns(matrix, packed, np.zeros_like(packed.scale), np.zeros(matrix.shape[1], F32))
     return packed
@@ -88,6 +91,18 @@ def _bf16(value: Any) -> Any:
 
 
 @helper
+def _pack_bytes(row: np.ndarray, packed: Packed, m: int) -> None:
+    bits, largest = row.view(np.int32), np.int32(1 << 23)
+    for k in range(len(row)):  # as integers, magnitudes keep their order, a NaN is the largest, and the loop vectorises
+        largest = max(largest, np.int32(bits[k] & 0x7FFFFFFF))
+    packed.scale[m] = np.int32(largest).view(np.float32) / F32(127) + F32(1e-30)
+    factor, quarters = F32(1) / packed.scale[m], packed.words[m].view(np.int8)
+    packed.words[m, packed.depth - 1] = 0
+    for k in range(len(row)):
+        quarters[k] = nearest(row[k] * factor)
+
+
+@helper
 def pack_rows(matrix: np.ndarray, packed: Packed) -> None:
     length = matrix.shape[1]
     for m in range(matrix.shape[0]):
@@ -96,6 +111,9 @@ def pack_rows(matrix: np.ndarray, packed: Packed) -> None:
             whole = packed.words[m].view(np.float32)
             for k in range(length):
                 whole[k] = row[k]
+            continue
+        if packed.precision == INT8:
+            _pack_bytes(row, packed, m)
             continue
         halves = packed.words[m].view(np.int16)
         halves[len(halves) - 1] = 0

@@ -1,7 +1,7 @@
 """The innermost loop of the matrix product, written as LLVM vector code.
 
-Operands are arrays of 32-bit *words*. A word holds one fp32 number, two int16 or two bf16, so one
-loop serves all three precisions and only its multiply-add instruction differs.
+Operands are arrays of 32-bit *words*. A word holds one fp32 number, two int16, two bf16 or four int8,
+so one loop serves all precisions and only its multiply-add instruction differs.
 """
 
 from typing import Any
@@ -12,11 +12,12 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-FP32, INT16, BF16 = 0, 1, 2
+FP32, INT16, BF16, INT8 = range(4)
 
 # Numba's own view of the CPU, which is also what its disk cache is keyed on.
 _FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 _AVX512, _AVX2 = "+avx512bw" in _FEATURES, "+avx2" in _FEATURES
+_VNNI = "+avx512vnni" in _FEATURES if _AVX512 else "+avxvnni" in _FEATURES
 
 LANES = 16 if _AVX512 else 8 if _AVX2 else 4  # words in a vector register
 COLUMNS = 2 * LANES  # a tile is ROWS x COLUMNS sums, all held in registers
@@ -28,6 +29,8 @@ FASTEST = BF16 if {"+avx512bf16", "+sse4a"} <= _FEATURES else INT16 if _AVX2 els
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _WORDS, _FLOATS = ir.VectorType(_I32, LANES), ir.VectorType(ir.FloatType(), LANES)
 _SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
+_BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
+_OFFSET = -0x7F7F7F80  # 128 in every byte
 
 
 class _BFloat(ir.Type):
@@ -77,6 +80,30 @@ def _int16_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
     return total
 
 
+def _unsigned_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
+    """VNNI's product of unsigned by signed bytes."""
+    return _call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", _WORDS, total, a, b)
+
+
+def _int8_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
+    """x86 multiplies only unsigned bytes by signed ones. With VNNI, `_emit` has raised `a` by 128, and
+    takes off what that adds; without, its signs move to `b`, which keeps each pair's sum within 16 bits.
+    """
+    if _VNNI:
+        return _unsigned_add(builder, a, b, total)
+    if _AVX2 and not _AVX512:
+        a, b = builder.bitcast(a, _BYTES), builder.bitcast(b, _BYTES)
+        size, signed = (_call(builder, "llvm.x86.avx2.psign.b", _BYTES, x, a) for x in (a, b))
+        pairs = _call(builder, "llvm.x86.avx2.pmadd.ub.sw", _SHORTS, size, signed)
+        return _int16_add(builder, pairs, _SHORTS([1] * 2 * LANES), total)
+    eight = _SHORTS([8] * 2 * LANES)
+    a, b = builder.bitcast(a, _SHORTS), builder.bitcast(b, _SHORTS)
+    for x, y in ((builder.shl(a, eight), builder.shl(b, eight)), (a, b)):
+        x, y = (builder.bitcast(builder.ashr(z, eight), _WORDS) for z in (x, y))
+        total = _int16_add(builder, x, y, total)
+    return total
+
+
 def _bf16_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
     if "+avx512bf16" in _FEATURES:
         halves = ir.VectorType(_BFloat(), 2 * LANES)
@@ -89,8 +116,9 @@ def _bf16_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
 
 def _emit(builder: Any, precision: int, rows: int, args: Any) -> None:
     depth, a, a_row, a_step, a_scale, b, b_scale, out, out_row, accumulate = args
-    multiply_add = {FP32: _fma, INT16: _int16_add, BF16: _bf16_add}[precision]
-    kind = _WORDS if precision == INT16 else _FLOATS
+    multiply_add = {FP32: _fma, INT16: _int16_add, BF16: _bf16_add, INT8: _int8_add}[precision]
+    kind = _WORDS if precision in (INT16, INT8) else _FLOATS
+    excess = {c: cgutils.alloca_once_value(builder, _WORDS(None)) for c in (0, LANES) if precision == INT8 and _VNNI}
     places = [(row, column) for row in range(rows) for column in (0, LANES)]
     sums = {place: cgutils.alloca_once(builder, kind) for place in places}
     targets = {}
@@ -104,18 +132,26 @@ def _emit(builder: Any, precision: int, rows: int, args: Any) -> None:
     with cgutils.for_range(builder, depth) as loop:
         first = builder.mul(loop.index, _I64(COLUMNS))
         right = {c: _load(builder, b, builder.add(first, _I64(c)), _WORDS) for c in (0, LANES)}
+        for column, total in excess.items():
+            builder.store(_unsigned_add(builder, _WORDS([_OFFSET] * LANES), right[column], builder.load(total)), total)
         for row in range(rows):
             word = builder.add(builder.mul(a_row, _I64(row)), builder.mul(loop.index, a_step))
-            left = _broadcast(builder, _load(builder, a, word, _I32))
+            left = _load(builder, a, word, _I32)
+            # Raised before it is broadcast: the other way round, LLVM 22 never finishes compiling.
+            left = _broadcast(builder, builder.xor(left, _I32(_OFFSET)) if excess else left)
             for column, vector in right.items():
                 total = sums[row, column]
                 builder.store(multiply_add(builder, left, vector, builder.load(total)), total)
 
     results = {place: builder.load(sums[place]) for place in places}
-    if precision == INT16:
+    if kind is _WORDS:
         for row, column in places:
+            if excess:
+                results[row, column] = builder.sub(results[row, column], builder.load(excess[column]))
             by_row = _broadcast(builder, _load(builder, a_scale, _I64(row), ir.FloatType()))
             scale = builder.fmul(by_row, _load(builder, b_scale, _I64(column), _FLOATS))
+            # Unfenced, the two products may be regrouped, and differently for a tile of one row.
+            scale = _call(builder, f"llvm.arithmetic.fence.v{LANES}f32", _FLOATS, scale)
             results[row, column] = builder.fmul(builder.sitofp(results[row, column], _FLOATS), scale)
     with builder.if_else(accumulate) as (add, replace):
         with add:
@@ -138,7 +174,7 @@ def tile(_typing: Any, precision: Any, rows: Any, operands: Any, accumulate: Any
 
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
         values = [*cgutils.unpack_tuple(builder, args[2]), args[3]]
-        for code in (FP32, INT16, BF16):
+        for code in (FP32, INT16, BF16, INT8):
             for count in (ROWS, 1):
                 is_code = builder.icmp_signed("==", args[0], _I64(code))
                 is_count = builder.icmp_signed("==", args[1], _I64(count))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from elmo_cli import storage
-from elmo_cli.config import Config, load_config, save_config
+from elmo_cli.config import Architecture, Config, load_description, save_config
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.text.tokenizer import Tokenizer, load_tokenizer
@@ -21,7 +21,7 @@ SUMMARY = "summary.json"  # written last: a folder that has it is a finished run
 
 @dataclass
 class Pretrained:
-    config: Config
+    config: Config | Architecture  # the second, of an imported model
     tokenizer: Tokenizer
     network: BiLM
 
@@ -71,7 +71,7 @@ def save_model(folder: Path, model: Pretrained) -> None:
 
 
 def load_model(folder: Path, device: str = "cpu") -> Pretrained:
-    config, tokenizer = load_config(folder), load_tokenizer(folder)
+    config, tokenizer = load_description(folder), load_tokenizer(folder)
     if tokenizer.size != config.vocab_size:
         raise storage.damaged(folder, f"its tokenizer has {tokenizer.size} ids and its config {config.vocab_size}")
     if not (folder / WEIGHTS).is_file():
@@ -80,8 +80,10 @@ def load_model(folder: Path, device: str = "cpu") -> Pretrained:
         log.warning(f"{folder} has not finished training, so these are its best weights so far. --resume continues it.")
     tensors, _ = read_tensors(folder / WEIGHTS)
     with torch.device("meta"):  # nothing is allocated on the config's word alone
-        network = BiLM(config.architecture)
+        network = BiLM(config.architecture if isinstance(config, Config) else config, tokenizer.names)
     check_tensors(tensors, network.state_dict(), folder / WEIGHTS)
     # Copies, so that the model does not depend on the mapped file staying as it is.
-    network.load_state_dict({k: v.to(device, torch.float32, copy=True) for k, v in tensors.items()}, assign=True)
+    network.load_state_dict(
+        {k: tensors.pop(k).to(device, torch.float32, copy=True) for k in list(tensors)}, assign=True
+    )
     return Pretrained(config, tokenizer, network)

@@ -11,6 +11,7 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.language_model import LanguageModel
 
 _WINDOW = 2048  # positions computed at once, which bounds memory whatever a sequence's length
+_CELLS = 1 << 21  # or fewer, of so many cells in all
 
 
 class Window(NamedTuple):
@@ -18,21 +19,27 @@ class Window(NamedTuple):
     layers: list[Tensor]  # L + 1 of (N, D)
 
 
-def sweep(model: LanguageModel, sequences: Sequence[np.ndarray], backend: Backend) -> Iterator[Window]:
-    """Each sequence starts from the zero state, and none is padded or affects another."""
+def sweep(
+    model: LanguageModel, sequences: Sequence[np.ndarray], backend: Backend, table: Tensor | None = None
+) -> Iterator[Window]:
+    """Each sequence starts from the start state, and none is padded or affects another.
+
+    The ids are rows of `table`, if one is given, and otherwise the model's own.
+    """
     lengths = np.array([len(sequence) for sequence in sequences])
     order = np.argsort(-lengths, kind="stable")
     starts = (np.cumsum(lengths) - lengths)[order]
     ids = np.concatenate(sequences).astype(np.int64)
     sizes = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]  # sequences still running at each step
-    state = model.zero_state(len(sequences))
+    state = model.start_state(len(sequences))
     step = 0
     while step < len(sizes):
-        window = sizes[step : step + max(_WINDOW // sizes[step], 1)]
+        window = sizes[step : step + max(min(_WINDOW, _CELLS // model.shape.cells) // sizes[step], 1)]
         steps, rows = np.nonzero(np.arange(window[0]) < window[:, None])
         places = starts[rows] + step + steps
         with torch.no_grad():
-            x = model.embedding[torch.from_numpy(ids[places]).to(backend.device)]
+            read = torch.from_numpy(ids[places]).to(backend.device)
+            x = model.tokens(read, backend) if table is None else table[read]
             state = [(h[: window[0]], c[: window[0]]) for h, c in state]
             layers, state = model(x, state, window.tolist(), backend)
         yield Window(places, layers)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from elmo_cli.config import Config
+from elmo_cli.config import Architecture, Config
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.language_model import BiLM
@@ -20,10 +20,28 @@ NOMINAL_RATE = 1.3e10  # work a second on a typical pair of laptop cores, for pl
 _BASE_BYTES = 600e6  # Python, torch, the compiler and the tokenizer
 
 
+def _sampled(config: Config) -> int:
+    return min(config.negatives or config.vocab_size, config.vocab_size)
+
+
+def _spelling_work(shape: Architecture) -> float:
+    """About half of a step's tokens are distinct, and a word has about ten windows."""
+    if shape.encoder == "table":
+        return 0
+    windows = 10 * shape.character_features * (max(shape.filters)[0] * shape.letter_size + 60)
+    return (shape.encoder_parameters + windows) / 2
+
+
 def token_work(config: Config) -> float:
     """Matrix products, plus what the gates, the tables and Python cost, as measured."""
-    softmax = min(config.negatives or config.vocab_size, config.vocab_size) * config.width
-    return config.architecture.recurrent_weights + softmax + 300 * config.cells * config.layers + 1.2e5
+    shape = config.architecture
+    return (
+        shape.recurrent_weights
+        + _spelling_work(shape)
+        + _sampled(config) * config.width
+        + 300 * config.cells * config.layers
+        + 1.2e5
+    )
 
 
 def scoring_share(config: Config) -> float:
@@ -36,7 +54,10 @@ def peak_bytes(config: Config) -> float:
     shape = config.architecture
     weights = shape.parameters + 2 * shape.recurrent_weights * (2.5 + 1.5 * config.lanes)
     activations = config.step_tokens * (config.layers + 2) * (8 * config.cells + 8 * config.width)
-    sampled = 6 * config.lanes * min(config.negatives or config.vocab_size, config.vocab_size) * config.width
+    sampled = 6 * config.lanes * _sampled(config) * config.width
+    if shape.encoder != "table":
+        weights += 2 * shape.encoder_parameters * (2.5 + 1.5 * config.lanes)
+        activations += 15 * config.step_tokens * shape.character_features
     return _BASE_BYTES + 4 * (weights + 2 * (activations + sampled))
 
 
@@ -61,7 +82,7 @@ def check_memory(config: Config) -> None:
 
 def measure_rate(config: Config, stream: Stream, counts: np.ndarray, backend: Backend, seconds: float) -> float:
     """Work a second on this machine, from real steps of a throwaway model for about `seconds`."""
-    network = BiLM(config.architecture)
+    network = BiLM(config.architecture, [f"w{index}" for index in range(config.vocab_size)])
     randomise(network, 0)
     trainer = Trainer(network.to(backend.device), stream, counts, np.arange(config.vocab_size), config, backend)
     times: list[float] = []

@@ -1,10 +1,13 @@
 """A new model's first weights. Counting gives it word frequencies and rough word classes for free."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain.batches import WEIGHTS, generator
 from elmo_cli.text.shards import Stream, plain
@@ -62,6 +65,10 @@ def randomise(network: BiLM, seed: int) -> None:
     for name, weight in network.named_parameters():
         if name.endswith(("embedding", "softmax_weight")):
             weight.normal_(0, _NOISE, generator=random)
+        elif name.endswith("letters"):
+            weight.normal_(0, 0.5, generator=random)
+        elif "highways" in name and name.endswith("offset"):
+            weight.zero_().view(2, -1)[0] = -2  # a highway starts by carrying its input through
         elif weight.dim() == 2:
             weight.normal_(0, len(weight) ** -0.5, generator=random)
         elif name.endswith(".bias"):
@@ -79,6 +86,26 @@ def initialise(network: BiLM, stream: Stream, counts: np.ndarray, seed: int, bac
     table = _neighbours(stream, np.argsort(by_frequency), len(described))
     vectors = _SIGNAL * _word_classes(table, network.shape.width, _seeded(seed), backend)
     for model in network.directions:
-        for weight in {model.embedding, model.output_table}:
+        for weight in {model.output_table if model.embedding is None else model.embedding, model.output_table}:
             weight[described] += vectors
-        model.softmax_bias.copy_(torch.from_numpy(np.log((counts + 0.5) / (counts + 0.5).sum())))
+        model.output_bias.copy_(torch.from_numpy(np.log((counts + 0.5) / (counts + 0.5).sum())))
+
+
+@torch.no_grad()
+def take_over(network: BiLM, names: Sequence[str], earlier: Pretrained) -> None:
+    """Copy a character model's encoder and LSTMs into `network`, and its softmax's rows for the words in `names`."""
+    rows = {name: index for index, name in enumerate(earlier.tokenizer.names)}
+    new, old = zip(*((index, rows[name]) for index, name in enumerate(names) if name in rows), strict=True)
+    encoders = earlier.network.encoders
+    for model, source, encoder in zip(
+        network.directions, earlier.network.directions, (encoders[0], encoders[-1]), strict=True
+    ):
+        assert model.encoder
+        model.encoder.load_state_dict(encoder.state_dict())
+        model.layers.load_state_dict(source.layers.state_dict())
+        if not earlier.network.shape.imported:
+            # New words start as noise: their counted descriptions mean nothing beside the trained rows.
+            model.output_table.normal_(0, _NOISE, generator=_seeded(len(names)))[list(new)] = source.output_table[
+                list(old)
+            ]
+            model.output_bias[list(new)] = source.output_bias[list(old)]

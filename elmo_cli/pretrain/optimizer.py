@@ -109,13 +109,13 @@ class Whitened(Rule):
 
 
 def rules_for(model: LanguageModel, config: Config, backend: Backend) -> dict[str, Rule]:
-    def rule(weight: Tensor) -> Rule:
+    def rule(name: str, weight: Tensor) -> Rule:
         if weight is model.embedding or weight is model.output_table:
             return RowRms(weight, config.embedding_rate, config.embedding_decay)
-        if weight.dim() == 2:
+        if weight.dim() == 2 and not name.endswith("letters"):
             # No layer norm follows a projection, so the more cells it sums, the less each may move.
             share = min(weight.shape[1] / weight.shape[0], 1)
             return Whitened(weight, share * config.learning_rate, config.weight_decay, backend)
         return Adam(weight, config.learning_rate / 2)
 
-    return {name: rule(weight) for name, weight in model.named_parameters()}
+    return {name: rule(name, weight) for name, weight in model.named_parameters()}

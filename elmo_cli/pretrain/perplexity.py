@@ -105,6 +105,14 @@ def _line_record(number: int, words: int, tokens: int, losses: Sequence[float]) 
     return json.dumps(record | {"word_perplexity": mean_perplexity(losses, words + 1) if words else None}) + "\n"
 
 
+def check_scorable(model: Pretrained) -> None:
+    if model.network.shape.imported:
+        raise ElmoError(
+            "This model was imported, and published ELMo files have no softmax, so it can give no perplexity. "
+            "elmo train CORPUS --from MODEL gives it a new one."
+        )
+
+
 def evaluate(
     model: Pretrained,
     lines: Iterable[str],
@@ -116,6 +124,7 @@ def evaluate(
     advance: Callable[[int], None] = lambda _tokens: None,
 ) -> Scores:
     """Score every token once. `per_line` gets a JSON line for each line of input."""
+    check_scorable(model)
     scores, carry, first_number = Scores(), context == "document", 1
     for chunk in _chunks(lines, carry):
         filled = np.flatnonzero([len(words) for words in chunk])

@@ -51,7 +51,10 @@ def _earns_its_width(config: Config, situation: Situation) -> bool:
 
 def _recipe(settings: Settings, situation: Situation, width: int, tokens: float) -> Config:
     """The best known settings for training on so many tokens, wherever the user chose none."""
-    repeats, tied = _repeats(tokens, situation), tokens > 0.8 * situation.corpus_tokens
+    repeats, tied = (
+        _repeats(tokens, situation),
+        tokens > 0.8 * situation.corpus_tokens and settings.get("encoder") != "characters",
+    )
     shape = Architecture(situation.vocab_size, width, settings.get("cells", width), settings.get("layers", 2))
     # Overfitting takes both a text that is repeated and the weights to remember it.
     risk = repeats * min(_capacity(shape, situation) / 8, 1) ** 0.3
@@ -131,6 +134,12 @@ def plan(settings: Settings, situation: Situation, work: float = DEFAULT_MINUTES
     config = sound[-1] if sound else narrowest
     if config.lanes > config.batch_size:
         raise ElmoError(f"{config.lanes} lanes cannot share a batch_size of {config.batch_size}. Give fewer lanes.")
+    if config.encoder == "characters" and (config.tied or config.unit != "word"):
+        raise ElmoError("The character encoder needs unit=word and tied=false. Leave both out, and give raw text.")
+    if config.encoder == "characters" and max(config.filters)[0] > config.word_places:
+        raise ElmoError(
+            f"A filter of {max(config.filters)[0]} cannot fit word_places={config.word_places}. Raise that."
+        )
     if config.pace and (config.pace[0][0] != 0 or config.pace[-1][1] != config.steps):
         raise ElmoError(f"pace must run from step 0 to the last step, {config.steps}. Leave it out of the config.")
     return config

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from elmo_cli import storage
-from elmo_cli.config import BUDGETS, Config, Settings, save_config
+from elmo_cli.config import BUDGETS, SHAPE_KEYS, Config, Settings, save_config
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, load_model
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain import cost, plan, validation
 from elmo_cli.pretrain.checkpoint import Checkpoint, Run
-from elmo_cli.pretrain.initialise import count_tokens, initialise
+from elmo_cli.pretrain.initialise import count_tokens, initialise, take_over
 from elmo_cli.pretrain.loop import Job
 from elmo_cli.pretrain.request import TOKENS, Request, load_data
 from elmo_cli.pretrain.step import Trainer
@@ -35,7 +35,11 @@ def _name(model: Path | None) -> str | None:
 
 
 def _inherit(settings: Settings, earlier: Pretrained, owner: Path | None) -> Settings:
-    fixed = dataclasses.asdict(earlier.config.architecture) | {"unit": earlier.config.unit}
+    fixed = {key: getattr(earlier.network.shape, key) for key in SHAPE_KEYS} | {"unit": earlier.tokenizer.unit}
+    if earlier.network.encoders:  # it can read any word, so its softmax is made for the new text's
+        del fixed["vocab_size"]
+    if earlier.network.shape.imported:
+        log.warning(f"{owner} was imported and has no softmax, so it gets a new one over this corpus's words.")
     for key in fixed.keys() & settings.keys():
         if settings[key] != fixed[key]:
             raise ElmoError(
@@ -77,11 +81,15 @@ def begin(request: Request, folder: Path, backend: Backend) -> Job:
     """Create `folder`, whole and with a first checkpoint."""
     earlier = load_model(request.start_from) if request.start_from else None
     settings = _inherit(request.settings, earlier, request.start_from) if earlier else request.settings
+    if settings.get("encoder") == "characters":
+        settings = {"unit": "word"} | settings
+        request = dataclasses.replace(request, settings={"unit": settings["unit"]} | request.settings)
+    kept = earlier if earlier and not earlier.network.encoders else None  # whose tokenizer and weights stay whole
     if "minutes" in settings and backend.device == "cpu":
         settings = {"most_characters": plan.most_characters(settings["minutes"], backend.workers)} | settings
     most = settings.get("most_characters", 0)
     with storage.new_folder(folder) as staging:
-        data = load_data(request, staging / TOKENS, most, earlier.tokenizer if earlier else None, request.start_from)
+        data = load_data(request, staging / TOKENS, most, kept.tokenizer if kept else None, request.start_from)
         tokenizer, (stream, passages) = data.tokenizer, validation.separate(data)
         counts = count_tokens(stream, tokenizer.size)
         situation = plan.Situation(tokenizer.unit, tokenizer.size, len(stream), backend.workers, earlier is not None)
@@ -90,10 +98,12 @@ def begin(request: Request, folder: Path, backend: Backend) -> Job:
         else:
             config = plan.plan(settings, situation)
         cost.check_memory(config)
-        network = earlier.network if earlier else BiLM(config.architecture)
-        if not earlier:
+        network = kept.network if kept else BiLM(config.architecture, tokenizer.names)
+        if not kept:
             with backend.pool():
                 initialise(network, stream, counts, config.seed, backend)
+            if earlier:
+                take_over(network, tokenizer.names, earlier)
         trainer = Trainer(network.to(backend.device), stream, counts, tokenizer.free_standing(), config, backend)
         most_steps = math.ceil(plan.most_tokens(situation) / config.step_tokens)
         run = Run(
@@ -150,7 +160,10 @@ def carry_on(request: Request, folder: Path, checkpoint: Checkpoint, backend: Ba
     if run.arithmetic != str(backend):
         log.warning(f"The run began with {run.arithmetic}; with {backend} it will not match bit for bit.")
     stream, passages = validation.separate(data)
-    network, counts = BiLM(run.config.architecture).to(backend.device), count_tokens(stream, tokenizer.size)
+    network, counts = (
+        BiLM(run.config.architecture, tokenizer.names).to(backend.device),
+        count_tokens(stream, tokenizer.size),
+    )
     trainer = Trainer(network, stream, counts, tokenizer.free_standing(), run.config, backend)
     checkpoint.restore(trainer.tensors())
     return Job(folder, run, trainer, tokenizer, passages, request.started - run.seconds)

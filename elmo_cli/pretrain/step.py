@@ -65,9 +65,12 @@ class Learner:
 
         # Rows are copied out of the tables, so that gradients are as small as what was used.
         output = "embedding" if config.tied else "softmax_weight"
-        used = [("embedding", inputs), (output, targets), (output, sampled)]
+        used = [*([] if model.encoder else [("embedding", inputs)]), (output, targets), (output, sampled)]
         copies = [self._rules[name].weight.index_select(0, ids).requires_grad_() for name, ids in used]
-        x, target_weight, sampled_weight = copies
+        x, (target_weight, sampled_weight) = (
+            model.tokens(inputs, self._backend) if model.encoder else copies[0],
+            copies[-2:],
+        )
 
         def dropout(below: Tensor, depth: int) -> Tensor:
             return drop_units(below, drop / 3 * (1 if depth else 2), random)
@@ -75,8 +78,8 @@ class Learner:
         layers, carried = model(x, self._carried[lane], [len(rows)] * config.window, self._backend, keep, dropout)
         self._carried[lane] = [(h.detach(), c.detach()) for h, c in carried]  # truncated backpropagation
         top = drop_units(layers[-1], drop, random)
-        own = (top * target_weight).sum(1) + model.softmax_bias.index_select(0, targets)
-        bias = model.softmax_bias.index_select(0, sampled) + self._tensor(sample.log_weight)
+        own = (top * target_weight).sum(1) + model.output_bias.index_select(0, targets)
+        bias = model.output_bias.index_select(0, sampled) + self._tensor(sample.log_weight)
         skip = self._tensor(sample.row_of[batch.targets[:, rows]])
         loss = total = self._backend.total_log_partition(top, sampled_weight, bias, own, skip) - own.sum()
         if config.activation_penalty:
@@ -129,7 +132,9 @@ class Trainer:
     ) -> None:
         self.network, self.backend, self._lanes = network, backend, config.lanes
         sampler, stand_in = Sampler(counts, config.negatives), free_standing
-        if config.unit == "word":  # words seen once also teach the model what to make of an unknown one
+        if (
+            config.unit == "word" and config.encoder == "table"
+        ):  # words seen once teach it what to make of an unknown one
             stand_in = np.where((counts == 1) & (stand_in > UNKNOWN), UNKNOWN, stand_in)
         self.learners = [
             Learner(model, direction, Batches(stream, stand_in, config, direction), sampler, config, backend)

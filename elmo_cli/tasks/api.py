@@ -83,8 +83,8 @@ class Task:
             encoding,
             overwrite,
         )
-        exact = choose_backend(backend, precision, device, threads)
-        fit.fit(request, choose_backend(backend, precision, device, threads, training=True), exact)
+        training, exact = fit.choose_backends(backend, precision, device, threads)
+        fit.fit(request, training, exact)
         return cls(load_task(request.out, exact.device), exact)
 
     @property

@@ -35,7 +35,7 @@ class Classifier(rows.RowHead):
 
 KIND = Kind(
     "classify",
-    Settings(hidden=64, projection=128, epochs=6),
+    Settings(hidden=64, projection=128, dropout=0.5, word_dropout=0.5, epochs=4),
     partial(rows.read, 1),
     example,
     rows.labels,

@@ -16,6 +16,7 @@ import torch
 from elmo_cli import storage
 from elmo_cli.errors import ElmoError, Interrupted
 from elmo_cli.kernels.backend import Backend
+from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import SUMMARY, load_model
 from elmo_cli.tasks.datasets import hold_out, read_labelled
 from elmo_cli.tasks.example import Example, Reading
@@ -135,6 +136,12 @@ def _keep_what_there_is(out: Path, task: Fitted, progress: Progress, stop: BaseE
     return Interrupted(
         f"Stopped. {folder} has the best weights so far: dev {row['metric']} {row['score']:.2f}.", number
     )
+
+
+def choose_backends(name: str, precision: str, device: str, threads: int | None) -> tuple[Backend, Backend]:
+    """For training the head, which int8 is too coarse for, and for all else."""
+    training = choose_backend(name, "auto" if precision == "int8" else precision, device, threads, training=True)
+    return training, choose_backend(name, precision, device, threads)
 
 
 def fit(request: Request, training: Backend, exact: Backend, watcher: Watcher | None = None) -> dict[str, Any]:

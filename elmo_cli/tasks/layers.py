@@ -36,24 +36,11 @@ class Pass:
         return x.index_select(0, index.flatten()).view(*index.shape, *x.shape[1:])
 
 
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, backend: Backend) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        ctx.backend = backend
-        return backend.matmul(x, weight.T)
-
-    @staticmethod
-    def backward(ctx: Any, d_out: Tensor) -> Any:
-        (x, weight), d_out = ctx.saved_tensors, d_out.contiguous()
-        return ctx.backend.matmul(d_out, weight), ctx.backend.matmul(d_out.T, x), None
-
-
 class Dense(nn.Linear):
     """A linear layer on the backend's matrix product, for those that are large enough to gain by it."""
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:  # type: ignore[override]
-        return (_Product.apply(x.flatten(0, -2), self.weight, run.backend) + self.bias).unflatten(0, x.shape[:-1])
+        return (run.backend.linear(x.flatten(0, -2), self.weight.T) + self.bias).unflatten(0, x.shape[:-1])
 
 
 def lengths_of(texts: Iterable[Text]) -> np.ndarray:

@@ -165,7 +165,11 @@ def run_loop(
             watcher.stepped(progress, losses[-1])
             if (steps - progress.step) % between == 0 and progress.step >= min(between / 2, steps):
                 found = score(averaged)
-                row = {"step": progress.step, "epoch": progress.step / an_epoch, "seconds": time.monotonic() - began}
+                row: dict[str, Any] = {
+                    "step": progress.step,
+                    "epoch": progress.step / an_epoch,
+                    "seconds": time.monotonic() - began,
+                }
                 row |= {"train_loss": float(np.mean(losses)), "metric": found.metric, "score": found.score}
                 progress.history.append(row)
                 if not progress.best or found.score >= progress.best[0]["score"]:

@@ -70,7 +70,7 @@ def head(width: int, schema: Schema, settings: Settings) -> rows.RowHead:
 
 KIND = Kind(
     "pair",
-    Settings(hidden=64, projection=128, depth=2, epochs=6, learning_rate=0.002),
+    Settings(hidden=64, projection=128, depth=2, dropout=0.2, epochs=4, learning_rate=0.0015),
     partial(rows.read, 2),
     example,
     rows.labels,

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from elmo_cli.tasks.folder import Fitted
 from elmo_cli.tasks.kind import Kind, Writer
 from elmo_cli.tasks.states import States
 from elmo_cli.text.columns import as_text, read_columns
+from elmo_cli.text.fasta import read_sequences
 from elmo_cli.text.source import Layout, Source, open_source
 from elmo_cli.text.tables import no_examples
 
@@ -78,6 +80,9 @@ def read_inputs(task: Fitted, path: Path, layout: Layout, encoding: str | None) 
     source, kind, reading = open_source(path, layout, encoding), task.kind, task.reading(labelled=False)
     if source.format == "text" and not layout.text:
         examples: Iterable[Example] = _from_raw(task, source, kind.inputs(source.lines))
+    elif source.format == "fasta":
+        records = read_sequences(source)
+        examples = (replace(e := kind.example(text, list), kept=e.kept | {"id": name}) for name, text in records)
     elif kind.has_words and source.format not in ("conll", "conllu", "json"):  # raw text in a table's column
         table, columns = read_columns(source, 1, labelled=False)
         examples = _from_raw(task, source, (" ".join(as_text(row[c]) for c in columns.text) for row in table.rows))

@@ -45,7 +45,7 @@ def _given(source: Source, place: str, record: Record) -> list[tuple[str, Any]] 
     answers = value_of(record, ["answers"])
     if record.get("is_impossible") is True:
         return []
-    if isinstance(answers, dict) and is_words(texts := answers.get("text")):
+    if isinstance(answers, dict) and is_words(texts := answers.get("text", "")):
         starts = answers.get("answer_start") or [None] * len(texts)
         if isinstance(starts, list) and len(starts) == len(texts):
             return list(zip(texts, starts, strict=True))

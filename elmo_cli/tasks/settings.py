@@ -23,13 +23,13 @@ class Settings:
     mix_norm: bool = False
 
     dropout: float = 0.3
-    word_dropout: float = 0.2
+    word_dropout: float = 0.3
     mix_penalty: float = 0.0
     weight_decay: float = 0.01
 
     learning_rate: float = 0.004
     batch_size: int = 64
-    epochs: float = 8.0
+    epochs: float = 9.0
     patience: int = 5
     seed: int = 0
 
@@ -55,13 +55,16 @@ def checked(chosen: Mapping[str, Any], where: str) -> dict[str, Any]:
 
 
 def resolve(defaults: Settings, chosen: Mapping[str, Any], examples: int, words: int, baseline: bool) -> Settings:
-    """A task's defaults are for 200,000 words. Less text gets smaller batches and more passes, and more text fewer."""
-    values = vars(defaults) | {
+    """A task's defaults are for 200,000 words. Less text gets smaller batches and more passes, and more text fewer.
+
+    A baseline has more to learn, so it gets more passes too.
+    """
+    values: dict[str, Any] = vars(defaults) | {
         "batch_size": min(max(int(examples**0.55 / 6) * 2, 8), defaults.batch_size),
-        "epochs": round(defaults.epochs * min((2e5 / words) ** 0.25, 4), 1),
+        "epochs": round(defaults.epochs * min((2e5 / words) ** 0.25, 4) * (1.25 if baseline else 1), 1),
     }
     if chosen.get("head") == "linear":
-        values |= {"projection": 0, "dropout": 0.1, "learning_rate": 0.01}
+        values |= {"projection": 0, "dropout": 0.1, "learning_rate": 0.005}
         if not baseline:  # a probe sees nothing but the mix
             values |= {"word_size": 0, "character_size": 0}
     return Settings(**(values | dict(chosen)))

@@ -51,7 +51,7 @@ def _tag(prefix: str, label: str) -> str:
 def tags_of(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
     """`spans` are in order, and do not overlap."""
     tags, before = [OUTSIDE] * length, None
-    first, middle, last, alone = _SCHEMES[scheme]
+    first, middle, last, alone = tuple(_SCHEMES[scheme])
     for start, end, label in spans:
         prefixes = [alone] if end - start == 1 else [first, *middle * (end - start - 2), last]
         if scheme == "IOB1" and before == (start, label):

@@ -22,9 +22,9 @@ class States:
     """Past a size, they go to a nameless file in `folder`, which is gone when this is closed or the process ends."""
 
     def __init__(self, model: Pretrained | None, layers: Layers | None, folder: Path | None = None) -> None:
-        self._model, self._layers, self._folder = model, layers, folder
+        self._model, self._layers = model, layers
         self._places: dict[tuple[str, ...], int] = {}  # of each text's first byte
-        self._file, self._lock = tempfile.SpooledTemporaryFile(dir=folder), threading.Lock()  # noqa: SIM115
+        self._file, self._lock = tempfile.SpooledTemporaryFile(dir=str(folder) if folder else None), threading.Lock()  # noqa: SIM115
         self._row = (len(layers.weights), 2 * model.config.width) if model and layers else (0, 0)
 
     def close(self) -> None:

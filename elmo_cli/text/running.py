@@ -6,6 +6,7 @@ from pathlib import Path
 
 from elmo_cli.errors import log
 from elmo_cli.text import columns, conll
+from elmo_cli.text.fasta import read_sequences
 from elmo_cli.text.source import FORMATS, Layout, Source, open_source
 from elmo_cli.text.tables import Table, read_table
 
@@ -16,6 +17,9 @@ def running_text(path: Path, encoding: str | None, layout: Layout) -> Iterator[s
     source = open_source(path, layout, encoding, composed=True)
     if source.format == "text" and not layout.text:
         return source.lines
+    if source.format == "fasta":
+        log.warning(f"Reading {source.name} as FASTA: a record is a document, and a residue a word.")
+        return (line for _, residues in read_sequences(source) for line in (" ".join(residues), ""))
     return _sentences(source) if source.format in ("conll", "conllu") else _rows(source)
 
 

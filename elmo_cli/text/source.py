@@ -17,6 +17,7 @@ FORMATS = {
     "fasttext": "fastText lines",
     "conll": "CoNLL columns",
     "conllu": "CoNLL-U",
+    "fasta": "FASTA",
 }
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 
@@ -26,9 +27,11 @@ _SUFFIXES = {
     **dict.fromkeys(("json", "jsonl", "jsonlines", "ndjson"), "json"),
     **dict.fromkeys(("conll", "bio", "iob", "iob2", "bioes"), "conll"),
     "conllu": "conllu",
+    **dict.fromkeys(("fasta", "faa"), "fasta"),
 }
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:')
 _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]+){9}\s*$")
+_RESIDUES = re.compile(r"([A-Z*-]+|[A-Za-z*-]{30,}|[acgtun]+)\s*$")
 _CONLL_MARK = re.compile(r"-DOCSTART-(\s|$)|#begin document")
 _TAG = re.compile(r"[A-Z][A-Z0-9$_:+-]*$|[BIESLU]-\S+$|(\([^*()]+)*\*\)*$")
 
@@ -83,6 +86,9 @@ def _format_of(path: Path, head: list[str]) -> str:
         return "text"
     suffix = re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower()).rpartition(".")[2]
     named = _SUFFIXES.get(suffix.rpartition("_")[2]) if "." in path.name else None  # as in .v4_gold_conll
+    residues = [row for row in rows if not row.startswith((">", ";"))]
+    if named == "fasta" or (rows[0].startswith(">") and residues and all(map(_RESIDUES.match, residues))):
+        return "fasta"
     if named == "json" or _JSON.match(" ".join(row[:200] for row in rows[:3])):
         return "json"
     if sum(bool(FASTTEXT_LABEL.search(row)) for row in rows) > 0.8 * len(rows):

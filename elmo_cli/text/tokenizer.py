@@ -49,6 +49,7 @@ class Tokenizer(ABC):
 
     unit: str
     size: int
+    names: Sequence[str] = ()  # of a word vocabulary: the word of each id
     _gap = b""  # the ids between two words of running text
 
     def __init__(self) -> None:
@@ -102,15 +103,15 @@ class WordTokenizer(Tokenizer):
     def __init__(self, words: list[str]) -> None:
         super().__init__()
         self._words = words
-        self._names = ["\n", UNKNOWN_WORD, *words]
-        self._ids = {word: index for index, word in enumerate(self._names) if index != END}
-        self.size = len(self._names)
+        self.names = ["\n", UNKNOWN_WORD, *words]
+        self._ids = {word: index for index, word in enumerate(self.names) if index != END}
+        self.size = len(self.names)
 
     def _encode(self, word: str) -> bytes:
         return _packed([self._ids.get(word, UNKNOWN)])
 
     def decode(self, ids: Sequence[int]) -> str:
-        return _tidy(" ".join(self._names[index] for index in ids))
+        return _tidy(" ".join(self.names[index] for index in ids))
 
     def _describe(self) -> dict[str, Any]:
         return {"unit": self.unit, "words": self._words}

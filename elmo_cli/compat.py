@@ -1,0 +1,137 @@
+"""AllenNLP's ELMo classes, for a script that changes its import line. docs/published.md says what differs."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from elmo_cli import storage
+from elmo_cli.embed.files import write_vectors
+from elmo_cli.embed.vectors import choose_layers, embed_lines
+from elmo_cli.embed.writers import Line, hdf5_writer
+from elmo_cli.errors import ElmoError
+from elmo_cli.interop.published import read_published
+from elmo_cli.kernels.choose import choose_backend
+from elmo_cli.model.mix import ScalarMix
+from elmo_cli.text.spelling import spell_lines, words_of
+
+_PLACES = 50  # in AllenNLP's spelling of a word, whatever the model
+
+PathLike = str | os.PathLike[str]
+Batch = Sequence[Sequence[str]]
+
+
+def batch_to_ids(batch: Batch) -> Tensor:
+    """(sentences, words, 50) character ids, with zeros past each sentence's end."""
+    return torch.from_numpy(spell_lines(_encodable(batch), _PLACES))
+
+
+def _encodable(batch: Batch) -> list[list[str]]:
+    """AllenNLP drops what UTF-8 cannot hold."""
+    if any(isinstance(sentence, str) for sentence in batch):
+        raise ElmoError("A sentence is a list of words here, and a string was given. Split it first.")
+    return [[word.encode(errors="ignore").decode() for word in sentence] for sentence in batch]
+
+
+class ElmoEmbedder:
+    """Arrays have the layer axis first: (L + 1, words, 2D). Every sentence starts from the zero state."""
+
+    def __init__(
+        self, options_file: PathLike | None = None, weight_file: PathLike | None = None, cuda_device: int = -1
+    ) -> None:
+        if not (options_file and weight_file) or any("://" in str(file) for file in (options_file, weight_file)):
+            raise ElmoError("Nothing is downloaded. Give the paths of options_file and weight_file on this machine.")
+        self.cuda_device, self._backend = (
+            cuda_device,
+            choose_backend(device=f"cuda:{cuda_device}" if cuda_device >= 0 else "cpu"),
+        )
+        self._model = read_published(Path(options_file), Path(weight_file))
+        self._model.network.to(self._backend.device)
+        self._layers = choose_layers("all", self._model.config.layers + 1)
+
+    def _embed(self, batch: Batch) -> list[np.ndarray]:
+        vectors = embed_lines(self._model, batch, self._layers, self._backend).swapaxes(0, 1)
+        ends = np.cumsum([len(sentence) for sentence in batch], dtype=np.int64)
+        return [np.ascontiguousarray(own) for own in np.split(vectors, ends, axis=1)[:-1]]
+
+    def _padded(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        lengths, shape = torch.tensor([len(sentence) for sentence in batch]), self._model.config
+        values = torch.zeros(len(batch), shape.layers + 1, max(map(len, batch), default=0), 2 * shape.width)
+        for row, array in zip(values, self._embed(batch), strict=True):
+            row[:, : array.shape[1]] = torch.from_numpy(array)
+        return values, torch.arange(values.shape[2]) < lengths.unsqueeze(1)
+
+    def embed_batch(self, batch: Batch) -> list[np.ndarray]:
+        return self._embed(_encodable(batch))
+
+    def embed_sentence(self, sentence: Sequence[str]) -> np.ndarray:
+        return self.embed_batch([sentence])[0]
+
+    def embed_sentences(self, sentences: Iterable[Sequence[str]], batch_size: int = 64) -> Iterator[np.ndarray]:
+        rest = iter(sentences)
+        while batch := list(islice(rest, batch_size)):
+            yield from self.embed_batch(batch)
+
+    def batch_to_embeddings(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Values (sentences, L + 1, words, 2D) and a mask (sentences, words)."""
+        values, mask = self._padded(_encodable(batch))
+        return values.to(self._backend.device), mask.long().to(self._backend.device)
+
+    def embed_file(
+        self,
+        input_file: IO[str],
+        output_file_path: PathLike,
+        output_format: str = "all",
+        batch_size: int = 64,
+        forget_sentences: bool = False,
+        use_sentence_keys: bool = False,
+    ) -> None:
+        if use_sentence_keys:
+            raise ElmoError(
+                "Sentences as keys break on / and on repeats. Find a line by its number or sentence_to_index."
+            )
+        out, layers = Path(output_file_path), choose_layers(output_format, self._model.config.layers + 1)
+        lines = (Line(line, _encodable([line.split()])[0]) for line in input_file)
+        with storage.new_file(out) as partial, hdf5_writer(partial, False, not forget_sentences) as write:
+            write_vectors(self._model, lines, write, layers, self._backend, out.parent, batch_size=batch_size)
+
+
+class Elmo(nn.Module):
+    """`allennlp.modules.elmo.Elmo`, with frozen language models: from `batch_to_ids` to one or more mixes."""
+
+    def __init__(
+        self,
+        options_file: PathLike,
+        weight_file: PathLike,
+        num_output_representations: int,
+        requires_grad: bool = False,
+        do_layer_norm: bool = False,
+        dropout: float = 0.5,
+        scalar_mix_parameters: Sequence[float] | None = None,
+    ) -> None:
+        super().__init__()
+        if requires_grad:
+            raise ElmoError(
+                "The language models stay frozen here. To adapt them, use elmo import and elmo train --from."
+            )
+        self._embedder = ElmoEmbedder(options_file, weight_file)
+        layers = self._embedder._model.config.layers + 1
+        mixes = [
+            ScalarMix(layers, layer_norm=do_layer_norm, dropout=dropout) for _ in range(num_output_representations)
+        ]
+        self.mixes = nn.ModuleList(mixes)
+        for mix in mixes if scalar_mix_parameters else ():
+            mix.requires_grad_(False).scalars.copy_(torch.tensor(scalar_mix_parameters))
+
+    def get_output_dim(self) -> int:
+        return 2 * self._embedder._model.config.width
+
+    def forward(self, inputs: Tensor) -> dict[str, Any]:
+        values, mask = self._embedder._padded(words_of(inputs.flatten(0, -3).cpu().numpy()))
+        mixed = [mix(values.to(inputs.device).unbind(1)).view(*inputs.shape[:-1], -1) for mix in self.mixes]
+        return {"elmo_representations": mixed, "mask": mask.view(inputs.shape[:-1]).to(inputs.device)}

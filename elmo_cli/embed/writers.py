@@ -1,0 +1,96 @@
+"""The files that `elmo embed` writes: NumPy's, and the HDF5 layout of AllenNLP's `elmo` command."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elmo_cli.errors import ElmoError, require
+
+
+class Line(NamedTuple):
+    text: str
+    words: list[str]
+    name: str | None = None  # a FASTA record's id
+
+
+Write = Callable[[Sequence[Line], np.ndarray], None]  # lines, and their vectors: a row a word, or pooled, a row a line
+
+
+def output_paths(out: Path, named: bool = False) -> list[Path]:
+    if out.suffix in (".hdf5", ".h5"):
+        return [out]
+    if out.suffix != ".npy":
+        raise ElmoError(f"--out {out} does not end in .npy or .hdf5. Name a file such as vectors.npy.")
+    return [out, *(out.with_suffix(suffix) for suffix in [".offsets.npy", ".words.jsonl", *[".ids.jsonl"] * named])]
+
+
+@contextmanager
+def _growing_npy(path: Path, dtype: str, row: tuple[int, ...]) -> Iterator[Callable[[np.ndarray], None]]:
+    """A function that appends rows. NumPy pads a header so that the first axis can grow in place."""
+    header = {"descr": dtype, "fortran_order": False, "shape": (0, *row)}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        start = file.tell()
+
+        def append(rows: np.ndarray) -> None:
+            file.write(np.ascontiguousarray(rows, dtype).ravel().data)
+
+        yield append
+        count = (file.tell() - start) // (math.prod(row) * np.dtype(dtype).itemsize)
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (count, *row)})
+
+
+def _json_lines(values: Iterable[Any]) -> bytes:
+    return "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in values).encode()
+
+
+@contextmanager
+def npy_writer(paths: Sequence[Path], row: tuple[int, ...], pooled: bool) -> Iterator[Write]:
+    """`paths` are as `output_paths` lists them."""
+    rows = 0
+    with ExitStack() as stack:
+        add_vectors = stack.enter_context(_growing_npy(paths[0], "<f4", row))
+        add_offsets = stack.enter_context(_growing_npy(paths[1], "<i8", ()))
+        words, *names = (stack.enter_context(path.open("wb")) for path in paths[2:])
+        add_offsets(np.zeros(1))
+
+        def write(lines: Sequence[Line], vectors: np.ndarray) -> None:
+            nonlocal rows
+            add_vectors(vectors)
+            add_offsets(rows + np.cumsum([1 if pooled else len(line.words) for line in lines]))
+            words.write(_json_lines(line.words for line in lines))
+            for file in names:
+                file.write(_json_lines(line.name for line in lines))
+            rows += len(vectors)
+
+        yield write
+
+
+@contextmanager
+def hdf5_writer(path: Path, pooled: bool, keep_sentences: bool) -> Iterator[Write]:
+    """A data set for each line, named by its number from 0, with the layer axis first."""
+    h5py, numbers, names, count = require("h5py", "hdf5"), dict[str, str](), list[str](), 0
+    with h5py.File(path, "w") as file:
+
+        def write(lines: Sequence[Line], vectors: np.ndarray) -> None:
+            nonlocal count
+            ends = np.cumsum([len(line.words) for line in lines])[:-1]
+            for line, own in zip(lines, vectors if pooled else np.split(vectors, ends), strict=True):
+                file.create_dataset(str(count), data=own.swapaxes(0, 1) if own.ndim == 3 else own)
+                if line.name is not None:
+                    names.append(line.name)
+                if keep_sentences:
+                    numbers[line.text.strip() if line.name is None else line.name] = str(count)
+                count += 1
+
+        yield write
+        if keep_sentences:
+            file.create_dataset("sentence_to_index", data=[json.dumps(numbers)], dtype=h5py.string_dtype())
+        if names:
+            file.create_dataset("ids", data=names, dtype=h5py.string_dtype())

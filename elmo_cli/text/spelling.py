@@ -1,0 +1,47 @@
+"""Words as the character encoder reads them: the bytes of each between two marks, as in the published ELMo."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+OPENING, CLOSING = "<S>", "</S>"  # the words that stand before and after a line
+_BEGIN_WORD, _END_WORD, FILLER = 258, 259, 260
+CHARACTER_IDS = 261
+
+_SENTENCE_MARKS = {OPENING: [256], CLOSING: [257]}
+
+
+def _bytes(word: str) -> bytes:
+    return word.encode(errors="surrogateescape")  # `words_of` keeps the bytes of a cut character so
+
+
+def spell(words: Sequence[str], places: int) -> np.ndarray:
+    """(words, places) ids. A word is cut to `places` - 2 bytes, even inside a character."""
+    ids = np.full((len(words), places), FILLER, np.int64)
+    for row, word in zip(ids, words, strict=True):
+        letters = _SENTENCE_MARKS.get(word) or _bytes(word)[: places - 2]
+        row[: len(letters) + 2] = [_BEGIN_WORD, *letters, _END_WORD]
+    return ids
+
+
+def is_cut(word: str, places: int) -> bool:
+    return len(_bytes(word)) > places - 2
+
+
+def spell_lines(lines: Sequence[Sequence[str]], places: int) -> np.ndarray:
+    """(lines, longest, places): each id plus 1, and 0 past a line's end, as AllenNLP's `batch_to_ids` gives."""
+    ids = np.zeros((len(lines), max(map(len, lines), default=0), places), np.int64)
+    for row, words in zip(ids, lines, strict=True):
+        row[: len(words)] = spell(words, places) + 1
+    return ids
+
+
+def words_of(ids: np.ndarray) -> list[list[str]]:
+    """The lines that `spell_lines` spelled."""
+    marks = {tuple(letters): word for word, letters in _SENTENCE_MARKS.items()}
+
+    def word(row: list[int]) -> str:
+        letters = [index - 1 for index in row if index - 1 < _BEGIN_WORD]
+        return marks.get(tuple(letters)) or bytes(letters).decode(errors="surrogateescape")
+
+    return [[word(row) for row in line if any(row)] for line in ids.tolist()]

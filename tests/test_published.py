@@ -1,0 +1,270 @@
+"""Importing published models, the character encoder, and what leaves for other tools: HDF5 and ONNX."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import h5py
+import labelled
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from bilm import Bilm, write_bilm
+from conftest import TINY, run_main
+
+from elmo_cli import Elmo, ElmoEmbedder, batch_to_ids, compat
+from elmo_cli.embed import tokens
+from elmo_cli.interop.published import read_published
+from elmo_cli.kernels.choose import choose_backend
+
+LINES = [["The", "bank", "closed", "."], ["é" * 23 + "x", "北" * 17, "", "a/b", "</S>", "y" * 45], [], ["bank"]]
+VARIANTS = {
+    "usual": {},
+    "one layer, tanh": {"layers": 1, "activation": "tanh", "highways": 0},
+    "no projections": {"width": 11, "cells": 11, "clip": None},
+    "no skip, short words": {"skip": False, "places": 9, "layers": 3, "characters": 261},
+}
+
+
+@pytest.fixture(scope="session")
+def files(tmp_path_factory):
+    return write_bilm(tmp_path_factory.mktemp("published"))
+
+
+@pytest.fixture(scope="session")
+def imported(files):
+    assert run_main("import", *files, "-o", files[0].parent / "model") == 0
+    return files[0].parent / "model"
+
+
+@pytest.fixture(scope="session")
+def spelling_model(corpus, tmp_path_factory):
+    path, filters = tmp_path_factory.mktemp("characters") / "model", "filters=[[1,8],[3,12]]"
+    assert run_main("train", corpus, "-o", path, "--config", "characters", "--set", filters, "--steps", 150, *TINY) == 0
+    return path
+
+
+def public(name):
+    path = Path(os.environ.get("ELMO_DATA", "")) / "published-elmo" / name
+    return path if path.exists() else pytest.skip(f"needs published-elmo/{name} in the folder that ELMO_DATA names")
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("backend", ["auto", "reference"])
+def test_every_variant_equals_the_numpy_version(elmo, tmp_path, variant, backend):
+    files = write_bilm(tmp_path, **VARIANTS[variant])
+    result = elmo("import", *files, "-o", tmp_path / "model", "--json").json
+    assert result["parameters"] == sum(array.size for array in Bilm(*files).w.values())
+    for words, found in zip(LINES, Elmo.load(tmp_path / "model", backend=backend).embed(LINES), strict=True):
+        np.testing.assert_allclose(found, Bilm(*files).embed(words), atol=1e-5)
+
+
+def test_tensorflows_vectors_with_state_carried():
+    folder, backend = public("allennlp-fixtures"), choose_backend()
+    model = read_published(folder / "options.json", folder / "lm_weights.hdf5")
+    words = (folder / "vocab_test.txt").read_text("utf-8").split()
+    with h5py.File(folder / "elmo_token_embeddings.hdf5") as file:
+        np.testing.assert_allclose(
+            Elmo(model, backend).embed([words])[0][:, 0, :16], file["embedding"], atol=1e-5, rtol=0
+        )
+    for k, sentences in enumerate(json.loads((folder / "sentences.json").read_bytes())):
+        for direction, lstm in enumerate(model.network.directions):
+            state, turn = lstm.zero_state(1), (lambda x: x.flip(0)) if direction else (lambda x: x)
+            for i, sentence in enumerate(sentences):
+                read = tokens.tokens_of(model, [["<S>", *sentence.split(), "</S>"]], backend)
+                x = turn(read.tables[direction][read.lines[0][0]])
+                layers, state = lstm(x, state, [1] * len(x), backend)
+                with h5py.File(folder / f"lm_embeddings_{k}.hdf5") as file:
+                    np.testing.assert_allclose(
+                        turn(layers[-1])[1:-1].detach(), file[str(i)][direction], atol=1e-5, rtol=0
+                    )
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "int8"])
+def test_a_line_depends_on_nothing_else(imported, monkeypatch, precision):
+    together = Elmo.load(imported, precision=precision).embed([*LINES, LINES[0]])
+    monkeypatch.setattr(tokens, "_CACHE_BYTES", 1000)
+    elmo = Elmo.load(imported, precision=precision, threads=1)
+    for words, found in reversed(list(zip([*LINES, LINES[0]], together, strict=True))):
+        np.testing.assert_array_equal(elmo.embed([words])[0], found)
+    assert len(tokens._CACHES[elmo.model.network].vectors) <= 3
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_low_precision_keeps_a_trained_models_vectors(model, corpus, precision):
+    lines = corpus.read_text().splitlines()[:50]
+    exact, rough = (np.concatenate(Elmo.load(model, precision=p).embed(lines))[:, 1:] for p in ("fp32", precision))
+    cosines = (exact * rough).sum(2) / np.linalg.norm(exact, axis=2) / np.linalg.norm(rough, axis=2)
+    assert cosines.mean() > 0.999 and not np.array_equal(exact, rough)
+
+
+def test_changed_weights_are_packed_again(model):
+    elmo = Elmo.load(model)
+    before = elmo.embed(["a cat"])[0]
+    with torch.no_grad():
+        elmo.model.network.forward_lm.layers[1].input_weight.neg_()
+    assert not np.allclose(elmo.embed(["a cat"])[0], before)
+
+
+def test_the_warm_state_is_that_after_the_warm_up_text(elmo, files, imported, write, tmp_path):
+    assert elmo("import", *files, "-o", tmp_path / "warm", "--warm-up", write("text", "a b\n\nc\n")).code == 0
+    expected = Bilm(*files).embed(LINES[0], before=["<S>", "a", "b", "</S>", "<S>", "c", "</S>"])
+    np.testing.assert_allclose(Elmo.load(tmp_path / "warm").embed(LINES)[0], expected, atol=1e-5)
+    assert [elmo("info", path, "--json").json["start_state"] for path in (imported, tmp_path / "warm")] == [
+        "zero",
+        "warm",
+    ]
+
+
+def test_a_document_has_both_marks_between_its_lines(files, imported):
+    found = np.concatenate(Elmo.load(imported).embed(["a b", "c"], context="document"))
+    np.testing.assert_allclose(found, Bilm(*files).embed(["a", "b", "</S>", "<S>", "c"])[[0, 1, 4]], atol=1e-5)
+
+
+def test_an_imported_model_fits_and_predicts_but_gives_no_perplexity(elmo, imported, write, tmp_path):
+    train = write("a.conll", labelled.as_conll(labelled.tagged(40)))
+    assert (
+        elmo("fit", imported, train, "--task", "tag", "-o", tmp_path / "task", "--epochs", 8, *labelled.SMALL).code == 0
+    )
+    assert elmo("eval", tmp_path / "task", train, "--json").json["score"] > 90
+    assert elmo("info", tmp_path / "task", "--json").json["metric"] == "span_f1"
+    assert elmo("eval", imported, train).refused("no softmax", "--from")
+
+
+def test_a_cut_word_is_reported(elmo, imported, write, tmp_path):
+    assert "first 48 bytes" in elmo("embed", imported, write("text", "北" * 40), "-o", tmp_path / "x.npy").err
+
+
+def test_the_character_encoder_learns_and_reads_unseen_words(elmo, spelling_model, corpus):
+    scores = elmo("eval", spelling_model, corpus, "--json").json
+    assert scores["average"]["word_perplexity"] < 4  # a unigram model has over 20
+    cat, cats, river = (array[0, 0] for array in Elmo.load(spelling_model).embed(["cat", "cats", "river"]))
+    assert 0 < np.linalg.norm(cat - cats) < np.linalg.norm(river - cats)
+
+
+def test_training_with_characters_resumes_exactly(elmo, corpus, tmp_path):
+    flags = [corpus, "--config", "characters", *TINY, "--set", "decay=0", "--set", "warmup=0", "--set", "dropout=0"]
+    assert elmo("train", *flags, "-o", tmp_path / "a", "--steps", 6).code == 0
+    assert elmo("train", *flags, "-o", tmp_path / "b", "--steps", 3).code == 0
+    assert elmo("train", *flags, "-o", tmp_path / "b", "--steps", 6, "--resume").code == 0
+    assert (tmp_path / "a/weights.safetensors").read_bytes() == (tmp_path / "b/weights.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("source", ["imported", "spelling_model"])
+def test_adapting_keeps_the_encoder_and_makes_a_softmax_for_the_new_text(elmo, request, write, tmp_path, source):
+    earlier, text = request.getfixturevalue(source), write("text", "The żubr sees a heron.\nA heron wades.\n" * 60)
+    still = ["--set", "learning_rate=1e-12", "--steps", 1]
+    result = elmo("train", text, "--from", earlier, "-o", tmp_path / "same", *still)
+    assert ("gets a new one" in result.err) == (source == "imported")
+    old, new = (Elmo.load(path).embed(["a żubr"])[0] for path in (earlier, tmp_path / "same"))
+    np.testing.assert_allclose(new[..., : new.shape[2] // 2], old[..., : new.shape[2] // 2], atol=1e-6)
+    assert elmo("train", text, "--from", earlier, "-o", tmp_path / "new", "--steps", 200, *TINY[2:]).code == 0
+    before, after = (elmo("eval", tmp_path / name, text, "--json").json for name in ("same", "new"))
+    assert (
+        after["unknown_rate"] == 0 and after["average"]["word_perplexity"] < 0.8 * before["average"]["word_perplexity"]
+    )
+
+
+@pytest.mark.parametrize("flag", ["--all", "--top", "--average"])
+def test_hdf5_has_allennlps_layout(elmo, files, imported, write, tmp_path, flag):
+    lines = ["a / b", ".", "", " a / b", "x" * 5000]
+    assert elmo("embed", imported, write("text", "\n".join(lines)), "-o", tmp_path / "x.hdf5", flag).code == 0
+    with h5py.File(tmp_path / "x.hdf5") as file:
+        assert json.loads(file["sentence_to_index"][0]) == {"a / b": "3", ".": "1", "": "2", "x" * 5000: "4"}
+        for number, line in enumerate(lines):
+            stack = Bilm(*files).embed(line.split()).swapaxes(0, 1)
+            expected = {"--all": stack, "--top": stack[-1], "--average": stack.mean(0)}[flag]
+            assert file[str(number)].shape == expected.shape and file[str(number)].dtype == np.float32
+            np.testing.assert_allclose(file[str(number)][()], expected, atol=1e-5)
+
+
+def test_fasta_keeps_ids_and_pools_each_protein(elmo, files, imported, write, tmp_path):
+    fasta = write("proteins", ">sp|P1/a first one\nMKV\nLA\n\n>empty\n>p3\nGG\n")
+    for name in ("x.npy", "x.h5"):
+        assert elmo("embed", imported, fasta, "-o", tmp_path / name, "--pool", "mean", "--average").code == 0
+    expected = [
+        Bilm(*files).embed(list("MKVLA")).mean((0, 1)),
+        np.zeros(12),
+        Bilm(*files).embed(list("GG")).mean((0, 1)),
+    ]
+    np.testing.assert_allclose(np.load(tmp_path / "x.npy"), expected, atol=1e-5)
+    assert (tmp_path / "x.ids.jsonl").read_text().split() == ['"sp|P1/a"', '"empty"', '"p3"']
+    with h5py.File(tmp_path / "x.h5") as file:
+        assert list(file["ids"].asstr()) == ["sp|P1/a", "empty", "p3"]
+        np.testing.assert_allclose(file["2"], expected[2], atol=1e-5)
+
+
+def test_an_allennlp_script_runs(files, tmp_path):
+    embedder, expected = ElmoEmbedder(*map(str, files)), [Bilm(*files).embed(words).swapaxes(0, 1) for words in LINES]
+    for found, wanted in zip(embedder.embed_sentences(iter(LINES), batch_size=3), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+    values, mask = embedder.batch_to_embeddings(LINES)
+    assert values.shape == (4, 3, 6, 12) and mask.sum(1).tolist() == [4, 6, 0, 1] and not values[3, :, 1:].any()
+    embedder.embed_file(["bank\n"], tmp_path / "x.hdf5", "top")
+    with h5py.File(tmp_path / "x.hdf5") as file:
+        np.testing.assert_array_equal(file["0"], embedder.embed_sentence(["bank"])[2])
+
+    ids = batch_to_ids(LINES)
+    assert ids.shape == (4, 6, 50) and ids[0, 0, :6].tolist() == [259, 85, 105, 102, 260, 261] and not ids[2].any()
+    result = compat.Elmo(*files, 2, dropout=0)(ids)
+    torch.testing.assert_close(result["elmo_representations"][1], values.mean(1))
+    assert torch.equal(result["mask"], mask.bool())
+
+
+@pytest.mark.parametrize("source", ["model", "spelling_model", "imported", "warm", "no projections"])
+def test_onnx_runtime_agrees(elmo, request, tmp_path, source):
+    if source in ("warm", "no projections"):
+        files = write_bilm(tmp_path, **VARIANTS.get(source, {}))
+        assert elmo("import", *files, "-o", folder := tmp_path / "model", "--state", "warm").code == 0
+    else:
+        folder = request.getfixturevalue(source)
+    assert elmo("export", folder, "-o", tmp_path / "x.onnx").code == 0
+    onnx.checker.check_model(tmp_path / "x.onnx")
+    session, loaded = onnxruntime.InferenceSession(tmp_path / "x.onnx"), Elmo.load(folder)
+    for lines in (LINES, ["The farmer follows a sailor (quietly)."]):
+        (vectors,) = session.run(["vectors"], loaded.onnx_inputs(lines))
+        for found, expected in zip(vectors, loaded.embed(lines), strict=True):
+            np.testing.assert_allclose(found[: len(expected)], expected, atol=1e-4, rtol=0)
+            assert not found[len(expected) :].any()
+
+
+def _edit_options(change):
+    return lambda options, _: options.write_text(json.dumps(change(json.loads(options.read_text()))))
+
+
+def _without(name):
+    def remove(_, weights):
+        with h5py.File(weights, "r+") as file:
+            del file[name]
+
+    return remove
+
+
+@pytest.mark.parametrize(
+    ("spoil", "phrase"),
+    [
+        (_edit_options(lambda o: o | {"lstm": o["lstm"] | {"dim": 10**9}}), "W_0 is (12, 48)"),
+        (_edit_options(lambda o: o | {"lstm": o["lstm"] | {"n_layers": 1}}), "have no place"),
+        (_edit_options(lambda o: o | {"char_cnn": o["char_cnn"] | {"n_highway": 3}}), "the weights lack"),
+        (_edit_options(lambda o: o | {"char_cnn": o["char_cnn"] | {"activation": "gelu"}}), "relu or tanh"),
+        (_edit_options(lambda o: {"lstm": o["lstm"]}), "trained on word ids"),
+        (_edit_options(lambda _: {"encoder": {}, "token_embedder": {}}), "ELMoForManyLangs"),
+        (_without("char_embed"), "trained on word ids"),
+        (lambda _, weights: os.truncate(weights, 9000), "cut short"),
+        (lambda _, weights: weights.write_text("<html>"), "not an HDF5 file"),
+        (lambda options, weights: options.write_bytes(weights.read_bytes()), "the options come first"),
+    ],
+)
+def test_a_wrong_file_is_named_and_leaves_no_model(elmo, tmp_path, spoil, phrase):
+    spoil(*(files := write_bilm(tmp_path)))
+    assert elmo("import", *files, "-o", tmp_path / "model").refused(phrase)
+    assert sorted(tmp_path.iterdir()) == list(files)
+
+
+def test_other_tools_folders_and_missing_extras_are_named(elmo, files, write, tmp_path, monkeypatch):
+    assert elmo("import", write("many/encoder.pkl", "").parent, "-o", tmp_path / "model").refused("ELMoForManyLangs")
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    assert elmo("import", *files, "-o", tmp_path / "model").refused(".[hdf5]")
