@@ -114,6 +114,7 @@ class Config(_Encoding):
     valid_tokens: int
     checkpoint_steps: int
     checkpoint_seconds: float
+    accumulate: int = 1
 
     @property
     def architecture(self) -> Architecture:
@@ -138,6 +139,7 @@ _TYPES: dict[str, Any] = {
 _CHOICES = {"unit": ("piece", "word"), "encoder": ("table", "characters"), "letter_activation": ("relu", "tanh")}
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "a word", list: "a list"}
 _SHARES = ("line_reset", "warmup", "decay")
+_MOST = {"layers": 100, "highways": 100}
 _MAY_BE_ZERO = {
     *_SHARES,
     *("cell_clip", "projection_clip", "dropout", "activation_penalty", "weight_decay", "embedding_decay"),
@@ -181,8 +183,11 @@ def _unmet(key: str, value: Any) -> str | None:
     if key in ("pace", "filters"):
         pairs = all(type(pair) is list and [type(number) for number in pair] == [int, int] for pair in value)
         if key == "filters":
-            return None if value and pairs and min(map(min, value)) > 0 else "a list of [span, count]"
+            fits = pairs and 0 < len(value) <= 100 and all(0 < span <= 1000 and 0 < n <= 1e5 for span, n in value)
+            return None if fits else "a list of at most 100 [span, count], each more than 0"
         return None if pairs and all(0 <= step < total for step, total in value) else "a list of [step, total steps]"
+    if value > _MOST.get(key, value):
+        return f"at most {_MOST[key]:,}"
     if key == "word_places" and not 3 <= value <= 1000:
         return "between 3 and 1,000"
     if key in _SHARES and value > 1:
@@ -204,9 +209,10 @@ def _read_file(name: str) -> Settings:
     if path is None:
         raise ElmoError(f"--config {name} is neither a file nor a preset. The presets are: {', '.join(presets())}.")
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        raw = path.read_bytes()
+        text = raw.decode(json.detect_encoding(raw)).replace("\r\n", "\n").replace("\r", "\n")
         content = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ElmoError(f"{path} is not valid TOML or JSON ({error}). Write a line such as: width = 256") from None
     if not content:
         raise ElmoError(f"{path} is empty: it sets nothing. Write a line such as: width = 256")

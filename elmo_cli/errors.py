@@ -1,6 +1,8 @@
 """A user's mistake, and the log that carries notices to whoever is listening."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -17,6 +19,17 @@ class Interrupted(ElmoError):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For a first pass over text, whose notices the second will give."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 def require(package: str, extra: str) -> Any:

@@ -3,9 +3,10 @@
 import glob
 import json
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ TASK = "elmo-task"
 VERSIONS = {DATA: 1, MODEL: 2, TOKENIZER: 1, CHECKPOINT: 2, TASK: 1}  # the newest; all before them are read too
 MANIFESTS = {DATA: "data.json", MODEL: "config.json", TOKENIZER: "tokenizer.json", TASK: "task.json"}
 _NAMES = {DATA: "token data", MODEL: "a model", TOKENIZER: "a tokenizer", CHECKPOINT: "a checkpoint", TASK: "a task"}
+_MOST_BYTES = 256 << 20
 
 
 def stamp(kind: str, content: dict[str, Any]) -> dict[str, Any]:
@@ -29,20 +31,50 @@ def unstamp(kind: str, text: str | bytes, where: Path) -> dict[str, Any]:
     """Parse JSON that `stamp` marked, and return it without the mark."""
     try:
         content = json.loads(text)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise damaged(where, error) from None
     if not isinstance(content, dict) or content.pop("format", None) != kind:
         raise ElmoError(f"{where} does not describe {_NAMES[kind]} that elmo wrote. Check the path.")
     version = content.pop("version", None)
-    if version not in range(1, VERSIONS[kind] + 1):
+    if type(version) is not int or version not in range(1, VERSIONS[kind] + 1):
         raise ElmoError(
             f"{where} has format version {version}, and this elmo reads up to {VERSIONS[kind]}. Upgrade elmo."
         )
     return content
 
 
-def damaged(path: Path, cause: object) -> ElmoError:
-    return ElmoError(f"{path} is damaged ({cause}). Restore it from a copy, or make it again.")
+class Damaged(ElmoError):
+    """A stored file is not as it was written."""
+
+
+def damaged(path: Path, cause: object) -> Damaged:
+    return Damaged(f"{path} is damaged ({str(cause)[:300]}). Restore it from a copy, or make it again.")
+
+
+def contained(path: Path, folder: Path | None = None) -> Path:
+    """`path`, once it is known not to lead out of its folder, which may be a stranger's."""
+    home, place = (folder or path.parent).resolve(), Path(os.path.realpath(path))
+    # The Hub's cache keeps a repository's files in `blobs`, and links to them from its `snapshots`.
+    homes = [home, *(above.with_name("blobs") for above in home.parents[:2] if above.name == "snapshots")]
+    if not any(map(place.is_relative_to, homes)):
+        raise ElmoError(f"{path} is a link that leads out of its folder. If you trust it, put a copy in its place.")
+    if not (place.is_file() or place.is_dir()):
+        raise damaged(path, "it is not a plain file" if place.exists() else "it is missing")
+    return path
+
+
+def read_bytes(path: Path) -> bytes:
+    """One of a folder's smaller files."""
+    if (size := contained(path).stat().st_size) > _MOST_BYTES:
+        raise damaged(path, f"it has {size:,} bytes, and the limit is {_MOST_BYTES:,}")
+    return path.read_bytes()
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_bytes(path))
+    except (ValueError, RecursionError) as error:
+        raise damaged(path, error) from None
 
 
 def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:
@@ -56,17 +88,15 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
     if not path.is_file():
         found = f"it is {_NAMES[other]}" if (other := kind_of(folder)) else f"it has no {path.name}"
         raise ElmoError(f"{folder} is not {_NAMES[kind]}: {found}. Check the path.")
-    return unstamp(kind, path.read_bytes(), path)
+    return unstamp(kind, read_bytes(path), path)
 
 
 def kind_of(folder: Path) -> str | None:
     """DATA, MODEL or TASK for a folder that elmo wrote, of any version, and None for anything else."""
     for kind in (DATA, MODEL, TASK):
-        try:
-            if json.loads((folder / MANIFESTS[kind]).read_bytes())["format"] == kind:
+        with suppress(OSError, ElmoError, KeyError, TypeError):
+            if read_json(folder / MANIFESTS[kind])["format"] == kind:
                 return kind
-        except (OSError, ValueError, KeyError, TypeError):
-            continue
     return None
 
 
@@ -75,18 +105,36 @@ def _sibling(path: Path, role: str) -> Path:
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the name `path` once the block has ended well."""
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = _sibling(path, "partial")
+def new_files(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """Paths to write to, which take the names `paths` once the block has ended well.
+
+    The first is absent while the others change, so where it is there, they belong to it.
+    """
+    places = [path.resolve() for path in paths]
+    places[0].parent.mkdir(parents=True, exist_ok=True)
+    partials = [_sibling(place, "partial") for place in places]
     try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
+        yield partials
+        for partial in partials:
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+        if places[1:]:
+            places[0].unlink(missing_ok=True)
+        for partial, place in reversed(list(zip(partials, places, strict=True))):
+            partial.replace(place)
+    except OSError as error:
+        if error.filename is None or Path(error.filename) in partials:
+            error.filename = str(paths[0])
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        for partial in partials:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    with new_files([path]) as (partial,):
+        yield partial
 
 
 def write_text(path: Path, text: str) -> None:
@@ -112,11 +160,18 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 
 def replace_folder(new: Path, path: Path) -> None:
+    """If this is killed between its two moves, the next `claim` puts the old folder back."""
     old = _sibling(path, "old")
     if path.exists():
         path.rename(old)
-    new.rename(path)
-    shutil.rmtree(old, ignore_errors=True)
+    try:
+        new.rename(path)
+    except BaseException:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        raise
+    if old.exists():
+        shutil.rmtree(old.rename(_sibling(path, "partial")), ignore_errors=True)
 
 
 def is_vacant(folder: Path) -> bool:
@@ -160,13 +215,19 @@ def check_file_output(path: Path, overwrite: bool, inputs: Iterable[Path]) -> No
 @contextmanager
 def claim(path: Path) -> Iterator[None]:
     """Keep other commands off an output, and clear away what a killed one left half written there."""
+    if re.match("hf:/", path.as_posix()):
+        raise ElmoError("An output cannot be on the Hub. Write it to a folder, and upload that with: hf upload")
     place = path.resolve()
+    if not place.name:
+        raise ElmoError(f"The output {path} is the root of the disk. Name a file or a folder with --out.")
     place.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(place.with_name(f".{place.name}.lock"))
     try:
         lock.acquire(timeout=0)
     except Timeout:
         raise ElmoError(f"Another elmo is writing {path}. Wait for it, stop it, or choose another --out.") from None
+    except OSError as error:
+        raise ElmoError(f"{path} cannot be written: {error.strerror}. Choose another --out.") from None
     try:
         remove_partials(place)
         yield
@@ -178,11 +239,21 @@ def claim(path: Path) -> Iterator[None]:
 
 def remove_partials(path: Path) -> None:
     """The caller holds a claim that covers `path`."""
-    left = list(path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}.partial"))
+    hidden = f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}"
+    for old in path.parent.glob(f"{hidden}.old"):
+        old.rename(_sibling(path, "partial") if path.exists() else path)
+    _remove(path.parent.glob(f"{hidden}.partial"))
     if kind_of(path):
-        left += [*path.rglob(f".*.{'?' * 8}.partial"), *path.rglob(".tmp??????")]  # ours, and safetensors'
-    for partial in left:
-        if partial.is_dir():
-            shutil.rmtree(partial)
+        remove_partials_within(path)
+
+
+def remove_partials_within(folder: Path) -> None:
+    _remove([*folder.rglob(f".*.{'[0-9a-f]' * 8}.partial"), *folder.rglob(".tmp??????")])  # ours, and safetensors'
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in list(paths):
+        if path.is_dir():
+            shutil.rmtree(path)
         else:
-            partial.unlink()
+            path.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from elmo_cli import __version__
+from elmo_cli import __version__, ranks
 from elmo_cli.cli import display, embed, evaluate, export, fit, info, predict, published, tokenize, train
 from elmo_cli.errors import ElmoError, Interrupted, is_out_of_memory, log
 
@@ -24,6 +24,8 @@ app.command("import")(published.command)
 app.command("export")(export.command)
 app.command("info")(info.command)
 
+_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+
 
 def _show_version(asked: bool) -> None:
     if asked:
@@ -33,13 +35,16 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _program(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
 ) -> None:
     """Pretrain ELMo on your own text, turn sentences into contextual word vectors, and fit tasks on them."""
+    if ranks.is_follower() and context.invoked_subcommand not in ("train", "embed"):
+        raise typer.Exit  # the first process does it alone
 
 
 def _explain(error: OSError) -> str:
-    cure = "Free some space and try again." if error.errno == errno.ENOSPC else "Check the path and its permissions."
+    cure = "Free some space and try again." if error.errno in _FULL else "Check the path and its permissions."
     return f"{error.filename or 'A file could not be used'}: {error.strerror or error}. {cure}"
 
 

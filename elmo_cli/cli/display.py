@@ -10,15 +10,19 @@ from typing import Any, NoReturn
 
 from rich.console import Console
 
+from elmo_cli import ranks
+
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def say(message: str, style: str | None = None) -> None:
-    stderr.print(message, style=style)
+    """Of several processes, only the first speaks."""
+    if not ranks.is_follower():
+        stderr.print(message, style=style)
 
 
 def fail(message: str) -> NoReturn:
-    say(f"Error: {message}", "red")
+    stderr.print(f"Error: {message}", style="red")
     sys.exit(1)
 
 
@@ -28,7 +32,8 @@ class Notices(logging.Handler):
 
 
 def show(result: dict[str, Any], as_json: bool, *lines: str) -> None:
-    print(json.dumps(result) if as_json else "\n".join(lines), flush=True)
+    if not ranks.is_follower():
+        print(json.dumps(result) if as_json else "\n".join(lines), flush=True)
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -49,7 +54,7 @@ def duration(seconds: float) -> str:
 @contextmanager
 def status() -> Iterator[Callable[[str, float | None], None]]:
     """A function that shows a line and a share done: live on a terminal, and otherwise every ten seconds."""
-    if not stderr.is_terminal:
+    if not stderr.is_terminal or ranks.is_follower():
         due = time.monotonic() + 10
 
         def write(text: str, _share: float | None) -> None:

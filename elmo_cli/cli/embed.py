@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from elmo_cli import ranks
 from elmo_cli.cli import display, options
 
 
@@ -19,12 +20,17 @@ class Format(StrEnum):
     fasta = "fasta"
 
 
+class Dtype(StrEnum):
+    float32 = "float32"
+    float16 = "float16"
+
+
 Split = options.Split
 
 
 def command(
     model: Annotated[Path, Argument(help="A model's folder.")],
-    sentences: Annotated[Path, Argument(help="A text file with a sentence on each line, or - for standard input.")],
+    sentences: Annotated[Path, Argument(help="A file with a sentence on each line, a data set, or - for standard input.")],
     out: Annotated[
         Path, Option("--out", "-o", metavar="X.npy", help="With X.offsets.npy and X.words.jsonl; or X.hdf5.")
     ],
@@ -50,6 +56,8 @@ def command(
     forget_sentences: Annotated[
         bool, Option("--forget-sentences", help="Leave sentence_to_index out of X.hdf5.")
     ] = False,
+    text_columns: options.TextColumns = None,
+    dtype: Annotated[Dtype, Option(help="Of the stored vectors; float16 takes half the room.")] = Dtype.float32,
 ) -> None:
     """Write every layer's vector for every word.
 
@@ -66,8 +74,9 @@ def command(
     if asked[1:]:
         raise ElmoError(f"The layers are chosen twice, as {' and as '.join(asked)}. Give only one.")
 
-    with display.counter("words") as advance:
-        elmo = Elmo.load(model, backend=backend.value, precision=precision.value, device=device, threads=threads)
+    device = ranks.own_device(device)
+    elmo = Elmo.load(model, backend=backend.value, precision=precision.value, device=device, threads=threads)
+    with display.counter("words") as advance, ranks.joined("cpu") as team:
         result = embed_file(
             elmo.model,
             sentences,
@@ -84,6 +93,9 @@ def command(
             format=format.value,
             keep_sentences=not forget_sentences,
             mix=Task.load(mix, backend=backend.value) if mix else None,
+            text_columns=text_columns or (),
+            dtype=dtype.value,
+            team=team,
         )
     display.show(
         result,

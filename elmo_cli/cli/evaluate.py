@@ -32,7 +32,7 @@ def command(
 
     Example: elmo eval model test.txt
     """
-    from elmo_cli import storage
+    from elmo_cli import hub, storage
     from elmo_cli.cli.task_view import score_lines
     from elmo_cli.embed.api import Elmo
     from elmo_cli.errors import ElmoError
@@ -42,7 +42,7 @@ def command(
     from elmo_cli.text.corpus import lines_to_score
 
     layout = options.layout(format, text_columns, label, header)
-    if storage.kind_of(model) == storage.TASK:
+    if storage.kind_of(hub.local(model)) == storage.TASK:
         if per_line:
             raise ElmoError(f"--per-line scores a language model, and {model} is a task. Use elmo predict.")
         with display.counter("words") as advance:
@@ -52,9 +52,10 @@ def command(
             scored, as_json, *score_lines(scored), f"{scored['examples']:,} examples; {scored['words']:,} words."
         )
         return
-    if per_line:
-        storage.check_file_output(per_line, overwrite, corpus)
     with display.counter("tokens") as advance, ExitStack() as stack:
+        if per_line:
+            stack.enter_context(storage.claim(per_line))
+            storage.check_file_output(per_line, overwrite, [*corpus, model / "config.json", model / "weights.safetensors"])
         elmo = Elmo.load(model, backend=backend.value, precision=precision.value, device=device, threads=threads)
         lines, stored = lines_to_score(corpus, encoding, elmo.model.tokenizer, model, layout)
         file = None

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -49,6 +50,10 @@ class FormatName(StrEnum):
     fasta = "fasta"
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def layout(format: FormatName, text: list[str] | None, label: str | None = None, header: bool | None = None) -> Layout:
     return Layout(format.value, tuple(text or ()), label, header)
 
@@ -64,8 +69,8 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output, once
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text's encoding, if not UTF-8.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="Cores to use; all by default.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:N, mps, or auto for CUDA where there is one.")]
-Backend = Annotated[BackendName, Option(help="auto is the fused CPU path; reference is plain PyTorch.")]
-Precision = Annotated[PrecisionName, Option(help="auto is the CPU's fastest for training, and otherwise fp32.")]
+Backend = Annotated[BackendName, Option(help="auto is the fused path, on a CPU or on CUDA; reference is plain PyTorch.")]
+Precision = Annotated[PrecisionName, Option(help="auto is the device's fastest for training, and otherwise fp32.")]
 BatchSize = Annotated[int, Option(min=1, metavar="N", help="Lines or documents read side by side.")]
 Context = Annotated[ContextName, Option(help="document carries state across lines, up to a blank one.")]
 Valid = Annotated[Path | None, Option(metavar="FILE", help="Validation text; by default some is held out in training.")]

@@ -9,7 +9,7 @@ from elmo_cli.cli import display, options
 
 def command(
     corpus: Annotated[
-        list[Path], Argument(help="Text files (plain, gz, bz2 or xz), folders, or - for standard input.")
+        list[Path], Argument(help="Text files, folders, data sets, hf://owner/name, or - for standard input.")
     ],
     out: Annotated[Path, Option("--out", "-o", metavar="DATA", help="The folder to write.")],
     valid: options.Valid = None,
@@ -17,20 +17,20 @@ def command(
     vocab_size: options.VocabSize = None,
     tokenizer: Annotated[Path | None, Option(metavar="MODEL|DATA", help="Use this folder's tokenizer.")] = None,
     encoding: options.Encoding = None,
-    threads: Annotated[int | None, Option(min=1, metavar="N", help="Cores to use at most; this uses one.")] = None,
+    threads: options.Threads = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     text_columns: options.TextColumns = None,
     header: options.Header = None,
     format: options.Format = options.FormatName.auto,
 ) -> None:
-    """Turn raw text into token data, to train on more than once.
+    """Turn raw text into token data, to train on more than once. If it is stopped, the same command continues it.
 
     Example: elmo tokenize corpus.txt --out data
     """
     from elmo_cli.text.corpus import tokenize
 
-    with display.status():
+    with display.status() as update:
         data = tokenize(
             corpus,
             out,
@@ -41,6 +41,8 @@ def command(
             encoding=encoding,
             overwrite=overwrite,
             layout=options.layout(format, text_columns, None, header),
+            workers=threads or options.cores(),
+            advance=update,
         )
     counts = {name: asdict(split.counts) for name, split in data.splits.items()}
     rows = [[name, *(f"{number:,}" for number in numbers.values())] for name, numbers in counts.items()]

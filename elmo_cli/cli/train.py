@@ -4,11 +4,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from elmo_cli import ranks
 from elmo_cli.cli import display, options
 
 
 def command(
-    corpus: Annotated[list[Path], Argument(help="Text files, folders, - for standard input, or token data.")],
+    corpus: Annotated[list[Path], Argument(help="Text files, folders, data sets, hf://owner/name, - for standard input, or token data.")],
     out: Annotated[Path, Option("--out", "-o", metavar="MODEL", help="The folder to write.")],
     valid: options.Valid = None,
     minutes: Annotated[float | None, Option(metavar="M", help="Wall time for the whole command.")] = None,
@@ -23,7 +24,7 @@ def command(
     start_from: Annotated[Path | None, Option("--from", metavar="MODEL", help="Adapt this model to new text.")] = None,
     unit: options.Unit = None,
     vocab_size: options.VocabSize = None,
-    batch_size: Annotated[int | None, Option(metavar="N", help="Rows of text in a step.")] = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="Rows of text in a step, over all processes.")] = None,
     encoding: options.Encoding = None,
     threads: options.Threads = None,
     device: options.Device = "cpu",
@@ -34,6 +35,7 @@ def command(
     text_columns: options.TextColumns = None,
     header: options.Header = None,
     format: options.Format = options.FormatName.auto,
+    accumulate: Annotated[int | None, Option(metavar="N", help="Take a step's rows in so many turns.")] = None,
 ) -> None:
     """Train a forward and a backward language model. What you leave unset is planned for you.
 
@@ -43,21 +45,27 @@ def command(
     from elmo_cli.config import gather
 
     flags = {"minutes": minutes, "steps": steps, "epochs": epochs, "seed": seed, "batch_size": batch_size}
-    settings = gather(config, assignments or [], flags | {"unit": unit and unit.value, "vocab_size": vocab_size})
+    more = {"unit": unit and unit.value, "vocab_size": vocab_size, "accumulate": accumulate}
+    settings = gather(config, assignments or [], flags | more)
 
     from elmo_cli.cli.training_view import TrainingView
     from elmo_cli.kernels.choose import choose_backend
     from elmo_cli.pretrain.request import Request
-    from elmo_cli.pretrain.train import check_request, train
+    from elmo_cli.pretrain.train import check_request, follow, train
 
     layout = options.layout(format, text_columns, None, header)
     request = Request(corpus, out, settings, valid, start_from, encoding, resume, overwrite, started, layout)
-    check_request(request)
+    request.workers = threads or options.cores()
+    if not ranks.is_follower():
+        check_request(request)
     with display.status() as update:
         before = time.monotonic()
-        chosen = choose_backend(backend.value, precision.value, device, threads, training=True)
+        chosen = choose_backend(backend.value, precision.value, ranks.own_device(device), threads, training=True)
         request.allow_for_compiling(time.monotonic() - before)
-        summary = train(request, chosen, TrainingView(update, chosen))
+        with ranks.joined(chosen.device) as request.team:
+            if not request.team.leads:
+                return follow(request, chosen)
+            summary = train(request, chosen, TrainingView(update, chosen))
     display.show(
         summary,
         as_json,

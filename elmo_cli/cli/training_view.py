@@ -16,6 +16,7 @@ class TrainingView(Watcher):
     def planned(self, run: Run) -> None:
         config, backend = run.config, self._backend
         cells = "" if config.cells == config.width else f" ({config.cells} cells)"
+        processes = f" in each of {run.ranks} processes" * (run.ranks > 1)
         length = f"{config.steps:,} steps"
         if config.minutes:
             length = f"about {length} in {config.minutes:g} minutes"
@@ -26,7 +27,7 @@ class TrainingView(Watcher):
             f"{config.steps * config.step_tokens / run.corpus_tokens:,.2f} epochs over {run.corpus_tokens:,} tokens.\n"
             f"      Dropout {config.dropout:g}; learning rate {config.learning_rate:g}, "
             f"decaying over the last {config.decay:.0%}.\n"
-            f"      Backend: {backend}, with {backend.threads} threads."
+            f"      Backend: {backend}, with {backend.threads} threads{processes}."
         )
 
     def stepped(self, run: Run) -> None:

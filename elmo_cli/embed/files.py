@@ -1,9 +1,10 @@
 """A text file to files of vectors: the work of `elmo embed`."""
 
 import math
+import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -16,10 +17,14 @@ import numpy as np
 from elmo_cli import storage
 from elmo_cli.embed.vectors import Layers, Mixer, embed_lines, in_chunks, layers_or_mix, pool_lines
 from elmo_cli.embed.writers import Line, Write, hdf5_writer, npy_writer, output_paths
-from elmo_cli.errors import ElmoError, log
+from elmo_cli.errors import ElmoError, log, quietly
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
+from elmo_cli.ranks import ALONE, Team
+from elmo_cli.text.arrow import is_data_set
 from elmo_cli.text.fasta import read_sequences
+from elmo_cli.text.read import STDIN
+from elmo_cli.text.running import row_texts
 from elmo_cli.text.source import Layout, Source, open_source
 from elmo_cli.text.words import SPLITS, is_unsplit
 
@@ -28,13 +33,14 @@ _IN_MEMORY_BYTES = 700 << 20  # a longer line or document is put together on dis
 
 def _lines(source: Source, split: str) -> Iterator[Line]:
     if source.format == "fasta":
-        log.warning(
-            f"Reading {source.name} as FASTA: a record is a line, and a residue a word. --format text does not."
-        )
+        log.warning(f"Reading {source}: a record is a line, and a residue a word. --format text does not.")
         yield from (Line(residues, list(residues), name) for name, residues in read_sequences(source))
         return
+    is_table = source.records or source.is_workbook or source.layout.text
+    if source.format != "text" and not (is_table or source.is_guessed or source.layout.format != "auto"):
+        log.warning(f"Each whole line of {source.name} is embedded. For one column of a table, add --text-column.")
     number, unsplit, first = 0, 0, 0
-    for number, line in enumerate(source.lines, 1):
+    for number, line in enumerate(map(" ".join, row_texts(source)) if is_table else source.lines, 1):
         words = SPLITS[split](line)
         if len(words) == 1 and is_unsplit(words[0]):
             unsplit, first = unsplit + 1, first or number
@@ -43,6 +49,16 @@ def _lines(source: Source, split: str) -> Iterator[Line]:
         log.warning(
             f"{unsplit:,} of {number:,} lines (first: line {first}) have no spaces, so each is one word with one "
             "vector. For a vector a character, add --split characters; for Chinese, --split unicode does too."
+        )
+
+
+def _check_room(lines: Iterable[Line], out: Path, row_bytes: int, pooled: bool) -> None:
+    """Reading the text once more costs little beside embedding it, and finds a bad byte before the work starts."""
+    needed = sum(row_bytes * (1 if pooled else len(line.words)) + 2 * len(line.text) + 16 for line in lines)
+    if needed > (free := shutil.disk_usage(out.resolve().parent).free):
+        raise ElmoError(
+            f"{out} would take about {needed / 1e9:,.3f} GB, and its disk has {free / 1e9:,.3f} GB free. Choose another "
+            "disk, or write less with --dtype float16, --layers top or --pool mean."
         )
 
 
@@ -64,22 +80,29 @@ def write_vectors(
     context: str = "line",
     batch_size: int = 64,
     advance: Callable[[int], None] = lambda _words: None,
+    team: Team = ALONE,
 ) -> tuple[int, int]:
-    """Each chunk is written while the next is computed. Returns the numbers of lines and of words."""
+    """Each chunk is written while the next is computed. Returns the numbers of lines and of words.
+
+    A team's members all read `lines`, and take turns at the chunks. Only its leader writes.
+    """
     (ahead, behind), count, words = tee(lines), 0, 0
     writing: Future[None] | None = None
     with ThreadPoolExecutor(1) as writer:
-        for chunk in in_chunks(model, (line.words for line in ahead), layers, context):
-            lengths = [len(line) for line in chunk]
-            vectors = embed_lines(
-                model, chunk, layers, backend, context, batch_size, count + 1, partial(_zeros, scratch)
-            )
-            vectors = layers.finish(vectors) if pool == "none" else pool_lines(layers.finish(vectors), lengths, pool)
-            if writing:
-                writing.result()
-            writing = writer.submit(write, list(islice(behind, len(chunk))), vectors)
+        for number, chunk in enumerate(in_chunks(model, (line.words for line in ahead), layers, context)):
+            lengths, own, owner = [len(line) for line in chunk], list(islice(behind, len(chunk))), number % team.size
+            vectors = None
+            if owner == team.rank:
+                zeros = partial(_zeros, scratch)
+                vectors = layers.finish(embed_lines(model, chunk, layers, backend, context, batch_size, count + 1, zeros))
+                vectors = vectors if pool == "none" else pool_lines(vectors, lengths, pool)
+            if team.leads:
+                if writing:
+                    writing.result()
+                writing = writer.submit(write, own, team.receive(owner) if vectors is None else vectors)
+            elif vectors is not None:
+                team.send(np.asarray(vectors))
             count, words = count + len(chunk), words + sum(lengths)
-            del vectors
             advance(sum(lengths))
         if writing:
             writing.result()
@@ -103,26 +126,38 @@ def embed_file(
     mix: Mixer | None = None,
     format: str = "auto",
     keep_sentences: bool = True,
+    text_columns: Sequence[str] = (),
+    dtype: str = "float32",
+    team: Team = ALONE,
 ) -> dict[str, Any]:
-    """Every line is read as text, unless the file is FASTA."""
-    if source.is_dir():
+    """Every line is read as text, unless the file is FASTA. Of a data set, or given `text_columns`, a row is a line."""
+    if source.is_dir() and not is_data_set(source):
         raise ElmoError(f"{source} is a folder, and rows must line up with the lines of one file. Give a file.")
+    is_stored = source != STDIN and (source.is_file() or source.is_dir())
+    if team.size > 1 and (source == STDIN or source.is_fifo()):
+        raise ElmoError("Several processes cannot all read one pipe. Save the text to a file.")
     began, chosen = time.monotonic(), layers_or_mix(model, layers, mix)
-    opened = open_source(source, Layout(format), encoding, composed=True)
+    opening = partial(open_source, source, Layout(format, tuple(text_columns)), encoding, composed=True, streamed=True)
+    opened = opening()
     if opened.format == "fasta" and context == "document":
         raise ElmoError("A FASTA file's records are not one document. Leave out --context document.")
     paths, pooled = output_paths(out, opened.format == "fasta"), pool != "none"
     row = (len(chosen.weights), 2 * model.config.width)[0 if chosen.has_axis else 1 :]
     with ExitStack() as stack:
-        for path in paths:
-            stack.enter_context(storage.claim(path))
-            storage.check_file_output(path, overwrite, [source])
-        # Entered first, the vectors take their name last: when they are there, so is the rest.
-        partials = [stack.enter_context(storage.new_file(path)) for path in paths]
-        writer = npy_writer(partials, row, pooled) if paths[1:] else hdf5_writer(partials[0], pooled, keep_sentences)
-        write = stack.enter_context(writer)
+        write: Write = lambda _lines, _vectors: None  # noqa: E731
+        if team.leads:
+            for path in paths:
+                stack.enter_context(storage.claim(path))
+                storage.check_file_output(path, overwrite, [source])
+            if is_stored:
+                with quietly():
+                    _check_room(_lines(opening(), split), out, math.prod(row) * np.dtype(dtype).itemsize, pooled)
+            partials = stack.enter_context(storage.new_files(paths))
+            write = stack.enter_context(
+                npy_writer(partials, row, pooled, dtype) if paths[1:] else hdf5_writer(partials[0], pooled, keep_sentences, dtype)
+            )
         lines, words = write_vectors(
-            model, _lines(opened, split), write, chosen, backend, out.parent, pool, context, batch_size, advance
+            model, _lines(opened, split), write, chosen, backend, out.parent, pool, context, batch_size, advance, team
         )
         if not lines:
             raise ElmoError(f"{opened.name} is empty. Give a file with a sentence on each line.")
@@ -130,6 +165,7 @@ def embed_file(
         "lines": lines,
         "words": words,
         "shape": [lines if pooled else words, *row],
+        "dtype": dtype,
         "words_per_second": words / (time.monotonic() - began),
         "backend": backend.name,
         "precision": backend.precision,

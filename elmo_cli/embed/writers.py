@@ -46,23 +46,31 @@ def _growing_npy(path: Path, dtype: str, row: tuple[int, ...]) -> Iterator[Calla
         np.lib.format.write_array_header_1_0(file, header | {"shape": (count, *row)})
 
 
+def _as(dtype: str, vectors: np.ndarray) -> np.ndarray:
+    try:
+        with np.errstate(over="raise"):
+            return vectors.astype(dtype, copy=False)
+    except FloatingPointError:
+        raise ElmoError(f"This model's vectors have numbers too large for {dtype}. Leave out --dtype.") from None
+
+
 def _json_lines(values: Iterable[Any]) -> bytes:
     return "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in values).encode()
 
 
 @contextmanager
-def npy_writer(paths: Sequence[Path], row: tuple[int, ...], pooled: bool) -> Iterator[Write]:
+def npy_writer(paths: Sequence[Path], row: tuple[int, ...], pooled: bool, dtype: str = "float32") -> Iterator[Write]:
     """`paths` are as `output_paths` lists them."""
     rows = 0
     with ExitStack() as stack:
-        add_vectors = stack.enter_context(_growing_npy(paths[0], "<f4", row))
+        add_vectors = stack.enter_context(_growing_npy(paths[0], np.dtype(dtype).str, row))
         add_offsets = stack.enter_context(_growing_npy(paths[1], "<i8", ()))
         words, *names = (stack.enter_context(path.open("wb")) for path in paths[2:])
         add_offsets(np.zeros(1))
 
         def write(lines: Sequence[Line], vectors: np.ndarray) -> None:
             nonlocal rows
-            add_vectors(vectors)
+            add_vectors(_as(dtype, vectors))
             add_offsets(rows + np.cumsum([1 if pooled else len(line.words) for line in lines]))
             words.write(_json_lines(line.words for line in lines))
             for file in names:
@@ -73,14 +81,14 @@ def npy_writer(paths: Sequence[Path], row: tuple[int, ...], pooled: bool) -> Ite
 
 
 @contextmanager
-def hdf5_writer(path: Path, pooled: bool, keep_sentences: bool) -> Iterator[Write]:
+def hdf5_writer(path: Path, pooled: bool, keep_sentences: bool, dtype: str = "float32") -> Iterator[Write]:
     """A data set for each line, named by its number from 0, with the layer axis first."""
     h5py, numbers, names, count = require("h5py", "hdf5"), dict[str, str](), list[str](), 0
     with h5py.File(path, "w") as file:
 
         def write(lines: Sequence[Line], vectors: np.ndarray) -> None:
             nonlocal count
-            ends = np.cumsum([len(line.words) for line in lines])[:-1]
+            vectors, ends = _as(dtype, vectors), np.cumsum([len(line.words) for line in lines])[:-1]
             for line, own in zip(lines, vectors if pooled else np.split(vectors, ends), strict=True):
                 file.create_dataset(str(count), data=own.swapaxes(0, 1) if own.ndim == 3 else own)
                 if line.name is not None:

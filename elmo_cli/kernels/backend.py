@@ -79,6 +79,25 @@ class Backend:
 
 
 @dataclass(frozen=True)
+class TritonBackend(Backend):
+    """The GPU path. Only the recurrence differs from the plain one."""
+
+    name = "triton"
+
+    def recurrence(
+        self,
+        x: Tensor,
+        cell: Cell,
+        state: State,
+        sizes: Sequence[int],
+        keep: Tensor | None = None,
+    ) -> tuple[Tensor, State]:
+        from elmo_cli.kernels import gpu
+
+        return gpu.recurrence(x, cell, state, sizes, keep, torch.bfloat16 if self.precision == "bf16" else x.dtype)
+
+
+@dataclass(frozen=True)
 class FusedBackend(Backend):
     """The compiled CPU path. Each call uses one core, so the cores are filled with jobs."""
 

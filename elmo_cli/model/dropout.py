@@ -10,6 +10,10 @@ def drop_units(x: Tensor, share: float, random: np.random.Generator) -> Tensor:
     threshold = round(share * 256)
     if not threshold:
         return x
+    if x.is_cuda:  # drawn where they are used
+        generator = torch.Generator(x.device).manual_seed(int(random.integers(2**62)))
+        kept = torch.randint(256, x.shape, generator=generator, device=x.device, dtype=torch.uint8) >= threshold
+        return x * kept * (256 / (256 - threshold))
     draws = random.bit_generator.random_raw(-(-x.numel() // 8)).view(np.uint8)[: x.numel()]
     mask = (draws >= threshold) * np.float32(256 / (256 - threshold))
     return x * torch.from_numpy(mask).view(x.shape).to(x.device)

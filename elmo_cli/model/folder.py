@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from elmo_cli import storage
+from elmo_cli import hub, storage
 from elmo_cli.config import Architecture, Config, load_description, save_config
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.model.language_model import BiLM
@@ -41,7 +41,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     try:
-        with safetensors.safe_open(path, "pt") as file:
+        with safetensors.safe_open(storage.contained(path), "pt") as file:
             names = file.keys()
             return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
     except safetensors.SafetensorError as error:
@@ -53,6 +53,16 @@ def check_tensors(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor], pat
         shapes = [tuple(tensors[name].shape) if name in tensors else "absent" for tensors in (found, wanted)]
         if shapes[0] != shapes[1]:
             raise storage.damaged(path, f"{name} is {shapes[0]}, but by the config it should be {shapes[1]}")
+
+
+def fill(network: torch.nn.Module, tensors: dict[str, Tensor], path: Path, device: str) -> None:
+    """With copies, so that the network does not depend on the mapped file staying as it is. Uses `tensors` up."""
+    check_tensors(tensors, network.state_dict(), path)
+    copies = {name: tensors.pop(name).to(device, torch.float32, copy=True) for name in list(tensors)}
+    for name, tensor in copies.items():
+        if not tensor.sum().isfinite():
+            raise storage.damaged(path, f"{name} has numbers that are not finite")
+    network.load_state_dict(copies, assign=True)
 
 
 def is_same_model(one: Pretrained, other: Pretrained) -> bool:
@@ -71,6 +81,7 @@ def save_model(folder: Path, model: Pretrained) -> None:
 
 
 def load_model(folder: Path, device: str = "cpu") -> Pretrained:
+    folder = hub.local(folder)
     config, tokenizer = load_description(folder), load_tokenizer(folder)
     if tokenizer.size != config.vocab_size:
         raise storage.damaged(folder, f"its tokenizer has {tokenizer.size} ids and its config {config.vocab_size}")
@@ -79,11 +90,10 @@ def load_model(folder: Path, device: str = "cpu") -> Pretrained:
     if not (folder / SUMMARY).is_file():
         log.warning(f"{folder} has not finished training, so these are its best weights so far. --resume continues it.")
     tensors, _ = read_tensors(folder / WEIGHTS)
+    shape = config.architecture if isinstance(config, Config) else config
+    if shape.parameters > 1000 * (size := (folder / WEIGHTS).stat().st_size):
+        raise storage.damaged(folder / WEIGHTS, f"it has {size:,} bytes, and its config {shape.parameters:,} weights")
     with torch.device("meta"):  # nothing is allocated on the config's word alone
-        network = BiLM(config.architecture if isinstance(config, Config) else config, tokenizer.names)
-    check_tensors(tensors, network.state_dict(), folder / WEIGHTS)
-    # Copies, so that the model does not depend on the mapped file staying as it is.
-    network.load_state_dict(
-        {k: tensors.pop(k).to(device, torch.float32, copy=True) for k in list(tensors)}, assign=True
-    )
+        network = BiLM(shape, tokenizer.names)
+    fill(network, tensors, folder / WEIGHTS, device)
     return Pretrained(config, tokenizer, network)

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,12 @@ def scoring_share(config: Config) -> float:
     """The time to score a token with the full softmax, as a share of the time to train on one."""
     work = 1.5 * config.architecture.recurrent_weights + config.vocab_size * (config.width + 40)
     return work / (3 * token_work(config))
+
+
+def one_share(config: Config, ranks: int) -> Config:
+    """The part of a step that one process holds at a time."""
+    parts = ranks * config.accumulate
+    return replace(config, batch_size=-(-config.batch_size // parts), lanes=-(-config.lanes // parts), accumulate=1)
 
 
 def peak_bytes(config: Config) -> float:

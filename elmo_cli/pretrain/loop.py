@@ -128,32 +128,40 @@ def _seconds_for_steps(job: Job, budget: float, check_tokens: int) -> float:
 
 
 def run_loop(job: Job, watcher: Watcher) -> None:
-    """Train to the last step. Raises Interrupted, after saving, if asked to stop."""
-    run = job.run
+    """Train to the last step. Raises Interrupted, after saving, if any process is asked to stop."""
+    run, team = job.run, job.trainer.team
     checked = validation.sample(job.passages, run.config.valid_tokens)
     check_tokens, budget = validation.count(checked), 60 * (run.config.minutes or 0)
     pacer, saved_at = schedule.Pacer(budget, run.most_steps), time.monotonic()
     with job.trainer.stepping() as take_step, _stop_requests() as stop:
         while run.step < run.config.steps:
-            began = time.monotonic()
-            loss = take_step(run.step, schedule.intensity(run.config, run.step))
+            began, config = time.monotonic(), run.config
+            loss = take_step(run.step, schedule.intensity(config, run.step))
             if not math.isfinite(loss):
                 raise _diverged(run)
             seconds = time.monotonic() - began
             run.step += 1
             run.train_seconds += seconds
             run.loss += (loss - run.loss) / min(run.step, 50)
-            if budget:
-                run.config = pacer.adjust(run.config, run.step, seconds, _seconds_for_steps(job, budget, check_tokens))
+            if budget and team.leads:
+                config = pacer.adjust(config, run.step, seconds, _seconds_for_steps(job, budget, check_tokens))
+
+            # Only the leader's clock counts.
+            said = team.everyones((config.steps, time.monotonic() - saved_at >= config.checkpoint_seconds, stop[:1]))
+            (total, overdue, _), signals = said[0], [number for *_, own in said for number in own]
+            if total != run.config.steps:
+                run.config = schedule.with_total(run.config, run.step, total)
             run.seconds = job.elapsed()
             watcher.stepped(run)
 
-            if schedule.validation_due(run.config, run.step):
+            if team.leads and schedule.validation_due(run.config, run.step):
                 watcher.validated(_validate(job, checked))
-            every, stopping = run.config.checkpoint_steps, bool(stop)
-            overdue = time.monotonic() - saved_at >= run.config.checkpoint_seconds
-            if stopping or overdue or (every and run.step % every == 0) or run.step == run.config.steps:
-                job.save()
+            every = run.config.checkpoint_steps
+            if signals or overdue or (every and run.step % every == 0) or run.step == total:
+                job.trainer.synchronise()
+                if team.leads:
+                    job.save()
                 saved_at = time.monotonic()
-            if stopping:
-                raise Interrupted(f"Stopped and saved at step {run.step}. Repeat the command with --resume.", stop[0])
+            if signals:
+                team.leaders(None)  # a launcher kills the rest once one has ended, so none ends before the save
+                raise Interrupted(f"Stopped and saved at step {run.step}. Repeat the command with --resume.", signals[0])

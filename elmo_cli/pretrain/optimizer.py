@@ -19,6 +19,12 @@ class Gradient(NamedTuple):
     values: Tensor
     rows: Tensor | None = None  # for a table, the rows that `values` are for
 
+    def over(self, rows: Tensor) -> "Gradient":
+        """The same, with zeros for more rows."""
+        assert self.rows is not None
+        zeros = self.values.new_zeros(len(rows), self.values.shape[1])
+        return Gradient(zeros.index_copy_(0, torch.searchsorted(rows, self.rows), self.values), rows)
+
 
 def add_up(parts: Sequence[Gradient]) -> Gradient:
     """The sum, with each row of a table once. Uses `parts` up."""

@@ -15,7 +15,7 @@ DEFAULT_MINUTES = 10  # at the nominal rate, when no budget is given
 _WIDTHS = (48, 64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
 _MOST_EPOCHS = 20
 _MOST_CAPACITY = 16  # more only memorises the corpus
-_MEMORY = 1.8e9
+_MEMORY, _GPU_MEMORY = 1.8e9, 6e9  # for each process
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Situation:
     corpus_tokens: int
     workers: int  # cores that can each run a lane
     adapting: bool = False  # the weights come from an earlier model
+    ranks: int = 1  # processes, each with `workers` of its own
+    gpu: bool = False
 
 
 def most_characters(minutes: float, workers: int) -> int:
@@ -58,8 +60,9 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
     shape = Architecture(situation.vocab_size, width, settings.get("cells", width), settings.get("layers", 2))
     # Overfitting takes both a text that is repeated and the weights to remember it.
     risk = repeats * min(_capacity(shape, situation) / 8, 1) ** 0.3
-    cores = max(situation.workers // 2, 1)
-    rows = max(32 if tokens > 3e5 else 16, min(8 * cores, 128))
+    cores, turns = max(situation.workers // 2, 1), settings.get("accumulate", 1)
+    each = 8 * min(max(int(tokens / 5e5 / situation.ranks), 1), 16) if situation.gpu else min(8 * cores, 128)
+    rows, parts = turns * max(32 if tokens > 3e5 else 16, each * situation.ranks), turns * situation.ranks
     chosen = {key: value for key, value in settings.items() if key not in (*BUDGETS, "vocab_size")}
     window, rows = chosen.get("window", 32 if tokens > 3e4 else 16), chosen.get("batch_size", rows)
     steps = max(math.ceil(tokens / (rows * window)), 1)
@@ -97,7 +100,7 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
         steps=steps,
         minutes=settings.get("minutes"),
         pace=[],
-        lanes=max(min(cores, rows // 8), 1),
+        lanes=parts * max(min(cores, rows // 8 // parts), 1),
         validations=min(max(steps // 100, 2), 10),
         valid_tokens=1,
         checkpoint_steps=1000,
@@ -126,14 +129,25 @@ def most_tokens(situation: Situation) -> int:
     return _MOST_EPOCHS * situation.corpus_tokens
 
 
+def for_ranks(config: Config, ranks: int) -> Config:
+    """With as many lanes for each process and each turn of accumulation, if the batch has the rows for that."""
+    parts = ranks * config.accumulate
+    if max(config.lanes, parts) > config.batch_size:
+        raise ElmoError(
+            f"{max(config.lanes, parts)} lanes cannot share a batch_size of {config.batch_size}. "
+            "Give fewer lanes, processes or turns of --accumulate, or a larger batch."
+        )
+    return dataclasses.replace(config, lanes=min(-(-config.lanes // parts) * parts, config.batch_size))
+
+
 def plan(settings: Settings, situation: Situation, work: float = DEFAULT_MINUTES * 60 * cost.NOMINAL_RATE) -> Config:
     """The widest model that the budget can train well. `work` is the budget, unless steps or epochs are."""
     widths = [settings["width"]] if "width" in settings else _WIDTHS
     narrowest, *wider = (_fit_budget(settings, situation, width, work) for width in widths)
-    sound = [config for config in wider if _earns_its_width(config, situation) and cost.peak_bytes(config) < _MEMORY]
-    config = sound[-1] if sound else narrowest
-    if config.lanes > config.batch_size:
-        raise ElmoError(f"{config.lanes} lanes cannot share a batch_size of {config.batch_size}. Give fewer lanes.")
+    memory = _GPU_MEMORY if situation.gpu else _MEMORY
+    fitting = (config for config in wider if cost.peak_bytes(cost.one_share(config, situation.ranks)) < memory)
+    sound = [config for config in fitting if _earns_its_width(config, situation)]
+    config = for_ranks(sound[-1] if sound else narrowest, situation.ranks)
     if config.encoder == "characters" and (config.tied or config.unit != "word"):
         raise ElmoError("The character encoder needs unit=word and tied=false. Leave both out, and give raw text.")
     if config.encoder == "characters" and max(config.filters)[0] > config.word_places:

@@ -5,10 +5,11 @@ import math
 import shutil
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from elmo_cli import storage
+from elmo_cli import hub, storage
 from elmo_cli.config import BUDGETS, SHAPE_KEYS, Config, Settings, save_config
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
@@ -18,8 +19,9 @@ from elmo_cli.pretrain import cost, plan, validation
 from elmo_cli.pretrain.checkpoint import Checkpoint, Run
 from elmo_cli.pretrain.initialise import count_tokens, initialise, take_over
 from elmo_cli.pretrain.loop import Job
-from elmo_cli.pretrain.request import TOKENS, Request, load_data
+from elmo_cli.pretrain.request import TOKENS, Request, load_data, reopen_data
 from elmo_cli.pretrain.step import Trainer
+from elmo_cli.text.read import name_of
 from elmo_cli.text.shards import Stream, TokenData
 from elmo_cli.text.tokenizer import load_tokenizer
 
@@ -30,8 +32,14 @@ def _checksums(data: TokenData) -> dict[str, str]:
     return {name: split.sha256 for name, split in data.splits.items()}
 
 
+def _describe(request: Request, data: TokenData) -> dict[str, Any]:
+    """Names without their folders, since a model may be shared."""
+    names = [source.resolve().name if source.exists() else name_of(source) for source in request.sources]
+    return {"sources": names, **dataclasses.asdict(data.splits["train"].counts)}
+
+
 def _name(model: Path | None) -> str | None:
-    return model.resolve().name if model else None
+    return None if model is None else model.resolve().name if hub.name_in(model) is None else name_of(model)
 
 
 def _inherit(settings: Settings, earlier: Pretrained, owner: Path | None) -> Settings:
@@ -66,9 +74,11 @@ def _plan_for_minutes(
 ) -> Config:
     """Plan for a nominal machine, time that plan's steps on this one, and plan again."""
     budget = settings["minutes"] * 60
-    guess = plan.plan(settings, situation, budget * cost.NOMINAL_RATE)
+    ranks = situation.ranks
+    guess = cost.one_share(plan.plan(settings, situation, budget * cost.NOMINAL_RATE * ranks), ranks)
     cost.check_memory(guess)
     rate = cost.measure_rate(guess, stream, counts, backend, min(0.01 * budget + 0.1, 2))
+    rate *= max(0.8 * ranks, 1)  # some time goes on adding up gradients
     spent = time.monotonic() - request.started
     config = plan.plan(settings, situation, max(0.95 * (budget - spent), 0.1) * rate)
     step_seconds = config.step_tokens * cost.token_work(config) / rate
@@ -90,31 +100,44 @@ def begin(request: Request, folder: Path, backend: Backend) -> Job:
     most = settings.get("most_characters", 0)
     with storage.new_folder(folder) as staging:
         data = load_data(request, staging / TOKENS, most, kept.tokenizer if kept else None, request.start_from)
-        tokenizer, (stream, passages) = data.tokenizer, validation.separate(data)
-        counts = count_tokens(stream, tokenizer.size)
-        situation = plan.Situation(tokenizer.unit, tokenizer.size, len(stream), backend.workers, earlier is not None)
+        tokenizer, (stream, _), ranks = data.tokenizer, validation.separate(data), request.team.size
+        if "valid" not in data.streams and len(stream) == len(data.streams["train"]):
+            log.warning("The corpus is too small to hold any out, so validation uses the training text.")
+        counts, is_gpu = count_tokens(stream, tokenizer.size), backend.device != "cpu"
+        situation = plan.Situation(
+            tokenizer.unit, tokenizer.size, len(stream), backend.workers, earlier is not None, ranks, is_gpu
+        )
         if "minutes" in settings:
             config = _plan_for_minutes(request, settings, situation, stream, counts, backend)
         else:
             config = plan.plan(settings, situation)
-        cost.check_memory(config)
+        cost.check_memory(cost.one_share(config, ranks))
         network = kept.network if kept else BiLM(config.architecture, tokenizer.names)
         if not kept:
             with backend.pool():
                 initialise(network, stream, counts, config.seed, backend)
             if earlier:
                 take_over(network, tokenizer.names, earlier)
-        trainer = Trainer(network.to(backend.device), stream, counts, tokenizer.free_standing(), config, backend)
         most_steps = math.ceil(plan.most_tokens(situation) / config.step_tokens)
         run = Run(
             config, request.settings, _checksums(data), str(backend), _name(request.start_from), len(stream), most_steps
         )
-        job = Job(staging, run, trainer, tokenizer, passages, request.started)
+        run.ranks, run.corpus = ranks, _describe(request, data)
         tokenizer.save(staging)
         save_config(staging, config)
-        job.save()
-    job.folder = folder
-    return job
+        assemble(request, staging, run, counts, backend, network).save()
+    return assemble(request, folder, run, counts, backend, network)  # whose shards are read under their lasting name
+
+
+def assemble(
+    request: Request, folder: Path, run: Run, counts: np.ndarray, backend: Backend, network: BiLM | None = None
+) -> Job:
+    """A job on the data that has been made ready. Without a `network`, its weights are still to be filled in."""
+    data = reopen_data(request, folder / TOKENS)
+    tokenizer, (stream, passages) = data.tokenizer, validation.separate(data)
+    network = (network or BiLM(run.config.architecture, tokenizer.names)).to(backend.device)
+    trainer = Trainer(network, stream, counts, tokenizer.free_standing(), run.config, backend, request.team)
+    return Job(folder, run, trainer, tokenizer, passages, request.started - run.seconds * bool(run.step))
 
 
 def _change_budget(run: Run, key: str, value: float) -> None:
@@ -159,11 +182,11 @@ def carry_on(request: Request, folder: Path, checkpoint: Checkpoint, backend: Ba
         )
     if run.arithmetic != str(backend):
         log.warning(f"The run began with {run.arithmetic}; with {backend} it will not match bit for bit.")
-    stream, passages = validation.separate(data)
-    network, counts = (
-        BiLM(run.config.architecture, tokenizer.names).to(backend.device),
-        count_tokens(stream, tokenizer.size),
-    )
-    trainer = Trainer(network, stream, counts, tokenizer.free_standing(), run.config, backend)
-    checkpoint.restore(trainer.tensors())
-    return Job(folder, run, trainer, tokenizer, passages, request.started - run.seconds)
+    if (ranks := request.team.size) != run.ranks:
+        log.warning(f"The run had {run.ranks} processes and now has {ranks}. The batch stays; the last bits will differ.")
+        run.config, run.ranks = plan.for_ranks(run.config, ranks), ranks
+        checkpoint.deal_state(run.config.lanes)
+    cost.check_memory(cost.one_share(run.config, ranks))
+    job = assemble(request, folder, run, count_tokens(validation.separate(data)[0], tokenizer.size), backend)
+    checkpoint.restore(job.trainer.tensors())
+    return job

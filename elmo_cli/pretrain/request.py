@@ -1,8 +1,6 @@
 """What `elmo train` was asked to do, and the token data that it names."""
 
-import json
 import math
-import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,6 +9,7 @@ from pathlib import Path
 from elmo_cli import storage
 from elmo_cli.config import Settings
 from elmo_cli.errors import ElmoError, log
+from elmo_cli.ranks import ALONE, Team
 from elmo_cli.text import corpus
 from elmo_cli.text.shards import TokenData, open_data
 from elmo_cli.text.source import AUTOMATIC, Layout
@@ -34,6 +33,8 @@ class Request:
     overwrite: bool = False
     started: float = field(default_factory=time.monotonic)  # when the budget began to run
     layout: Layout = AUTOMATIC
+    workers: int = 1  # processes that may encode text
+    team: Team = ALONE
 
     def allow_for_compiling(self, seconds: float) -> None:
         """Compiling happens once on a machine. It counts against --minutes unless it would ruin the run."""
@@ -51,39 +52,44 @@ def _check_readable_in_time(files: Sequence[Path], minutes: float) -> None:
         )
 
 
-def _states(files: Sequence[Path]) -> list[tuple[str, int, int]]:
-    return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files if path.is_file()]
-
-
 def _encoded(
     scratch: Path, sources: Sequence[Path], request: Request, source: Tokenizer | corpus.Learner, most: int
-) -> TokenData:
+) -> None:
     """Encode text into `scratch`, unless a stopped run left it there and the files are unchanged."""
     files, valid_files = corpus.list_inputs(sources, request.valid)
-    how = [request.encoding] if request.layout == AUTOMATIC else [request.encoding, repr(request.layout)]
-    signature, note = json.dumps([_states(files), _states(valid_files), *how]), scratch / "sources.json"
-    piped = not all(path.is_file() for path in files + valid_files)
-    if piped or not note.is_file() or note.read_text() != signature:
+    job = corpus.signature(files, valid_files, request.encoding, request.layout)
+    if not (corpus.is_for(scratch, job) and storage.kind_of(scratch)):
         _check_readable_in_time(files, request.settings.get("minutes", math.inf))
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir()
-        corpus.write_data(scratch, files, valid_files, request.encoding, source, most, request.layout)
-        storage.write_text(note, signature)
-    return open_data(scratch)
+        corpus.start_afresh(scratch, job)
+        corpus.write_data(scratch, files, valid_files, request.encoding, source, most, request.layout, request.workers)
 
 
 def load_data(request: Request, scratch: Path, most: int, tokenizer: Tokenizer | None, owner: Path | None) -> TokenData:
     """Open token data, or encode at most `most` characters of text. `tokenizer`, from `owner`, must be used."""
     first, unit, size = request.sources[0], request.settings.get("unit"), request.settings.get("vocab_size")
     if not corpus.is_data(request.sources):
-        return _encoded(scratch, request.sources, request, tokenizer or corpus.learner(unit, size), most)
-    data = open_data(first)
-    if tokenizer:
-        corpus.check_same_tokenizer(data.tokenizer, first, tokenizer, owner)
+        _encoded(scratch, request.sources, request, tokenizer or corpus.learner(unit, size), most)
     else:
-        corpus.check_choices(data.tokenizer, unit, size, first)
+        own = open_data(first).tokenizer
+        if tokenizer:
+            corpus.check_same_tokenizer(own, first, tokenizer, owner)
+        else:
+            corpus.check_choices(own, unit, size, first)
+        if request.valid:
+            _encoded(scratch, [], request, own, most)
+    (data := reopen_data(request, scratch)).verify()
+    return data
+
+
+def reopen_data(request: Request, scratch: Path) -> TokenData:
+    """What `load_data` has made ready."""
+    if not corpus.is_data(request.sources):
+        return open_data(scratch)
+    data = open_data(request.sources[0])
+    if "train" not in data.splits:
+        raise storage.damaged(request.sources[0], "it has no training text")
     if request.valid:
-        valid = _encoded(scratch, [], request, data.tokenizer, most)
+        valid = open_data(scratch)
         data.splits |= valid.splits
         data.streams |= valid.streams
     return data

@@ -18,6 +18,7 @@ from elmo_cli.pretrain.batches import DROPOUT, SAMPLING, Batch, Batches, generat
 from elmo_cli.pretrain.optimizer import Gradient, add_up, rules_for
 from elmo_cli.pretrain.sampling import Sample, Sampler
 from elmo_cli.pretrain.schedule import Intensity
+from elmo_cli.ranks import ALONE, Team
 from elmo_cli.text.shards import Stream
 from elmo_cli.text.tokenizer import UNKNOWN
 
@@ -27,15 +28,15 @@ Spread = Callable[..., Iterator[Any]]  # `map`, or a thread pool's
 class Learner:
     """One direction: its model, data, optimizer and carried state.
 
-    A batch's rows are dealt to `config.lanes` lanes, which can run on separate cores. Their
-    gradients are added in a fixed order, so the result does not depend on timing.
+    A batch's rows are dealt to `config.lanes` lanes, which run on separate cores or in separate processes, or
+    take turns. Their gradients are added in a fixed order, so the result does not depend on timing.
     """
 
     def __init__(
-        self, model: LanguageModel, direction: int, batches: Batches, sampler: Sampler, config: Config, backend: Backend
+        self, model: LanguageModel, direction: int, batches: Batches, sampler: Sampler, config: Config, backend: Backend, team: Team = ALONE
     ) -> None:
         self._model, self._direction, self._batches, self._sampler = model, direction, batches, sampler
-        self._config, self._backend = config, backend
+        self._config, self._backend, self._team = config, backend, team
         self._rules = rules_for(model, config, backend)
         self._rows = np.array_split(np.arange(config.batch_size), config.lanes)
         self._carried = [model.zero_state(len(rows)) for rows in self._rows]
@@ -52,6 +53,16 @@ class Learner:
                 tensors |= {f"carried.{lane}.{depth}.h": h, f"carried.{lane}.{depth}.c": c}
         return tensors
 
+    def synchronise(self, starting: bool = False) -> None:
+        """Give every process the leader's weights, and each lane's state from the process that ran it."""
+        for name, tensor in self.tensors().items():
+            lane = int(name.split(".")[1]) if name.startswith("carried.") and not starting else 0
+            self._team.copy(tensor, lane % self._team.size, self._direction)
+
+    def _table_rows(self, inputs: Tensor, targets: Tensor, sampled: Tensor) -> list[tuple[str, Tensor]]:
+        output = "embedding" if self._config.tied else "softmax_weight"
+        return [*([] if self._model.encoder else [("embedding", inputs)]), (output, targets), (output, sampled)]
+
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).flatten().to(self._backend.device)
 
@@ -64,8 +75,7 @@ class Learner:
         sampled, random = self._tensor(sample.ids), generator(config.seed, DROPOUT, self._direction, step, lane)
 
         # Rows are copied out of the tables, so that gradients are as small as what was used.
-        output = "embedding" if config.tied else "softmax_weight"
-        used = [*([] if model.encoder else [("embedding", inputs)]), (output, targets), (output, sampled)]
+        used = self._table_rows(inputs, targets, sampled)
         copies = [self._rules[name].weight.index_select(0, ids).requires_grad_() for name, ids in used]
         x, (target_weight, sampled_weight) = (
             model.tokens(inputs, self._backend) if model.encoder else copies[0],
@@ -96,9 +106,27 @@ class Learner:
         """The mean loss of the step's batch, and the gradient of each weight. Advances the carried state."""
         batch = self._batches.at(step)
         sample = self._sampler.draw(generator(self._config.seed, SAMPLING, self._direction, step))
-        lanes = list(spread(lambda lane: self._lane(step, lane, batch, sample, dropout), range(len(self._rows))))
-        parts = [[part for _, named in lanes for owner, part in named if owner == name] for name in self._rules]
-        return sum(loss for loss, _ in lanes), list(spread(add_up, parts))
+        own, loss, sums = range(self._team.rank, len(self._rows), self._team.size), 0.0, list[Gradient]()
+        for turn in np.array_split(own, min(self._config.accumulate, len(own))):
+            lanes = list(spread(lambda lane: self._lane(step, lane, batch, sample, dropout), turn.tolist()))
+            named = [*zip(self._rules, sums, strict=False), *(pair for _, pairs in lanes for pair in pairs)]
+            sums = list(spread(add_up, [[part for owner, part in named if owner == name] for name in self._rules]))
+            loss = sum((share for share, _ in lanes), loss)
+        return self._over_the_team(loss, sums, batch, sample) if self._team.size > 1 else (loss, sums)
+
+    def _over_the_team(
+        self, loss: float, gradients: list[Gradient], batch: Batch, sample: Sample
+    ) -> tuple[float, list[Gradient]]:
+        """One all-reduce. Every process knows the whole batch, so of a table they add up only the rows that it uses."""
+        used = self._table_rows(*map(self._tensor, (batch.inputs, batch.targets, sample.ids)))
+        parts = [
+            own if own.rows is None else own.over(torch.cat([ids for table, ids in used if table == name]).unique())
+            for name, own in zip(self._rules, gradients, strict=True)
+        ]
+        flat = torch.cat([*(part.values.flatten() for part in parts), parts[0].values.new_tensor([loss])])
+        self._team.add_up(flat, self._direction)
+        sums = zip(parts, flat[:-1].split([part.values.numel() for part in parts]), strict=True)
+        return float(flat[-1]), [Gradient(total.view(part.values.shape), part.rows) for part, total in sums]
 
     def step(self, step: int, intensity: Intensity, spread: Spread) -> float:
         """Learn from one batch. Returns its loss: NaN, with no weight moved, if anything is not finite."""
@@ -129,21 +157,26 @@ class Trainer:
         free_standing: np.ndarray,
         config: Config,
         backend: Backend,
+        team: Team = ALONE,
     ) -> None:
-        self.network, self.backend, self._lanes = network, backend, config.lanes
+        self.network, self.backend, self.team, self.counts = network, backend, team, counts
+        self._lanes = config.lanes
         sampler, stand_in = Sampler(counts, config.negatives), free_standing
-        if (
-            config.unit == "word" and config.encoder == "table"
-        ):  # words seen once teach it what to make of an unknown one
+        if config.unit == "word" and config.encoder == "table":
+            # Words seen once teach it what to make of an unknown one.
             stand_in = np.where((counts == 1) & (stand_in > UNKNOWN), UNKNOWN, stand_in)
         self.learners = [
-            Learner(model, direction, Batches(stream, stand_in, config, direction), sampler, config, backend)
+            Learner(model, direction, Batches(stream, stand_in, config, direction), sampler, config, backend, team)
             for direction, model in enumerate(network.directions)
         ]
 
     def tensors(self) -> dict[str, Tensor]:
         pairs = zip(DIRECTIONS, self.learners, strict=True)
         return {f"{name}.{key}": value for name, learner in pairs for key, value in learner.tensors().items()}
+
+    def synchronise(self, starting: bool = False) -> None:
+        for learner in self.learners if self.team.size > 1 else ():
+            learner.synchronise(starting)
 
     @contextmanager
     def stepping(self) -> Iterator[Callable[[int, Intensity], float]]:

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from elmo_cli import storage
 from elmo_cli.config import save_config
@@ -91,6 +91,9 @@ def _summarise(job: Job) -> dict[str, Any]:
         **_closing_validation(job),
         "best_step": run.best and run.best["step"],
         "adapted_from": run.adapted_from,
+        "corpus": run.corpus,
+        "epochs": tokens / run.corpus_tokens,
+        "processes": run.ranks,
         "seconds": job.elapsed(),
         "backend": job.trainer.backend.name,
         "precision": job.trainer.backend.precision,
@@ -124,16 +127,26 @@ def _complete(job: Job, watcher: Watcher) -> None:
         storage.write_text(folder / SUMMARY, json.dumps(_summarise(job), indent=1) + "\n")
 
 
+def follow(request: Request, backend: Backend) -> None:
+    """The part of every process but the leader, which has prepared the run in a folder that they all see."""
+    folder, run, counts = request.team.leaders(cast(tuple[Path, Run, Any], None))
+    if not folder.exists():
+        raise ElmoError(f"Process {request.team.rank} cannot see {folder}. Put --out on a disk that all machines share.")
+    job = prepare.assemble(request, folder, run, counts, backend)
+    job.trainer.synchronise(starting=True)
+    run_loop(job, Watcher())
+
+
 def train(request: Request, backend: Backend, watcher: Watcher | None = None) -> dict[str, Any]:
     """Returns the summary that it also leaves in the model's folder."""
     with storage.claim(request.out):
         check_request(request)
         job = _open(request, backend)
+        request.team.leaders((job.folder, job.run, job.trainer.counts))
+        job.trainer.synchronise(starting=True)
         _complete(job, watcher or Watcher())
-        folder = job.folder
-        del job  # Windows cannot remove the shards while they are mapped
-        shutil.rmtree(folder / TOKENS, ignore_errors=True)
-        if folder != request.out:
-            storage.replace_folder(folder, request.out.resolve())
+        shutil.rmtree(job.folder / TOKENS, ignore_errors=True)
+        if job.folder != request.out:
+            storage.replace_folder(job.folder, request.out.resolve())
         summary: dict[str, Any] = json.loads((request.out / SUMMARY).read_bytes())
     return summary

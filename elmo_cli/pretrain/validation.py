@@ -6,11 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from elmo_cli.errors import log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain.perplexity import mean_perplexity, token_losses
-from elmo_cli.text.shards import DOCUMENT_END, Stream, TokenData, plain
+from elmo_cli.text.shards import DOCUMENT_END, Shard, Stream, TokenData, plain
 from elmo_cli.text.tokenizer import END, Tokenizer
 
 _HELD_OUT_SHARE, _HELD_OUT_TOKENS = 0.05, 20_000  # whichever is less
@@ -28,16 +27,15 @@ def _documents(ids: np.ndarray) -> list[np.ndarray]:
 
 
 def separate(data: TokenData) -> tuple[Stream, list[np.ndarray]]:
-    """The stream to train on and the validation passages, held out evenly if none were given."""
+    """The stream to train on and the validation passages, held out evenly if none were given and any can be."""
     stream = data.streams["train"]
     if valid := data.streams.get("valid"):
         return stream, _documents(valid.read(0, len(valid)))
     size = min(int(len(stream) * _HELD_OUT_SHARE), _HELD_OUT_TOKENS)
     if size < 4:
-        log.warning("The corpus is too small to hold any out, so validation uses the training text.")
         return stream, _documents(stream.read(0, len(stream)))
     blocks = max(size // 512, 1)
-    length, kept, passages, position = size // blocks, [], [], 0
+    length, kept, passages, position = size // blocks, list[np.ndarray | Shard](), [], 0
     for block in range(blocks):
         start = _next_break(stream, int((block + 0.5) * len(stream) / blocks), 4 * length)
         stop = _next_break(stream, start + length, length)

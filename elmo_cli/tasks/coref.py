@@ -17,7 +17,7 @@ from elmo_cli.tasks.example import (
     Split,
     Text,
     aligned,
-    is_words,
+    as_id,
     text_in,
     text_of,
     value_of,
@@ -27,10 +27,10 @@ from elmo_cli.tasks.layers import cut
 from elmo_cli.tasks.linker import Clusters, Linker, Mention
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.settings import Settings
-from elmo_cli.text import columns, conll
-from elmo_cli.text.running import first_row
+from elmo_cli.text import conll
+from elmo_cli.text.columns import is_words
+from elmo_cli.text.records import read_records
 from elmo_cli.text.source import Source
-from elmo_cli.text.tables import read_records
 
 _BRACKET = re.compile(r"(\(?)([^\s()|*]+)(\)?)")
 _LONGEST = 30  # words in a mention that can be found, at most
@@ -45,10 +45,12 @@ def _clusters_in_column(source: Source, sentences: list[conll.Sentence], words: 
     """The last column has (7 where a mention of entity 7 starts, and 7) where it ends. It may be empty."""
     rows = [pair for sentence in sentences for pair in zip(sentence.lines, sentence.rows, strict=True)]
     fewest = [min(map(len, sentence.rows)) for sentence in sentences for _ in sentence.rows]
+    widths = {len(row) for _, row in rows if len(row) > words + 1 and re.fullmatch(r"\(\d+\)?", row[-1])}
     clusters, opened = dict[str, list[Mention]](), dict[str, list[int]]()
     for place, (number, row) in enumerate(rows):
         cell = row[-1] if len(row) > words + 1 else "-"
-        if "*" in cell or not (re.search(r"[()]", cell) or (len(row) > fewest[place] and cell not in "-_")):
+        is_marked = "*" not in cell and (re.search(r"[()]", cell) or (len(row) > fewest[place] and cell not in "-_"))
+        if not (is_marked or (len(row) in widths and re.fullmatch(r"\(?\d+\*?", cell))):
             continue
         for part in cell.split("|"):
             if not (match := _BRACKET.fullmatch(part)) or not (match[1] or match[3]):
@@ -70,18 +72,10 @@ def _clusters_in_column(source: Source, sentences: list[conll.Sentence], words: 
 
 
 def _read_conll(source: Source, reading: Reading) -> Iterator[Example]:
-    every = conll.read_sentences(source)
-    asked = [
-        columns.position(source, first_row(source, s), c, "--text-column")
-        for s in every[:1]
-        for c in source.layout.text
-    ]
-    words = asked[0] if asked else conll.word_column(source, every)
+    _, every, _, words = conll.read_sentences(source)
     for _, group in groupby(every, lambda sentence: conll.document_of(sentence, words)):
         sentences = list(group)
-        for sentence in (sentence for sentence in sentences if min(map(len, sentence.rows)) <= words):
-            conll.check_rectangular(source, sentence, max(*map(len, sentence.rows), words + 1))
-        text, first = text_of([row[words] for sentence in sentences for row in sentence.rows]), sentences[0]
+        text, first = text_of([word for own in sentences for word in conll.words_of(source, own, words)]), sentences[0]
         gold = _clusters_in_column(source, sentences, words) if reading.labelled else None
         name = first.rows[0][0] if words > 2 else None
         yield _document(f"line {first.lines[0]}", text, [len(sentence.rows) for sentence in sentences], gold, name)
@@ -107,22 +101,26 @@ def _read_json(source: Source, reading: Reading) -> Iterator[Example]:
                     place,
                     f'"clusters" must be lists of [first word, last word], from 0 to {len(text.words) - 1}. Mend it.',
                 ) from None
-        yield _document(place, text, lengths, gold, value_of(record, ["doc_key", "id"]))
+        yield _document(place, text, lengths, gold, as_id(value_of(record, ["doc_key", "id"])))
 
 
 def read(source: Source, reading: Reading) -> Dataset:
-    examples, repeated = list((_read_json if source.format == "json" else _read_conll)(source, reading)), []
-    for example in (example for example in examples if example.gold):
-        homes: dict[Mention, int] = {}
-        for number, cluster in enumerate(example.gold):
-            repeated += [example.place for mention in cluster if homes.setdefault(mention, number) != number]
-        own = (
-            sorted({mention for mention in cluster if homes[mention] == n}) for n, cluster in enumerate(example.gold)
-        )
-        example.gold = [cluster for cluster in own if cluster]
+    return Dataset(_without_repeats(source, (_read_json if source.format == "json" else _read_conll)(source, reading)))
+
+
+def _without_repeats(source: Source, examples: Iterable[Example]) -> Iterator[Example]:
+    repeated, empty = list[str](), list[str]()
+    for example in examples:
+        if example.gold:
+            homes: dict[Mention, int] = {}
+            for number, cluster in enumerate(example.gold):
+                repeated += [example.place for mention in cluster if homes.setdefault(mention, number) != number]
+            own = (sorted({m for m in cluster if homes[m] == n}) for n, cluster in enumerate(example.gold))
+            example.gold = [cluster for cluster in own if cluster]
+        empty += [example.place] if example.gold == [] else []
+        yield example
     source.tally(repeated, "mentions that are in two clusters, kept in the first")
-    source.tally([example.place for example in examples if example.gold == []], "documents with no mentions")
-    return Dataset(examples)
+    source.tally(empty, "documents with no mentions")
 
 
 def example(value: Any, split: Split) -> Example:
@@ -175,7 +173,7 @@ def _conll(records: Iterable[Record]) -> Iterator[str]:
 
 KIND = Kind(
     "coref",
-    Settings(hidden=96, depth=1, character_size=48, dropout=0.3, batch_size=2, epochs=50, patience=6),
+    Settings(hidden=96, depth=1, character_size=48, dropout=0.3, batch_size=2, epochs=24, patience=6),
     read,
     example,
     lambda _example, _schema: (),
@@ -185,5 +183,5 @@ KIND = Kind(
     records,
     {".conll": _conll},
     has_words=True,
-    inputs=lambda lines: ["\n".join(lines)],  # a plain file is one document
+    inputs=lambda lines: filter(None, ["\n".join(lines)]),  # a plain file is one document
 )

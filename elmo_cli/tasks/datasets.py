@@ -3,51 +3,62 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from elmo_cli.errors import ElmoError, log
-from elmo_cli.tasks.example import Dataset, Example, Reading
+from elmo_cli.tasks.example import Example, Reading
 from elmo_cli.tasks.kind import Kind, Schema
-from elmo_cli.text.source import FORMATS, Layout, open_source
-from elmo_cli.text.tables import no_examples
+from elmo_cli.text.source import Layout, open_source
+from elmo_cli.text.columns import Columns
 
 _HELD_SHARE, _MOST_HELD = 0.1, 2000
 
 
+class Labelled(NamedTuple):
+    examples: list[Example]
+    columns: Columns | None
+
+
 def read_labelled(
     kind: Kind, path: Path, layout: Layout, encoding: str | None, reading: Reading, schema: Schema | None = None
-) -> Dataset:
+) -> Labelled:
     """Given the `schema` of a task, this is a file to score it on; otherwise, one to fit it to."""
     source = open_source(path, layout, encoding)
-    examples, columns = kind.read(source, reading)
+    found, columns = kind.read(source, reading)
+    examples = list(found)
     if columns and columns != reading.usual:
-        log.warning(f"Reading {source.name} as {FORMATS[source.format]}, with {columns}.")
-    source.tally([example.place for example in examples if example.gold is None], "examples with no label, left out")
+        log.warning(f"Reading {source}, with {columns}.")
+    unlabelled = [e.place for e in examples if e.gold is None for _ in range(e.count)]
+    if examples and all(example.gold is None for example in examples):
+        raise source.error(unlabelled[0], "this example has no label or answer, and nor has any other. Check the file.")
+    source.tally(unlabelled, "examples with no label, left out")
     examples = [example for example in examples if example.gold is not None]
     fate = "scored as wrong" if schema else "left out"
     source.tally([example.place for example in examples if example.is_blank], f"examples with no text, {fate}")
     if all(example.is_blank for example in examples):
-        raise no_examples(source)
+        raise source.no_examples()
     if schema is None:
-        return Dataset([example for example in examples if not example.is_blank], columns)
+        return Labelled([example for example in examples if not example.is_blank], columns)
     known = set(schema.get("labels", ()))
     new = [
         (example.place, label) for example in examples for label in kind.labels(example, schema) if label not in known
     ]
     names = ", ".join(repr(label[:30]) for label, _ in Counter(label for _, label in new).most_common(5))
     source.tally([place for place, _ in new], f"labels that training never saw ({names}), scored as wrong")
-    return Dataset(examples, columns)
+    return Labelled(examples, columns)
 
 
 def hold_out(examples: Sequence[Example], name: str) -> tuple[list[Example], list[Example]]:
     """A tenth, the same for every seed: whole documents where there are enough, and some of every class."""
     if len(examples) < 2:
         raise ElmoError(f"{name} has one example, and some must be held out to stop on. Give more, or add --dev.")
-    grouped = len({example.group for example in examples}) >= 20
+    sizes = Counter(example.group for example in examples if example.group)
+    grouped = len(sizes) >= 20 and max(sizes.values()) <= len(examples) / 3
     groups: dict[object, list[int]] = {}
     for number, example in enumerate(examples):
-        groups.setdefault(example.group if grouped else tuple(example.texts), []).append(number)
+        groups.setdefault((grouped and example.group) or tuple(example.texts), []).append(number)
     parts = list(groups.values()) if len(groups) > 1 else [[number] for number in range(len(examples))]
     shuffled = [parts[index] for index in np.random.default_rng(0).permutation(len(parts))]
     shuffled.sort(key=lambda part: gold if isinstance(gold := examples[part[0]].gold, str) else "")

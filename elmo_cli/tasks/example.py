@@ -1,13 +1,13 @@
 """An example of any task: the texts that the language models read, and what is known about them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import pairwise
 from sys import intern
 from typing import Any, NamedTuple
 
 from elmo_cli.errors import ElmoError
-from elmo_cli.text.columns import WORDS_NAMES, Columns
+from elmo_cli.text.columns import WORDS_NAMES, Columns, as_text, is_words
 from elmo_cli.text.source import Source
 from elmo_cli.text.tables import plain_name
 
@@ -52,6 +52,8 @@ class Text(NamedTuple):
 def text_of(value: Any, split: Split = str.split) -> Text:
     """From a string to split, or from a list of words."""
     try:
+        if isinstance(value, Mapping | Set):
+            raise TypeError
         words = tuple(map(intern, map(str.__str__, split(value) if isinstance(value, str) else value)))
         string = value if isinstance(value, str) else " ".join(words)
         string.encode()
@@ -73,6 +75,11 @@ class Example:
         return sum(len(text.words) for text in self.texts)
 
     @property
+    def count(self) -> int:
+        """Of what the user counts as examples: questions that share a passage are read together."""
+        return max(len(self.texts) - 1, 1)
+
+    @property
     def is_blank(self) -> bool:
         return not all(text.words for text in self.texts)
 
@@ -86,7 +93,7 @@ class Reading(NamedTuple):
 
 
 class Dataset(NamedTuple):
-    examples: list[Example]
+    examples: Iterable[Example]  # which may be read as they are asked for
     columns: Columns | None = None
 
 
@@ -96,13 +103,9 @@ def value_of(record: Record, names: Iterable[str]) -> Any:
     return next((plain[name] for name in map(plain_name, names) if plain.get(name) is not None), None)
 
 
-def is_words(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(word, str) for word in value)
-
-
-def text_in(source: Source, place: str, record: Record, reading: Reading) -> Text:
+def text_in(source: Source, place: str, record: Record, reading: Reading, keys: Sequence[str] = ()) -> Text:
     """A JSON record's words; or, where no labels have to line up with them, its text."""
-    words, string = value_of(record, source.layout.text or WORDS_NAMES), value_of(record, ["text"])
+    words, string = value_of(record, keys or source.layout.text or WORDS_NAMES), value_of(record, ["text"])
     if is_words(words):
         return aligned(text_of(words), string)
     if reading.labelled or not isinstance(raw := string if words is None else words, str):
@@ -125,5 +128,10 @@ def aligned(text: Text, string: Any) -> Text:
     return text
 
 
+def as_id(value: Any) -> Any:
+    """A data set's id may be of a type that JSON lacks."""
+    return value if isinstance(value, str | int | None) else as_text(value).strip('"')
+
+
 def id_of(record: Record) -> Record:
-    return {} if (found := value_of(record, ["id"])) is None else {"id": found}
+    return {} if (found := value_of(record, ["id"])) is None else {"id": as_id(found)}

@@ -150,7 +150,8 @@ def fit(request: Request, training: Backend, exact: Backend, watcher: Watcher | 
     with storage.claim(request.out):
         _check(request)
         task, train, dev = _prepare(request, exact.device)
-        watcher.planned(task.settings, len(train), len(dev))
+        counts = [sum(example.count for example in part) for part in (train, dev)]
+        watcher.planned(task.settings, *counts)
 
         def score(network: Network, backend: Backend = training) -> Score:
             return task.kind.score(dev, network.predict(dev, states, backend), task.schema)
@@ -165,7 +166,7 @@ def fit(request: Request, training: Backend, exact: Backend, watcher: Watcher | 
             except (KeyboardInterrupt, Interrupted) as stop:
                 raise _keep_what_there_is(request.out, task, progress, stop) from None
         summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline}
-        summary |= {"train_examples": len(train), "dev_examples": len(dev), "held_out": request.dev is None}
+        summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": request.dev is None}
         summary |= {"steps": progress.step, "best_step": best["step"], "seconds": time.monotonic() - began}
         _save(request.out, task, progress, summary)
     return summary

@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from elmo_cli import storage
+from elmo_cli import hub, storage
 from elmo_cli.embed.vectors import Layers, choose_layers
-from elmo_cli.model.folder import Pretrained, check_tensors, load_model, read_tensors, save_model, write_tensors
+from elmo_cli.model.folder import Pretrained, fill, load_model, read_tensors, save_model, write_tensors
 from elmo_cli.tasks.example import Reading
-from elmo_cli.tasks.kind import Kind, Schema, kind_named
+from elmo_cli.tasks.kind import Kind, Schema, check_schema, kind_named
 from elmo_cli.tasks.network import Inputs, Network
 from elmo_cli.tasks.settings import Settings, checked
 from elmo_cli.tasks.vocabulary import Vocabulary
@@ -80,20 +80,21 @@ def save_task(folder: Path, task: Fitted) -> None:
 
 
 def load_task(folder: Path, device: str = "cpu") -> Fitted:
+    folder = hub.local(folder)
     described, manifest = storage.read_manifest(folder, storage.TASK), folder / storage.MANIFESTS[storage.TASK]
     for name in (VOCABULARY, HEAD):
         if not (folder / name).is_file():
             raise storage.damaged(folder, f"it has no {name}")
     try:
-        vocabulary = Vocabulary(**json.loads((folder / VOCABULARY).read_bytes()))
+        vocabulary = Vocabulary(**storage.read_json(folder / VOCABULARY))
     except (ValueError, TypeError, AttributeError) as error:
         raise storage.damaged(folder / VOCABULARY, error) from None
-    model = None if described.get("baseline") else load_model(folder / MODEL, device)
+    model = None if described.get("baseline") else load_model(storage.contained(folder / MODEL), device)
     try:
         with torch.device("meta"):  # nothing is allocated on the manifest's word alone
             task = Fitted(
                 kind_named(described["task"]),
-                described["schema"],
+                check_schema(described["schema"]),
                 Settings(**checked(described["settings"], str(manifest))),
                 vocabulary,
                 described["split"],
@@ -103,9 +104,7 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
                 described["given_vectors"],
             )
         task.reading()
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise storage.damaged(manifest, repr(error)) from None
-    tensors, _ = read_tensors(folder / HEAD)
-    check_tensors(tensors, task.network.state_dict(), folder / HEAD)
-    task.network.load_state_dict({k: v.to(device, torch.float32, copy=True) for k, v in tensors.items()}, assign=True)
+    fill(task.network, read_tensors(folder / HEAD)[0], folder / HEAD, device)
     return task

@@ -21,6 +21,7 @@ Schema = dict[str, Any]  # what a head takes from its training data, such as "la
 Writer = Callable[[Iterable[Record]], Iterator[str]]
 
 _MOST_LABELS = 10_000
+MOST_SPAN_LABELS = 500  # decoding's work grows with the square
 
 
 class Head(nn.Module, ABC):
@@ -49,6 +50,7 @@ class Kind(NamedTuple):
     records: Callable[[Example, Any, Schema], list[Record]]
     writers: dict[str, Writer]  # by suffix, beside JSON lines
     has_words: bool = False  # its files give the words, so raw text is split to resemble them
+    texts: int = 1  # in an input
     inputs: Callable[[Iterator[str]], Iterable[Any]] = iter  # from the lines of a plain text file
 
 
@@ -59,14 +61,25 @@ def kind_named(name: str) -> Kind:
     return kind
 
 
-def label_set(labels: Iterable[str], name: str, least: int = 2) -> list[str]:
+def check_schema(schema: Schema) -> Schema:
+    """Of a stored task, before a head is built to its sizes."""
+    labels = schema.get("labels", [])
+    most = MOST_SPAN_LABELS if schema.get("scheme") else _MOST_LABELS
+    if len(labels) > most or not all(isinstance(label, str) for label in labels):
+        raise ValueError(f"its labels must be at most {most:,} strings")
+    if not 0 < schema.get("longest", 1) <= 1e6:
+        raise ValueError("its longest span is out of range")
+    return schema
+
+
+def label_set(labels: Iterable[str], name: str, least: int = 2, most: int = _MOST_LABELS) -> list[str]:
     found = sorted(Counter(labels))
     if len(found) < least:
         has = f"a single class, {found[0]!r}" if found else "no labels"
         raise ElmoError(f"{name} has {has}, so there is nothing to tell apart. Check the file, or give --label.")
-    if len(found) > _MOST_LABELS:
+    if len(found) > most:
         raise ElmoError(
-            f"{name} has {len(found):,} labels, such as {found[0][:30]!r}, and the limit is {_MOST_LABELS:,}. "
+            f"{name} has {len(found):,} labels, such as {found[0][:30]!r}, and the limit is {most:,}. "
             "Name the right column with --label."
         )
     return found

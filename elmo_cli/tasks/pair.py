@@ -79,4 +79,5 @@ KIND = Kind(
     rows.score,
     rows.records,
     rows.WRITERS,
+    texts=2,
 )

@@ -7,17 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from elmo_cli.errors import ElmoError
+from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks.datasets import read_labelled
 from elmo_cli.tasks.example import Example, Record
 from elmo_cli.tasks.folder import Fitted
 from elmo_cli.tasks.kind import Kind, Writer
 from elmo_cli.tasks.states import States
-from elmo_cli.text.columns import as_text, read_columns
+from elmo_cli.text.columns import KNOWN_NAMES, as_text, read_columns
 from elmo_cli.text.fasta import read_sequences
-from elmo_cli.text.source import Layout, Source, open_source
-from elmo_cli.text.tables import no_examples
+from elmo_cli.text.source import AUTOMATIC, Layout, Source, open_source
+from elmo_cli.text.tables import plain_name
 
 _CHUNK_WORDS = 20_000  # that are worked on at once
 
@@ -70,29 +70,44 @@ def evaluate(
     return {
         "task": task.kind.name,
         **score.as_dict(),
-        "examples": len(examples),
+        "examples": sum(example.count for example in examples),
         "words": sum(e.size for e in examples),
     }
 
 
+def _is_raw(task: Fitted, source: Source) -> bool:
+    """Plain lines; for a task of two texts, also lines of two with a tab between and no names above them."""
+    if source.format == "csv" and source.is_guessed and task.kind.texts == 2 and source.layout == AUTOMATIC:
+        known = {*KNOWN_NAMES, "passage", *map(plain_name, (task.columns and task.columns.names) or [])}
+        rows = [line.split("\t") for line in source.head if line.strip()]
+        return len(rows[0]) == 2 and not all(plain_name(cell) in known for cell in rows[0])
+    return source.format == "text" and not source.layout.text
+
+
 def read_inputs(task: Fitted, path: Path, layout: Layout, encoding: str | None) -> Iterator[Example]:
     """Raw text, or any format that the task is fitted from, with or without its labels."""
-    source, kind, reading = open_source(path, layout, encoding), task.kind, task.reading(labelled=False)
-    if source.format == "text" and not layout.text:
-        examples: Iterable[Example] = _from_raw(task, source, kind.inputs(source.lines))
+    source, kind = open_source(path, layout, encoding, streamed=True), task.kind
+    examples: Iterable[Example]
+    is_raw, columns = _is_raw(task, source), None
+    if is_raw:
+        examples = _from_raw(task, source, kind.inputs(source.lines))
     elif source.format == "fasta":
         records = read_sequences(source)
         examples = (replace(e := kind.example(text, list), kept=e.kept | {"id": name}) for name, text in records)
     elif kind.has_words and source.format not in ("conll", "conllu", "json"):  # raw text in a table's column
         table, columns = read_columns(source, 1, labelled=False)
-        examples = _from_raw(task, source, (" ".join(as_text(row[c]) for c in columns.text) for row in table.rows))
+        places = columns.text
+        examples = _from_raw(task, source, (" ".join(as_text(row[c]) for c in places) for _, row in table.every()))
     else:
-        examples = kind.read(source, reading).examples
+        examples, columns = kind.read(source, task.reading(labelled=False))
+    if not is_raw and (columns or source.is_guessed):
+        plain = " --format text reads every line as it is." if source.is_guessed else ""
+        log.warning(f"Reading {source}{f', with {columns}' if columns else ''}.{plain}")
     example = None
     for example in examples:
         yield example
     if example is None:
-        raise no_examples(source)
+        raise source.no_examples()
 
 
 def _from_raw(task: Fitted, source: Source, inputs: Iterable[Any]) -> Iterator[Example]:

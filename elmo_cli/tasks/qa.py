@@ -4,7 +4,7 @@ import bisect
 import re
 import string
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +13,15 @@ from torch import Tensor, nn
 
 from elmo_cli.errors import ElmoError
 from elmo_cli.tasks import metrics
-from elmo_cli.tasks.example import Dataset, Example, Reading, Record, Split, Text, id_of, is_words, text_of, value_of
+from elmo_cli.tasks.example import Dataset, Example, Reading, Record, Split, Text, id_of, text_of, value_of
 from elmo_cli.tasks.kind import Head, Kind, Schema
 from elmo_cli.tasks.layers import NEVER, BiLSTM, Dense, Pass, grid, lengths_of, pool, ranges, starts_of
 from elmo_cli.tasks.matching import MATCHES, Attention, two_texts, word_codes
 from elmo_cli.tasks.settings import Settings
+from elmo_cli.text.columns import as_text, is_words
+from elmo_cli.text.records import read_records
 from elmo_cli.text.source import Source
-from elmo_cli.text.tables import read_records, read_table
+from elmo_cli.text.tables import read_table
 
 _TOGETHER = 5  # questions that share one reading of their passage
 _WINDOWS = (2, 5, 12)  # words on each side, over which matches with the question are summed
@@ -51,6 +53,9 @@ def _given(source: Source, place: str, record: Record) -> list[tuple[str, Any]] 
             return list(zip(texts, starts, strict=True))
     if isinstance(answers, list) and all(isinstance(a, dict) and isinstance(a.get("text"), str) for a in answers):
         return [(answer["text"], answer.get("answer_start")) for answer in answers]
+    if answers is None and (alone := value_of(record, ["answer"])) is not None:  # as a spreadsheet has it
+        start = as_text(value_of(record, ["answer_start"]))
+        return [(as_text(alone), int(start) if re.fullmatch("[0-9]{1,9}", start) else None)]
     if answers is not None:
         raise source.error(place, '"answers" must be as in {"text": ["Paris"], "answer_start": [17]}. Mend it.')
     return None
@@ -62,7 +67,8 @@ def _located(passage: Text, given: list[tuple[str, Any]], faults: dict[str, list
     for text, start in given:
         if type(start) is not int or start < 0 or not passage.string.startswith(text, start):
             found = [match.start() for match in re.finditer(re.escape(text), passage.string)]
-            faults["moved" if found else "absent"].append(place)
+            if start is not None or len(found) != 1:
+                faults["moved" if found else "absent"].append(place)
             if not found:
                 continue
             start = found[int(np.abs(np.array(found) - (start if type(start) is int else 0)).argmin())]
@@ -70,7 +76,7 @@ def _located(passage: Text, given: list[tuple[str, Any]], faults: dict[str, list
     return Answers([text for text, _ in given], sorted(set(spans)))
 
 
-def _records(source: Source) -> list[tuple[str, Record]]:
+def _records(source: Source) -> Iterator[tuple[str, Record]]:
     if source.format == "json":
         return read_records(source)
     source.format = "csv"
@@ -78,12 +84,16 @@ def _records(source: Source) -> list[tuple[str, Record]]:
     names = table.names or ["question", "context"]
     if len(names) != table.width:
         raise source.error(table.places[0], "a question and a passage are needed, with a tab between. Or give JSON.")
-    return [(place, dict(zip(names, row, strict=True))) for place, row in zip(table.places, table.rows, strict=True)]
+    return ((place, dict(zip(names, row, strict=True))) for place, row in table.every())
 
 
 def read(source: Source, reading: Reading) -> Dataset:
+    return Dataset(_examples(source, reading))
+
+
+def _examples(source: Source, reading: Reading) -> Iterator[Example]:
     """An example is a passage and a few of its questions. `kept` has what each of them carries to the output."""
-    examples: list[Example] = []
+    last: Example | None = None
     faults: dict[str, list[str]] = {"moved": [], "absent": []}
     for place, record in _records(source):
         question, context = value_of(record, ["question"]), value_of(record, ["context", "passage"])
@@ -91,22 +101,25 @@ def read(source: Source, reading: Reading) -> Dataset:
             raise source.error(
                 place, f'a "question" and a "context" are needed, and the keys are: {", ".join(record)}.'
             )
-        last = examples[-1] if examples and examples[-1].texts[0].string == context else None
-        passage, asked = last.texts[0] if last else text_of(context, reading.split), text_of(question, reading.split)
+        passage = last.texts[0] if last and last.texts[0].string == context else text_of(context, reading.split)
+        asked = text_of(question, reading.split)
         given = _given(source, place, record) if reading.labelled else None
         alike = last and asked.words and not last.is_blank and (last.gold is None) == (given is None)
-        if not (last and alike and len(last.texts) <= _TOGETHER):
+        if not (last and alike and last.texts[0] is passage and len(last.texts) <= _TOGETHER):
+            if last:
+                yield last
             title = str(value_of(record, ["title"]) or hash(context))
-            examples.append(last := Example(place, [passage], None if given is None else [], title, {"each": []}))
+            last = Example(place, [passage], None if given is None else [], title, {"each": []})
         last.texts.append(asked)
         last.kept["each"].append(id_of(record))
         if given is not None:
             last.gold.append(_located(passage, given, faults, place))
+    if last:
+        yield last
     source.tally(
         faults["moved"], "answers that are not at their answer_start, taken from the nearest place that has them"
     )
     source.tally(faults["absent"], "answers that are not in their passage, scored but not learned from")
-    return Dataset(examples)
 
 
 def example(value: Any, split: Split) -> Example:
@@ -266,4 +279,5 @@ KIND = Kind(
     score,
     records,
     {},
+    texts=2,
 )

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from torch.nn import functional
 
 from elmo_cli.errors import log
 from elmo_cli.tasks import metrics
-from elmo_cli.tasks.example import Dataset, Example, Reading, Record, is_words, text_of
+from elmo_cli.tasks.example import Dataset, Example, Reading, Record, as_id, text_of
 from elmo_cli.tasks.kind import Head, Schema, Writer, label_set
 from elmo_cli.tasks.layers import Pass
-from elmo_cli.text.columns import as_label, as_text, named, read_columns
+from elmo_cli.text.columns import as_label, as_text, is_words, named, read_columns
 from elmo_cli.text.source import Source
 from elmo_cli.text.tables import is_number
 
@@ -25,15 +26,17 @@ _TEXT_KEYS = {1: ["text"], 2: ["text_a", "text_b"]}
 def read(count: int, source: Source, reading: Reading) -> Dataset:
     source.format = source.format if source.format in ("json", "fasttext") else "csv"
     table, columns = read_columns(source, count, reading.labelled, reading.usual)
-    examples, ids = [], named(table, ["id"])
-    for place, row in zip(table.places, table.rows, strict=True):
+    ids = named(table, ["id"])
+
+    def example(place: str, row: list[Any]) -> Example:
         cells = [row[column] if is_words(row[column]) else as_text(row[column]) for column in columns.text]
         texts = [text_of(c, reading.split) for c in (cells if len(cells) == count else [" ".join(map(as_text, cells))])]
         label = None if columns.label is None else row[columns.label]
         if isinstance(label, list | dict) and (len(label) != 1 or isinstance(label, dict)):
             raise source.error(place, f"the label is {as_text(label)[:40]!r}, and an example can have one. Keep one.")
-        examples.append(Example(place, texts, as_label(label) or None, kept={"id": row[ids[0]]} if ids else {}))
-    return Dataset(examples, columns)
+        return Example(place, texts, as_label(label) or None, kept={"id": as_id(row[ids[0]])} if ids else {})
+
+    return Dataset(starmap(example, table.every()), columns)
 
 
 def labels(example: Example, _schema: Schema) -> list[str]:

@@ -45,7 +45,9 @@ def _unmet(key: str, value: Any) -> str | None:
         return None if value in HEADS else " or ".join(HEADS)
     if key in _SHARES and value > 0.95:
         return "between 0 and 0.95"
-    if key in ("hidden", "depth", "projection", "word_size", "character_size") and value > _MOST_WIDE:
+    if key == "depth" and value > 100:
+        return "at most 100"
+    if key in ("hidden", "projection", "word_size", "character_size") and value > _MOST_WIDE:
         return f"at most {_MOST_WIDE}"
     return unmet_by_number(value, key in _MAY_BE_ZERO)
 

@@ -44,11 +44,11 @@ def spans_of(tags: Sequence[str]) -> list[Span]:
     return spans
 
 
-def _tag(prefix: str, label: str) -> str:
-    return f"{prefix}-{label}" if label else prefix
+def _tag(prefix: str, label: str, joiner: str = "-") -> str:
+    return f"{prefix}{joiner}{label}" if label else prefix
 
 
-def tags_of(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
+def tags_of(spans: Iterable[Span], length: int, scheme: str, joiner: str = "-") -> list[str]:
     """`spans` are in order, and do not overlap."""
     tags, before = [OUTSIDE] * length, None
     first, middle, last, alone = tuple(_SCHEMES[scheme])
@@ -56,14 +56,14 @@ def tags_of(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
         prefixes = [alone] if end - start == 1 else [first, *middle * (end - start - 2), last]
         if scheme == "IOB1" and before == (start, label):
             prefixes[0] = "B"
-        tags[start:end], before = [_tag(prefix, label) for prefix in prefixes], (end, label)
+        tags[start:end], before = [_tag(prefix, label, joiner) for prefix in prefixes], (end, label)
     return tags
 
 
-def scheme_of(sequences: Sequence[Sequence[str]]) -> str:
+def scheme_of(sequences: Sequence[Sequence[str]], joiner: str = "-") -> str:
     """The scheme that writes the most of `sequences` as they stand."""
     spanned = [(list(tags), spans_of(tags)) for tags in sequences]
-    return max(_SCHEMES, key=lambda name: sum(tags_of(spans, len(tags), name) == tags for tags, spans in spanned))
+    return max(_SCHEMES, key=lambda name: sum(tags_of(own, len(tags), name, joiner) == tags for tags, own in spanned))
 
 
 def tag_set(labels: Iterable[str], scheme: str) -> list[str]:

@@ -1,8 +1,10 @@
 """Semantic roles: for each predicate of a sentence, the spans that are its arguments."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from dataclasses import replace
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,21 +12,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from elmo_cli.errors import ElmoError
 from elmo_cli.tasks import metrics
 from elmo_cli.tasks.crf import best_paths
 from elmo_cli.tasks.example import Dataset, Example, Reading, Record, Split, id_of, text_in, text_of
-from elmo_cli.tasks.kind import Head, Kind, Schema, label_set
+from elmo_cli.tasks.kind import MOST_SPAN_LABELS, Head, Kind, Schema, label_set
 from elmo_cli.tasks.layers import BiLSTM, Dense, Pass, cut, lengths_of, ranges, starts_of
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.spans import Span, legal_links, spans_of, tag_set, tags_of
 from elmo_cli.text import columns, conll
-from elmo_cli.text.running import first_row
+from elmo_cli.text.records import read_records
 from elmo_cli.text.source import Source
-from elmo_cli.text.tables import no_examples, read_records
 
 VERB = "V"
 
 _BRACKETS = re.compile(r"((?:\([^*()]+)*)\*((?:[^*()]*\))*)")
+_ROLE = re.compile(rf"\(({VERB}|A(RG)?(\d|M-\w+))\*")
 _REACH = 16  # words from the predicate, past which distances are all alike
 _POSITIONS = 30_000  # that prediction reads at once; a sentence is read once for each predicate
 
@@ -58,9 +61,9 @@ def _bracketed(source: Source, sentence: conll.Sentence, column: int) -> list[Sp
 
 
 def _frames_in_columns(source: Source, sentence: conll.Sentence, words: int, verbless: list[str]) -> list[Frame]:
-    """The columns of roles start at the first with a (V*. Those before it hold syntax and names."""
+    """The columns of roles start at the first with a verb or a numbered argument. Those before it hold syntax and names."""
     cells = list(zip(*sentence.rows, strict=True))
-    first = next((c for c in range(words + 1, len(cells)) if any(f"({VERB}*" in cell for cell in cells[c])), len(cells))
+    first = next((c for c in range(words + 1, len(cells)) if any(map(_ROLE.search, cells[c]))), len(cells))
     frames = []
     for column in (c for c in range(first, len(cells)) if any("*" in cell for cell in cells[c])):
         spans = _bracketed(source, sentence, column)
@@ -71,22 +74,15 @@ def _frames_in_columns(source: Source, sentence: conll.Sentence, words: int, ver
     return frames
 
 
-def _read_conll(source: Source) -> list[Example]:
-    sentences, examples, verbless = conll.read_sentences(source), [], list[str]()
-    if not sentences:
-        raise no_examples(source)
-    asked = [columns.position(source, first_row(source, sentences[0]), c, "--text-column") for c in source.layout.text]
-    words = asked[0] if asked else conll.word_column(source, sentences)
-    for sentence in sentences:
-        widths = [len(row) for row in sentence.rows]
-        conll.check_rectangular(source, sentence, max(max(widths, key=widths.count), words + 1))
-        text, frames = (
-            text_of([row[words] for row in sentence.rows]),
-            _frames_in_columns(source, sentence, words, verbless),
-        )
-        examples.append(Example(f"line {sentence.lines[0]}", [text], frames, conll.document_of(sentence, words)))
+def _read_conll(source: Source) -> Iterator[Example]:
+    (_, every, _, words), verbless = conll.read_sentences(source), list[str]()
+    for sentence in every:
+        width = Counter(map(len, sentence.rows)).most_common(1)[0][0]
+        conll.check_rectangular(source, sentence, max(width, words + 1))
+        text = text_of(conll.words_of(source, sentence, words))
+        frames = _frames_in_columns(source, sentence, words, verbless)
+        yield Example(f"line {sentence.lines[0]}", [text], frames, conll.document_of(sentence, words))
     source.tally(verbless, f"columns of roles with no ({VERB}*, left out")
-    return examples
 
 
 def _frames_in_record(source: Source, place: str, record: Record, length: int) -> list[Frame]:
@@ -109,18 +105,21 @@ def _frames_in_record(source: Source, place: str, record: Record, length: int) -
     return frames
 
 
+def _read_json(source: Source, reading: Reading) -> Iterator[Example]:
+    for place, record in read_records(source):
+        text = text_in(source, place, record, reading)
+        frames = _frames_in_record(source, place, record, len(text.words)) if "frames" in record else None
+        yield Example(place, [text], frames, kept=id_of(record))
+
+
 def read(source: Source, reading: Reading) -> Dataset:
-    if source.format == "json":
-        examples = []
-        for place, record in read_records(source):
-            text = text_in(source, place, record, reading)
-            frames = _frames_in_record(source, place, record, len(text.words)) if "frames" in record else None
-            examples.append(Example(place, [text], frames, kept=id_of(record)))
-    else:
-        examples = _read_conll(source)
-    if not reading.labelled and not any(example.gold for example in examples):  # the predicates are to be found
-        examples = [Example(example.place, example.texts, kept=example.kept) for example in examples]
-    return Dataset(examples)
+    rest = _read_json(source, reading) if source.format == "json" else _read_conll(source)
+    head = list(islice(rest, source.ahead))
+    if not head or any(example.gold for example in head):
+        return Dataset(chain(head, rest))
+    if reading.labelled:
+        raise ElmoError(f"{source.name} has no predicates. Each needs a column of brackets with a ({VERB}*) in it.")
+    return Dataset(replace(example, gold=None) for example in chain(head, rest))  # the predicates are to be found
 
 
 def example(value: Any, split: Split) -> Example:
@@ -132,7 +131,8 @@ def labels(example: Example, _schema: Schema) -> list[str]:
 
 
 def schema(examples: Sequence[Example], name: str) -> Schema:
-    return {"labels": label_set((label for example in examples for label in labels(example, {})), name, least=1)}
+    found = (label for example in examples for label in labels(example, {}))
+    return {"scheme": "BIO", "labels": label_set(found, name, 1, MOST_SPAN_LABELS)}
 
 
 class Roles(NamedTuple):

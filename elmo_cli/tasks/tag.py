@@ -1,8 +1,9 @@
 """A label for each word: parts of speech, or named entities and other spans."""
 
-import unicodedata
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +14,16 @@ from elmo_cli.errors import ElmoError, log
 from elmo_cli.tasks import metrics
 from elmo_cli.tasks.crf import Crf
 from elmo_cli.tasks.example import Dataset, Example, Reading, Record, Split, id_of, text_in, text_of
-from elmo_cli.tasks.kind import Head, Kind, Schema, label_set
+from elmo_cli.tasks.kind import MOST_SPAN_LABELS, Head, Kind, Schema, label_set
 from elmo_cli.tasks.layers import BiLSTM, Pass, cut, lengths_of
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.spans import Span, is_span_tag, legal_links, scheme_of, spans_of, tag_set, tags_of
 from elmo_cli.text import columns, conll
-from elmo_cli.text.columns import Columns, as_label
-from elmo_cli.text.running import first_row
+from elmo_cli.text.columns import WORDS_NAMES, Columns, as_label
+from elmo_cli.text.conll import TAG_NAMES
 from elmo_cli.text.source import Source
-from elmo_cli.text.tables import Table, no_examples, plain_name, read_table
+from elmo_cli.text.tables import Table, read_table
 
-_TAG_NAMES = ("tags", "labels", "nertags", "ner", "postags", "upos", "tag", "label", "pos")
-_MOST_SPAN_LABELS = 500  # the CRF's work grows with the square
 
 
 def _label_column(source: Source, table: Table, usual: Columns | None, default: list[int]) -> int:
@@ -43,65 +42,46 @@ def _label_column(source: Source, table: Table, usual: Columns | None, default: 
 def _read_json(source: Source, reading: Reading) -> Dataset:
     table = read_table(source)
     names, usual = table.names or [], reading.usual
-    if not source.layout.text and usual and (found := columns.same_names(table, usual, usual.text)):
-        source.layout = source.layout.with_text(names[found[0]])
-    records = [dict(zip(names, row, strict=True)) for row in table.rows]
-    examples = [
-        Example(place, [text_in(source, place, record, reading)], kept=id_of(record))
-        for place, record in zip(table.places, records, strict=True)
-    ]
-    if not reading.labelled:
-        return Dataset(examples)
-    words = columns.named(table, [*map(plain_name, source.layout.text)] or columns.WORDS_NAMES)[0]
-    lists = [place for place, cell in enumerate(table.rows[0]) if isinstance(cell, list) and place != words]
-    default = columns.named(table, ["tags"]) or [p for p in columns.named(table, _TAG_NAMES) if p in lists] or lists
-    label = _label_column(source, table, usual, default)
-    for example, row in zip(examples, table.rows, strict=True):
-        if not isinstance(row[label], list) or len(row[label]) != example.size:
-            raise source.error(example.place, f'"{names[label]}" must be a list of {example.size} tags, one a word.')
-        example.gold = [as_label(tag) for tag in row[label]]
-    return Dataset(examples, Columns([words], label, names, table.width))
+    asked = [columns.position(source, table, wanted, "--text-column") for wanted in source.layout.text]
+    found = asked or columns.same_names(table, usual, usual.text if usual else []) or columns.named(table, WORDS_NAMES)
+    label = None
+    if reading.labelled and found:
+        lists = [place for place, cell in enumerate(table.rows[0]) if isinstance(cell, list) and place != found[0]]
+        default = columns.named(table, ["tags"]) or [p for p in columns.named(table, TAG_NAMES) if p in lists] or lists
+        label = _label_column(source, table, usual, default)
 
+    def example(place: str, row: list[Any]) -> Example:
+        record = dict(zip(names, row, strict=True))
+        text = text_in(source, place, record, reading, [names[column] for column in found])
+        if label is None:
+            return Example(place, [text], kept=id_of(record))
+        if not isinstance(row[label], list) or len(row[label]) != len(text.words):
+            raise source.error(place, f'"{names[label]}" must be a list of {len(text.words)} tags, one a word.')
+        return Example(place, [text], [as_label(tag) for tag in row[label]], kept=id_of(record))
 
-def _header(source: Source, sentences: list[conll.Sentence]) -> list[str] | None:
-    """Takes a first row of names, such as `word tag`, off the sentences."""
-    first = sentences[0]
-    names = [plain_name(cell) for cell in first.rows[0]]
-    looks = {"word", "token", "words", "tokens"} & {*names} and {*_TAG_NAMES} & {*names}
-    if source.format == "conllu" or not (looks if source.layout.header is None else source.layout.header):
-        return None
-    sentences[:1] = [first._replace(lines=first.lines[1:], rows=first.rows[1:])] if first.rows[1:] else []
-    return first.rows[0]
+    return Dataset(starmap(example, table.every()), Columns(found[:1], label, names, table.width) if found else None)
 
 
 def _read_conll(source: Source, reading: Reading) -> Dataset:
-    sentences = conll.read_sentences(source)
-    names = _header(source, sentences) if sentences else None
-    if not sentences:
-        raise no_examples(source)
-    width = Counter(len(row) for sentence in sentences for row in sentence.rows).most_common(1)[0][0]
-    for sentence in sentences:
-        conll.check_rectangular(source, sentence, width)
-    table, layout, usual = first_row(source, sentences[0]), source.layout, reading.usual
-    table = table._replace(names=names or table.names)
-    words = columns.position(source, table, layout.text[0], "--text-column") if layout.text else None
-    if words is None:
-        words = usual.text[0] if usual and usual.width == width else conll.word_column(source, sentences)
+    (head, every, table, words), usual = conll.read_sentences(source), reading.usual
+    width = Counter(len(row) for sentence in head for row in sentence.rows).most_common(1)[0][0]
+    conll.check_rectangular(source, head[0], width)
+    if usual and not source.layout.text and (usual.width, usual.names) == (width, table.names):
+        words = usual.text[0]
     label = None
     if reading.labelled:
-        label = _label_column(source, table, usual, columns.named(table, ["upos"]) or [width - 1])
+        named = columns.named(table, ["upos"]) or columns.named(table, TAG_NAMES)
+        label = _label_column(source, table, usual, named or [width - 1])
         if label == words:
             raise columns.unclear(source, table, "the tags", "--label")
-    examples = [
-        Example(
-            f"line {sentence.lines[0]}",
-            [text_of([row[words] for row in sentence.rows])],
-            None if label is None else [unicodedata.normalize("NFC", row[label]) for row in sentence.rows],
-            conll.document_of(sentence, words),
-        )
-        for sentence in sentences
-    ]
-    return Dataset(examples, Columns([words], label, table.names, width))
+
+    def example(sentence: conll.Sentence) -> Example:
+        conll.check_rectangular(source, sentence, width)
+        text = text_of(conll.words_of(source, sentence, words))
+        gold = None if label is None else [as_label(row[label]) for row in sentence.rows]
+        return Example(f"line {sentence.lines[0]}", [text], gold, conll.document_of(sentence, words))
+
+    return Dataset(map(example, every), Columns([words], label, table.names, width))
 
 
 def read(source: Source, reading: Reading) -> Dataset:
@@ -124,23 +104,25 @@ def schema(examples: Sequence[Example], name: str) -> Schema:
     tags = label_set((tag for example in examples for tag in example.gold), name)
     others = [tag for tag in tags if not is_span_tag(tag)]
     if others:
-        if sum(tag[:2] in ("B-", "I-") for tag in tags) > len(others):
+        if prefixed := [tag for tag in tags if re.match("[BI][-_].", tag)]:
             place = next(example.place for example in examples if others[0] in example.gold)
-            raise ElmoError(f"{name}, {place}: the tag {others[0]!r} is not O and has no prefix such as B-. Mend it.")
-        if all(tag.isdecimal() for tag in tags):
+            problem = f"{name}, {place}: the tag {others[0]!r} is not O and has no prefix such as B-."
+            if len(others) <= max(len(prefixed), 3):
+                raise ElmoError(f"{problem} Mend it.")
+            log.warning(f"{problem} So no tag is read as part of a span, and the score is accuracy.")
+        elif all(tag.isdecimal() for tag in tags):
             log.warning(
                 f"The tags of {name} are numbers, so they are scored by accuracy. For spans, write B-PER and the like."
             )
         return {"scheme": None, "labels": tags}
-    scheme = scheme_of([example.gold for example in examples])
-    if odd := [e.place for e in examples if tags_of(spans_of(e.gold), e.size, scheme) != e.gold]:
+    joiner = max("-_", key=[tag[1:2] for tag in tags].count)
+    scheme = scheme_of([example.gold for example in examples], joiner)
+    if odd := [e.place for e in examples if tags_of(spans_of(e.gold), e.size, scheme, joiner) != e.gold]:
         log.warning(
             f"{name}: sentences that stray from {scheme}, read by the CoNLL rules: {len(odd):,} (first: {odd[0]})."
         )
-    found = label_set((span.label for example in examples for span in spans_of(example.gold)), name, least=1)
-    if len(found) > _MOST_SPAN_LABELS:
-        raise ElmoError(f"{name} has {len(found):,} kinds of span, and the limit is {_MOST_SPAN_LABELS}. Merge some.")
-    return {"scheme": scheme, "labels": found}
+    found = label_set((span.label for example in examples for span in spans_of(example.gold)), name, 1, MOST_SPAN_LABELS)
+    return {"scheme": scheme, "joiner": joiner, "labels": found}
 
 
 class Tagged(NamedTuple):
@@ -206,7 +188,8 @@ def records(example: Example, tagged: Tagged | None, schema: Schema) -> list[Rec
             return {"label": span.label, **text.quote(offsets, *span[:2]), "confidence": round(float(chance), 4)}
 
         spans = spans_of(tags)
-        record |= {"tags": tags_of(spans, len(tags), schema["scheme"]), "spans": [shown(span) for span in spans]}
+        record["tags"] = tags_of(spans, len(tags), schema["scheme"], schema["joiner"])
+        record["spans"] = [shown(span) for span in spans]
     return [record]
 
 

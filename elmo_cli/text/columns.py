@@ -17,7 +17,7 @@ PAIR_NAMES = (
     ("question", "context"),
 )
 _LABEL_NAMES = ("label", "goldlabel", "class", "category", "target", "sentiment", "topic", "intent")
-_KNOWN = {*TEXT_NAMES, *_LABEL_NAMES, *(name for pair in PAIR_NAMES for name in pair), "id"}
+KNOWN_NAMES = {*TEXT_NAMES, *_LABEL_NAMES, *(name for pair in PAIR_NAMES for name in pair), "id"}
 _SAMPLE = 2000  # rows that a column is judged by
 
 
@@ -37,11 +37,15 @@ class Columns(NamedTuple):
         return f"the text from column {' and '.join(map(self.title, self.text))}{label}"
 
 
+def is_words(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(word, str) for word in value)
+
+
 def as_text(cell: Any) -> str:
     """A JSON value as it would stand in a CSV file."""
-    if isinstance(cell, list) and all(isinstance(word, str) for word in cell):
+    if is_words(cell):
         return " ".join(cell)
-    return "" if cell is None else cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+    return "" if cell is None else cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=str)
 
 
 def as_label(cell: Any) -> str:
@@ -118,14 +122,22 @@ def _likely_text(table: Table, count: int) -> list[int]:
     return next((pair for pair in pairs if len(pair) == 2), [])
 
 
+def _is_laid_out_as(table: Table, usual: Columns) -> bool:
+    """Whether positions carry over: not where the text would be numbers or labels, with prose beside them."""
+    if usual.width != table.width or (usual.names and table.names):
+        return False
+    prose = {place for place in range(table.width) if is_prose(table, place)}
+    return not prose or bool(prose & {*usual.text})
+
+
 def read_columns(source: Source, count: int, labelled: bool, usual: Columns | None = None) -> tuple[Table, Columns]:
     """A table with `count` texts in a row and, if `labelled`, a label.
 
     Columns are found by the flags; by the names in `usual`; by common names; by the positions in `usual`; and
     last by what is in them. One text may be joined from several columns.
     """
-    table = read_table(source, {*_KNOWN, *map(plain_name, (usual and usual.names) or [])})
-    layout, alike = source.layout, usual and usual.width == table.width and not (usual.names and table.names)
+    table = read_table(source, {*KNOWN_NAMES, *map(plain_name, (usual and usual.names) or [])})
+    layout, alike = source.layout, usual and _is_laid_out_as(table, usual)
     text = [position(source, table, wanted, "--text-column") for wanted in layout.text]
     label = [position(source, table, layout.label, "--label")] if layout.label else []
     if usual:

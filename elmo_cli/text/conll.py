@@ -1,13 +1,17 @@
 """Files with a word on each line and a blank line after each sentence: CoNLL columns and CoNLL-U."""
 
 import re
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
+from elmo_cli.text.columns import named, position
 from elmo_cli.text.source import Source
+from elmo_cli.text.tables import Table, plain_name
 
 CONLLU_COLUMNS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
+TAG_NAMES = ("tags", "labels", "nertags", "ner", "postags", "upos", "tag", "label", "pos")
+_WORD_NAMES = ("word", "token", "words", "tokens", "form")
 
 _NEW_DOCUMENT = re.compile(r"-DOCSTART-(\s|$)|#\s*(begin document|newdoc\b)")
 _END_DOCUMENT = re.compile(r"#\s*end document")
@@ -18,6 +22,13 @@ class Sentence(NamedTuple):
     lines: list[int]
     rows: list[list[str]]
     document: str
+
+
+class Sentences(NamedTuple):
+    head: list[Sentence]  # those that the source looks ahead at
+    every: Iterator[Sentence]
+    table: Table  # the first row, in which flags can name columns
+    words: int  # their column
 
 
 def _cells(line: str) -> list[str]:
@@ -32,11 +43,35 @@ def as_cell(word: str) -> str:
     return re.sub(r"[\t\r\n]", " ", word).strip(" ") or "_"
 
 
-def read_sentences(source: Source) -> list[Sentence]:
-    """Without comments and document marks; of CoNLL-U, without multiword ranges and empty nodes."""
-    sentences: list[Sentence] = []
+def read_sentences(source: Source) -> Sentences:
+    """Without comments, document marks and a header; of CoNLL-U, without multiword ranges and empty nodes."""
+    rest = _sentences(source)
+    head = list(islice(rest, source.ahead))
+    names = CONLLU_COLUMNS if source.format == "conllu" else _take_header(source, head)
+    if not head:
+        raise source.no_examples()
+    table = Table(names, head[0].rows[:1], [f"line {head[0].lines[0]}"])
+    if names and len(names) != len(table.rows[0]):
+        check_rectangular(source, head[0], len(names))
+    asked = [position(source, table, wanted, "--text-column") for wanted in source.layout.text]
+    return Sentences(head, chain(head, rest), table, (asked or named(table, _WORD_NAMES) or [_word_column(head)])[0])
+
+
+def _take_header(source: Source, sentences: list[Sentence]) -> list[str] | None:
+    """A first row of names, such as `word tag`."""
+    if not sentences:
+        return None
+    first = sentences[0]
+    names = {plain_name(cell) for cell in first.rows[0]}
+    if not (names & {*_WORD_NAMES} and names & {*TAG_NAMES} if source.layout.header is None else source.layout.header):
+        return None
+    sentences[:1] = [first._replace(lines=first.lines[1:], rows=first.rows[1:])] if first.rows[1:] else []
+    return first.rows[0]
+
+
+def _sentences(source: Source) -> Iterator[Sentence]:
     block: list[tuple[int, str]] = []
-    document, width = "", 0
+    document, width, doubtful = "", 0, list[str]()
     for number, line in enumerate(chain(source.lines, [""]), 1):
         begins = _NEW_DOCUMENT.match(line)
         if line.strip() and not begins and not _END_DOCUMENT.match(line):
@@ -45,9 +80,10 @@ def read_sentences(source: Source) -> list[Sentence]:
         width = next((len(_cells(text)) for _, text in block if not text.startswith("#")), width)
         rows = _conllu_rows(source, block) if source.format == "conllu" else _rows(block, width)
         if rows:
-            sentences.append(Sentence(list(rows), list(rows.values()), document))
+            yield Sentence(list(rows), list(rows.values()), document)
+        doubtful += [f"line {n}" for n, text in block if n not in rows and re.match(r"#\w[^=:]*$", text)]
         block, document = [], f"line {number}" if begins else document
-    return sentences
+    source.tally(doubtful, "lines like #word that have not a row's columns, read as comments")
 
 
 def _rows(block: list[tuple[int, str]], width: int) -> dict[int, list[str]]:
@@ -82,10 +118,14 @@ def check_rectangular(source: Source, sentence: Sentence, width: int) -> None:
             )
 
 
-def word_column(source: Source, sentences: Sequence[Sentence]) -> int:
+def words_of(source: Source, sentence: Sentence, column: int) -> list[str]:
+    if min(map(len, sentence.rows)) <= column:
+        check_rectangular(source, sentence, max(*map(len, sentence.rows), column + 1))
+    return [row[column] for row in sentence.rows]
+
+
+def _word_column(sentences: Sequence[Sentence]) -> int:
     """The first column, or the one after a column that numbers each sentence's words."""
-    if source.format == "conllu":
-        return CONLLU_COLUMNS.index("form")
 
     def counts(sentence: Sentence, column: int) -> bool:
         cells = [row[column] if len(row) > column + 1 else "" for row in sentence.rows]

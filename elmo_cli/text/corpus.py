@@ -1,23 +1,29 @@
 """Raw text to token data: the work of `elmo tokenize`."""
 
-import tempfile
+import json
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
 
-from elmo_cli import storage
+from elmo_cli import hub, storage
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.text import vocabulary
+from elmo_cli.text.arrow import is_data_set
+from elmo_cli.text.encoding import write_shards
 from elmo_cli.text.read import STDIN, files_in, read_corpus
 from elmo_cli.text.running import running_text
-from elmo_cli.text.shards import DOCUMENT_END, Counts, Stream, TokenData, open_data, write_description, write_split
+from elmo_cli.text.shards import DOCUMENT_END, Counts, Split, Stream, TokenData, open_data, read_split, write_description
 from elmo_cli.text.source import AUTOMATIC, Layout
 from elmo_cli.text.tokenizer import END, Tokenizer, load_tokenizer
 
 _SAMPLE_CHARACTERS = 12_000_000  # that a piece vocabulary is learned from
 _STRETCH = 20_000  # characters that a sample takes in a row
+_JOB, _PROGRESS = "sources.json", "progress.json"
+
+Advance = Callable[[str, float | None], None]  # hears what is being done, and what share of it is
 
 
 def tokenize(
@@ -31,17 +37,59 @@ def tokenize(
     encoding: str | None = None,
     overwrite: bool = False,
     layout: Layout = AUTOMATIC,
+    workers: int = 1,
+    advance: Advance = lambda _what, _share: None,
 ) -> TokenData:
-    """Encode text files into the folder `out`, with a new tokenizer or that of `tokenizer_from`."""
+    """Encode text into the folder `out`, with a new tokenizer or that of `tokenizer_from`.
+
+    A call that was interrupted is continued by the next with the same arguments. More than one of `workers` starts
+    processes, so a script that asks for them needs `if __name__ == "__main__"`.
+    """
     with storage.claim(out):
         storage.check_folder_output(out, storage.DATA, overwrite, [*sources, *([valid] if valid else [])])
-        tokenizer = load_tokenizer(tokenizer_from) if tokenizer_from else None
+        tokenizer = load_tokenizer(hub.local(tokenizer_from)) if tokenizer_from else None
         if tokenizer:
             check_choices(tokenizer, unit, vocab_size, tokenizer_from)
         files, valid_files = list_inputs(sources, valid)
-        with storage.new_folder(out) as folder:
-            write_data(folder, files, valid_files, encoding, tokenizer or learner(unit, vocab_size), layout=layout)
+        folder = out.resolve().with_name(f".{out.resolve().name}.unfinished")
+        job = signature(files, valid_files, encoding, layout, unit, vocab_size, tokenizer and tokenizer.fingerprint)
+        if is_for(folder, job) and (folder / _PROGRESS).exists():
+            log.warning(f"Continuing the unfinished {out}.")
+        else:
+            start_afresh(folder, job)
+        try:
+            source = tokenizer or learner(unit, vocab_size)
+            write_data(folder, files, valid_files, encoding, source, 0, layout, workers, advance)
+        except BaseException:
+            if not (job and (folder / _PROGRESS).exists()):
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+        (folder / _JOB).unlink()
+        storage.replace_folder(folder, out.resolve())
     return open_data(out)
+
+
+def signature(files: Sequence[Path], valid_files: Sequence[Path], *how: object) -> str:
+    """What is to be encoded, and how. Empty if a pipe is read, since nothing then says that its text is the same."""
+
+    def state(path: Path) -> object:
+        if hub.name_in(path) is not None:
+            return str(path)
+        found = sorted(path.rglob("*")) if path.is_dir() else [path]
+        return [(own.name, own.stat().st_size, own.stat().st_mtime_ns) for own in found]
+
+    if any(path == STDIN or not (path.is_file() or is_data_set(path)) for path in [*files, *valid_files]):
+        return ""
+    return json.dumps([list(map(state, files)), list(map(state, valid_files)), *map(repr, how)])
+
+
+def is_for(folder: Path, job: str) -> bool:
+    return bool(job) and (folder / _JOB).is_file() and (folder / _JOB).read_bytes() == job.encode()
+
+
+def start_afresh(folder: Path, job: str) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    storage.write_text(folder / _JOB, job)
 
 
 def is_data(sources: Sequence[Path]) -> bool:
@@ -107,13 +155,24 @@ def _sample(lines: Iterable[str], share: float) -> Iterator[str]:
                     yield ""  # the text jumps here, so a new document starts
 
 
-def _read(files: Sequence[Path], encoding: str | None, layout: Layout) -> Iterator[str]:
+def read_text(files: Sequence[Path], encoding: str | None, layout: Layout) -> Iterator[str]:
     return read_corpus(files, encoding, partial(running_text, layout=layout))
 
 
-def _reread(spool: IO[str]) -> Iterator[str]:
-    spool.seek(0)
-    return (line[:-1] for line in spool)
+def _spool(path: Path, lines: Iterable[str], advance: Advance) -> int:
+    """Returns the number of characters."""
+    characters = 0
+    with storage.new_file(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+        for number, line in enumerate(lines):
+            characters += file.write(line + "\n")
+            if not number % 10_000:
+                advance(f"reading: {characters:,} characters", None)
+    return characters
+
+
+def _reread(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8", newline="\n") as file:
+        yield from (line[:-1] for line in file)
 
 
 def write_data(
@@ -124,32 +183,50 @@ def write_data(
     source: Tokenizer | Learner,
     most_characters: int = 0,
     layout: Layout = AUTOMATIC,
+    workers: int = 1,
+    advance: Advance = lambda _what, _share: None,
 ) -> None:
-    """Fill `folder` with token data. A corpus of more than `most_characters`, unless that is 0, is sampled."""
-    texts = {"train": files, "valid": valid_files}
-    lines = {name: _read(paths, encoding, layout) for name, paths in texts.items() if paths}
-    # The text is needed more than once, and a pipe can be read only once.
-    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=folder) as spool:
-        characters = sum(spool.write(line + "\n") for line in lines.get("train", ()))
-        tokenizer = source if isinstance(source, Tokenizer) else source(_reread(spool), characters)
-        if characters:
-            if (share := (most_characters or characters) / characters) < 1:
-                log.warning(
-                    f"The corpus has more text than this budget can read, so {share:.0%} of it is taken, from all "
-                    "over. --set most_characters=0 encodes all of it."
-                )
-            lines["train"] = _sample(_reread(spool), share)
-        splits = {name: write_split(folder, name, text, tokenizer) for name, text in lines.items()}
-    write_description(folder, tokenizer, splits)
+    """Fill `folder` with token data, going on from the last shard of an earlier call.
+
+    A corpus of more than `most_characters`, unless that is 0, is sampled.
+    """
+    inputs = {name: paths for name, paths in {"train": files, "valid": valid_files}.items() if paths}
+    # A copy of the text, since it is needed more than once and a pipe can be read only once.
+    texts, note = {name: folder / f"{name}.txt" for name in inputs}, folder / _PROGRESS
+    if note.exists():
+        tokenizer, progress = load_tokenizer(folder), json.loads(note.read_bytes())
+        storage.remove_partials_within(folder)
+    else:
+        sizes = {name: _spool(texts[name], read_text(paths, encoding, layout), advance) for name, paths in inputs.items()}
+        advance("choosing a vocabulary", None)
+        tokenizer = source if isinstance(source, Tokenizer) else source(_reread(texts["train"]), sizes["train"])
+        tokenizer.save(folder)
+        if 0 < most_characters < sizes.get("train", 0):
+            share = most_characters / sizes["train"]
+            log.warning(
+                f"The corpus has more text than this budget can read, so {share:.0%} of it is taken, from all "
+                "over. --set most_characters=0 encodes all of it."
+            )
+            _spool(texts["train"], _sample(_reread(texts["train"]), share), advance)
+        progress = {name: (0, asdict(Split())) for name in inputs}
+        storage.write_text(note, json.dumps(progress))
+    splits = {name: read_split(split) for name, (_, split) in progress.items()}
     for name, split in splits.items():
+        for done in write_shards(texts[name], name, tokenizer, split, progress[name][0], workers):
+            progress[name] = done, asdict(split)
+            storage.write_text(note, json.dumps(progress))
+            advance(f"encoding: {split.counts.words:,} words", done / texts[name].stat().st_size)
         if split.counts.unknown:
             log.warning(
                 f"{split.counts.unknown:,} of the {split.counts.words:,} {name} words are not in the vocabulary "
                 "and became <unk>. Pieces (--unit piece) lose no text."
             )
+    for path in (note, *texts.values()):
+        path.unlink()
+    write_description(folder, tokenizer, splits)
 
 
-def _decoded(stream: Stream, tokenizer: Tokenizer) -> Iterator[str]:
+def decoded(stream: Stream, tokenizer: Tokenizer) -> Iterator[str]:
     line: list[int] = []
     for index in islice(chain.from_iterable(chunk.tolist() for chunk in stream.chunks()), 1, None):
         if index > END:
@@ -166,10 +243,11 @@ def lines_to_score(
 ) -> tuple[Iterator[str], Counts | None]:
     """The lines of text files or of token data, and for data the counts of its original text."""
     if not is_data(sources):
-        return _read(list_inputs(sources, None)[0], encoding, layout), None
+        return read_text(list_inputs(sources, None)[0], encoding, layout), None
     data = open_data(sources[0])
     check_same_tokenizer(data.tokenizer, sources[0], tokenizer, model)
     name = "valid" if "valid" in data.splits else "train"
     if name == "valid":
         log.warning(f"Scoring the validation text of {sources[0]}.")
-    return _decoded(data.streams[name], tokenizer), data.splits[name].counts
+    data.verify()
+    return decoded(data.streams[name], tokenizer), data.splits[name].counts

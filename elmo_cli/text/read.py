@@ -1,8 +1,6 @@
 """Files to lines: the one place where bytes become text."""
 
-import bz2
 import codecs
-import gzip
 import io
 import lzma
 import os
@@ -12,51 +10,39 @@ import unicodedata
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from elmo_cli import storage
+from elmo_cli import hub, storage
 from elmo_cli.errors import ElmoError, log
+from elmo_cli.text import sniff
+from elmo_cli.text.arrow import is_data_set
 
 STDIN = Path("-")
+MOST_LINE = 128_000_000  # characters; the corpus text8 is one line of 100 million
+MOST_WORD = 4_000_000
 
-_COMPRESSED: dict[bytes, Any] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-}
-_NOT_TEXT = {
-    b"%PDF-": "a PDF",
-    b"PK\x03\x04": "a zip archive, or a Word or Excel file",
-    b"\xd0\xcf\x11\xe0": "an old Word or Excel file",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
-}
-_MARKED = {  # UTF-32 first, since its little-endian mark starts with UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _UNDECODED = re.compile("[\udc00-\udcff]")
 
 
 def _mark_undecoded(error: Any) -> tuple[str, int]:
-    """Leave a lone surrogate for a bad byte, so that the error can name the line that holds it."""
-    return chr(0xDC00 + error.object[error.start]), error.end
+    """Leave a lone surrogate for each bad byte, so that the error can name the line that holds it."""
+    return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
 
 
 codecs.register_error("elmo.mark", _mark_undecoded)
 
 
 def name_of(path: Path) -> str:
-    return "standard input" if path == STDIN else str(path)
+    return "standard input" if path == STDIN else str(path) if (name := hub.name_in(path)) is None else f"hf://{name}"
 
 
 def files_in(sources: Sequence[Path]) -> list[Path]:
-    """The files that `sources` name: folders are walked in sorted order."""
+    """The files that `sources` name: folders are walked in sorted order. A data set counts as one file."""
     files = []
     for source in sources:
-        if source == STDIN:
+        if source == STDIN or is_data_set(source):
             files.append(source)
         elif not source.exists():
             raise ElmoError(f"{source} does not exist. Check the path.")
@@ -75,30 +61,47 @@ def _walk(folder: Path) -> Iterator[Path]:
     for entry in sorted(folder.iterdir()):
         if entry.name.startswith(".") or storage.kind_of(entry):
             log.warning(f"Skipped {entry}: it is hidden, or elmo wrote it.")
-        elif not entry.is_dir():
+        elif not entry.is_dir() or is_data_set(entry):
             yield entry
         elif not (entry.is_symlink() and folder.resolve().is_relative_to(entry.resolve())):
             yield from _walk(entry)
 
 
 def _text_stream(path: Path, encoding: str | None, stack: ExitStack) -> io.TextIOWrapper:
-    stream: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
-    if not hasattr(stream, "peek"):
-        stream = io.BufferedReader(stream)
-    for magic, opener in _COMPRESSED.items():
-        if re.match(magic, stream.peek(16)):
-            stream = stack.enter_context(opener(stream))
-    head = stream.peek(16)
-    for magic, what in _NOT_TEXT.items():
-        if head.startswith(magic):
-            raise ElmoError(f"{name_of(path)} is {what}. Save it as plain text, which may be in gz, bz2 or xz.")
-    marked = next((name for mark, name in _MARKED.items() if head.startswith(mark)), "utf-8")
+    stream = sniff.uncompressed(sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb")), stack)
+    head = stream.peek(512)
+    if what := sniff.other_kind(head, path):
+        raise ElmoError(f"{name_of(path)} is {what}. Save it as plain text, which may be in gz, bz2, xz or zst.")
     try:
-        text = io.TextIOWrapper(stream, encoding or marked, errors="elmo.mark")
+        text = io.TextIOWrapper(stream, encoding or sniff.marked_encoding(head) or "utf-8", errors="elmo.mark")
     except LookupError:
         raise ElmoError(f"--encoding {encoding} is not a known encoding. Try utf-8, cp1252 or utf-16.") from None
     stack.callback(text.detach)  # standard input is not ours to close
     return text
+
+
+def _not_text(place: str, line: str, text: io.TextIOWrapper) -> ElmoError:
+    """For a line with a NUL or an undecoded byte. The lines after it help to tell what the file is."""
+    bad, start = _UNDECODED.search(line), line[:2000]
+    if "\0" in line and text.encoding == "utf-8":
+        for first, name in enumerate(("utf-16-be", "utf-16-le")):
+            if "\0" in start[first::2] and "\0" not in start[1 - first :: 2] and not start.startswith("\x7fELF"):
+                return ElmoError(f"{place}, has a NUL byte, so it is not UTF-8. If it is UTF-16, add --encoding {name}.")
+    if not bad or "\0" in line:
+        return ElmoError(f"{place}, has a NUL byte, so it is a binary file and not plain text. Give a text file.")
+    problem = f"{place}: the byte 0x{ord(bad[0]) - 0xDC00:02x} is not valid {text.encoding}."
+    if codecs.lookup(text.encoding).name != "utf-8":
+        return ElmoError(f"{problem} Try another --encoding.")
+    sample = line[max(bad.start() - 5000, 0) :][:20_000] + text.read(20_000)
+    likely = sniff.likely_encoding(sample.encode(errors="surrogateescape"))
+    return ElmoError(f"{problem} Name the file's encoding: it may be --encoding {likely}.")
+
+
+def _check_length(place: str, line: str) -> None:
+    if len(line.removesuffix("\n")) > MOST_LINE:
+        raise ElmoError(f"{place}, is longer than the limit of {MOST_LINE:,} characters. Break it into lines.")
+    if any(word.end() - word.start() > MOST_WORD for word in re.finditer(r"(?<!\S)\S{1000,}", line)):
+        raise ElmoError(f"{place}, has a word longer than the limit of {MOST_WORD:,} characters. Break it up.")
 
 
 def read_lines(path: Path, encoding: str | None = None, composed: bool = True) -> Iterator[str]:
@@ -107,18 +110,12 @@ def read_lines(path: Path, encoding: str | None = None, composed: bool = True) -
     try:
         with ExitStack() as stack:
             text = _text_stream(path, encoding, stack)
-            for number, line in enumerate(text, 1):
-                if "\0" in line:
-                    raise ElmoError(
-                        f"{name_of(path)}, line {number}, has a NUL byte, so it is not plain text. "
-                        "If it is UTF-16, add --encoding utf-16-le."
-                    )
+            for number, line in enumerate(iter(partial(text.readline, MOST_LINE + 1), ""), 1):
+                if "\0" in line or not (line.isascii() or _UNDECODED.search(line) is None):
+                    raise _not_text(f"{name_of(path)}, line {number}", line, text)
+                if len(line) > MOST_WORD:
+                    _check_length(f"{name_of(path)}, line {number}", line)
                 if not line.isascii():
-                    if bad := _UNDECODED.search(line):
-                        raise ElmoError(
-                            f"{name_of(path)}, line {number}: the byte 0x{ord(bad[0]) - 0xDC00:02x} is not valid "
-                            f"{text.encoding}. Name the file's encoding, such as --encoding cp1252."
-                        )
                     # Files joined with `cat` keep their byte-order marks at the starts of lines.
                     line = line.removeprefix("\ufeff")
                     line = unicodedata.normalize("NFC", line) if composed else line

@@ -1,22 +1,24 @@
-"""Token data on disk: one stream of ids a split, cut into memory-mapped shards.
+"""Token data on disk: one stream of ids a split, cut into shards.
 
 A stream starts with a break and has one after every line. The break is END inside a document and
 the largest value of the shard's dtype where a document ends, so it reads the same backwards.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, field, replace
 from pathlib import Path
+from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 
 from elmo_cli import storage
+from elmo_cli.errors import ElmoError
 from elmo_cli.text.tokenizer import END, UNKNOWN, UNKNOWN_WORD, Tokenizer, load_tokenizer
 
 DOCUMENT_END = -1  # in memory, whatever the dtype on disk
-_SHARD_TOKENS = 1 << 23
-_CHUNK_CHARACTERS = 1 << 20
 
 
 @dataclass
@@ -27,6 +29,9 @@ class Counts:
     bytes: int = 0  # of UTF-8, with one byte after each word for the space or the line end
     tokens: int = 0  # with one END a line
     unknown: int = 0  # words that the vocabulary lacks
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
     def add(self, lines: Sequence[Sequence[str]], ids: np.ndarray) -> None:
         """Count lines of words, none of them blank, and the ids that they became."""
@@ -47,17 +52,41 @@ class Split:
     sha256: str = ""
 
 
+@dataclass(frozen=True)
+class Shard:
+    """Some of a file's ids, read when NumPy asks for them. Mapping the file would keep all that was read in memory."""
+
+    path: Path
+    dtype: np.dtype
+    offset: int  # of the first id, in bytes
+    places: range
+    written: int  # the file's time
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, part: slice) -> "Shard":
+        return replace(self, places=self.places[part])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        with self.path.open("rb") as file:
+            if os.fstat(file.fileno()).st_mtime_ns != self.written:
+                raise ElmoError(f"{self.path} changed while it was being read. Repeat the command.")
+            file.seek(self.offset + self.places.start * self.dtype.itemsize)
+            return np.frombuffer(file.read(len(self) * self.dtype.itemsize), self.dtype)
+
+
 class Stream:
     """Arrays of stored ids, read as one."""
 
-    def __init__(self, parts: Sequence[np.ndarray]) -> None:
+    def __init__(self, parts: Sequence[np.ndarray | Shard]) -> None:
         self.parts = [part for part in parts if len(part)]
         self._starts = np.cumsum([0, *map(len, self.parts)])
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def views(self, start: int, stop: int) -> list[np.ndarray]:
+    def views(self, start: int, stop: int) -> list[np.ndarray | Shard]:
         first, last = np.searchsorted(self._starts, [start, stop - 1], side="right") - 1
         return [
             part[max(start - offset, 0) : stop - offset]
@@ -66,7 +95,7 @@ class Stream:
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """int64 ids, with DOCUMENT_END where a document ends."""
-        stored = np.concatenate(self.views(start, stop))
+        stored = np.concatenate([np.asarray(view) for view in self.views(start, stop)])
         return np.where(stored == np.iinfo(stored.dtype).max, DOCUMENT_END, stored.astype(np.int64))
 
     def chunks(self, size: int = 1 << 20) -> Iterator[np.ndarray]:
@@ -80,60 +109,21 @@ class TokenData:
     splits: dict[str, Split]  # "train", and "valid" if there is one
     streams: dict[str, Stream]
 
-
-def _encode(lines: Iterable[str], tokenizer: Tokenizer, counts: Counts) -> Iterator[np.ndarray]:
-    """The stream for `lines`, a chunk at a time. A blank line ends a document."""
-
-    def flush() -> np.ndarray:
-        ids, ends = tokenizer.encode_text(chunk)
-        counts.add(chunk, ids)
-        counts.documents += len(last_lines)
-        ids = ids.copy()
-        ids[ends[last_lines]] = DOCUMENT_END
-        return ids
-
-    yield np.array([DOCUMENT_END])
-    chunk: list[tuple[str, ...]] = []  # tuples of strings cost the garbage collector nothing
-    last_lines: list[int] = []
-    characters, in_document = 0, False
-    for line in lines:
-        if words := tuple(line.split()):
-            if characters > _CHUNK_CHARACTERS:
-                yield flush()
-                chunk, last_lines, characters = [], [], 0
-            chunk.append(words)
-            characters += len(line)
-        elif in_document:
-            last_lines.append(len(chunk) - 1)
-        in_document = bool(words)
-    if in_document:
-        last_lines.append(len(chunk) - 1)
-    yield flush()
+    def verify(self) -> None:
+        """Read every id, against the vocabulary and the checksum."""
+        for name, stream in self.streams.items():
+            digest, paths = hashlib.sha256(), [part.path for part in stream.parts if isinstance(part, Shard)]
+            for path, ids in zip(paths, map(np.asarray, stream.parts), strict=True):
+                digest.update(ids.data)
+                if (ids + ids.dtype.type(1)).max() > self.tokenizer.size:  # a document's end wraps round to 0
+                    raise storage.damaged(path, "it has ids that the vocabulary lacks")
+            if paths and digest.hexdigest() != self.splits[name].sha256:
+                where = paths[0].with_name(f"{name}-*.npy") if paths[1:] else paths[0]
+                raise storage.damaged(where, "its checksum differs")
 
 
-def _shard_path(folder: Path, name: str, index: int) -> Path:
+def shard_path(folder: Path, name: str, index: int) -> Path:
     return folder / f"{name}-{index:05d}.npy"
-
-
-def write_split(folder: Path, name: str, lines: Iterable[str], tokenizer: Tokenizer) -> Split:
-    split, digest = Split(), hashlib.sha256()
-    dtype = np.dtype("<u2" if tokenizer.size < 2**16 else "<u4")
-    waiting: list[np.ndarray] = []
-
-    def flush() -> None:
-        shard = np.concatenate(waiting)
-        np.save(_shard_path(folder, name, len(split.shards)), shard)
-        digest.update(shard.data)
-        split.shards.append(len(shard))
-        waiting.clear()
-
-    for ids in _encode(lines, tokenizer, split.counts):
-        if sum(map(len, waiting)) >= _SHARD_TOKENS:
-            flush()
-        waiting.append(ids.astype(dtype))
-    flush()
-    split.sha256 = digest.hexdigest()
-    return split
 
 
 def write_description(folder: Path, tokenizer: Tokenizer, splits: dict[str, Split]) -> None:
@@ -142,14 +132,18 @@ def write_description(folder: Path, tokenizer: Tokenizer, splits: dict[str, Spli
     storage.write_manifest(folder, storage.DATA, {"tokenizer": tokenizer.fingerprint, "splits": described})
 
 
-def _open_shard(path: Path, length: int) -> np.ndarray:
+def _open_shard(path: Path, length: int) -> Shard:
     try:
-        shard = np.load(path, mmap_mode="r")
-    except (OSError, ValueError, EOFError) as error:
+        mapped = np.lib.format.open_memmap(storage.contained(path), "r")
+    except (OSError, ValueError, EOFError, SyntaxError, TokenError) as error:
         raise storage.damaged(path, error) from None
-    if shard.shape != (length,) or shard.dtype.kind != "u":
-        raise storage.damaged(path, f"it holds {shard.shape} {shard.dtype}, not {length} ids")
-    return shard.view(np.ndarray)
+    if mapped.shape != (length,) or mapped.dtype.str not in ("<u2", "<u4"):
+        raise storage.damaged(path, f"it holds {mapped.shape} {mapped.dtype}, not {length} ids")
+    return Shard(path, mapped.dtype, mapped.offset, range(length), path.stat().st_mtime_ns)
+
+
+def read_split(described: Mapping[str, Any]) -> Split:
+    return Split(**{**described, "counts": Counts(**{key: int(n) for key, n in described["counts"].items()})})
 
 
 def open_data(folder: Path) -> TokenData:
@@ -158,13 +152,15 @@ def open_data(folder: Path) -> TokenData:
     try:
         if described["tokenizer"] != tokenizer.fingerprint:
             raise storage.damaged(folder, "its tokenizer is not the one that encoded it")
-        splits = {name: Split(**{**s, "counts": Counts(**s["counts"])}) for name, s in described["splits"].items()}
-    except (KeyError, TypeError) as error:
+        splits = {name: read_split(split) for name, split in described["splits"].items()}
+        if not splits or splits.keys() - {"train", "valid"}:
+            raise ValueError("its splits must be train and valid")
+        streams = {
+            name: Stream([_open_shard(shard_path(folder, name, i), length) for i, length in enumerate(split.shards)])
+            for name, split in splits.items()
+        }
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise storage.damaged(folder / "data.json", error) from None
-    streams = {
-        name: Stream([_open_shard(_shard_path(folder, name, i), length) for i, length in enumerate(split.shards)])
-        for name, split in splits.items()
-    }
     return TokenData(tokenizer, splits, streams)
 
 

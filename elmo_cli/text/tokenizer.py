@@ -195,10 +195,11 @@ def load_tokenizer(folder: Path) -> Tokenizer:
     described = storage.read_manifest(folder, storage.TOKENIZER)
     try:
         if described["unit"] == WordTokenizer.unit:
+            "".join(described["words"])  # each is a string
             return WordTokenizer(described["words"])
-        proto = (folder / _MODEL_FILE).read_bytes()
+        proto = storage.read_bytes(folder / _MODEL_FILE)
         if hashlib.sha256(proto).hexdigest() != described["model_sha256"]:
             raise storage.damaged(folder / _MODEL_FILE, "its checksum differs")
         return PieceTokenizer(proto, described["marks"], described["spaced"])
-    except (KeyError, TypeError, RuntimeError, FileNotFoundError) as error:
+    except (KeyError, TypeError, RuntimeError, UnicodeError) as error:
         raise storage.damaged(folder, f"its tokenizer cannot be read: {error}") from None

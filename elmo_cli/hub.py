@@ -1,0 +1,48 @@
+"""Names on the Hugging Face Hub, which are written hf://owner/name. Nothing else makes elmo use the network."""
+
+import functools
+import re
+from pathlib import Path
+
+from elmo_cli import storage
+from elmo_cli.errors import ElmoError
+
+# What a model or a task needs: not its checkpoints, its training text, or whatever else is in the repository.
+_NEEDED = ["*.json", "*.jsonl", "*tokenizer.model", "*weights.safetensors", "head.safetensors"]
+
+
+def name_in(path: Path) -> str | None:
+    """`Path` has made the two slashes one."""
+    return found[1] if (found := re.fullmatch(r"hf:/+(.*)", path.as_posix())) else None
+
+
+def refusal(name: str, error: Exception) -> ElmoError:
+    said = [line for line in str(error).splitlines() if line.strip() and "Request ID" not in line]
+    return ElmoError(
+        f"hf://{name} could not be read from the Hub ({said[0].strip() if said else type(error).__name__}). "
+        "Check its name and your connection; if it is private, log in with: hf auth login"
+    )
+
+
+def local(path: Path) -> Path:
+    """The folder itself; or for hf://owner/name, with @revision if wanted, a copy in the Hub's cache."""
+    return path if (name := name_in(path)) is None else _download(name)
+
+
+@functools.cache
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    repository, _, revision = name.partition("@")
+    try:
+        for patterns in (["config.json", "task.json"], _NEEDED):  # another tool's model is told before it is fetched
+            folder = Path(
+                snapshot_download(repository, revision=revision or None, allow_patterns=patterns, ignore_patterns="tokens/*")
+            )
+            if not storage.kind_of(folder):
+                break
+    except Exception as error:  # the client's errors, and those of whichever HTTP library it uses, share no base
+        raise refusal(name, error) from None
+    if not storage.kind_of(folder):
+        raise ElmoError(f"hf://{name} is not a model or a task that elmo wrote. Check the name.")
+    return folder
