@@ -5,13 +5,13 @@ READY := $(VENV)/.ready
 BENCH := $(BIN)/python tests/benchmarks
 
 .PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english \
-	bench-tasks bench-entities bench-allennlp
+	bench-tasks bench-entities bench-allennlp bench-scale bench-gpu kills fuzz docs test-flair test-wheel
 
 demo: $(READY)
 	$(BIN)/python docs/demo.py runs/demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -20,15 +20,40 @@ lint: $(READY)
 
 install: $(READY)
 
+docs: $(READY)
+	$(BIN)/python docs/reference.py
+
+# Checks that are too slow, or need too much, for every change.
+kills: $(READY)
+	$(BENCH)/kills.py $(COUNT)
+
+fuzz: $(READY)
+	$(BIN)/python -m pip install --quiet atheris
+	mkdir -p runs/fuzz
+	$(BENCH)/fuzz.py -max_total_time=$(or $(SECONDS_TO_FUZZ),120) -artifact_prefix=runs/fuzz/
+
+test-flair: .venv-flair/.ready
+	.venv-flair/bin/python -m pip install --quiet --editable '.[flair]' pytest
+	.venv-flair/bin/python -m pytest -q tests/test_adapters.py
+
+test-wheel:
+	PYTHON=$(PYTHON) tests/benchmarks/installed.sh
+
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python .ci/install_torch.py
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-# Benchmarks. All but the first need ELMO_DATA: see docs/benchmarks.md.
+# Benchmarks. All but the first two need ELMO_DATA: see docs/benchmarks.md.
 bench: $(READY)
 	$(BENCH)/speed.py
+
+bench-gpu: $(READY)
+	$(BENCH)/gpu.py
+
+bench-scale: $(READY)
+	$(BENCH)/scale.py
 
 bench-ptb: $(READY)
 	$(BENCH)/ptb.py $(MINUTES)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from elmo_cli.errors import ElmoError
 
 if TYPE_CHECKING:
+    from elmo_cli.adapters.flair import ElmoFlairEmbeddings as ElmoFlairEmbeddings
+    from elmo_cli.adapters.scikit_learn import ElmoTransformer as ElmoTransformer
     from elmo_cli.compat import ElmoEmbedder, batch_to_ids
     from elmo_cli.embed.api import Elmo
     from elmo_cli.embed.module import ElmoEmbedding
@@ -22,6 +24,8 @@ _HOMES = {
     "Task": "tasks.api",
     "ElmoEmbedder": "compat",
     "batch_to_ids": "compat",
+    "ElmoTransformer": "adapters.scikit_learn",  # these two need an extra, so `import *` leaves them out
+    "ElmoFlairEmbeddings": "adapters.flair",
 }
 
 

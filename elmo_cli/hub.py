@@ -37,7 +37,9 @@ def _download(name: str) -> Path:
     try:
         for patterns in (["config.json", "task.json"], _NEEDED):  # another tool's model is told before it is fetched
             folder = Path(
-                snapshot_download(repository, revision=revision or None, allow_patterns=patterns, ignore_patterns="tokens/*")
+                snapshot_download(
+                    repository, revision=revision or None, allow_patterns=patterns, ignore_patterns="tokens/*"
+                )
             )
             if not storage.kind_of(folder):
                 break

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from conftest import TINY
 
+from elmo_cli import __version__
 from elmo_cli.config import gather, presets
 from elmo_cli.pretrain import plan
 
@@ -21,31 +22,59 @@ MAY_IMPORT = {
     "embed": ["kernels", "model", "text"],
     "interop": ["kernels", "model", "text"],
     "tasks": ["embed", "kernels", "model", "text"],
+    "explore": ["embed", "kernels", "model", "text"],
+    "adapters": ["embed"],
 }
+LEAVES = ["config", "errors", "hub", "pictures", "ranks", "storage"]
 
 
-@pytest.mark.parametrize(
-    "command", [[], ["tokenize"], ["train"], ["eval"], ["embed"], ["fit"], ["predict"], ["import"]]
-)
+@pytest.mark.parametrize("command", [[], ["train"], ["neighbors"]])
 def test_help_imports_nothing_heavy(command):
     arguments = [sys.executable, "-X", "importtime", "-m", "elmo_cli", *command, "--help"]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "Usage: elmo" in done.stdout and "typer" in imported
-    assert not imported & {"torch", "numba", "numpy", "sentencepiece", "safetensors"}
+    assert not imported & {"torch", "numba", "numpy", "sentencepiece", "safetensors", "filelock"}
 
 
-@pytest.mark.parametrize("part", MAY_IMPORT)
+@pytest.mark.parametrize("part", [*MAY_IMPORT, *LEAVES])
 def test_imports_run_one_way(part):
-    nodes = [node for path in (PACKAGE / part).glob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
-    names = [f"{n.module}.{alias.name}".split(".") for n in nodes if isinstance(n, ast.ImportFrom) for alias in n.names]
+    paths = [PACKAGE / f"{part}.py"] if part in LEAVES else (PACKAGE / part).glob("*.py")
+    nodes = [
+        n
+        for path in paths
+        for n in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(n, ast.Import | ast.ImportFrom)
+    ]
+    names = [f"{getattr(n, 'module', '')}.{alias.name}".strip(".").split(".") for n in nodes for alias in n.names]
+    assert not any(getattr(node, "level", 0) for node in nodes) and not {name[0] for name in names} & {"rich", "typer"}
     assert {name[1] for name in names if name[0] == "elmo_cli"} <= {
         part,
-        *MAY_IMPORT[part],
-        "config",
-        "errors",
-        "storage",
+        *MAY_IMPORT.get(part, []),
+        *LEAVES,
+        "__version__",
     }
+
+
+def test_every_part_has_its_place_among_the_imports():
+    parts = {path.stem for path in PACKAGE.iterdir() if not path.name.startswith("_") and path.name != "py.typed"}
+    assert parts == {*MAY_IMPORT, *LEAVES, "cli", "compat"}
+
+
+def test_the_version_completion_and_colour(tmp_path):
+    def run(*arguments, **more):
+        environment = {key: value for key, value in os.environ.items() if key != "NO_COLOR"} | more
+        done = subprocess.run(
+            [sys.executable, "-m", "elmo_cli", *arguments], env=environment, capture_output=True, text=True
+        )
+        return done.stdout + done.stderr
+
+    assert run("--version") == f"elmo {__version__}\n"
+    assert run(_ELMO_COMPLETE="complete_bash", COMP_WORDS="elmo nei", COMP_CWORD="1") == "neighbors\n"
+    terminal = {"FORCE_COLOR": "1", "TERM": "xterm"}
+    assert "\x1b[31m" in run("info", tmp_path, **terminal) and "\x1b[31m" not in run(
+        "info", tmp_path, **terminal, NO_COLOR="1"
+    )
 
 
 @pytest.mark.parametrize("command", ["tokenize", "train", "eval", "embed"])

@@ -261,3 +261,15 @@ def test_a_model_and_a_task_are_not_mistaken_for_each_other(elmo, fitted, model)
     assert elmo("predict", model, test).refused("not a task: it is a model")
     assert elmo("fit", folder, test, "--task", "tag", "-o", folder.parent / "new").refused("it is a task")
     assert safetensors.numpy.load_file(folder / "head.safetensors")["mix.scalars"].shape == (3,)
+
+
+def test_raw_pairs_are_lines_and_not_a_table(elmo, fitted, write):
+    run = elmo("predict", fitted("pair")[0], write("raw.txt", '"Jo"\tran\n\na b\tc d\na b\te f\n'), "--json")
+    assert [record["text_a"] for record in run.json["predictions"]] == ['"Jo"', "", "a b", "a b"]
+
+
+def test_predict_says_how_it_reads_a_file_and_takes_no_mapping_for_text(elmo, fitted, write):
+    run = elmo("predict", fitted("tag")[0], write("raw.txt", "The B-WHO\ncat I-WHO\nsat O\n"))
+    assert "as CoNLL columns, with the text from column 1. --format text" in run.err
+    with pytest.raises(ElmoError, match="is not text"):
+        Task.load(fitted("tag")[0]).predict([{"text": "a cat"}])

@@ -58,7 +58,7 @@ def results_and_gradients(backend, tensors, sizes, dtype, keep, clips=(0, 0)):
     cell = Cell(*(leaves.get(name) for name in Cell._fields[:5]), *clips)
     out, state = backend.recurrence(leaves["x"], cell, (leaves["h"], leaves["c"]), sizes, keep.to(dtype))
     results, chance = [out, *state], torch.Generator().manual_seed(1)
-    incoming = [torch.randn(result.shape, generator=chance).to(dtype) for result in results]
+    incoming = [torch.randn(result.shape, generator=chance).to(result) for result in results]
     return [*results, *torch.autograd.grad(results, list(leaves.values()), incoming)]
 
 

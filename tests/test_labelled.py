@@ -10,8 +10,9 @@ from elmo_cli.tasks.datasets import hold_out, read_labelled
 from elmo_cli.tasks.example import Example, Reading, text_of
 from elmo_cli.tasks.kind import kind_named
 from elmo_cli.tasks.vocabulary import Vocabulary
+from elmo_cli.text.columns import Columns, read_columns
 from elmo_cli.text.running import running_text
-from elmo_cli.text.source import Layout
+from elmo_cli.text.source import Layout, open_source
 
 
 @pytest.fixture
@@ -223,3 +224,68 @@ def test_raw_text_is_split_as_the_training_text_was():
 def test_sentences_end_at_stops_with_what_closes_on_them():
     text = text_of('He said "No." She ran!? (It cost 3.5.) A title\n\nLast one', Vocabulary.of([]).split)
     assert text.sentence_lengths() == [6, 4, 6, 2, 2]
+
+
+POS = [("the det", "cat noun", "sat verb"), ("a det", "dog noun"), ("we pron", "ran verb", "far adv", "off adv")]
+POS += [("it pron", "ate verb", "fish noun"), ("he pron", "hid verb")]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Jo works at IBM\nAl flew to USA\n", "text"),
+        ("> who said that\nOK\n", "text"),
+        ("-DOCSTART-\nJo ran home\nAl sat\nWe saw them go\n", "text"),
+        ("ACG CGT GTA\nTTG TGA GAC\nCCA CAT ATG\n", "text"),
+        ("".join(f"the {a} saw a cat\n" * n + "\n" for n, a in enumerate("abcdefgh", 1)), "text"),
+        ("\n\n".join("\n".join(sentence) for sentence in POS), "conll"),
+        (">one\nMKVLA\n", "fasta"),
+    ],
+)
+def test_a_format_needs_good_evidence(write, text, expected):
+    assert open_source(write("a.txt", text)).format == expected
+
+
+def test_a_header_names_conll_columns_and_is_not_text(read, write):
+    text = "sent word ner note\n1 Jo B-PER x\n1 ran O x\n"
+    assert read("tag", "a.conll", text) == [("Jo|ran", ["B-PER", "O"])]
+    assert list(running_text(write("a.conll", text), None, Layout())) == ["Jo ran"]
+
+
+def test_a_header_is_known_by_its_names_and_a_guess_is_announced(read, caplog):
+    assert read("classify", "a.csv", "text,label\ntext,x\nb,label\n") == [("text", "x"), ("b", "label")]
+    assert "is read as a header" not in caplog.text
+    assert len(read("classify", "a.csv", "great,neutral\n" + "a,x\nb,y\n" * 3)) == 6
+    assert "line 1 is read as a header" in caplog.text
+
+
+def test_remembered_positions_give_way_to_what_is_in_the_columns(write):
+    source = open_source(write("a.csv", "101,a really good film\n102,not good at all\n"))
+    assert read_columns(source, 1, False, Columns([0], 1, None, 2))[1].text == [1]
+
+
+def test_a_stray_tag_does_not_turn_spans_into_accuracy():
+    examples = [Example("line 4", [text_of("a b c d")], ["B-PER", "I-PER", "0", "o"])]
+    with pytest.raises(ElmoError, match="line 4: the tag '0'"):
+        kind_named("tag").schema(examples, "a")
+
+
+def test_what_a_reader_passes_over_is_counted_or_refused(read, caplog):
+    assert len(read("srl", "a", "a - (A0*) (A1*)\nb b * (V*)\n")[0][1]) == 1
+    assert "with no (V*, left out: 1 (first: line 1, column 3)" in caplog.text
+    assert read("tag", "a.conll", "#love\nit O\nis O\n") == [("it|is", ["O", "O"])]
+    assert "read as comments: 1 (first: line 1)" in caplog.text
+    with pytest.raises(ElmoError, match="has no predicates"):
+        read("srl", "a", "a -\nb -\n")
+    with pytest.raises(ElmoError, match="line 2: '1' is not a mention's bracket"):
+        read("coref", "a", "d 0 0 a (1)\nd 0 1 b 1\n")
+
+
+def test_questions_in_a_spreadsheet(read, caplog):
+    assert read("qa", "a.csv", "question,context,answer\nWho?,Then Jo ran,Jo\n")[0][-1] == [(["Jo"], [(1, 1)])]
+    assert "answer_start" not in caplog.text
+
+
+def test_examples_outside_any_document_are_not_one_document():
+    examples = [Example("", [text_of(str(n))], [], f"document {n}" if n < 20 else "") for n in range(200)]
+    assert len(hold_out(examples, "")[1]) == 20

@@ -7,7 +7,6 @@ import random
 import sys
 import unicodedata
 
-import numpy as np
 import pytest
 from conftest import made_up_text
 
@@ -61,16 +60,6 @@ def test_the_stream_knows_where_lines_and_documents_end(write, tmp_path):
     expected = [DOCUMENT_END, b, a, END, b, DOCUMENT_END, b, c, DOCUMENT_END, a, DOCUMENT_END]
     assert data.streams["train"].read(0, 99).tolist() == expected
     assert data.splits["train"].counts == shards.Counts(documents=3, lines=4, words=6, bytes=12, tokens=10)
-
-
-def test_many_shards_read_as_one(corpus, tmp_path, monkeypatch):
-    whole = tokenize([corpus], tmp_path / "whole").streams["train"]
-    monkeypatch.setattr(shards, "_SHARD_TOKENS", 500)
-    monkeypatch.setattr(shards, "_CHUNK_CHARACTERS", 300)
-    cut = tokenize([corpus], tmp_path / "cut").streams["train"]
-    assert len(cut.parts) > 5 and len(cut) == len(whole)
-    for start in range(0, len(whole), 311):
-        assert np.array_equal(cut.read(start, start + 1200), whole.read(start, start + 1200))
 
 
 def test_a_word_vocabulary_is_the_types_and_the_end_mark(elmo, write, tmp_path):

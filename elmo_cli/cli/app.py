@@ -10,10 +10,23 @@ from typing import Annotated
 import typer
 
 from elmo_cli import __version__, ranks
-from elmo_cli.cli import display, embed, evaluate, export, fit, info, predict, published, tokenize, train
+from elmo_cli.cli import (
+    display,
+    embed,
+    evaluate,
+    export,
+    fit,
+    info,
+    neighbors,
+    predict,
+    published,
+    sample,
+    tokenize,
+    train,
+)
 from elmo_cli.errors import ElmoError, Interrupted, is_out_of_memory, log
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("tokenize")(tokenize.command)
 app.command("train")(train.command)
 app.command("eval")(evaluate.command)
@@ -23,6 +36,8 @@ app.command("predict")(predict.command)
 app.command("import")(published.command)
 app.command("export")(export.command)
 app.command("info")(info.command)
+app.command("neighbors")(neighbors.command)
+app.command("sample")(sample.command)
 
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -34,6 +35,11 @@ class Notices(logging.Handler):
 def show(result: dict[str, Any], as_json: bool, *lines: str) -> None:
     if not ranks.is_follower():
         print(json.dumps(result) if as_json else "\n".join(lines), flush=True)
+
+
+def printable(text: str) -> str:
+    """With what a terminal would take for a command written out."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda control: repr(control[0])[1:-1], text.replace("\t", " "))
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -29,8 +29,10 @@ Split = options.Split
 
 
 def command(
-    model: Annotated[Path, Argument(help="A model's folder.")],
-    sentences: Annotated[Path, Argument(help="A file with a sentence on each line, a data set, or - for standard input.")],
+    model: options.Model,
+    sentences: Annotated[
+        Path, Argument(help="A file with a sentence on each line, a data set, or - for standard input.")
+    ],
     out: Annotated[
         Path, Option("--out", "-o", metavar="X.npy", help="With X.offsets.npy and X.words.jsonl; or X.hdf5.")
     ],

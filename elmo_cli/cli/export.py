@@ -1,13 +1,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from elmo_cli.cli import display, options
 
 
 def command(
-    model: Annotated[Path, Argument(help="A model's folder.")],
+    model: options.Model,
     out: Annotated[Path, Option("--out", "-o", metavar="X.onnx", help="The file to write.")],
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,

@@ -22,7 +22,7 @@ class HeadName(StrEnum):
 
 
 def command(
-    model: Annotated[Path, Argument(help="A model's folder.")],
+    model: options.Model,
     train: Annotated[list[Path], Argument(help="Labelled files, or - for standard input.")],
     task: Annotated[TaskName, Option(help="What to learn.")],
     out: Annotated[Path, Option("--out", "-o", metavar="TASK", help="The folder to write.")],
@@ -89,4 +89,5 @@ def command(
         "which also chose when to stop:",
         *score_lines(summary),
         *mix_lines(summary),
+        f"Pictures: {out / 'report.html'}",
     )

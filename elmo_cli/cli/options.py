@@ -3,11 +3,12 @@
 import os
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from elmo_cli.text.source import Layout
+if TYPE_CHECKING:
+    from elmo_cli.text.source import Layout
 
 
 class BackendName(StrEnum):
@@ -54,10 +55,15 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def layout(format: FormatName, text: list[str] | None, label: str | None = None, header: bool | None = None) -> Layout:
+def layout(
+    format: FormatName, text: list[str] | None, label: str | None = None, header: bool | None = None
+) -> "Layout":
+    from elmo_cli.text.source import Layout
+
     return Layout(format.value, tuple(text or ()), label, header)
 
 
+Model = Annotated[Path, Argument(help="A model's folder, or hf://owner/name.")]
 Format = Annotated[FormatName, Option(help="auto goes by the file's name and content; csv covers TSV too.")]
 TextColumns = Annotated[
     list[str] | None, Option("--text-column", metavar="COLUMN", help="A name, or a number from 1. May be repeated.")
@@ -69,7 +75,9 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output, once
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text's encoding, if not UTF-8.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="Cores to use; all by default.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:N, mps, or auto for CUDA where there is one.")]
-Backend = Annotated[BackendName, Option(help="auto is the fused path, on a CPU or on CUDA; reference is plain PyTorch.")]
+Backend = Annotated[
+    BackendName, Option(help="auto is the fused path, on a CPU or on CUDA; reference is plain PyTorch.")
+]
 Precision = Annotated[PrecisionName, Option(help="auto is the device's fastest for training, and otherwise fp32.")]
 BatchSize = Annotated[int, Option(min=1, metavar="N", help="Lines or documents read side by side.")]
 Context = Annotated[ContextName, Option(help="document carries state across lines, up to a blank one.")]

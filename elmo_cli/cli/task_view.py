@@ -45,8 +45,13 @@ def score_lines(result: dict[str, Any]) -> list[str]:
     rows = [["", "precision", "recall", "F1", "support"]]
     for label in sorted(common):
         row = result["labels"][label]
-        name = label if label.isprintable() else repr(label)
-        rows.append([name, *(f"{row[key]:.2f}" for key in ("precision", "recall", "f1")), f"{row['support']:,}"])
+        rows.append(
+            [
+                display.printable(label),
+                *(f"{row[key]:.2f}" for key in ("precision", "recall", "f1")),
+                f"{row['support']:,}",
+            ]
+        )
     more = len(result["labels"]) - len(common)
     others = ", ".join(f"{key} {result[key]:.2f}" for key in _OTHER_SCORES if key in result)
     return [

@@ -1,4 +1,5 @@
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,10 @@ from elmo_cli.cli import display, options
 
 
 def command(
-    corpus: Annotated[list[Path], Argument(help="Text files, folders, data sets, hf://owner/name, - for standard input, or token data.")],
+    corpus: Annotated[
+        list[Path],
+        Argument(help="Text files, folders, data sets, hf://owner/name, - for standard input, or token data."),
+    ],
     out: Annotated[Path, Option("--out", "-o", metavar="MODEL", help="The folder to write.")],
     valid: options.Valid = None,
     minutes: Annotated[float | None, Option(metavar="M", help="Wall time for the whole command.")] = None,
@@ -36,6 +40,7 @@ def command(
     header: options.Header = None,
     format: options.Format = options.FormatName.auto,
     accumulate: Annotated[int | None, Option(metavar="N", help="Take a step's rows in so many turns.")] = None,
+    tensorboard: Annotated[Path | None, Option(metavar="FOLDER", help="Log the curves for TensorBoard too.")] = None,
 ) -> None:
     """Train a forward and a backward language model. What you leave unset is planned for you.
 
@@ -48,7 +53,7 @@ def command(
     more = {"unit": unit and unit.value, "vocab_size": vocab_size, "accumulate": accumulate}
     settings = gather(config, assignments or [], flags | more)
 
-    from elmo_cli.cli.training_view import TrainingView
+    from elmo_cli.cli.training_view import TrainingView, advice_lines
     from elmo_cli.kernels.choose import choose_backend
     from elmo_cli.pretrain.request import Request
     from elmo_cli.pretrain.train import check_request, follow, train
@@ -65,7 +70,8 @@ def command(
         with ranks.joined(chosen.device) as request.team:
             if not request.team.leads:
                 return follow(request, chosen)
-            summary = train(request, chosen, TrainingView(update, chosen))
+            with closing(TrainingView(update, chosen, tensorboard)) as view:
+                summary = train(request, chosen, view)
     display.show(
         summary,
         as_json,
@@ -73,4 +79,5 @@ def command(
         f"in {display.duration(summary['seconds'])} ({summary['tokens_per_second']:,.0f} tokens a second).",
         f"Validation perplexity: {display.figure(summary['valid_perplexity'])} a word, "
         f"{display.figure(summary['valid_token_perplexity'])} a token, over {summary['valid_tokens']:,} tokens.",
+        *advice_lines(summary, out, request.text_arguments()),
     )

@@ -53,12 +53,12 @@ def _lines(source: Source, split: str) -> Iterator[Line]:
 
 
 def _check_room(lines: Iterable[Line], out: Path, row_bytes: int, pooled: bool) -> None:
-    """Reading the text once more costs little beside embedding it, and finds a bad byte before the work starts."""
+    """Reading the text once more costs little beside embedding it, and finds a bad byte before the work does."""
     needed = sum(row_bytes * (1 if pooled else len(line.words)) + 2 * len(line.text) + 16 for line in lines)
     if needed > (free := shutil.disk_usage(out.resolve().parent).free):
         raise ElmoError(
-            f"{out} would take about {needed / 1e9:,.3f} GB, and its disk has {free / 1e9:,.3f} GB free. Choose another "
-            "disk, or write less with --dtype float16, --layers top or --pool mean."
+            f"{out} would take about {needed / 1e9:,.3f} GB, and its disk has {free / 1e9:,.3f} GB free. "
+            "Choose another disk, or write less with --dtype float16, --layers top or --pool mean."
         )
 
 
@@ -94,7 +94,9 @@ def write_vectors(
             vectors = None
             if owner == team.rank:
                 zeros = partial(_zeros, scratch)
-                vectors = layers.finish(embed_lines(model, chunk, layers, backend, context, batch_size, count + 1, zeros))
+                vectors = layers.finish(
+                    embed_lines(model, chunk, layers, backend, context, batch_size, count + 1, zeros)
+                )
                 vectors = vectors if pool == "none" else pool_lines(vectors, lengths, pool)
             if team.leads:
                 if writing:
@@ -154,7 +156,9 @@ def embed_file(
                     _check_room(_lines(opening(), split), out, math.prod(row) * np.dtype(dtype).itemsize, pooled)
             partials = stack.enter_context(storage.new_files(paths))
             write = stack.enter_context(
-                npy_writer(partials, row, pooled, dtype) if paths[1:] else hdf5_writer(partials[0], pooled, keep_sentences, dtype)
+                npy_writer(partials, row, pooled, dtype)
+                if paths[1:]
+                else hdf5_writer(partials[0], pooled, keep_sentences, dtype)
             )
         lines, words = write_vectors(
             model, _lines(opened, split), write, chosen, backend, out.parent, pool, context, batch_size, advance, team

@@ -83,7 +83,16 @@ def _compare_with_reference(backend: Backend, gradients: bool) -> None:
     generator = torch.Generator().manual_seed(0)
     cases = [([9, 9, 1], 11), *[([9, 9], 6)] * 3 * isinstance(backend, TritonBackend)]
     for sizes, width in cases:
-        shapes = [(sum(sizes), 7), (9, width), (9, 11), (7, 44), (width, 44), (44,), (44,), *[(11, width)] * (width != 11)]
+        shapes = [
+            (sum(sizes), 7),
+            (9, width),
+            (9, 11),
+            (7, 44),
+            (width, 44),
+            (44,),
+            (44,),
+            *[(11, width)] * (width != 11),
+        ]
         inputs = [torch.randn(shape, generator=generator, dtype=torch.float32) for shape in shapes]
         for projection in inputs[7:]:
             projection /= 3

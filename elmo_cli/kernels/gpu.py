@@ -76,7 +76,9 @@ def _backward(plan: _Plan, *tensors: Tensor) -> tuple[Tensor, ...]:
         d_out = d_hs[after] if unclipped is None else d_hs[after].mul_(unclipped[after])
         read = d_out @ projection.T if plan.projected else d_out, d_cs[after], keep[now], cs[before], gain, bias
         written = d_gates[now], d_from_input[now], d_from_state[now], d_cs[before]
-        triton_cell.backward[(now.stop - now.start,)](*read, z[now], inverse_std[now], *written, plan.cell_clip, **options)
+        triton_cell.backward[(now.stop - now.start,)](
+            *read, z[now], inverse_std[now], *written, plan.cell_clip, **options
+        )
         d_hs[before].addmm_(d_from_state[now], recurrent.T)
     return d_hs, d_cs[: plan.batch], d_from_input, d_from_state, (d_gates * z).sum(0), d_gates.sum(0)
 

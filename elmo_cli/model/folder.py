@@ -12,11 +12,12 @@ from torch import Tensor
 from elmo_cli import hub, storage
 from elmo_cli.config import Architecture, Config, load_description, save_config
 from elmo_cli.errors import ElmoError, log
+from elmo_cli.model.card import CARD, card
 from elmo_cli.model.language_model import BiLM
+from elmo_cli.storage import SUMMARY
 from elmo_cli.text.tokenizer import Tokenizer, load_tokenizer
 
 WEIGHTS = "weights.safetensors"
-SUMMARY = "summary.json"  # written last: a folder that has it is a finished run
 
 
 @dataclass
@@ -65,6 +66,14 @@ def fill(network: torch.nn.Module, tensors: dict[str, Tensor], path: Path, devic
     network.load_state_dict(copies, assign=True)
 
 
+def check_softmax(model: Pretrained) -> None:
+    if model.network.shape.imported:
+        raise ElmoError(
+            "This model was imported, and published ELMo files have no softmax, so it can give no perplexity and no "
+            "text. elmo train CORPUS --from MODEL gives it a new one."
+        )
+
+
 def is_same_model(one: Pretrained, other: Pretrained) -> bool:
     if (one.network.shape, one.tokenizer.fingerprint) != (other.network.shape, other.tokenizer.fingerprint):
         return False
@@ -77,6 +86,7 @@ def save_model(folder: Path, model: Pretrained) -> None:
     save_config(folder, model.config)
     model.tokenizer.save(folder)
     write_tensors(folder / WEIGHTS, model.network.state_dict())
+    storage.write_text(folder / CARD, card(model.network.shape, model.tokenizer.unit, {}))
     storage.write_text(folder / SUMMARY, "{}\n")
 
 

@@ -97,7 +97,8 @@ def _read(path: Path) -> Checkpoint:
         raise storage.damaged(path, "its checksum differs")
     content = storage.unstamp(storage.CHECKPOINT, described, path)
     try:
-        return Checkpoint(path, Run(**content | {"config": parse_config(content["config"], path)}), tensors)
+        content["config"] = parse_config(content["config"], path)
+        return Checkpoint(path, Run(**content), tensors)
     except (KeyError, TypeError, AttributeError) as error:
         raise storage.damaged(path, repr(error)) from None
 

@@ -16,7 +16,7 @@ import numpy as np
 from elmo_cli import storage
 from elmo_cli.errors import ElmoError, Interrupted
 from elmo_cli.model.folder import WEIGHTS, write_tensors
-from elmo_cli.pretrain import schedule, validation
+from elmo_cli.pretrain import report, schedule, validation
 from elmo_cli.pretrain.checkpoint import Run, save_checkpoint
 from elmo_cli.pretrain.cost import scoring_share
 from elmo_cli.pretrain.step import Trainer
@@ -97,6 +97,8 @@ def _stop_requests() -> Iterator[list[int]]:
 
 def write_metrics(job: Job) -> None:
     storage.write_text(job.folder / METRICS, "".join(json.dumps(row) + "\n" for row in job.run.metrics))
+    if job.run.metrics:
+        storage.write_text(job.folder / report.CURVES, report.curves(job.run))
 
 
 def _validate(job: Job, passages: list[np.ndarray]) -> dict[str, Any]:
@@ -164,4 +166,6 @@ def run_loop(job: Job, watcher: Watcher) -> None:
                 saved_at = time.monotonic()
             if signals:
                 team.leaders(None)  # a launcher kills the rest once one has ended, so none ends before the save
-                raise Interrupted(f"Stopped and saved at step {run.step}. Repeat the command with --resume.", signals[0])
+                raise Interrupted(
+                    f"Stopped and saved at step {run.step}. Repeat the command with --resume.", signals[0]
+                )

@@ -11,7 +11,7 @@ import torch
 
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.model.folder import Pretrained
+from elmo_cli.model.folder import Pretrained, check_softmax
 from elmo_cli.model.language_model import DIRECTIONS, BiLM
 from elmo_cli.model.sweep import by_length, sweep
 from elmo_cli.text.shards import Counts
@@ -105,14 +105,6 @@ def _line_record(number: int, words: int, tokens: int, losses: Sequence[float]) 
     return json.dumps(record | {"word_perplexity": mean_perplexity(losses, words + 1) if words else None}) + "\n"
 
 
-def check_scorable(model: Pretrained) -> None:
-    if model.network.shape.imported:
-        raise ElmoError(
-            "This model was imported, and published ELMo files have no softmax, so it can give no perplexity. "
-            "elmo train CORPUS --from MODEL gives it a new one."
-        )
-
-
 def evaluate(
     model: Pretrained,
     lines: Iterable[str],
@@ -124,7 +116,7 @@ def evaluate(
     advance: Callable[[int], None] = lambda _tokens: None,
 ) -> Scores:
     """Score every token once. `per_line` gets a JSON line for each line of input."""
-    check_scorable(model)
+    check_softmax(model)
     scores, carry, first_number = Scores(), context == "document", 1
     for chunk in _chunks(lines, carry):
         filled = np.flatnonzero([len(words) for words in chunk])

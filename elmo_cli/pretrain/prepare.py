@@ -183,7 +183,9 @@ def carry_on(request: Request, folder: Path, checkpoint: Checkpoint, backend: Ba
     if run.arithmetic != str(backend):
         log.warning(f"The run began with {run.arithmetic}; with {backend} it will not match bit for bit.")
     if (ranks := request.team.size) != run.ranks:
-        log.warning(f"The run had {run.ranks} processes and now has {ranks}. The batch stays; the last bits will differ.")
+        log.warning(
+            f"The run had {run.ranks} processes and now has {ranks}. The batch stays; the last bits will differ."
+        )
         run.config, run.ranks = plan.for_ranks(run.config, ranks), ranks
         checkpoint.deal_state(run.config.lanes)
     cost.check_memory(cost.one_share(run.config, ranks))

@@ -11,6 +11,7 @@ from elmo_cli.config import Settings
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.ranks import ALONE, Team
 from elmo_cli.text import corpus
+from elmo_cli.text.read import STDIN, name_of
 from elmo_cli.text.shards import TokenData, open_data
 from elmo_cli.text.source import AUTOMATIC, Layout
 from elmo_cli.text.tokenizer import Tokenizer
@@ -35,6 +36,21 @@ class Request:
     layout: Layout = AUTOMATIC
     workers: int = 1  # processes that may encode text
     team: Team = ALONE
+
+    def text_arguments(self) -> list[str]:
+        """The command line that would read the same text into the same kind of model."""
+        layout = self.layout
+        flags = {
+            "--valid": self.valid and name_of(self.valid),
+            "--from": self.start_from and name_of(self.start_from),
+            "--unit": self.settings.get("unit"),
+            "--encoding": self.encoding,
+            "--format": layout.format != "auto" and layout.format,
+        }
+        pairs = [*flags.items(), *(("--text-column", column) for column in layout.text)]
+        arguments = ["-" if source == STDIN else name_of(source) for source in self.sources]
+        arguments += [word for flag, value in pairs if value for word in (flag, str(value))]
+        return arguments + {None: [], True: ["--header"], False: ["--no-header"]}[layout.header]
 
     def allow_for_compiling(self, seconds: float) -> None:
         """Compiling happens once on a machine. It counts against --minutes unless it would ruin the run."""

@@ -33,7 +33,14 @@ class Learner:
     """
 
     def __init__(
-        self, model: LanguageModel, direction: int, batches: Batches, sampler: Sampler, config: Config, backend: Backend, team: Team = ALONE
+        self,
+        model: LanguageModel,
+        direction: int,
+        batches: Batches,
+        sampler: Sampler,
+        config: Config,
+        backend: Backend,
+        team: Team = ALONE,
     ) -> None:
         self._model, self._direction, self._batches, self._sampler = model, direction, batches, sampler
         self._config, self._backend, self._team = config, backend, team

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import shutil
 from pathlib import Path
 from typing import Any, cast
@@ -10,11 +11,13 @@ from elmo_cli import storage
 from elmo_cli.config import save_config
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.model.folder import SUMMARY, WEIGHTS, read_tensors
-from elmo_cli.pretrain import checkpoint, prepare, validation
+from elmo_cli.model.card import CARD, card
+from elmo_cli.model.folder import WEIGHTS, read_tensors
+from elmo_cli.pretrain import checkpoint, prepare, report, validation
 from elmo_cli.pretrain.checkpoint import Run
 from elmo_cli.pretrain.loop import Job, Watcher, run_loop, write_metrics
 from elmo_cli.pretrain.request import TOKENS, Request
+from elmo_cli.storage import SUMMARY
 
 
 def _replacement(out: Path) -> Path:
@@ -93,6 +96,7 @@ def _summarise(job: Job) -> dict[str, Any]:
         "adapted_from": run.adapted_from,
         "corpus": run.corpus,
         "epochs": tokens / run.corpus_tokens,
+        "verdict": report.verdict_of(run),
         "processes": run.ranks,
         "seconds": job.elapsed(),
         "backend": job.trainer.backend.name,
@@ -110,6 +114,14 @@ def _warn_if_saturated(run: Run) -> bool:
     return saturated
 
 
+def _write_card(folder: Path, text: str) -> None:
+    """Of a run that was extended, only the table changes: the user may have written in the card since."""
+    table = re.compile(r"^\| \| \|\n(\|.*\n)+", re.M)
+    if (folder / CARD).is_file() and (new := table.search(text)):
+        text = table.sub(lambda _old: new[0], storage.read_bytes(folder / CARD).decode(errors="surrogateescape"), 1)
+    storage.write_bytes(folder / CARD, text.encode(errors="surrogateescape"))
+
+
 def _complete(job: Job, watcher: Watcher) -> None:
     folder, run = job.folder, job.run
     if run.step < run.config.steps:
@@ -124,14 +136,18 @@ def _complete(job: Job, watcher: Watcher) -> None:
         # With the clock's decisions recorded in `pace`, the saved config repeats the run exactly.
         save_config(folder, dataclasses.replace(run.config, minutes=None))
         checkpoint.keep_newest(folder)
-        storage.write_text(folder / SUMMARY, json.dumps(_summarise(job), indent=1) + "\n")
+        summary = _summarise(job)
+        _write_card(folder, card(run.config.architecture, run.config.unit, summary))
+        storage.write_text(folder / SUMMARY, json.dumps(summary, indent=1) + "\n")
 
 
 def follow(request: Request, backend: Backend) -> None:
     """The part of every process but the leader, which has prepared the run in a folder that they all see."""
     folder, run, counts = request.team.leaders(cast(tuple[Path, Run, Any], None))
     if not folder.exists():
-        raise ElmoError(f"Process {request.team.rank} cannot see {folder}. Put --out on a disk that all machines share.")
+        raise ElmoError(
+            f"Process {request.team.rank} cannot see {folder}. Put --out on a disk that all machines share."
+        )
     job = prepare.assemble(request, folder, run, counts, backend)
     job.trainer.synchronise(starting=True)
     run_loop(job, Watcher())

@@ -10,8 +10,8 @@ import numpy as np
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.tasks.example import Example, Reading
 from elmo_cli.tasks.kind import Kind, Schema
-from elmo_cli.text.source import Layout, open_source
 from elmo_cli.text.columns import Columns
+from elmo_cli.text.source import Layout, open_source
 
 _HELD_SHARE, _MOST_HELD = 0.1, 2000
 

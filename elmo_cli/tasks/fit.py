@@ -17,14 +17,16 @@ from elmo_cli import storage
 from elmo_cli.errors import ElmoError, Interrupted
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
-from elmo_cli.model.folder import SUMMARY, load_model
+from elmo_cli.model.folder import load_model
+from elmo_cli.storage import SUMMARY
 from elmo_cli.tasks.datasets import hold_out, read_labelled
 from elmo_cli.tasks.example import Example, Reading
 from elmo_cli.tasks.folder import Fitted, save_task
 from elmo_cli.tasks.kind import Kind, kind_named
 from elmo_cli.tasks.loop import Progress, Watcher, run_loop
-from elmo_cli.tasks.metrics import Score
+from elmo_cli.tasks.metrics import Confusions, Score
 from elmo_cli.tasks.network import Network
+from elmo_cli.tasks.report import REPORT, report
 from elmo_cli.tasks.settings import checked, resolve
 from elmo_cli.tasks.states import States
 from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
@@ -116,11 +118,12 @@ def _take_best(task: Fitted, progress: Progress) -> dict[str, Any]:
     return row
 
 
-def _save(out: Path, task: Fitted, progress: Progress, summary: dict[str, Any]) -> None:
+def _save(out: Path, task: Fitted, progress: Progress, summary: dict[str, Any], confusions: Confusions) -> None:
     with storage.new_folder(out) as folder:
         save_task(folder, task)
         storage.write_text(folder / "metrics.jsonl", "".join(json.dumps(row) + "\n" for row in progress.history))
-        storage.write_text(folder / SUMMARY, json.dumps(summary, indent=1, ensure_ascii=False) + "\n")
+        storage.write_text(folder / REPORT, report(summary, progress.history, confusions))
+        storage.write_text(folder / SUMMARY, json.dumps(summary, indent=1) + "\n")
 
 
 def _keep_what_there_is(out: Path, task: Fitted, progress: Progress, stop: BaseException) -> Interrupted:
@@ -132,7 +135,7 @@ def _keep_what_there_is(out: Path, task: Fitted, progress: Progress, stop: BaseE
     others = (place.with_name(f"{place.name}-stopped-{count}") for count in itertools.count(1))
     folder, row = next(filter(storage.is_vacant, itertools.chain([out], others))), _take_best(task, progress)
     summary = {"task": task.kind.name, "metric": row["metric"], "score": row["score"], **task.mix(), "stopped": True}
-    _save(folder, task, progress, summary)
+    _save(folder, task, progress, summary, {})
     return Interrupted(
         f"Stopped. {folder} has the best weights so far: dev {row['metric']} {row['score']:.2f}.", number
     )
@@ -167,6 +170,7 @@ def fit(request: Request, training: Backend, exact: Backend, watcher: Watcher | 
                 raise _keep_what_there_is(request.out, task, progress, stop) from None
         summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline}
         summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": request.dev is None}
+        summary |= {"sources": [name_of(path) if path == STDIN else path.name for path in request.train]}
         summary |= {"steps": progress.step, "best_step": best["step"], "seconds": time.monotonic() - began}
-        _save(request.out, task, progress, summary)
+        _save(request.out, task, progress, summary, found.confusions)
     return summary

@@ -1,10 +1,12 @@
 """Scores that several tasks share, all from 0 to 100."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 Labelled = set[tuple[Hashable, str]]  # things, each with its label
+Confusions = Mapping[tuple[str | None, str | None], int]  # true and predicted labels; None where a thing is not there
 
 
 class Score(NamedTuple):
@@ -12,6 +14,7 @@ class Score(NamedTuple):
     score: float
     others: dict[str, float]
     labels: dict[str, dict[str, float]]  # precision, recall, f1 and support of each
+    confusions: Confusions = MappingProxyType({})
 
     def as_dict(self) -> dict[str, Any]:
         return {"metric": self.metric, "score": self.score, **self.others, "labels": self.labels}
@@ -38,16 +41,21 @@ def _by_label(gold: Labelled, predicted: Labelled) -> dict[str, dict[str, float]
     }
 
 
+def _confusions(gold: Labelled, predicted: Labelled) -> Confusions:
+    true, found = dict(gold), dict(predicted)
+    return Counter((true.get(thing), found.get(thing)) for thing in true | found)
+
+
 def accuracy(gold: Sequence[str], predicted: Sequence[str | None]) -> Score:
     """With macro F1 over every label that is in either. None is no answer, and wrong."""
     wanted: Labelled = set(enumerate(gold))
     found: Labelled = {(place, label) for place, label in enumerate(predicted) if label is not None}
     labels, score = _by_label(wanted, found), percent(len(wanted & found), len(wanted))
     macro = sum(row["f1"] for row in labels.values()) / max(len(labels), 1)
-    return Score("accuracy", score, {"accuracy": score, "macro_f1": macro}, labels)
+    return Score("accuracy", score, {"accuracy": score, "macro_f1": macro}, labels, _confusions(wanted, found))
 
 
 def span_f1(gold: Labelled, predicted: Labelled) -> Score:
     """A span is right when its bounds and its label are."""
     overall = _agreement(len(gold & predicted), len(predicted), len(gold))
-    return Score("span_f1", overall["f1"], overall, _by_label(gold, predicted))
+    return Score("span_f1", overall["f1"], overall, _by_label(gold, predicted), _confusions(gold, predicted))

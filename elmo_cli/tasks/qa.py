@@ -270,7 +270,7 @@ def score(examples: Sequence[Example], predictions: Sequence[list[Answer] | None
 
 KIND = Kind(
     "qa",
-    Settings(hidden=48, depth=3, projection=96, word_size=32, character_size=24, dropout=0.25, batch_size=6, epochs=14),
+    Settings(hidden=48, depth=3, projection=96, word_size=32, character_size=24, dropout=0.25, batch_size=6, epochs=9),
     read,
     example,
     lambda _example, _schema: (),

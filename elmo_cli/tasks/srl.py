@@ -61,7 +61,7 @@ def _bracketed(source: Source, sentence: conll.Sentence, column: int) -> list[Sp
 
 
 def _frames_in_columns(source: Source, sentence: conll.Sentence, words: int, verbless: list[str]) -> list[Frame]:
-    """The columns of roles start at the first with a verb or a numbered argument. Those before it hold syntax and names."""
+    """The columns of roles start at the first with a verb or an argument. Those before it hold syntax and names."""
     cells = list(zip(*sentence.rows, strict=True))
     first = next((c for c in range(words + 1, len(cells)) if any(map(_ROLE.search, cells[c]))), len(cells))
     frames = []
@@ -272,7 +272,7 @@ def _conll(records: Iterable[Record]) -> Iterator[str]:
 
 KIND = Kind(
     "srl",
-    Settings(hidden=96, depth=4, character_size=32, dropout=0.2, epochs=16),
+    Settings(hidden=96, depth=4, character_size=32, dropout=0.2, epochs=11),
     read,
     example,
     labels,

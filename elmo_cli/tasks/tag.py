@@ -25,7 +25,6 @@ from elmo_cli.text.source import Source
 from elmo_cli.text.tables import Table, read_table
 
 
-
 def _label_column(source: Source, table: Table, usual: Columns | None, default: list[int]) -> int:
     if source.layout.label:
         return columns.position(source, table, source.layout.label, "--label")
@@ -121,7 +120,9 @@ def schema(examples: Sequence[Example], name: str) -> Schema:
         log.warning(
             f"{name}: sentences that stray from {scheme}, read by the CoNLL rules: {len(odd):,} (first: {odd[0]})."
         )
-    found = label_set((span.label for example in examples for span in spans_of(example.gold)), name, 1, MOST_SPAN_LABELS)
+    found = label_set(
+        (span.label for example in examples for span in spans_of(example.gold)), name, 1, MOST_SPAN_LABELS
+    )
     return {"scheme": scheme, "joiner": joiner, "labels": found}
 
 

@@ -15,7 +15,16 @@ from elmo_cli.text.arrow import is_data_set
 from elmo_cli.text.encoding import write_shards
 from elmo_cli.text.read import STDIN, files_in, read_corpus
 from elmo_cli.text.running import running_text
-from elmo_cli.text.shards import DOCUMENT_END, Counts, Split, Stream, TokenData, open_data, read_split, write_description
+from elmo_cli.text.shards import (
+    DOCUMENT_END,
+    Counts,
+    Split,
+    Stream,
+    TokenData,
+    open_data,
+    read_split,
+    write_description,
+)
 from elmo_cli.text.source import AUTOMATIC, Layout
 from elmo_cli.text.tokenizer import END, Tokenizer, load_tokenizer
 
@@ -155,7 +164,7 @@ def _sample(lines: Iterable[str], share: float) -> Iterator[str]:
                     yield ""  # the text jumps here, so a new document starts
 
 
-def read_text(files: Sequence[Path], encoding: str | None, layout: Layout) -> Iterator[str]:
+def _read(files: Sequence[Path], encoding: str | None, layout: Layout) -> Iterator[str]:
     return read_corpus(files, encoding, partial(running_text, layout=layout))
 
 
@@ -197,7 +206,7 @@ def write_data(
         tokenizer, progress = load_tokenizer(folder), json.loads(note.read_bytes())
         storage.remove_partials_within(folder)
     else:
-        sizes = {name: _spool(texts[name], read_text(paths, encoding, layout), advance) for name, paths in inputs.items()}
+        sizes = {name: _spool(texts[name], _read(paths, encoding, layout), advance) for name, paths in inputs.items()}
         advance("choosing a vocabulary", None)
         tokenizer = source if isinstance(source, Tokenizer) else source(_reread(texts["train"]), sizes["train"])
         tokenizer.save(folder)
@@ -226,7 +235,7 @@ def write_data(
     write_description(folder, tokenizer, splits)
 
 
-def decoded(stream: Stream, tokenizer: Tokenizer) -> Iterator[str]:
+def _decoded(stream: Stream, tokenizer: Tokenizer) -> Iterator[str]:
     line: list[int] = []
     for index in islice(chain.from_iterable(chunk.tolist() for chunk in stream.chunks()), 1, None):
         if index > END:
@@ -239,15 +248,20 @@ def decoded(stream: Stream, tokenizer: Tokenizer) -> Iterator[str]:
 
 
 def lines_to_score(
-    sources: Sequence[Path], encoding: str | None, tokenizer: Tokenizer, model: Path, layout: Layout = AUTOMATIC
+    sources: Sequence[Path],
+    encoding: str | None,
+    tokenizer: Tokenizer,
+    model: Path,
+    layout: Layout = AUTOMATIC,
+    splits: Sequence[str] = ("valid", "train"),
 ) -> tuple[Iterator[str], Counts | None]:
     """The lines of text files or of token data, and for data the counts of its original text."""
     if not is_data(sources):
-        return read_text(list_inputs(sources, None)[0], encoding, layout), None
+        return _read(list_inputs(sources, None)[0], encoding, layout), None
     data = open_data(sources[0])
     check_same_tokenizer(data.tokenizer, sources[0], tokenizer, model)
-    name = "valid" if "valid" in data.splits else "train"
+    name = next(name for name in (*splits, *data.splits) if name in data.splits)
     if name == "valid":
         log.warning(f"Scoring the validation text of {sources[0]}.")
     data.verify()
-    return decoded(data.streams[name], tokenizer), data.splits[name].counts
+    return _decoded(data.streams[name], tokenizer), data.splits[name].counts

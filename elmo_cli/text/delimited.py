@@ -64,7 +64,9 @@ def _quoted(source: Source, lines: Iterable[str], delimiter: str) -> Iterator[Ro
     number = 1
     for taken, cells in _parse(lines, delimiter):
         if cells is None or (taken[1:] and not _is_well_quoted(taken, delimiter)):
-            raise source.error(f"line {number}", 'a quotation mark is opened and not closed. Inside quotes, write it as "".')
+            raise source.error(
+                f"line {number}", 'a quotation mark is opened and not closed. Inside quotes, write it as "".'
+            )
         yield number, cells
         number += len(taken)
 

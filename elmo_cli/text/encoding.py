@@ -117,7 +117,10 @@ def write_shards(text: Path, name: str, tokenizer: Tokenizer, split: Split, star
             split.counts += counts
             if stop == size or sum(map(len, waiting)) >= _SHARD_TOKENS:
                 shard, waiting = np.concatenate(waiting), []
-                with storage.new_file(shard_path(text.parent, name, len(split.shards))) as path, path.open("wb") as file:
+                with (
+                    storage.new_file(shard_path(text.parent, name, len(split.shards))) as path,
+                    path.open("wb") as file,
+                ):
                     np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(shard))
                     file.write(shard.data)  # NumPy's own writing would not say that the disk is full
                 digest.update(shard.data)

@@ -86,7 +86,9 @@ def _not_text(place: str, line: str, text: io.TextIOWrapper) -> ElmoError:
     if "\0" in line and text.encoding == "utf-8":
         for first, name in enumerate(("utf-16-be", "utf-16-le")):
             if "\0" in start[first::2] and "\0" not in start[1 - first :: 2] and not start.startswith("\x7fELF"):
-                return ElmoError(f"{place}, has a NUL byte, so it is not UTF-8. If it is UTF-16, add --encoding {name}.")
+                return ElmoError(
+                    f"{place}, has a NUL byte, so it is not UTF-8. If it is UTF-16, add --encoding {name}."
+                )
     if not bad or "\0" in line:
         return ElmoError(f"{place}, has a NUL byte, so it is a binary file and not plain text. Give a text file.")
     problem = f"{place}: the byte 0x{ord(bad[0]) - 0xDC00:02x} is not valid {text.encoding}."

@@ -48,10 +48,14 @@ def _document(source: Source, lines: Iterator[str]) -> Iterator[tuple[str, Any]]
     for line in lines:
         parts.append(line)
         if (size := size + len(line) + 8) > _MOST_DOCUMENT:
-            raise source.error("line 1", f"this JSON passes the limit of {_MOST_DOCUMENT:,} characters. Use JSON lines.")
+            raise source.error(
+                "line 1", f"this JSON passes the limit of {_MOST_DOCUMENT:,} characters. Use JSON lines."
+            )
     whole = _parse(source, "\n".join(parts), 1)
     whole = whole["data"] if isinstance(whole, dict) and isinstance(whole.get("data"), list) else whole
-    yield from ((f"record {n}", item) for n, item in enumerate(whole, 1)) if isinstance(whole, list) else [("line 1", whole)]
+    yield from (
+        ((f"record {n}", item) for n, item in enumerate(whole, 1)) if isinstance(whole, list) else [("line 1", whole)]
+    )
 
 
 def _values(source: Source) -> Iterator[tuple[str, Any]]:

@@ -47,7 +47,8 @@ def _text_of(source: Source, place: str, title: str, cell: Any) -> str:
     for part in parts:
         if not isinstance(part, str | int | float | None) and not columns.is_words(part):
             raise source.error(
-                place, f"column {title} has {columns.as_text(cell)[:40]}, which is not text. Mend it, or give --text-column."
+                place,
+                f"column {title} has {columns.as_text(cell)[:40]}, which is not text. Mend it, or give --text-column.",
             )
     text = "\n".join(map(columns.as_text, parts))
     if "\0" in text:
@@ -65,12 +66,16 @@ def row_texts(source: Source) -> Iterator[list[str]]:
         or [place for place in range(table.width) if table.width == 1 or columns.is_prose(table, place)]
     )
     if not found:
-        raise columns.unclear(source, table, "the text", "--text-column" + ", or add --format text" * (not source.records))
+        raise columns.unclear(
+            source, table, "the text", "--text-column" + ", or add --format text" * (not source.records)
+        )
     _announce(source, chosen := columns.Columns(found, None, table.names, table.width))
     counts, firsts = Counter[str](), dict[str, str]()
     for place, row in table.every():
         for cell in (row[column] for column in found if not isinstance(row[column], str | list)):
-            what = "rows whose text is null or missing" if cell is None else "rows with a number for text, read as written"
+            what = (
+                "rows whose text is null or missing" if cell is None else "rows with a number for text, read as written"
+            )
             counts[what] += 1
             firsts.setdefault(what, place)
         yield [_text_of(source, place, chosen.title(column), row[column]) for column in found]

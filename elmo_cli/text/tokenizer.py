@@ -107,6 +107,9 @@ class WordTokenizer(Tokenizer):
         self._ids = {word: index for index, word in enumerate(self.names) if index != END}
         self.size = len(self.names)
 
+    def __reduce__(self) -> Any:
+        return WordTokenizer, (self._words,)
+
     def _encode(self, word: str) -> bytes:
         return _packed([self._ids.get(word, UNKNOWN)])
 
@@ -142,6 +145,9 @@ class PieceTokenizer(Tokenizer):
         self._run = _Cache(lambda run: _packed(processor.encode(run))).__getitem__
         if not spaced:
             self._gap = _packed([self._first_byte + ord(" ")])
+
+    def __reduce__(self) -> Any:
+        return PieceTokenizer, (self._proto, "".join(self._marks), self._spaced)
 
     def _encode(self, word: str) -> bytes:
         ids = []

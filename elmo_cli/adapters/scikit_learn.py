@@ -1,0 +1,59 @@
+"""A scikit-learn transformer from texts to vectors."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from elmo_cli.embed.api import Elmo
+from elmo_cli.errors import ElmoError, require
+
+require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, TransformerMixin  # noqa: E402
+from sklearn.utils.validation import check_is_fitted  # noqa: E402
+
+
+class ElmoTransformer(TransformerMixin, BaseEstimator):
+    """A row for each text, with its layers side by side. The options are those of `Elmo.load` and `Elmo.embed`."""
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        layers: str | Sequence[int] = "average",
+        pool: str = "mean",
+        split: str = "unicode",
+        precision: str = "auto",
+        device: str = "cpu",
+        threads: int | None = None,
+    ) -> None:
+        self.model, self.layers, self.pool, self.split = model, layers, pool, split
+        self.precision, self.device, self.threads = precision, device, threads
+
+    def fit(self, X: Any, y: Any = None) -> "ElmoTransformer":
+        """Loads the model. Nothing is learned from `X`, so nothing can leak between folds."""
+        if self.pool not in ("mean", "max"):
+            raise ElmoError(f"pool={self.pool!r} does not give one row a text. Choose mean or max.")
+        self.elmo_ = Elmo.load(self.model, precision=self.precision, device=self.device, threads=self.threads)
+        self.n_features_out_ = self._embed([""])[0].size
+        return self
+
+    def _embed(self, texts: Any) -> list[np.ndarray]:
+        return self.elmo_.embed(texts, layers=self.layers, pool=self.pool, split=self.split)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """`X` has strings or lists of words; as a table, it has one column."""
+        check_is_fitted(self)
+        if getattr(X, "ndim", 1) == 2:
+            if X.shape[1] != 1:
+                raise ElmoError(
+                    f"X has {X.shape[1]} columns, and one of text is needed. Pick it with a ColumnTransformer."
+                )
+            X = np.asarray(X)[:, 0]
+        return np.array(self._embed(X), np.float32).reshape(-1, self.n_features_out_)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array([f"elmo{index}" for index in range(self.n_features_out_)], object)

@@ -1,0 +1,98 @@
+"""What in token data will hurt a model: repeats, leaks, extreme lines, and words in very many pieces."""
+
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+
+from elmo_cli.text.shards import Stream, TokenData, plain
+from elmo_cli.text.tokenizer import END
+
+_TELLING = 5  # tokens; shorter lines repeat by nature
+_LONG_LINE = 2000  # tokens
+_MANY_PIECES = 15
+_SAMPLES, _STRETCH = 200, 2000  # of the text that words are looked at in
+
+
+def _lines(stream: Stream) -> Iterator[np.ndarray]:
+    rest = np.zeros(0, np.int64)
+    for chunk in stream.chunks():
+        ids = np.concatenate([rest, plain(chunk)])
+        breaks = np.flatnonzero(ids == END)
+        yield from (ids[start + 1 : stop] for start, stop in pairwise(breaks.tolist()))
+        rest = ids[breaks[-1] :]
+
+
+def _measured(stream: Stream) -> tuple[np.ndarray, np.ndarray]:
+    """Each line's length and hash."""
+    rows = np.fromiter(((len(line), hash(line.tobytes())) for line in _lines(stream)), np.dtype((np.int64, 2)))
+    return rows[:, 0], rows[:, 1]
+
+
+def _quoted(data: TokenData, split: str, number: int) -> str:
+    line = next(islice(_lines(data.streams[split]), number, None))
+    return repr(data.tokenizer.decode(line[:40].tolist())[:60])
+
+
+def _broken_words(data: TokenData) -> tuple[dict[str, int], float]:
+    """In a sample: the words of very many pieces, and their share of the pieces."""
+    stream, tokenizer = data.streams["train"], data.tokenizer
+    starts = range(0, len(stream), max(len(stream) // _SAMPLES, _STRETCH))
+    words = [
+        word
+        for start in starts
+        for word in tokenizer.decode(plain(stream.read(start, start + _STRETCH)).tolist()).split()
+    ]
+    pieces = tokenizer.encode_words([words])[0][1]
+    many = pieces >= _MANY_PIECES
+    return {words[place]: int(pieces[place]) for place in np.flatnonzero(many)}, pieces[many].sum() / max(
+        pieces.sum(), 1
+    )
+
+
+def audit(data: TokenData) -> dict[str, Any]:
+    """Counts, and `warnings` in words."""
+    (lengths, hashes), counts, warnings = _measured(data.streams["train"]), data.splits["train"].counts, []
+    repeats = lengths >= _TELLING
+    repeats[np.unique(hashes, return_index=True)[1]] = False
+    if repeats.sum() > 0.01 * len(lengths):
+        warnings.append(
+            f"{repeats.sum():,} of the {len(lengths):,} training lines are duplicates of an earlier one (first: "
+            f"{_quoted(data, 'train', int(repeats.argmax()))}). The model will learn them by heart: keep one of each."
+        )
+    leaks = np.zeros(0, bool)
+    if "valid" in data.streams:
+        valid_lengths, valid_hashes = _measured(data.streams["valid"])
+        leaks = np.isin(valid_hashes, hashes) & (valid_lengths >= _TELLING)
+    if leaks.any():
+        warnings.append(
+            f"{leaks.sum():,} of the {len(leaks):,} validation lines are also in the training text (first: "
+            f"{_quoted(data, 'valid', int(leaks.argmax()))}). They flatter the perplexity: take them out of one."
+        )
+    if long := int((lengths > _LONG_LINE).sum()):
+        warnings.append(
+            f"Extremely long lines, of over {_LONG_LINE:,} tokens: {long:,} (the longest has {lengths.max():,}: "
+            f"{_quoted(data, 'train', int(lengths.argmax()))}). If they hold many sentences, break them up."
+        )
+    if np.median(lengths) < 3:
+        warnings.append("Most lines have only a word or two, so there is no context. Put a sentence on each line.")
+    broken, share = _broken_words(data)
+    if broken and share > 0.005:
+        worst = max(broken, key=broken.__getitem__)
+        warnings.append(
+            f"Words that break into {_MANY_PIECES} pieces or more take {share:.1%} of the tokens ({worst[:40]!r} has "
+            f"{broken[worst]:,}). If they are links or markup, remove them; in text without spaces this is expected."
+        )
+    if counts.unknown > 0.02 * counts.words:
+        warnings.append(
+            f"{counts.unknown / counts.words:.0%} of the words are <unk>. Pieces (--unit piece) lose no text."
+        )
+    return {
+        "duplicate_lines": int(repeats.sum()),
+        "leaked_lines": int(leaks.sum()),
+        "long_lines": long,
+        "longest_line": int(lengths.max()),
+        "tokens_a_word": (counts.tokens - counts.lines) / counts.words,
+        "warnings": warnings,
+    }

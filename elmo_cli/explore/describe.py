@@ -1,0 +1,58 @@
+"""What a folder that elmo wrote holds: the work of `elmo info`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from elmo_cli import hub, storage
+from elmo_cli.config import Config, load_description
+from elmo_cli.errors import ElmoError
+from elmo_cli.explore.audit import audit
+from elmo_cli.text.shards import open_data
+
+
+def _summary(folder: Path) -> dict[str, Any]:
+    path = folder / storage.SUMMARY
+    if not isinstance(summary := storage.read_json(path) if path.is_file() else {"finished": False}, dict):
+        raise storage.damaged(path, "it is not a JSON object")
+    return summary
+
+
+def _data(folder: Path) -> dict[str, Any]:
+    (data := open_data(folder)).verify()
+    splits = {name: asdict(split.counts) for name, split in data.splits.items()}
+    described = {"kind": "data", "unit": data.tokenizer.unit, "vocab_size": data.tokenizer.size, **splits}
+    return described | (audit(data) if "train" in splits else {})
+
+
+def _task(folder: Path) -> dict[str, Any]:
+    manifest = storage.read_manifest(folder, storage.TASK)
+    described = {"kind": "task"} | {key: value for key, value in _summary(folder).items() if key != "labels"}
+    described |= {key: manifest.get(key) for key in ("task", "layers", "settings", "schema")}
+    if not manifest.get("baseline"):
+        described["model"] = {
+            key: value
+            for key, value in _model(storage.contained(folder / "model")).items()
+            if key not in ("kind", "config")
+        }
+    return described
+
+
+def _model(folder: Path) -> dict[str, Any]:
+    config = load_description(folder)
+    shape = config.architecture if isinstance(config, Config) else config
+    described = {"kind": "model", "layers": shape.layers + 1, "dimension": 2 * shape.width}
+    described |= {
+        key: getattr(shape, key) for key in ("parameters", "vocab_size", "encoder", "imported", "start_state")
+    }
+    return described | _summary(folder) | {"config": asdict(config)}
+
+
+def describe(path: Path) -> dict[str, Any]:
+    folder = hub.local(path)
+    # A manifest that cannot be read is named by whichever reader is its own.
+    for kind, reader in {storage.DATA: _data, storage.TASK: _task, storage.MODEL: _model}.items():
+        if storage.kind_of(folder) in (kind, None) and (folder / storage.MANIFESTS[kind]).exists():
+            return reader(folder) | {"bytes": sum(own.stat().st_size for own in folder.rglob("*") if own.is_file())}
+    found = "is not a model, a task or token data" if folder.exists() else "does not exist"
+    raise ElmoError(f"{path} {found}. Give a folder that elmo wrote.")

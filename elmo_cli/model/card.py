@@ -1,0 +1,78 @@
+"""A model's card: the README.md that the Hub shows, and that tells anyone who gets the folder what it is."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from elmo_cli import __version__
+from elmo_cli.config import Architecture
+
+CARD = "README.md"
+
+_TEMPLATE = """\
+---
+library_name: elmo-cli
+pipeline_tag: feature-extraction
+tags:
+- elmo
+---
+
+# An ELMo model
+
+A forward and a backward LSTM language model, whose states are contextual word vectors. {origin}
+
+| | |
+| --- | --- |
+{rows}
+
+## Use
+
+`MODEL` is this folder, or `hf://owner/name` once it is on the Hub.
+
+```sh
+elmo embed MODEL sentences.txt --out vectors.npy
+elmo fit MODEL train.conll --task tag --out tagger
+```
+
+## Limits
+
+The vectors suit text like that which the model was trained on, and carry that text's biases. Its vocabulary holds words
+of that text, and it may be able to repeat passages from it.
+
+## Language, source and licence
+
+Whoever shares this model should state them here, for the model and for its text.
+"""
+
+
+def _code(name: str) -> str:
+    """A name as Markdown leaves it, in a table too."""
+    name = re.sub(r"\s", " ", name.encode(errors="replace").decode()).replace("|", "\\|")
+    fence = "`" * (1 + max(map(len, re.findall("`+", name)), default=0))
+    return f"{fence} {name} {fence}"
+
+
+def card(shape: Architecture, unit: str, summary: Mapping[str, Any]) -> str:
+    """`summary` is that of its training, if it is known."""
+    facts = {
+        "a word's vectors": f"{shape.layers + 1} of {2 * shape.width} numbers",
+        "each direction": f"{shape.layers} layers of {shape.cells} cells",
+        "reads": "each word's bytes" if shape.encoder == "characters" else f"{shape.vocab_size:,} {unit}s",
+        "parameters": f"{shape.parameters:,}",
+    }
+    if corpus := summary.get("corpus"):
+        names = ", ".join(map(_code, corpus["sources"][:10])) + " and more" * (len(corpus["sources"]) > 10)
+        facts["text"] = f"{corpus['words']:,} words, from {names}"
+    if summary.get("adapted_from"):
+        facts["adapted from"] = _code(summary["adapted_from"])
+    if summary:
+        facts["training"] = (
+            f"{summary['steps']:,} steps, {summary['epochs']:.2f} epochs, {summary['seconds'] / 60:.1f} minutes"
+        )
+    if summary.get("valid_perplexity"):
+        facts["validation perplexity a word"] = (
+            f"{summary['valid_perplexity']:,.6g}, over {summary['valid_tokens']:,} tokens"
+        )
+    origin = "imported from published weights, whose licence still applies," if shape.imported else "made"
+    rows = "\n".join(f"| {key} | {value} |" for key, value in facts.items())
+    return _TEMPLATE.format(origin=f"It was {origin} with elmo {__version__}.", rows=rows)

@@ -1,0 +1,58 @@
+"""What a run's curves say, and the picture of them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from elmo_cli import pictures
+from elmo_cli.pretrain.checkpoint import Run
+
+CURVES = "curves.html"
+ADVICE = {
+    "improving": "The validation loss was still falling at the end, so a longer run should give a better model.",
+    "overfitting": "The model is overfitting: it fits the training text far better than held-out text, and the best "
+    "weights are the ones kept. More text would help most; failing that, more dropout or a smaller width.",
+    "level": "The validation loss has levelled off: the model has learned what this text can teach. More text would "
+    "help, and more minutes would not.",
+}
+
+
+def verdict(rows: Sequence[dict[str, Any]], epochs: float, is_saturated: bool) -> str:
+    """A key of ADVICE. The rate's decay lowers the loss at the end of any run, so the last step alone says little."""
+    losses, last = [row["valid_loss"] for row in rows], rows[-1]
+    gain = losses[(len(losses) - 1) // 2] - losses[-1]  # over the second half
+    if epochs > 1.5 and (
+        losses[-1] > 1.01 * min(losses) or (gain < 0.01 * losses[-1] and last["train_loss"] < 0.8 * losses[-1])
+    ):
+        return "overfitting"
+    return "level" if is_saturated or (epochs > 1 and len(rows) > 1 and gain < 0.003 * losses[-1]) else "improving"
+
+
+def verdict_of(run: Run) -> str:
+    return verdict(run.metrics, run.step * run.config.step_tokens / run.corpus_tokens, run.step >= run.most_steps)
+
+
+def curves(run: Run) -> str:
+    def points(key: str) -> pictures.Points:
+        return [(row["step"], row[key]) for row in run.metrics]
+
+    losses = {"validation": points("valid_loss"), "training": points("train_loss")}
+    rows = {
+        f"{row['step']:,}": [
+            f"{row['seconds']:,.0f}",
+            *(f"{row[key]:.3f}" for key in ("train_loss", "valid_loss")),
+            "" if row["valid_perplexity"] is None else f"{row['valid_perplexity']:,.6g}",
+        ]
+        for row in run.metrics
+    }
+    state = (
+        ADVICE[verdict_of(run)] if run.step == run.config.steps else f"At step {run.step:,} of {run.config.steps:,}."
+    )
+    return pictures.page(
+        "Training curves",
+        f"{state} The training loss is taken with dropout and a sampled softmax, so it is only roughly comparable.",
+        {
+            "Loss": pictures.lines(losses, "step", "nats a token"),
+            "Learning rate": pictures.lines({"at each check": points("learning_rate")}, "step", "rate"),
+            "Checks": pictures.table(["step", "seconds", "training", "validation", "perplexity a word"], rows),
+        },
+    )

@@ -1,0 +1,38 @@
+"""A fitted task's picture: its mix, its curve and its confusions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from elmo_cli import pictures
+from elmo_cli.tasks.metrics import Confusions
+
+REPORT = "report.html"
+_MOST_LABELS = 25
+
+
+def _confusions(counts: Confusions) -> str:
+    often = Counter[str]()
+    for pair, count in counts.items():
+        often.update({label: count for label in pair if label is not None})
+    shown = sorted(label for label, _ in often.most_common(_MOST_LABELS))
+    # Spaces keep these two apart from any label of the user's.
+    names: dict[str | None, str] = {**dict.fromkeys(often, " (rarer)"), **{own: own for own in shown}, None: " (none)"}
+    merged = Counter[tuple[str, str]]()
+    for (gold, found), count in counts.items():
+        merged[names[gold], names[found]] += count
+    order = [*shown, *(name for name in (" (rarer)", " (none)") if any(name in pair for pair in merged))]
+    return pictures.heat_map("true ↓ predicted →", order, [[merged[a, b] for b in order] for a in order])
+
+
+def report(summary: dict[str, Any], history: Sequence[dict[str, Any]], confusions: Confusions) -> str:
+    sections, metric = {}, summary["metric"]
+    if summary["mix"]:
+        shares = {f"layer {depth}": weight for depth, weight in enumerate(summary["mix"])}
+        sections[f"The mix (gamma {summary['gamma']:.2f})"] = pictures.bars(shares)
+    scores = [(row["epoch"], row["score"]) for row in history]
+    sections["While fitting"] = pictures.lines({"dev": scores}, "epoch", metric)
+    if confusions:
+        sections["Confusions"] = _confusions(confusions)
+    lead = f"{metric} {summary['score']:.2f} on the dev examples, which also chose when to stop."
+    return pictures.page(f"A {summary['task']} task", lead, sections)

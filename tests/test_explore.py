@@ -1,0 +1,178 @@
+"""Looking at what was learned: info, neighbors, sample, the pictures and the card."""
+
+import json
+import re
+import shlex
+import shutil
+from collections import Counter
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from conftest import TINY, made_up_text
+from labelled import as_csv
+
+from elmo_cli import Elmo
+from elmo_cli.embed import vectors
+from elmo_cli.explore.sample import sample
+from elmo_cli.pretrain.perplexity import token_losses
+from elmo_cli.pretrain.report import verdict
+from elmo_cli.text.words import SPLITS
+
+
+def test_info_finds_what_will_hurt_and_leaves_clean_data_alone(elmo, write, tmp_path):
+    clean = list(dict.fromkeys(filter(None, made_up_text(300).splitlines())))
+    texts = {"clean": clean[:200], "dirty": [*clean[:200], *clean[:7], *clean[200:203], "a cat " * 1100, "q9zx" * 30]}
+    for name, lines in texts.items():
+        valid = write("valid", "\n".join(clean[200:220]))
+        assert (
+            elmo(
+                "tokenize",
+                write(name, "\n".join(lines)),
+                "--valid",
+                valid,
+                "--vocab-size",
+                345,
+                "-o",
+                tmp_path / f"{name}-data",
+            ).code
+            == 0
+        )
+    assert elmo("info", tmp_path / "clean-data", "--json").json["warnings"] == []
+    run = elmo("info", tmp_path / "dirty-data", "--json")
+    assert [run.json[key] for key in ("duplicate_lines", "leaked_lines", "long_lines")] == [7, 3, 1]
+    assert len(run.json["warnings"]) == 4 and "q9zxq9zx" in run.err and clean[200][:20] in run.err
+
+
+def test_info_says_what_a_model_was_trained_on(elmo, model, corpus, tmp_path):
+    found = elmo("info", model, "--json").json
+    assert found["corpus"]["sources"] == ["corpus.txt"] and found["corpus"]["words"] == len(corpus.read_text().split())
+    assert found["parameters"] == sum(weight.numel() for weight in Elmo.load(model).model.network.parameters())
+    assert "valid_perplexity: " in elmo("info", model).out
+    assert elmo("info", tmp_path).refused("is not a model, a task or token data")
+
+
+@pytest.mark.parametrize(("query", "start", "count"), [("The dog sees a [bank] and", 4, 1), ("near [the bank].", 1, 2)])
+def test_neighbors_are_those_of_a_plain_search(elmo, model, write, monkeypatch, query, start, count):
+    lines = list(dict.fromkeys(made_up_text(40).splitlines()))
+    loaded, text = Elmo.load(model), write("text", "\n".join(lines))
+    wanted = loaded.embed([re.sub("[][]", " ", query)], split="unicode")[0][start : start + count].sum(0)
+    monkeypatch.setattr(vectors, "_CHUNK_BYTES", 0)
+    monkeypatch.setattr(vectors, "_CHUNK_WORDS", 50)
+    layers = elmo("neighbors", model, text, query, "--top", 4, "--json").json["layers"]
+    for depth in (1, 2):
+        uses = [
+            (own @ wanted[depth] / np.linalg.norm(own) / np.linalg.norm(wanted[depth]), number)
+            for number, array in enumerate(loaded.embed(lines, split="unicode"), 1)
+            for own in (array[first : first + count, depth].sum(0) for first in range(len(array) - count + 1))
+        ]
+        found, expected = layers[depth]["neighbors"], sorted(uses, reverse=True)[:4]
+        assert [use["cosine"] for use in found] == pytest.approx([cosine for cosine, _ in expected], abs=1e-4)
+        assert all(lines[use["line"] - 1][use["start"] : use["end"]] == use["word"] for use in found)
+    assert layers[0]["neighbors"][0]["cosine"] == 1 and len({use["word"] for use in layers[0]["neighbors"]}) == 4
+    same = elmo("neighbors", model, text, query, "--same-word", "--json").json["layers"][2]["neighbors"]
+    assert {use["word"] for use in same} == {re.search(r"\[(.*)\]", query)[1]}
+
+
+def test_a_query_needs_one_marked_word_and_text_stays_text(elmo, model, write):
+    text = write("text", "[red]a cat[/red] \x1b[2J\n")
+    assert elmo("neighbors", model, text, "a bank loan").refused("no marked word", "[bank]")
+    assert elmo("neighbors", model, text, "[a] [bank]").refused("2 marked words")
+    assert elmo("neighbors", model, text, "[yak]", "--same-word").refused("no use of 'yak'")
+    assert "[red]a [cat][/red] \\x1b[2J" in elmo("neighbors", model, text, "a [cat]").out
+
+
+def test_samples_follow_the_prompt_the_direction_and_the_seed(elmo, model):
+    def drawn(*flags):
+        return [line["text"] for line in elmo("sample", model, *flags, "--json").json["samples"]]
+
+    assert drawn("--seed", 1) == drawn("--seed", 1) != drawn("--seed", 2)
+    assert len(set(drawn("--temperature", 0))) == 1
+    for line in drawn("--prompt", "The cat", "--temperature", 0.3):
+        assert line.startswith("The cat ") and "rests" in SPLITS["unicode"](line)
+    for line in drawn("--prompt", "at home.", "--direction", "backward", "--temperature", 0.3):
+        assert line.startswith("The ") and line.endswith(" rests at home.")
+    assert elmo("sample", model, "--tokens", 2).out.splitlines()[0].endswith(" …")
+    assert elmo("sample", model, "--temperature", -1).refused("temperature")
+
+
+def test_samples_are_drawn_with_the_models_own_chances(model):
+    loaded = Elmo.load(model)
+    tokenizer, network = loaded.model.tokenizer, loaded.model.network
+    counts = Counter(
+        line["text"]
+        for line in sample(loaded.model, loaded.backend, prompt="The", count=1500, most_tokens=1, temperature=1)
+    )
+    prompt = tokenizer.encode_text([["The"]])[0][:-1].tolist()
+    passages = [np.array([0, *prompt, index]) for index in range(2, tokenizer.size)]
+    chances = np.exp(-token_losses(network, passages, loaded.backend)[0].reshape(len(passages), -1)[:, -1])
+    for place in np.argsort(-chances)[:3]:
+        expected = 1500 * chances[place]
+        assert abs(counts[tokenizer.decode(passages[place][1:].tolist())] - expected) < 4 * expected**0.5
+
+
+@pytest.mark.parametrize(
+    ("valid", "train", "epochs", "expected"),
+    [
+        ([6, 5.5, 5.2, 5], 5, 0.5, "improving"),
+        ([6, 5.5, 5.2, 5], 4, 6, "improving"),
+        ([6, 5, 5.1, 5.3], 3, 12, "overfitting"),
+        ([6, 5.03, 5.01, 5], 3, 12, "overfitting"),
+        ([2, 1.001, 1, 1], 1, 12, "level"),
+    ],
+)
+def test_the_verdict_on_a_curve(valid, train, epochs, expected):
+    assert verdict([{"valid_loss": loss, "train_loss": train} for loss in valid], epochs, False) == expected
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts += [data] if data.strip() else []
+
+
+def test_train_leaves_curves_a_card_logs_and_advice_that_runs(elmo, corpus, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    text, out = shutil.copy(corpus, tmp_path / "my | `text`.txt"), tmp_path / "my model"
+    run = elmo(
+        "train", text, "-o", out, "--steps", 30, *TINY, "--set", "validations=3", "--tensorboard", tmp_path / "logs"
+    )
+    rows = [json.loads(row) for row in (out / "metrics.jsonl").read_text().splitlines()]
+    points = next(own["points"] for tag, own in Page(out / "curves.html").tags if tag == "polyline")
+    heights = [float(point.split(",")[1]) for point in points.split()]
+    assert np.corrcoef(heights, [row["valid_loss"] for row in rows])[0, 1] < -0.9999
+    logged = EventAccumulator(str(tmp_path / "logs")).Reload().Scalars("valid/loss")
+    assert [(event.step, event.value) for event in logged] == [
+        (r["step"], pytest.approx(r["valid_loss"])) for r in rows
+    ]
+
+    advised = shlex.split(re.search("longer: +elmo (.*)", run.out)[1])
+    assert "still falling" in run.out and advised[-2] == "--minutes"
+    assert elmo(*advised[:-2], "--steps", 1, *TINY).code == 0
+
+    card = (out / "README.md").read_text()
+    assert "`` my \\| `text`.txt ``" in card and "30 steps" in card and str(tmp_path) not in card
+    (out / "README.md").write_text(card + "\nMy licence.\n")
+    assert elmo("train", text, "-o", out, "--resume", "--steps", 32).code == 0
+    assert all(phrase in (out / "README.md").read_text() for phrase in ("32 steps", "My licence."))
+
+
+def test_a_tasks_report_counts_its_confusions_and_shows_labels_as_text(elmo, model, write, tmp_path):
+    labels = ["<script>a</script>", "b&c"]
+    rows = [(f"The cat {n % 5}", labels[n % 3 == 0]) for n in range(30)]
+    data = write("a.csv", as_csv(rows))
+    assert elmo("fit", model, data, "--dev", data, "--task", "classify", "--epochs", 1, "-o", tmp_path / "t").code == 0
+    predicted = [record["label"] for record in elmo("predict", tmp_path / "t", data, "--json").json["predictions"]]
+    counts, page = Counter(zip((label for _, label in rows), predicted, strict=True)), Page(tmp_path / "t/report.html")
+    expected = [text for a in labels for text in (a, *(str(counts[a, b]) for b in labels if counts[a, b]))]
+    assert page.texts[-len(expected) :] == expected and "script" not in dict(page.tags)
+    info = elmo("info", tmp_path / "t", "--json").json
+    assert all(f"{weight:.2f}" in page.texts for weight in info["mix"]) and info["model"]["dimension"] == 48
