@@ -1,14 +1,35 @@
 import dataclasses
+import os
 import re
+import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
+from labelled import as_conll, tagged
 
 from elmo_cli.config import Config
+from elmo_cli.tasks.settings import Settings
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+
+
+@pytest.fixture
+def readers_files(corpus, tmp_path, monkeypatch):
+    """The files that the pages ask for."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("corpus.txt", "held-out.txt", "sentences.txt"):
+        Path(name).write_text("\n".join(corpus.read_text().splitlines()[:30]) + "\n")
+    for seed, name in enumerate(("train.conll", "test.conll")):
+        Path(name).write_text(as_conll(tagged(12, seed)))
 
 
 def test_the_demo_and_the_readmes_python_run(tmp_path, monkeypatch):
@@ -18,10 +39,39 @@ def test_the_demo_and_the_readmes_python_run(tmp_path, monkeypatch):
     assert "perplexity a word" in shown and (cosines[:, 0] == 1).all() and (cosines[:, 2] < 1).any()
 
     monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1], names := {})
+    exec(blocks("README.md", "python")[0], names := {})
     assert [array.shape for array in names["vectors"]] == [(3, 3, 128), (4, 3, 128)]
 
 
-def test_every_config_key_is_documented():
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/config.md").read_text("utf-8")))
-    assert documented >= {field.name for field in dataclasses.fields(Config)}
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_the_commands_run(readers_files, page):
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines() if re.search(r"(^|\| )elmo ", line)]
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", "\n".join(lines)], env=environment, check=True)  # so small a corpus ends early
+    assert np.load("vectors.npy").shape[1] == 3 and Path("tagger/report.html").exists()
+
+
+def test_the_manuals_python_runs(elmo, readers_files, model):
+    shutil.copytree(model, "model")
+    assert elmo("export", "model", "-o", "model.onnx").code == 0
+    names = {}
+    for block in blocks("docs/python.md", "python") + blocks("docs/published.md", "python"):
+        exec(block, names)
+    assert names["loss"] < 0.5 and names["vectors"].shape == (2, 3, 3, 48)
+
+
+def test_the_reference_is_that_of_the_code_and_every_command_has_an_example():
+    assert (ROOT / "docs/reference.md").read_text("utf-8") == runpy.run_path(str(ROOT / "docs/reference.py"))["page"]()
+
+
+@pytest.mark.parametrize(("page", "keys"), [("config.md", Config), ("tasks.md", Settings)])
+def test_every_key_is_documented(page, keys):
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / page).read_text("utf-8")))
+    assert documented >= {field.name for field in dataclasses.fields(keys)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (name or page.name)).read_text("utf-8"), re.M)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]

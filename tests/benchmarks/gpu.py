@@ -60,7 +60,7 @@ def step(backend, assignments):
     counts = np.bincount(ids, minlength=32_000)
     rate = cost.measure_rate(config, Stream([ids]), counts, backend, 5) / cost.token_work(config)
     print(
-        f"The whole step of both directions, {config.batch_size} x {config.window} tokens: {rate:,.0f} tokens a second, "
+        f"The whole step, {config.batch_size} x {config.window} tokens: {rate:,.0f} tokens a second, "
         f"or {PAPER_TOKENS / rate / 86_400:,.1f} days for as many tokens as the paper's ten epochs have words"
     )
 

@@ -33,7 +33,7 @@ def timed(*arguments):
 
 def compare(what, small, large):
     print(
-        f"{what}: {small['wall']:.1f} s and {small['peak']:.2f} GB, then {large['wall']:.1f} s and {large['peak']:.2f} GB:"
+        f"{what}: {small['wall']:.1f} s, {small['peak']:.2f} GB; then {large['wall']:.1f} s, {large['peak']:.2f} GB:"
         f" {large['wall'] / small['wall']:.1f} times as long, and {large['peak'] / small['peak'] - 1:+.0%} memory",
         flush=True,
     )
@@ -60,9 +60,7 @@ def main():
     peer.encode(sample, num_threads=cores())
     theirs = sum(len(line.split()) for line in sample) / (time.monotonic() - began)
     ours = again["words"] / again["wall"]
-    print(
-        f"words a second: {ours:,.0f} for the whole command, {theirs:,.0f} for SentencePiece's batch: {ours / theirs:.0%}"
-    )
+    print(f"words a second: our whole command {ours:,.0f}, SentencePiece's batch {theirs:,.0f}: {ours / theirs:.0%}")
     shutil.rmtree(FOLDER)
 
 
