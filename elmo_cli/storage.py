@@ -55,8 +55,9 @@ def damaged(path: Path, cause: object) -> Damaged:
 def contained(path: Path, folder: Path | None = None) -> Path:
     """`path`, once it is known not to lead out of its folder, which may be a stranger's."""
     home, place = (folder or path.parent).resolve(), Path(os.path.realpath(path))
-    # The Hub's cache keeps a repository's files in `blobs`, and links to them from its `snapshots`.
-    homes = [home, *(above.with_name("blobs") for above in home.parents[:2] if above.name == "snapshots")]
+    # The Hub's cache links from a repository's `snapshots` to its `blobs`, or to those that all repositories share.
+    caches = (above.parent for above in home.parents[:2] if above.match("models--*/snapshots"))
+    homes = [home, *(own / "blobs" for repository in caches for own in (repository, repository.parent))]
     if not any(map(place.is_relative_to, homes)):
         raise ElmoError(f"{path} is a link that leads out of its folder. If you trust it, put a copy in its place.")
     if not (place.is_file() or place.is_dir()):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elmo_cli.kernels.jit import F32, helper, kernel, nearest
-from elmo_cli.kernels.tile import BF16, COLUMNS, FP32, INT8, INT16, ROWS, tile
+from elmo_cli.kernels.tile import BF16, COLUMNS, FETCHING_TILES, FP32, INT8, INT16, ROWS, tile
 
 _LENGTH = 32000.0
 _DEPTH = 4096 // COLUMNS  # words a pass: a panel of the right operand takes 16 kB of the L1 cache
@@ -197,7 +197,7 @@ def multiply(left: Packed, right: Packed, out: np.ndarray, accumulate: bool, edg
                 m = block
                 while m < end:
                     height = ROWS if m + ROWS <= end else 1
-                    within = m % COLUMNS
+                    within, share = m % COLUMNS, m // ROWS % FETCHING_TILES * _DEPTH * COLUMNS // FETCHING_TILES
                     target = out.ctypes.data + 4 * (m * columns + n) if whole else edge.ctypes.data
                     operands = (
                         min(_DEPTH, depth - k),
@@ -209,6 +209,7 @@ def multiply(left: Packed, right: Packed, out: np.ndarray, accumulate: bool, edg
                         b_scale + 4 * n,
                         np.int64(target),
                         columns if whole else COLUMNS,
+                        b + 4 * ((n + COLUMNS) * depth + k * COLUMNS + share),  # past the end, a fetch does nothing
                     )
                     tile(left.precision, height, operands, add and whole)
                     if not whole:

@@ -22,6 +22,7 @@ _VNNI = "+avx512vnni" in _FEATURES if _AVX512 else "+avxvnni" in _FEATURES
 LANES = 16 if _AVX512 else 8 if _AVX2 else 4  # words in a vector register
 COLUMNS = 2 * LANES  # a tile is ROWS x COLUMNS sums, all held in registers
 ROWS = 8 if _AVX512 or "+neon" in _FEATURES else 4
+FETCHING_TILES = 4  # that share the fetching of the next panel from memory
 
 # AMD's bf16 instruction runs at twice the fp32 rate and Intel's does not; only AMD has SSE4a.
 FASTEST = BF16 if {"+avx512bf16", "+sse4a"} <= _FEATURES else INT16 if _AVX2 else FP32
@@ -115,7 +116,7 @@ def _bf16_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
 
 
 def _emit(builder: Any, precision: int, rows: int, args: Any) -> None:
-    depth, a, a_row, a_step, a_scale, b, b_scale, out, out_row, accumulate = args
+    depth, a, a_row, a_step, a_scale, b, b_scale, out, out_row, ahead, accumulate = args
     multiply_add = {FP32: _fma, INT16: _int16_add, BF16: _bf16_add, INT8: _int8_add}[precision]
     kind = _WORDS if precision in (INT16, INT8) else _FLOATS
     excess = {c: cgutils.alloca_once_value(builder, _WORDS(None)) for c in (0, LANES) if precision == INT8 and _VNNI}
@@ -131,6 +132,8 @@ def _emit(builder: Any, precision: int, rows: int, args: Any) -> None:
 
     with cgutils.for_range(builder, depth) as loop:
         first = builder.mul(loop.index, _I64(COLUMNS))
+        wanted = _at(builder, ahead, builder.mul(loop.index, _I64(COLUMNS // FETCHING_TILES)), ir.IntType(8))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, _I32(0), _I32(2), _I32(1))
         right = {c: _load(builder, b, builder.add(first, _I64(c)), _WORDS) for c in (0, LANES)}
         for column, total in excess.items():
             builder.store(_unsigned_add(builder, _WORDS([_OFFSET] * LANES), right[column], builder.load(total)), total)
@@ -167,8 +170,8 @@ def _emit(builder: Any, precision: int, rows: int, args: Any) -> None:
 def tile(_typing: Any, precision: Any, rows: Any, operands: Any, accumulate: Any) -> Any:
     """out[:rows, :COLUMNS] (+)= a[:rows, :depth] @ b[:depth], where `rows` is ROWS or 1.
 
-    `operands` is (depth, a, a_row, a_step, a_scale, b, b_scale, out, out_row): addresses, and
-    strides in words. Each sum runs over `depth` in order, so a row's result does not depend on
+    `operands` is (depth, a, a_row, a_step, a_scale, b, b_scale, out, out_row, ahead): addresses,
+    and strides in words; what lies at `ahead` is fetched for later. Each sum runs over `depth` in order, so a row's result does not depend on
     which rows it is computed with.
     """
 
@@ -181,5 +184,5 @@ def tile(_typing: Any, precision: Any, rows: Any, operands: Any, accumulate: Any
                 with builder.if_then(builder.and_(is_code, is_count)):
                     _emit(builder, code, count, values)
 
-    numbers = numba.types.UniTuple(numba.int64, 9)
+    numbers = numba.types.UniTuple(numba.int64, 10)
     return numba.void(numba.int64, numba.int64, numbers, numba.boolean), build

@@ -11,7 +11,7 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.language_model import LanguageModel
 
 _WINDOW = 2048  # positions computed at once, which bounds memory whatever a sequence's length
-_CELLS = 1 << 21  # or fewer, of so many cells in all
+_CELLS = 1 << 20  # or fewer, of so many cells in all
 
 
 class Window(NamedTuple):
