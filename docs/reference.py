@@ -1,10 +1,11 @@
 """Writes docs/reference.md from the commands themselves: python docs/reference.py"""
 
 import inspect
+from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import get_args
 
-import typer
+from typer.models import ArgumentInfo
 
 from elmo_cli.cli.app import app
 
@@ -15,31 +16,26 @@ _TOP = """\
 """
 
 
-def _row(parameter: Any) -> str:
-    if parameter.param_type_name == "argument":
-        name = (parameter.metavar or parameter.name.upper()) + "..." * (parameter.nargs == -1)
+def _row(parameter: inspect.Parameter) -> str:
+    kind, declared = get_args(parameter.annotation)
+    if isinstance(declared, ArgumentInfo):
+        name = (declared.metavar or parameter.name.upper()) + "..." * (kind == list[Path])
     else:
-        value = "" if parameter.is_flag else parameter.metavar or "|".join(getattr(parameter.type, "choices", []))
-        name = f"{', '.join(parameter.opts + parameter.secondary_opts)} {value}".strip()
-    default = getattr(parameter.default, "value", parameter.default)
-    shown = (
-        "required"
-        if parameter.required
-        else f"`{default}`"
-        if type(default) in (int, float, str) and default != ""
-        else ""
-    )
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in (f"`{name}`", parameter.help, shown)) + " |"
+        flags = [flag for flag in (declared.default, *(declared.param_decls or ())) if isinstance(flag, str)]
+        choices = [choice for own in (kind, *get_args(kind)) if isinstance(own, type(Enum)) for choice in own]
+        name = f"{', '.join(flags) or '--' + parameter.name.replace('_', '-')} {declared.metavar or '|'.join(choices)}"
+    default = "" if parameter.default is False or parameter.default in (None, "") else f"`{parameter.default}`"
+    cells = f"`{name.strip()}`", declared.help, "required" if parameter.default in (parameter.empty, ...) else default
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def page() -> str:
     parts = [_TOP]
-    for name, command in typer.main.get_command(app).commands.items():
-        purpose, example = inspect.cleandoc(command.help).split("\n\nExample: ")
-        rows = "\n".join(map(_row, command.params))
-        parts.append(
-            f"## `elmo {name}`\n\n{purpose}\n\n```sh\n{example}\n```\n\n| | | default |\n| --- | --- | --- |\n{rows}\n"
-        )
+    for command in app.registered_commands:
+        purpose, example = inspect.getdoc(command.callback).split("\n\nExample: ")
+        rows = "\n".join(map(_row, inspect.signature(command.callback).parameters.values()))
+        table = f"| | | default |\n| --- | --- | --- |\n{rows}\n"
+        parts.append(f"## `elmo {command.name}`\n\n{purpose}\n\n```sh\n{example}\n```\n\n{table}")
     return "\n".join(parts)
 
 

@@ -74,7 +74,7 @@ def _quoted(source: Source, lines: Iterable[str], delimiter: str) -> Iterator[Ro
 def _tabbed(source: Source, head: list[str]) -> Iterator[Row]:
     """Many TSV files are not quoted at all, and their quotation marks are part of the text."""
     lines, rows = chain(head, source.lines), [taken for taken, _ in _parse(head, "\t")]
-    spanning = [taken for taken in rows[: -1 if source.ahead and len(rows) > 20 else None] if taken[1:]]
+    spanning = [taken for taken in (rows[:-1] if source.ahead else rows) if taken[1:]]  # a head may end within a row
     if spanning and all(_is_well_quoted(taken, "\t") for taken in spanning):
         if usual_width(line.split("\t") for line in head)[1] < 1:
             return _quoted(source, lines, "\t")
