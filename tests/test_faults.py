@@ -48,6 +48,7 @@ def zstd(content):
         (b"{\\rtf1\\ansi text}", "rich text"),
         (b"\x89PNG\r\n\x1a\n\0\0", "is an image"),
         (b"\x7fELF\2\1\1\0\0\0\0\0\xb0", "binary file"),
+        (b"a fixed-width export\0\n", "Take it out"),
         (gzip.compress(b"%PDF-1.4", mtime=0), "is a PDF"),
         (zstd(made_up_text(99).encode())[:-30], "cut short"),
         ("text\n".encode("utf-16-be"), "--encoding utf-16-be"),

@@ -4,8 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from elmo_cli import Elmo, Task
 from elmo_cli.text.shards import open_data
 
 SAMPLES = sorted((Path(__file__).parent / "samples").iterdir())
@@ -26,3 +28,23 @@ def test_stored_data_models_and_checkpoints_keep_their_meaning(elmo, sample, tmp
 
     resumed = elmo("train", sample / "data", "-o", model, "--resume", "--steps", 22, "--json")
     assert "Resuming from step 20" in resumed.err and resumed.json["steps"] == 22
+
+
+@pytest.mark.parametrize("task", sorted(SAMPLES[0].parent.glob("*/tasks/*/")), ids=lambda path: path.name)
+def test_stored_tasks_keep_their_predictions(task):
+    """The expected ones are what each predicted when it was stored."""
+
+    def same(found, expected):
+        if isinstance(expected, dict):
+            return all(same(found[key], value) for key, value in expected.items())
+        if isinstance(expected, list):
+            return len(found) == len(expected) and all(map(same, found, expected))
+        return found == (pytest.approx(expected, abs=2e-4) if isinstance(expected, float) else expected)
+
+    expected = json.loads((task.parent / "expected.json").read_text())[task.name]
+    assert same(Task.load(task).predict([expected["input"]])[0], expected["prediction"])
+
+
+def test_a_stored_imported_model_keeps_its_vectors():
+    expected = np.load(SAMPLES[1] / "imported.npy")  # from bilm.py
+    assert np.abs(Elmo.load(SAMPLES[1] / "imported").embed(["The café closed"])[0] - expected).max() < 1e-5

@@ -37,8 +37,10 @@ def read_labelled(
     examples = [example for example in examples if example.gold is not None]
     fate = "scored as wrong" if schema else "left out"
     source.tally([example.place for example in examples if example.is_blank], f"examples with no text, {fate}")
-    if all(example.is_blank for example in examples):
+    if not examples:
         raise source.no_examples()
+    if all(example.is_blank for example in examples):
+        raise source.error(examples[0].place, "this example has no text, and nor has any other. Check the columns.")
     if schema is None:
         return Labelled([example for example in examples if not example.is_blank], columns)
     known = set(schema.get("labels", ()))

@@ -83,14 +83,15 @@ def _text_stream(path: Path, encoding: str | None, stack: ExitStack) -> io.TextI
 def _not_text(place: str, line: str, text: io.TextIOWrapper) -> ElmoError:
     """For a line with a NUL or an undecoded byte. The lines after it help to tell what the file is."""
     bad, start = _UNDECODED.search(line), line[:2000]
-    if "\0" in line and text.encoding == "utf-8":
-        for first, name in enumerate(("utf-16-be", "utf-16-le")):
-            if "\0" in start[first::2] and "\0" not in start[1 - first :: 2] and not start.startswith("\x7fELF"):
-                return ElmoError(
-                    f"{place}, has a NUL byte, so it is not UTF-8. If it is UTF-16, add --encoding {name}."
-                )
-    if not bad or "\0" in line:
-        return ElmoError(f"{place}, has a NUL byte, so it is a binary file and not plain text. Give a text file.")
+    if "\0" in line:
+        for first, name in enumerate(("utf-16-be", "utf-16-le")):  # in which a line end and all ASCII have a zero byte
+            zeros, others = start[first::2].count("\0"), start[1 - first :: 2].count("\0")
+            if text.encoding == "utf-8" and not others and (zeros > 1 or len(start) < 3):
+                return ElmoError(f"{place}, has NUL bytes, so it is not UTF-8. If it is UTF-16, add --encoding {name}.")
+        return ElmoError(
+            f"{place}, has a NUL byte, as a binary file would. Take it out; or for UTF-16, give --encoding."
+        )
+    assert bad
     problem = f"{place}: the byte 0x{ord(bad[0]) - 0xDC00:02x} is not valid {text.encoding}."
     if codecs.lookup(text.encoding).name != "utf-8":
         return ElmoError(f"{problem} Try another --encoding.")
