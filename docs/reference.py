@@ -25,7 +25,7 @@ def _row(parameter: inspect.Parameter) -> str:
         choices = [choice for own in (kind, *get_args(kind)) if isinstance(own, type(Enum)) for choice in own]
         name = f"{', '.join(flags) or '--' + parameter.name.replace('_', '-')} {declared.metavar or '|'.join(choices)}"
     default = "" if parameter.default is False or parameter.default in (None, "") else f"`{parameter.default}`"
-    cells = f"`{name.strip()}`", declared.help, "required" if parameter.default in (parameter.empty, ...) else default
+    cells = f"`{name.strip()}`", declared.help, "required" if parameter.default is parameter.empty else default
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 

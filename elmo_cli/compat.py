@@ -18,7 +18,7 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.interop.published import read_published
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.mix import ScalarMix
-from elmo_cli.text.spelling import spell_lines, words_of
+from elmo_cli.text.spelling import spell_lines, warn_if_cut, words_of
 
 _PLACES = 50  # in AllenNLP's spelling of a word, whatever the model
 
@@ -28,11 +28,19 @@ Batch = Sequence[Sequence[str]]
 
 def batch_to_ids(batch: Batch) -> Tensor:
     """(sentences, words, 50) character ids, with zeros past each sentence's end."""
-    return torch.from_numpy(spell_lines(_encodable(batch), _PLACES))
+    batch = _encodable(batch)
+    warn_if_cut({word for sentence in batch for word in sentence}, _PLACES)
+    return torch.from_numpy(spell_lines(batch, _PLACES))
 
 
-def _encodable(batch: Batch) -> list[list[str]]:
+def _check_size(batch_size: int) -> None:
+    if batch_size < 1:
+        raise ElmoError(f"batch_size={batch_size} holds no sentence. Give 1 or more.")
+
+
+def _encodable(sentences: Iterable[Sequence[str]]) -> list[list[str]]:
     """AllenNLP drops what UTF-8 cannot hold."""
+    batch = list(sentences)
     if any(isinstance(sentence, str) for sentence in batch):
         raise ElmoError("A sentence is a list of words here, and a string was given. Split it first.")
     return [[word.encode(errors="ignore").decode() for word in sentence] for sentence in batch]
@@ -73,6 +81,7 @@ class ElmoEmbedder:
         return self.embed_batch([sentence])[0]
 
     def embed_sentences(self, sentences: Iterable[Sequence[str]], batch_size: int = 64) -> Iterator[np.ndarray]:
+        _check_size(batch_size)
         rest = iter(sentences)
         while batch := list(islice(rest, batch_size)):
             yield from self.embed_batch(batch)
@@ -96,6 +105,8 @@ class ElmoEmbedder:
                 "Sentences as keys break on / and on repeats. Find a line by its number or sentence_to_index."
             )
         out, layers = Path(output_file_path), choose_layers(output_format, self._model.config.layers + 1)
+        _check_size(batch_size)
+        storage.check_file_output(out, True, [Path(str(getattr(input_file, "name", "-")))])
         lines = (Line(line, _encodable([line.split()])[0]) for line in input_file)
         with storage.new_file(out) as partial, hdf5_writer(partial, False, not forget_sentences) as write:
             write_vectors(self._model, lines, write, layers, self._backend, out.parent, batch_size=batch_size)
@@ -125,13 +136,18 @@ class Elmo(nn.Module):
             ScalarMix(layers, layer_norm=do_layer_norm, dropout=dropout) for _ in range(num_output_representations)
         ]
         self.mixes = nn.ModuleList(mixes)
-        for mix in mixes if scalar_mix_parameters else ():
-            mix.requires_grad_(False).scalars.copy_(torch.tensor(scalar_mix_parameters))
+        if scalar_mix_parameters is not None:
+            if len(scalar_mix_parameters) != layers:
+                raise ElmoError(f"scalar_mix_parameters has {len(scalar_mix_parameters)} numbers. Give {layers}.")
+            for mix in mixes:
+                mix.requires_grad_(False).scalars.copy_(torch.as_tensor(scalar_mix_parameters))
 
     def get_output_dim(self) -> int:
         return 2 * self._embedder._model.config.width
 
-    def forward(self, inputs: Tensor) -> dict[str, Any]:
+    def forward(self, inputs: Tensor, word_inputs: None = None) -> dict[str, Any]:
         values, mask = self._embedder._padded(words_of(inputs.flatten(0, -3).cpu().numpy()))
-        mixed = [mix(values.to(inputs.device).unbind(1)).view(*inputs.shape[:-1], -1) for mix in self.mixes]
+        mixed = [
+            mix(values.to(inputs.device).unbind(1)).view(*inputs.shape[:-1], values.shape[-1]) for mix in self.mixes
+        ]
         return {"elmo_representations": mixed, "mask": mask.view(inputs.shape[:-1]).to(inputs.device)}

@@ -21,6 +21,14 @@ class Interrupted(ElmoError):
         self.signal_number = signal_number
 
 
+class Terminated(BaseException):
+    """SIGTERM. Like KeyboardInterrupt, it passes through every `except Exception`."""
+
+
+class Empty(ElmoError):
+    """A file has no rows, which among many files of a corpus is no fault."""
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """For a first pass over text, whose notices the second will give."""

@@ -195,8 +195,15 @@ def check_folder_output(path: Path, kind: str, overwrite: bool, inputs: Iterable
         if source.resolve().is_relative_to(path.resolve()):
             raise ElmoError(f"Replacing {path} would delete the input {source}. Choose another --out.")
     if not overwrite:
-        resume = "--resume to continue it, " if kind == MODEL else ""
+        resume = "--resume to continue it, " if (path / "checkpoints").exists() else ""
         raise ElmoError(f"{path} already exists. Add {resume}--overwrite to replace it, or choose another --out.")
+
+
+def own_files(model: Path) -> list[Path]:
+    """Those that a model cannot do without."""
+    return [
+        model / name for name in ("config.json", "tokenizer.json", "tokenizer.model", "weights.safetensors", SUMMARY)
+    ]
 
 
 def check_file_output(path: Path, overwrite: bool, inputs: Iterable[Path]) -> None:

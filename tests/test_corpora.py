@@ -174,3 +174,40 @@ def test_embed_knows_its_size_and_float16_halves_it(elmo, model, corpus, tmp_pat
     assert elmo("embed", model, corpus, "-o", tmp_path / "b.npy", "--dtype", "float16").code == 0
     half = np.load(tmp_path / "b.npy")
     assert half.dtype == np.float16 and np.array_equal(half, np.load(tmp_path / "a.npy").astype(np.float16))
+
+
+def test_a_folder_of_shards_may_have_empty_ones_odd_columns_and_notes(elmo, write, tmp_path):
+    write("shards/_SUCCESS", ""), write("shards/README.md", "Not the corpus.")
+    save("parquet", {"text": ["a cat"], "when": np.array([10**18], "datetime64[ms]")}, tmp_path / "shards/0.parquet")
+    save("parquet", {"text": []}, tmp_path / "shards/1.parquet")
+    assert (
+        elmo("tokenize", tmp_path / "shards", "--text-column", "text", "-o", tmp_path / "d", "--json").json["words"]
+        == 2
+    )
+
+
+def test_a_late_cell_of_several_lines_and_stray_quotes(write):
+    tabbed = write("a.tsv", "id\ttext\n" + "1\ta b\n" * 2500 + '2\t"c\nd"\n3\t"e f\n4\tg"\n')
+    assert list(running_text(tabbed, None, Layout()))[-7:] == ["c", "d", "", '"e f', "", 'g"', ""]
+    assert next(running_text(write("a.csv", 'id,text\n1,"Hi" she said\n'), None, Layout())) == '"Hi" she said'
+    rows = "".join(f"question\tis it {n} now\nstatement\tit is {n}\n" for n in range(3))  # a label, and no header
+    assert next(running_text(write("b.tsv", rows), None, Layout())) == "is it 0 now"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags", "words"),
+    [
+        ("a.csv", 'text\na b\n""\ntext\n\n', ["--text-column", "text"], [["a", "b"], [], ["text"]]),
+        ("a.txt", "Jo B-PER\nran O\n\nOh O\nno O\n", ["--text-column", "1"], [["Jo", "ran"], ["Oh", "no"]]),
+        ("a.conllu", "# text = 1 2\n1\t1 2" + "\t_" * 8 + "\n", ["--format", "conllu"], [["1 2"]]),
+        ("a.fa", ">a\nmk\n", [], [["m", "k"]]),
+        ("a.fa", "سلام\n", [], [["سلام"]]),
+        ("a.txt", "Jo B-PER\nran O\n", [], [["Jo", "B-PER"], ["ran", "O"]]),
+    ],
+)
+def test_embed_keeps_every_row_and_says_when_it_reads_markup(elmo, model, write, tmp_path, name, text, flags, words):
+    write("x.ids.jsonl", '"old"\n')
+    run = elmo("embed", model, write(name, text), "-o", tmp_path / "x.npy", "--overwrite", *flags)
+    assert list(map(json.loads, (tmp_path / "x.words.jsonl").read_bytes().splitlines())) == words
+    assert ("add --format conll" in run.err) == ("B-PER" in words[0])
+    assert (tmp_path / "x.ids.jsonl").exists() == text.startswith(">")

@@ -93,8 +93,8 @@ def test_document_context_carries_state_up_to_a_blank_line(embed):
 def test_running_out_of_memory_retries_in_smaller_batches(embed, monkeypatch):
     expected = np.concatenate(embed(made_up_text(20)))
 
-    def greedy(model, sequences, backend):
-        yield from sweep.sweep(model, sequences, backend)
+    def greedy(model, sequences, *rest):
+        yield from sweep.sweep(model, sequences, *rest)
         if len(sequences) > 6:
             raise MemoryError
 
@@ -104,10 +104,10 @@ def test_running_out_of_memory_retries_in_smaller_batches(embed, monkeypatch):
 
 
 def test_a_line_that_never_fits_is_named_and_nothing_is_written(elmo, model, write, tmp_path, monkeypatch):
-    def greedy(model, sequences, backend):
+    def greedy(model, sequences, *rest):
         if max(map(len, sequences)) > 50:
             raise MemoryError
-        return sweep.sweep(model, sequences, backend)
+        return sweep.sweep(model, sequences, *rest)
 
     monkeypatch.setattr(vectors, "sweep", greedy)
     assert elmo("embed", model, write("in", "a\n\n" + "a " * 60 + "\nb"), "-o", tmp_path / "x.npy").refused("line 3")

@@ -119,6 +119,9 @@ def test_samples_are_drawn_with_the_models_own_chances(model):
         ([6, 5, 5.1, 5.3], 3, 12, "overfitting"),
         ([6, 5.03, 5.01, 5], 3, 12, "overfitting"),
         ([2, 1.001, 1, 1], 1, 12, "level"),
+        ([5, 6, 8, 12], 12, 0.5, "unstable"),
+        ([5, 6, 8, 12], 13, 3, "unstable"),
+        ([5], 5, 0.5, "unknown"),
     ],
 )
 def test_the_verdict_on_a_curve(valid, train, epochs, expected):
@@ -156,7 +159,7 @@ def test_train_leaves_curves_a_card_logs_and_advice_that_runs(elmo, corpus, tmp_
 
     advised = shlex.split(re.search("longer: +elmo (.*)", run.out)[1])
     assert "still falling" in run.out and advised[-2] == "--minutes"
-    assert elmo(*advised[:-2], "--steps", 1, *TINY).code == 0
+    assert "of width 24" in elmo(*advised[:-2], "--steps", 1).err
 
     card = (out / "README.md").read_text()
     assert "`` my \\| `text`.txt ``" in card and "30 steps" in card and str(tmp_path) not in card

@@ -1,10 +1,12 @@
 """Odd files, faults, strangers' folders and limits."""
 
+import bz2
 import datetime
 import errno
 import gzip
 import io
 import json
+import lzma
 import os
 import shutil
 import signal
@@ -22,6 +24,7 @@ from labelled import as_conll, tagged
 from test_resume import FLAGS, KILLED_AT_RENAME, interrupt
 
 from elmo_cli import ElmoError, storage
+from elmo_cli.kernels import choose
 from elmo_cli.tasks.datasets import read_labelled
 from elmo_cli.tasks.example import Reading
 from elmo_cli.tasks.kind import kind_named
@@ -239,3 +242,42 @@ def test_weights_that_are_not_numbers_give_no_vectors(elmo, model, corpus, tmp_p
 def test_every_format_asks_for_an_upgrade_past_its_version(kind, tmp_path):
     with pytest.raises(ElmoError, match="Upgrade elmo"):
         storage.unstamp(kind, json.dumps({"format": kind, "version": storage.VERSIONS[kind] + 1}), tmp_path)
+
+
+@pytest.mark.parametrize("compress", [bz2.compress, lzma.compress])
+def test_streams_end_to_end_are_read_whole_or_refused(write, compress):
+    one, padding = compress(b"a\n" * 30_000), b"\0" * 8 * (compress is lzma.compress)
+    assert len(list(read.read_lines(write("a", one + padding + one + padding)))) == 60_000
+    for rest in (b"\xff" + one[1:], one[:-9], b"more"):
+        with pytest.raises(ElmoError, match="cut short or damaged"):
+            list(read.read_lines(write("a", one + rest)))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
+def test_a_legacy_encoding_leaves_the_other_files_alone(write, encoding):
+    assert list(read.read_lines(write("a", "a\ncafé\n\x1a".encode(encoding)), "cp1252")) == ["a", "café"]
+
+
+def test_a_full_disk_under_hdf5_is_a_message(model, corpus, tmp_path):
+    resource = pytest.importorskip("resource")
+    done = subprocess.run(
+        [sys.executable, "-m", "elmo_cli", "embed", model, corpus, "-o", tmp_path / "x.hdf5", "--backend", "reference"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and "Free some space" in done.stderr and not list(tmp_path.iterdir())
+
+
+def test_sigterm_is_not_taken_for_a_fault_of_the_kernels(elmo, model, corpus, monkeypatch):
+    monkeypatch.setattr(choose, "_compare_with_reference", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert elmo("eval", model, corpus).code == 128 + signal.SIGTERM
+
+
+def test_a_changed_corpus_does_not_cost_a_stopped_run_its_text(elmo, corpus, tmp_path, monkeypatch):
+    text, out = shutil.copy(corpus, tmp_path / "text"), tmp_path / "model"
+    interrupt(elmo, monkeypatch, text, "-o", out, *FLAGS)
+    text.write_text("other words")
+    assert elmo("train", text, "-o", out, "--resume").refused("not what", out / "tokens")
+    data = shutil.copytree(out / "tokens", tmp_path / "data")
+    assert elmo("train", data, "-o", out, "--resume", "--steps", 20, "--accumulate", 2, "--json").json["steps"] == 20

@@ -5,12 +5,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from test_kernels import assert_near, random_layer, results_and_gradients
 
-from elmo_cli.kernels import choose
+from elmo_cli.kernels import check
 from elmo_cli.kernels.backend import Backend, TritonBackend
+from elmo_cli.model.language_model import BiLM
+from elmo_cli.pretrain import plan
+from elmo_cli.pretrain.step import Trainer
+from elmo_cli.text.shards import Stream
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 if DEVICE == "cpu":
@@ -55,7 +60,7 @@ def test_triton_equals_reference_in_outputs_state_and_every_gradient(precision, 
     moved = {name: tensor.to(DEVICE) for name, tensor in tensors.items()}
     for _ in range(3 if DEVICE == "cuda" else 1):  # plainly, recorded and replayed
         found = results_and_gradients(
-            TritonBackend(precision, DEVICE), moved, sizes, torch.float32, keep.to(DEVICE), clips
+            TritonBackend(precision, DEVICE, is_checked=False), moved, sizes, torch.float32, keep.to(DEVICE), clips
         )
         assert_near([tensor.cpu() for tensor in found], expected, precision)
 
@@ -63,11 +68,23 @@ def test_triton_equals_reference_in_outputs_state_and_every_gradient(precision, 
 def test_it_checks_itself_and_gives_way_if_it_differs(monkeypatch, caplog):
     from elmo_cli.kernels import gpu
 
-    backend, real = TritonBackend("fp32", DEVICE), gpu.recurrence
-    assert choose._triton_or_plain(backend, True) == backend and not caplog.text
-    choose._compare_with_reference.cache_clear()
-    monkeypatch.setattr(gpu, "recurrence", lambda x, *rest: real(1.1 * x, *rest))
-    assert choose._triton_or_plain(backend, True).name == "reference" and "differ" in caplog.text
+    backend, real, sizes = TritonBackend("fp32", DEVICE), gpu.recurrence, [2, 2]
+    assert check.triton_works(backend, True) and not caplog.text
+    monkeypatch.setattr(gpu, "recurrence", lambda x, *rest: real(x + 1, *rest))
+    tensors, keep = (
+        {name: own.to(DEVICE) for name, own in random_layer(7, 13, 13, sizes).items()},
+        torch.ones(4).to(DEVICE),
+    )
+    found, expected = (results_and_gradients(own, tensors, sizes, torch.float32, keep) for own in (backend, Backend()))
+    assert "differ" in caplog.text and all(map(torch.equal, found, expected))
+
+
+def test_all_that_processes_exchange_lies_on_the_device():
+    """NCCL takes nothing else. The meta device stands in for a GPU."""
+    config, ids = plan.plan({"steps": 1}, plan.Situation("word", 9, 99, 1)), np.arange(9)
+    network = BiLM(config.architecture).to("meta")
+    trainer = Trainer(network, Stream([ids.astype(np.uint16)]), ids + 1, ids, config, Backend(device="meta"))
+    assert {tensor.device.type for tensor in trainer.tensors().values()} == {"meta"}
 
 
 def test_the_kernels_compile_for_ampere_and_hopper(tmp_path):

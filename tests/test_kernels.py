@@ -192,7 +192,7 @@ def test_an_absent_device_is_refused(device):
 def test_the_tile_compiles_to_the_dot_product_instructions_of_avx512():
     script = (
         "import numba; from elmo_cli.kernels import tile as t\n"
-        "f = numba.njit('void(i8, i8, UniTuple(i8, 9), b1)')(lambda p, r, o, a: t.tile(p, r, o, a))\n"
+        "f = numba.njit('void(i8, i8, UniTuple(i8, 10), b1)')(lambda p, r, o, a: t.tile(p, r, o, a))\n"
         "print(t.FASTEST == t.BF16, *f.inspect_asm().values())"
     )
     features = "+avx2,+fma,+sse4a,+avx512f,+avx512bw,+avx512vl,+avx512dq,+avx512vnni,+avx512bf16"

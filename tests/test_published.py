@@ -160,7 +160,7 @@ def test_adapting_keeps_the_encoder_and_makes_a_softmax_for_the_new_text(elmo, r
     result = elmo("train", text, "--from", earlier, "-o", tmp_path / "same", *still)
     assert ("gets a new one" in result.err) == (source == "imported")
     old, new = (Elmo.load(path).embed(["a żubr"])[0] for path in (earlier, tmp_path / "same"))
-    np.testing.assert_allclose(new[..., : new.shape[2] // 2], old[..., : new.shape[2] // 2], atol=1e-6)
+    np.testing.assert_allclose(new, old, atol=1e-6)
     assert elmo("train", text, "--from", earlier, "-o", tmp_path / "new", "--steps", 200, *TINY[2:]).code == 0
     before, after = (elmo("eval", tmp_path / name, text, "--json").json for name in ("same", "new"))
     assert (
@@ -268,3 +268,20 @@ def test_other_tools_folders_and_missing_extras_are_named(elmo, files, write, tm
     assert elmo("import", write("many/encoder.pkl", "").parent, "-o", tmp_path / "model").refused("ELMoForManyLangs")
     monkeypatch.setitem(sys.modules, "h5py", None)
     assert elmo("import", *files, "-o", tmp_path / "model").refused(".[hdf5]")
+
+
+def test_blank_lines_alone_run_in_onnx_and_an_iterator_is_a_batch(elmo, files, imported, model, tmp_path):
+    import onnxruntime
+
+    for source in (imported, model):
+        assert elmo("export", source, "-o", tmp_path / "x.onnx", "--overwrite").code == 0
+        (found,) = onnxruntime.InferenceSession(tmp_path / "x.onnx").run(None, Elmo.load(source).onnx_inputs(["", ""]))
+        assert len(found) == 2 and not found.any()
+    assert [own.shape[1] for own in ElmoEmbedder(*files).embed_batch(map(str.split, ["a b", "c"]))] == [2, 1]
+
+
+def test_a_folder_imports_and_fasta_warms_up_by_residues(elmo, files, write, tmp_path):
+    for name, text in {"a": ">one\nMKVLA\n", "b": "M K V L A\n"}.items():
+        assert elmo("import", files[0].parent, "--warm-up", write(f"{name}.txt", text), "-o", tmp_path / name).code == 0
+    assert (tmp_path / "a/weights.safetensors").read_bytes() == (tmp_path / "b/weights.safetensors").read_bytes()
+    assert elmo("import", files[0], "-o", tmp_path / "c").refused("weights are missing")

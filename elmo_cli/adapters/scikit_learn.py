@@ -52,6 +52,8 @@ class ElmoTransformer(TransformerMixin, BaseEstimator):
                     f"X has {X.shape[1]} columns, and one of text is needed. Pick it with a ColumnTransformer."
                 )
             X = np.asarray(X)[:, 0]
+        elif isinstance(X, list) and all(isinstance(row, list | tuple) and len(row) == 1 for row in X):
+            X = [row[0] for row in X]
         return np.array(self._embed(X), np.float32).reshape(-1, self.n_features_out_)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

@@ -24,7 +24,7 @@ from elmo_cli.cli import (
     tokenize,
     train,
 )
-from elmo_cli.errors import ElmoError, Interrupted, is_out_of_memory, log
+from elmo_cli.errors import ElmoError, Interrupted, Terminated, is_out_of_memory, log
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("tokenize")(tokenize.command)
@@ -63,9 +63,9 @@ def _explain(error: OSError) -> str:
     return f"{error.filename or 'A file could not be used'}: {error.strerror or error}. {cure}"
 
 
-def _terminate(number: int, _frame: object) -> None:
+def _terminate(_number: int, _frame: object) -> None:
     """Unwind, so that half-written output is removed. Training puts its own handler in this one's place."""
-    raise Interrupted("Stopped by SIGTERM.", number)
+    raise Terminated
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -82,6 +82,9 @@ def main(arguments: list[str] | None = None) -> None:
         if end.code == 128 + signal.SIGINT:  # all is cleaned up; a normal exit would wait for busy threads
             os._exit(end.code)
         raise
+    except Terminated:
+        display.say("Stopped by SIGTERM.")
+        sys.exit(128 + signal.SIGTERM)
     except Interrupted as stopped:
         display.say(str(stopped))
         sys.exit(128 + stopped.signal_number)
@@ -92,4 +95,4 @@ def main(arguments: list[str] | None = None) -> None:
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
-        display.fail("Memory ran out. Close other programs, or lower --batch-size.")
+        display.fail("Memory ran out. Close other programs, or lower --batch-size; to train, add --accumulate 2.")

@@ -14,12 +14,6 @@ class Pool(StrEnum):
     max = "max"
 
 
-class Format(StrEnum):
-    auto = "auto"
-    text = "text"
-    fasta = "fasta"
-
-
 class Dtype(StrEnum):
     float32 = "float32"
     float16 = "float16"
@@ -51,7 +45,9 @@ def command(
     mix: Annotated[
         Path | None, Option(metavar="TASK", help="One vector a word: this task's mix of the layers.")
     ] = None,
-    format: Annotated[Format, Option(help="auto reads FASTA as such, and all else as lines.")] = Format.auto,
+    format: Annotated[
+        options.FormatName, Option(help="auto reads any text but FASTA as lines.")
+    ] = options.FormatName.auto,
     every: Annotated[bool, Option("--all", help="The same as --layers all.")] = False,
     top: Annotated[bool, Option("--top", help="The same as --layers top.")] = False,
     average: Annotated[bool, Option("--average", help="The same as --layers average.")] = False,
@@ -99,9 +95,10 @@ def command(
             dtype=dtype.value,
             team=team,
         )
+    shape = f", of shape {tuple(result['shape'])}" * (out.suffix == ".npy")
     display.show(
         result,
         as_json,
-        f"Wrote {out}, of shape {tuple(result['shape'])}: {result['words']:,} words on {result['lines']:,} lines, "
+        f"Wrote {out}{shape}: {result['words']:,} words on {result['lines']:,} lines, "
         f"at {result['words_per_second']:,.0f} words a second.",
     )

@@ -55,9 +55,7 @@ def command(
     with display.counter("tokens") as advance, ExitStack() as stack:
         if per_line:
             stack.enter_context(storage.claim(per_line))
-            storage.check_file_output(
-                per_line, overwrite, [*corpus, model / "config.json", model / "weights.safetensors"]
-            )
+            storage.check_file_output(per_line, overwrite, [*corpus, *storage.own_files(model)])
         elmo = Elmo.load(model, backend=backend.value, precision=precision.value, device=device, threads=threads)
         lines, stored = lines_to_score(corpus, encoding, elmo.model.tokenizer, model, layout)
         file = None

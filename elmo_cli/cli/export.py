@@ -16,13 +16,12 @@ def command(
 
     Example: elmo export model --out model.onnx
     """
+    from elmo_cli import storage
     from elmo_cli.interop.export import export
     from elmo_cli.model.folder import load_model
 
     with display.status():
-        result = export(
-            load_model(model), out, overwrite, [model / name for name in ("config.json", "weights.safetensors")]
-        )
+        result = export(load_model(model), out, overwrite, storage.own_files(model))
     display.show(
         result,
         as_json,

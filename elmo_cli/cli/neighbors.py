@@ -49,6 +49,10 @@ def command(
     lines = []
     for depth, uses in enumerate(found):
         lines.append(f"Layer {depth}{'' if depth else ' (no context)'}")
-        lines += (display.printable(f"  {use['cosine']:.3f}  line {use['line']:<8,}{use['context']}") for use in uses)
+        for use in uses:
+            place = ", ".join(filter(None, [use["file"] * corpus.is_dir(), use["line"] and f"line {use['line']:,}"]))
+            lines.append(
+                display.printable(f"  {use['cosine']:.3f}  {use['context']}  {place and f'({place})'}").rstrip()
+            )
     layers = [{"layer": depth, "neighbors": uses} for depth, uses in enumerate(found)]
     display.show({"query": query, "layers": layers}, as_json, *lines)

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from elmo_cli.cli import display, options
+from elmo_cli.errors import ElmoError
 
 
 class StartState(StrEnum):
@@ -13,12 +14,10 @@ class StartState(StrEnum):
 
 
 def command(
-    options_file: Annotated[Path, Argument(metavar="OPTIONS.json", help="The model's options.")],
+    options_file: Annotated[Path, Argument(metavar="OPTIONS.json", help="The model's options, or its folder.")],
+    out: Annotated[Path, Option("--out", "-o", metavar="MODEL", help="The folder to write.")],
     weights: Annotated[Path | None, Argument(metavar="WEIGHTS.hdf5", help="Its weights.")] = None,
-    out: Annotated[Path, Option("--out", "-o", metavar="MODEL", help="The folder to write.")] = ...,  # type: ignore[assignment]
-    state: Annotated[
-        StartState, Option(help="What every line starts from; warm is one fixed state.")
-    ] = StartState.zero,
+    state: Annotated[StartState | None, Option(help="What every line starts from; zero by default.")] = None,
     warm_up: Annotated[Path | None, Option(metavar="FILE", help="A few lines to make the warm state from.")] = None,
     encoding: options.Encoding = None,
     overwrite: options.Overwrite = False,
@@ -28,13 +27,15 @@ def command(
 
     Example: elmo import options.json weights.hdf5 --out model
     """
-    from elmo_cli.interop.published import import_model
+    from elmo_cli.interop.published import files_of, import_model
     from elmo_cli.kernels.choose import choose_backend
 
+    if warm_up and state == StartState.zero:
+        raise ElmoError("--warm-up makes a warm state, and --state zero asks for none. Give only one of the two.")
     with display.status():
         backend = choose_backend() if state == StartState.warm or warm_up else None
-        # One argument is most likely a folder, which is then named for what it is.
-        model = import_model(options_file, weights or options_file, out, backend, warm_up, encoding, overwrite)
+        files = (options_file, weights) if weights else files_of(options_file)
+        model = import_model(*files, out, backend, warm_up, encoding, overwrite)
     shape = model.network.shape
     result = {"layers": shape.layers + 1, "dimension": 2 * shape.width, "parameters": shape.parameters}
     display.show(

@@ -1,12 +1,13 @@
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from elmo_cli import ranks
 from elmo_cli.cli import display, options
+from elmo_cli.errors import ElmoError
 
 
 def command(
@@ -61,6 +62,8 @@ def command(
     layout = options.layout(format, text_columns, None, header)
     request = Request(corpus, out, settings, valid, start_from, encoding, resume, overwrite, started, layout)
     request.workers = threads or options.cores()
+    if overwrite and tensorboard and tensorboard.resolve().is_relative_to(out.resolve()):
+        raise ElmoError(f"--overwrite would delete the logs in {tensorboard} with the old model. Put them elsewhere.")
     if not ranks.is_follower():
         check_request(request)
     with display.status() as update:
@@ -72,6 +75,10 @@ def command(
                 return follow(request, chosen)
             with closing(TrainingView(update, chosen, tensorboard)) as view:
                 summary = train(request, chosen, view)
+    again: dict[str, Any] = {"--valid": valid, "--from": start_from, "--config": config, "--set": assignments}
+    again |= {"--unit": unit, "--vocab-size": vocab_size, "--batch-size": batch_size, "--accumulate": accumulate}
+    again |= {"--encoding": encoding, "--text-column": text_columns, "--header": header, "--no-header": header is False}
+    again |= {"--format": format != "auto" and format, "--device": device != "cpu" and device, "--seed": seed}
     display.show(
         summary,
         as_json,
@@ -79,5 +86,5 @@ def command(
         f"in {display.duration(summary['seconds'])} ({summary['tokens_per_second']:,.0f} tokens a second).",
         f"Validation perplexity: {display.figure(summary['valid_perplexity'])} a word, "
         f"{display.figure(summary['valid_token_perplexity'])} a token, over {summary['valid_tokens']:,} tokens.",
-        *advice_lines(summary, out, request.text_arguments()),
+        *advice_lines(summary, out, corpus, again),
     )

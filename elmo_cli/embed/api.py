@@ -1,7 +1,7 @@
 """The Python interface."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,8 @@ def _check(name: str, value: str, choices: Iterable[str]) -> None:
 
 def _words(number: int, sentence: str | Iterable[str], split: str) -> list[str]:
     try:
+        if isinstance(sentence, Mapping):
+            raise TypeError("it is a mapping")
         words = SPLITS[split](sentence) if isinstance(sentence, str) else list(sentence)
         "".join(words).encode()
     except (TypeError, UnicodeError) as error:

@@ -4,7 +4,7 @@ import math
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -15,46 +15,24 @@ from typing import Any
 import numpy as np
 
 from elmo_cli import storage
+from elmo_cli.embed.inputs import lines_of
 from elmo_cli.embed.vectors import Layers, Mixer, embed_lines, in_chunks, layers_or_mix, pool_lines
 from elmo_cli.embed.writers import Line, Write, hdf5_writer, npy_writer, output_paths
-from elmo_cli.errors import ElmoError, log, quietly
+from elmo_cli.errors import ElmoError, quietly
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.ranks import ALONE, Team
 from elmo_cli.text.arrow import is_data_set
-from elmo_cli.text.fasta import read_sequences
 from elmo_cli.text.read import STDIN
-from elmo_cli.text.running import row_texts
-from elmo_cli.text.source import Layout, Source, open_source
-from elmo_cli.text.words import SPLITS, is_unsplit
+from elmo_cli.text.source import Layout, open_source
 
 _IN_MEMORY_BYTES = 700 << 20  # a longer line or document is put together on disk
 
 
-def _lines(source: Source, split: str) -> Iterator[Line]:
-    if source.format == "fasta":
-        log.warning(f"Reading {source}: a record is a line, and a residue a word. --format text does not.")
-        yield from (Line(residues, list(residues), name) for name, residues in read_sequences(source))
-        return
-    is_table = source.records or source.is_workbook or source.layout.text
-    if source.format != "text" and not (is_table or source.is_guessed or source.layout.format != "auto"):
-        log.warning(f"Each whole line of {source.name} is embedded. For one column of a table, add --text-column.")
-    number, unsplit, first = 0, 0, 0
-    for number, line in enumerate(map(" ".join, row_texts(source)) if is_table else source.lines, 1):
-        words = SPLITS[split](line)
-        if len(words) == 1 and is_unsplit(words[0]):
-            unsplit, first = unsplit + 1, first or number
-        yield Line(line, words)
-    if unsplit:
-        log.warning(
-            f"{unsplit:,} of {number:,} lines (first: line {first}) have no spaces, so each is one word with one "
-            "vector. For a vector a character, add --split characters; for Chinese, --split unicode does too."
-        )
-
-
 def _check_room(lines: Iterable[Line], out: Path, row_bytes: int, pooled: bool) -> None:
     """Reading the text once more costs little beside embedding it, and finds a bad byte before the work does."""
-    needed = sum(row_bytes * (1 if pooled else len(line.words)) + 2 * len(line.text) + 16 for line in lines)
+    each = 16 if out.suffix == ".npy" else 400  # bytes a line, beside its vectors and its text
+    needed = sum(row_bytes * (1 if pooled else len(line.words)) + 2 * len(line.text) + each for line in lines)
     if needed > (free := shutil.disk_usage(out.resolve().parent).free):
         raise ElmoError(
             f"{out} would take about {needed / 1e9:,.3f} GB, and its disk has {free / 1e9:,.3f} GB free. "
@@ -132,7 +110,7 @@ def embed_file(
     dtype: str = "float32",
     team: Team = ALONE,
 ) -> dict[str, Any]:
-    """Every line is read as text, unless the file is FASTA. Of a data set, or given `text_columns`, a row is a line."""
+    """The arguments are those of `elmo embed`."""
     if source.is_dir() and not is_data_set(source):
         raise ElmoError(f"{source} is a folder, and rows must line up with the lines of one file. Give a file.")
     is_stored = source != STDIN and (source.is_file() or source.is_dir())
@@ -153,7 +131,7 @@ def embed_file(
                 storage.check_file_output(path, overwrite, [source])
             if is_stored:
                 with quietly():
-                    _check_room(_lines(opening(), split), out, math.prod(row) * np.dtype(dtype).itemsize, pooled)
+                    _check_room(lines_of(opening(), split), out, math.prod(row) * np.dtype(dtype).itemsize, pooled)
             partials = stack.enter_context(storage.new_files(paths))
             write = stack.enter_context(
                 npy_writer(partials, row, pooled, dtype)
@@ -161,10 +139,12 @@ def embed_file(
                 else hdf5_writer(partials[0], pooled, keep_sentences, dtype)
             )
         lines, words = write_vectors(
-            model, _lines(opened, split), write, chosen, backend, out.parent, pool, context, batch_size, advance, team
+            model, lines_of(opened, split), write, chosen, backend, out.parent, pool, context, batch_size, advance, team
         )
         if not lines:
             raise ElmoError(f"{opened.name} is empty. Give a file with a sentence on each line.")
+    if overwrite and team.leads and len(paths) == 3:
+        output_paths(out, named=True)[-1].unlink(missing_ok=True)  # an earlier run's ids are not these vectors'
     return {
         "lines": lines,
         "words": words,

@@ -11,11 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from elmo_cli.errors import log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.language_model import BiLM
-from elmo_cli.text.spelling import CLOSING, OPENING, is_cut, spell, spell_lines
+from elmo_cli.text.spelling import CLOSING, OPENING, spell, spell_lines, warn_if_cut
 from elmo_cli.text.tokenizer import END
 
 _CACHE_BYTES = 128 << 20  # of the vectors of the words that were read last
@@ -44,11 +43,7 @@ _CACHES = WeakKeyDictionary[BiLM, _Cache]()
 def _encode(network: BiLM, words: list[str], backend: Backend) -> list[np.ndarray]:
     """An (encoders, D) array for each word."""
     places = network.shape.word_places
-    if cut := [word for word in words if is_cut(word, places)]:
-        log.warning(
-            f"The character encoder reads the first {places - 2} bytes of a word, so distinct words were cut: "
-            f"{len(cut):,} (first: {cut[0][:60]!r}). If the text has no spaces, add --split unicode or characters."
-        )
+    warn_if_cut(words, places)
 
     def work(start: int) -> np.ndarray:
         with torch.no_grad():
@@ -88,11 +83,13 @@ def tokens_of(model: Pretrained, lines: Lines, backend: Backend) -> Tokens:
 
 
 def graph_inputs(model: Pretrained, lines: Lines) -> dict[str, np.ndarray]:
-    """The inputs of the model's ONNX graph."""
+    """The inputs of the model's ONNX graph, which needs one position even if every line is blank."""
     if model.network.encoders:
-        return {"ids": spell_lines(_as_trained(model, lines), model.network.shape.word_places)}
+        warn_if_cut({word for words in lines for word in words}, model.network.shape.word_places)
+        spelled = spell_lines(_as_trained(model, lines), model.network.shape.word_places)
+        return {"ids": spelled if spelled.shape[1] else np.pad(spelled, ((0, 0), (0, 1), (0, 0)))}
     encoded = model.tokenizer.encode_words(lines)
-    shape = len(lines), max((len(ids) for ids, _ in encoded), default=0)
+    shape = len(lines), max([1, *(len(ids) for ids, _ in encoded)])
     inputs = {"ids": np.zeros(shape, np.int64), "words": np.full(shape, -1, np.int64)}
     for row, (ids, counts) in enumerate(encoded):
         inputs["ids"][row, : len(ids)], inputs["words"][row, : len(ids)] = (

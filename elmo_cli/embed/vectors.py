@@ -43,7 +43,7 @@ def choose_layers(choice: str | Sequence[int], count: int) -> Layers:
     """`all`, `top`, `average`, or layer numbers such as `0,2`."""
     each = np.eye(count, dtype=np.float32)
     named = {"all": Layers(each, True), "top": Layers(each[-1:], False), "average": Layers(each.mean(0)[None], False)}
-    written = choice if isinstance(choice, str) else ",".join(map(str, choice))
+    written = str(choice) if isinstance(choice, str | int) else ",".join(map(str, choice))
     if written in named:
         return named[written]
     numbers = [part.strip() for part in written.split(",")]
@@ -55,6 +55,8 @@ def choose_layers(choice: str | Sequence[int], count: int) -> Layers:
 
 
 def layers_or_mix(model: Pretrained, choice: str | Sequence[int], mix: Mixer | None) -> Layers:
+    if mix and not hasattr(mix, "layers_of"):
+        raise ElmoError(f"mix={mix!r} is not a task. Write mix=Task.load(folder).")
     if mix and choice != "all":
         raise ElmoError("A task's mix already says which layers to use. Give the layers or the mix, not both.")
     return mix.layers_of(model) if mix else choose_layers(choice, model.config.layers + 1)

@@ -1,5 +1,6 @@
 """The files that `elmo embed` writes: NumPy's, and the HDF5 layout of AllenNLP's `elmo` command."""
 
+import io
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -80,11 +81,37 @@ def npy_writer(paths: Sequence[Path], row: tuple[int, ...], pooled: bool, dtype:
         yield write
 
 
+class _Guarded(io.FileIO):
+    """The HDF5 library crashes after a write that fails. So it is told that all is well, and `check` raises."""
+
+    _error: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        rest = whole = memoryview(content).cast("B")
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self._error = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self._error = error
+        return size or 0
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+
 @contextmanager
 def hdf5_writer(path: Path, pooled: bool, keep_sentences: bool, dtype: str = "float32") -> Iterator[Write]:
     """A data set for each line, named by its number from 0, with the layer axis first."""
     h5py, numbers, names, count = require("h5py", "hdf5"), dict[str, str](), list[str](), 0
-    with h5py.File(path, "w") as file:
+    with _Guarded(path, "w+") as raw, h5py.File(raw, "w") as file:
 
         def write(lines: Sequence[Line], vectors: np.ndarray) -> None:
             nonlocal count
@@ -96,9 +123,11 @@ def hdf5_writer(path: Path, pooled: bool, keep_sentences: bool, dtype: str = "fl
                 if keep_sentences:
                     numbers[line.text.strip() if line.name is None else line.name] = str(count)
                 count += 1
+                raw.check()
 
         yield write
         if keep_sentences:
             file.create_dataset("sentence_to_index", data=[json.dumps(numbers)], dtype=h5py.string_dtype())
         if names:
             file.create_dataset("ids", data=names, dtype=h5py.string_dtype())
+    raw.check()

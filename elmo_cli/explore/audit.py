@@ -90,7 +90,7 @@ def audit(data: TokenData) -> dict[str, Any]:
         )
     return {
         "duplicate_lines": int(repeats.sum()),
-        "leaked_lines": int(leaks.sum()),
+        "leaked_lines": int(leaks.sum()) if "valid" in data.streams else None,
         "long_lines": long,
         "longest_line": int(lengths.max()),
         "tokens_a_word": (counts.tokens - counts.lines) / counts.words,

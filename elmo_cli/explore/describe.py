@@ -4,6 +4,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import safetensors
+
 from elmo_cli import hub, storage
 from elmo_cli.config import Config, load_description
 from elmo_cli.errors import ElmoError
@@ -40,6 +42,12 @@ def _task(folder: Path) -> dict[str, Any]:
 
 def _model(folder: Path) -> dict[str, Any]:
     config = load_description(folder)
+    if (folder / storage.SUMMARY).exists():
+        try:
+            with safetensors.safe_open(storage.contained(weights := folder / "weights.safetensors"), "numpy"):
+                pass
+        except safetensors.SafetensorError as error:
+            raise storage.damaged(weights, error) from None
     shape = config.architecture if isinstance(config, Config) else config
     described = {"kind": "model", "layers": shape.layers + 1, "dimension": 2 * shape.width}
     described |= {

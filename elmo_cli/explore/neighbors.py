@@ -1,5 +1,6 @@
 """A word in its context, and the nearest uses of words in a corpus: the work of `elmo neighbors`."""
 
+import heapq
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,11 +16,13 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.text.corpus import is_data, lines_to_score
 from elmo_cli.text.read import files_in, name_of
-from elmo_cli.text.running import running_text
-from elmo_cli.text.source import Layout
+from elmo_cli.text.running import is_plain, lines_in
+from elmo_cli.text.source import Layout, open_source
 from elmo_cli.text.words import SPLITS
 
 _SHOWN = 60  # characters on each side
+
+Use = dict[str, Any]
 
 
 class Query(NamedTuple):
@@ -30,8 +33,15 @@ class Query(NamedTuple):
 
 class Passage(NamedTuple):
     file: str
-    line: int
+    line: int | None
     text: str
+
+
+class _Candidate(NamedTuple):
+    row: int  # of its first word, among the vectors
+    passage: Passage
+    words: Sequence[str]  # all of the passage's
+    first: int
 
 
 def parse_query(text: str, split: str) -> Query:
@@ -39,25 +49,32 @@ def parse_query(text: str, split: str) -> Query:
     if len(parts) != 3 or not parts[1].strip():
         found = f"{len(parts) // 2} marked words" if len(parts) > 3 else "no marked word"
         raise ElmoError(f'The query {text[:80]!r} has {found}. Put one in square brackets, as in "a [bank] loan".')
-    before, marked, after = map(SPLITS[split], parts)
-    return Query(before + marked + after, len(before), len(before) + len(marked))
+    plain, words = "".join(parts), SPLITS[split]("".join(parts))
+    bounds, start, end = _bounds(plain, words), len(parts[0]), len(parts[0]) + len(parts[1])
+    marked = [place for place, (first, past) in enumerate(bounds) if first < end and start < past]
+    return Query(words, marked[0], marked[-1] + 1)
 
 
-def passages(source: Path, model: Pretrained, owner: Path, encoding: str | None, layout: Layout) -> Iterator[Passage]:
-    """Lines are numbered as the text is read, which for a plain file is as they stand in it."""
-    for path in [source] if is_data([source]) else files_in([source]):
+def _bounds(text: str, words: Sequence[str]) -> list[tuple[int, int]]:
+    end = 0
+    return [(start := text.index(word, end), end := start + len(word)) for word in words]
+
+
+def passages(corpus: Path, model: Pretrained, owner: Path, encoding: str | None, layout: Layout) -> Iterator[Passage]:
+    """Only those of a plain file have line numbers."""
+    for path in [corpus] if is_data([corpus]) else files_in([corpus]):
         if is_data([path]):
-            lines = lines_to_score([path], None, model.tokenizer, owner, splits=("train",))[0]
+            lines, is_numbered = lines_to_score([path], None, model.tokenizer, owner, splits=("train",))[0], False
         else:
-            lines = running_text(path, encoding, layout)
-        yield from (Passage(name_of(path), number, line) for number, line in enumerate(lines, 1) if line.strip())
+            source = open_source(path, layout, encoding, composed=True, streamed=True)
+            lines, is_numbered = lines_in(source), is_plain(source)
+        yield from (Passage(name_of(path), n if is_numbered else None, text) for n, text in enumerate(lines, 1))
 
 
-def _use(passage: Passage, words: Sequence[str], first: int, count: int, cosine: float) -> dict[str, Any]:
-    text, start, end = passage.text, 0, 0
-    for place, word in enumerate(words[: first + count]):
-        end = text.index(word, end) + len(word)
-        start = end - len(word) if place == first else start
+def _use(candidate: _Candidate, count: int, cosine: float) -> Use:
+    _, passage, words, first = candidate
+    text, bounds = passage.text, _bounds(passage.text, words[: first + count])
+    start, end = bounds[first][0], bounds[-1][1]
     before, after = text[max(start - _SHOWN, 0) : start], text[end : end + _SHOWN]
     context = f"{'…' * (start > _SHOWN)}{before}[{text[start:end]}]{after}{'…' * (len(text) > end + _SHOWN)}"
     found = {"word": text[start:end], "cosine": round(cosine, 4), "context": context}
@@ -66,6 +83,27 @@ def _use(passage: Passage, words: Sequence[str], first: int, count: int, cosine:
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-30)
+
+
+def _candidates(
+    sources: Iterable[Passage], lines: Sequence[Sequence[str]], span: int, wanted: list[str] | None
+) -> Iterator[_Candidate]:
+    """Each run of `span` words; or only those that are the `wanted` ones."""
+    row = 0
+    for passage, words in zip(sources, lines, strict=True):
+        for first in range(len(words) - span + 1):
+            if not wanted or [word.casefold() for word in words[first : first + span]] == wanted:
+                yield _Candidate(row + first, passage, words, first)
+        row += len(words)
+
+
+def _first_distinct(uses: Iterable[Use], key: str, count: int) -> list[Use]:
+    found = dict[str, Use]()
+    for use in uses:
+        found.setdefault(use[key], use)
+        if len(found) == count:
+            break
+    return list(found.values())
 
 
 def nearest(
@@ -79,7 +117,7 @@ def nearest(
     split: str = "unicode",
     batch_size: int = 64,
     advance: Callable[[int], None] = lambda _words: None,
-) -> list[list[dict[str, Any]]]:
+) -> list[list[Use]]:
     """For each layer, the `top` uses by cosine. Several marked words are compared with as many in a row.
 
     A passage that is repeated counts once; so does a word in layer 0, which knows no context.
@@ -88,37 +126,18 @@ def nearest(
     wanted = _unit(embed_lines(model, [query.words], layers, backend)[query.start : query.end].sum(0))
     marked = [word.casefold() for word in query.words[query.start : query.end]]
     useful = (own for own in corpus if not same_word or marked[0] in own.text.casefold())
-    (ahead, behind), best = tee(useful), [dict[str, dict[str, Any]]() for _ in wanted]
+    (ahead, behind), best = tee(useful), [list[Use]() for _ in wanted]
     for chunk in in_chunks(model, (SPLITS[split](own.text) for own in ahead), layers, "line"):
-        vectors, sources = (
-            embed_lines(model, chunk, layers, backend, "line", batch_size),
-            list(islice(behind, len(chunk))),
-        )
-        places = [(line, first) for line, words in enumerate(chunk) for first in range(len(words))]
-        rows = [
-            row
-            for row, (line, first) in enumerate(places)
-            if len(own := chunk[line][first : first + span]) == span
-            and (not same_word or [w.casefold() for w in own] == marked)
-        ]
+        vectors = embed_lines(model, chunk, layers, backend, "line", batch_size)
+        candidates = list(_candidates(islice(behind, len(chunk)), chunk, span, marked if same_word else None))
+        rows = np.array([candidate.row for candidate in candidates], int)
         for depth, kept in enumerate(best):
-            cosines = (
-                _unit(np.sum([vectors[np.array(rows, int) + more, depth] for more in range(span)], 0)) @ wanted[depth]
-            )
-            found = dict[str, dict[str, Any]]()
-            for index in np.argsort(-cosines, kind="stable"):
-                line, first = places[rows[index]]
-                use = _use(sources[line], chunk[line], first, span, float(cosines[index]))
-                found.setdefault(use["context" if depth else "word"], use)
-                if len(found) == top:
-                    break
-            ranked = sorted(
-                [*kept.items(), *(pair for pair in found.items() if pair[0] not in kept)],
-                key=lambda pair: -pair[1]["cosine"],
-            )
-            best[depth] = dict(ranked[:top])
-        advance(len(places))
+            cosines = _unit(np.sum([vectors[rows + more, depth] for more in range(span)], 0)) @ wanted[depth]
+            uses = (_use(candidates[n], span, float(cosines[n])) for n in np.argsort(-cosines, kind="stable"))
+            ranked = heapq.merge(kept, uses, key=lambda use: -use["cosine"])
+            best[depth] = _first_distinct(ranked, "context" if depth else "word", top)
+        advance(len(vectors))
     if not best[0]:
         what = f"no use of {' '.join(query.words[query.start : query.end])!r}" if same_word else "no words to compare"
         raise ElmoError(f"The corpus has {what}. Give other text{', or leave out --same-word' * same_word}.")
-    return [list(kept.values()) for kept in best]
+    return best

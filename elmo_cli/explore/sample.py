@@ -1,39 +1,42 @@
 """Text drawn from either language model: the work of `elmo sample`."""
 
 import math
+import unicodedata
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, check_softmax
 from elmo_cli.model.language_model import DIRECTIONS, LanguageModel
+from elmo_cli.text.spelling import OPENING, spell
 from elmo_cli.text.tokenizer import END, UNKNOWN
 
 
-@torch.no_grad()
 def _draw(
     model: LanguageModel,
-    prompt: list[int],
+    x: Tensor,
     most: int,
     temperature: float,
     random: np.random.Generator,
     backend: Backend,
 ) -> list[int]:
-    """Ids in reading order, up to and with END. The unknown word is never drawn, nor an empty line."""
-    read, state, drawn = [END, *prompt], model.start_state(1), list[int]()
+    """The ids that follow the embedded tokens `x`, up to and with END. No unknown word is drawn, nor an empty line."""
+    state, drawn = model.start_state(1), list[int]()
     while len(drawn) < most and END not in drawn[-1:]:
-        x = model.tokens(torch.tensor(read, device=backend.device), backend)
-        layers, state = model(x, state, [1] * len(read), backend)
+        layers, state = model(x, state, [1] * len(x), backend)
         logits = (model.output_table @ layers[-1][-1] + model.output_bias).cpu().double().numpy()
-        logits[[UNKNOWN] if prompt or drawn else [UNKNOWN, END]] = -np.inf
+        logits[[UNKNOWN] if len(x) > 1 or drawn else [UNKNOWN, END]] = -np.inf
         # The largest of the logits with Gumbel noise is a draw from their softmax.
-        drawn += (read := [int(np.argmax(logits + temperature * random.gumbel(size=len(logits))))])
+        drawn.append(int(np.argmax(logits + temperature * random.gumbel(size=len(logits)))))
+        x = model.tokens(torch.tensor(drawn[-1:], device=backend.device), backend)
     return drawn
 
 
+@torch.no_grad()
 def sample(
     model: Pretrained,
     backend: Backend,
@@ -53,13 +56,23 @@ def sample(
         prompt.encode()
     except UnicodeError:
         raise ElmoError("The prompt has bytes that are not text in this locale. Use a UTF-8 terminal.") from None
-    which, given = DIRECTIONS.index(direction), model.tokenizer.encode_text([prompt.split()])[0][:-1].tolist()
-    if UNKNOWN in given:
-        log.warning(f"{given.count(UNKNOWN)} of the prompt's words are not in the vocabulary, and are read as <unk>.")
-    order, lines = slice(None, None, -1 if which else 1), []
+    words, tokenizer, lines = unicodedata.normalize("NFC", prompt).split(), model.tokenizer, []
+    writer, order = model.network.directions[DIRECTIONS.index(direction)], 1 if direction == "forward" else -1
+    given = tokenizer.encode_text([words])[0][:-1].tolist()
+    if writer.encoder:
+        x = writer.encoder(spell([OPENING, *words[::order]], writer.shape.word_places), backend)
+    else:
+        x = writer.tokens(torch.tensor([END, *given[::order]], device=backend.device), backend)
+        if UNKNOWN in given:
+            log.warning(
+                f"{given.count(UNKNOWN)} of the prompt's words are not in the vocabulary, and are read as <unk>."
+            )
     for number in range(count):
-        random = np.random.default_rng([seed, number])
-        drawn = _draw(model.network.directions[which], given[order], most_tokens, temperature, random, backend)
-        ids = [index for index in given[order] + drawn if index != END][order]
-        lines.append({"text": model.tokenizer.decode(ids), "ended": drawn[-1] == END})
+        drawn = _draw(writer, x, most_tokens, temperature, np.random.default_rng([seed, number]), backend)
+        ids = [index for index in drawn if index != END]
+        if tokenizer.unit == "word":  # which may not know the prompt's
+            text = " ".join([*words[::order], *(tokenizer.names[index] for index in ids)][::order])
+        else:
+            text = tokenizer.decode((given[::order] + ids)[::order])
+        lines.append({"text": text, "ended": drawn[-1] == END})
     return lines

@@ -15,7 +15,9 @@ from elmo_cli.errors import ElmoError, log, require
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, save_model
 from elmo_cli.model.language_model import DIRECTIONS, BiLM
-from elmo_cli.text.read import files_in, read_lines
+from elmo_cli.text.read import files_in
+from elmo_cli.text.running import running_text
+from elmo_cli.text.source import AUTOMATIC
 from elmo_cli.text.spelling import CHARACTER_IDS, CLOSING, OPENING, spell
 from elmo_cli.text.tokenizer import WordTokenizer
 
@@ -181,6 +183,15 @@ def warmed_up(model: Pretrained, lines: Sequence[str], backend: Backend) -> Pret
     return _assembled(dataclasses.replace(shape, start_state="warm"), tensors)
 
 
+def files_of(folder: Path) -> tuple[Path, Path]:
+    """The options and the weights, where the user gave one path in place of two."""
+    options, weights = ([*folder.glob(pattern)] for pattern in ("*options*.json", "*weights*.hdf5"))
+    if len(options) == len(weights) == 1:
+        return options[0], weights[0]
+    _read_options(folder)  # which names a folder, or a file of another kind, for what it is
+    raise ElmoError(f"The weights are missing. Write: elmo import {folder} WEIGHTS.hdf5 --out MODEL")
+
+
 def import_model(
     options: Path,
     weights: Path,
@@ -195,7 +206,7 @@ def import_model(
         storage.check_folder_output(out, storage.MODEL, overwrite, [options, weights])
         model = read_published(options, weights)
         if backend:
-            lines = list(read_lines(files_in([warm_up])[0], encoding)) if warm_up else _WARM_UP
+            lines = list(running_text(warm_up, encoding, AUTOMATIC)) if warm_up else _WARM_UP
             if not 0 < (words := sum(len(line.split()) for line in lines)) <= _MOST_WARM_UP:
                 raise ElmoError(f"{warm_up} has {words:,} words. Give a few lines, of at most {_MOST_WARM_UP:,} words.")
             model = warmed_up(model, lines, backend)

@@ -82,6 +82,8 @@ class Backend:
 class TritonBackend(Backend):
     """The GPU path. Only the recurrence differs from the plain one."""
 
+    is_checked: bool = True  # each size of cell against the reference, on its first use
+
     name = "triton"
 
     def recurrence(
@@ -92,8 +94,11 @@ class TritonBackend(Backend):
         sizes: Sequence[int],
         keep: Tensor | None = None,
     ) -> tuple[Tensor, State]:
-        from elmo_cli.kernels import gpu
+        from elmo_cli.kernels import check, gpu
 
+        shape = torch.is_grad_enabled(), len(cell.bias) // 4, cell.gain is not None
+        if self.is_checked and not check.triton_works(self, *shape):
+            return super().recurrence(x, cell, state, sizes, keep)
         return gpu.recurrence(x, cell, state, sizes, keep, torch.bfloat16 if self.precision == "bf16" else x.dtype)
 
 

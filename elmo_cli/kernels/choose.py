@@ -6,8 +6,8 @@ import os
 import torch
 
 from elmo_cli.errors import ElmoError, log
+from elmo_cli.kernels import check
 from elmo_cli.kernels.backend import PRECISIONS, Backend, FusedBackend, TritonBackend
-from elmo_cli.kernels.reference import Cell
 
 
 def choose_backend(
@@ -29,7 +29,7 @@ def choose_backend(
             from elmo_cli.kernels.tile import FASTEST
 
             chosen = PRECISIONS[FASTEST] if precision == "auto" and training else exact
-            _compare_with_reference(FusedBackend(chosen), training)
+            _compare_with_reference(chosen, training)
             return FusedBackend(chosen, device, threads)
         except Exception as error:  # whatever stops the compiler or its output, the plain path still works
             log.warning(f"The fused CPU kernels do not work here ({error}). Using the slower reference backend.")
@@ -38,20 +38,9 @@ def choose_backend(
     if name == "auto" and device.startswith("cuda"):
         if precision == "auto" and training and torch.cuda.get_device_capability(device)[0] >= 8:
             exact = "bf16"
-        return _triton_or_plain(TritonBackend(exact, device, threads), training)
+        if check.triton_works(backend := TritonBackend(exact, device, threads), training):
+            return backend
     return Backend(exact, device, threads)
-
-
-def _triton_or_plain(backend: TritonBackend, training: bool) -> Backend:
-    try:
-        from elmo_cli.kernels import graphs
-
-        _compare_with_reference(backend, training)
-        graphs.forget()
-    except Exception as error:  # as on the CPU
-        log.warning(f"The Triton kernels do not work here ({error}). Using the slower reference backend.")
-        return Backend(backend.precision, backend.device, backend.threads)
-    return backend
 
 
 def _cores() -> int:
@@ -75,37 +64,5 @@ def _check_device(name: str) -> str:
 
 
 @functools.cache
-def _compare_with_reference(backend: Backend, gradients: bool) -> None:
-    """Compile or load the kernels, and check them on a small layer.
-
-    A GPU also gets a projected layer three times over: plainly, while its graph is recorded, and replayed.
-    """
-    generator = torch.Generator().manual_seed(0)
-    cases = [([9, 9, 1], 11), *[([9, 9], 6)] * 3 * isinstance(backend, TritonBackend)]
-    for sizes, width in cases:
-        shapes = [
-            (sum(sizes), 7),
-            (9, width),
-            (9, 11),
-            (7, 44),
-            (width, 44),
-            (44,),
-            (44,),
-            *[(11, width)] * (width != 11),
-        ]
-        inputs = [torch.randn(shape, generator=generator, dtype=torch.float32) for shape in shapes]
-        for projection in inputs[7:]:
-            projection /= 3
-        found, expected = (_results(own, inputs, sizes, gradients) for own in (backend, Backend()))
-        tolerance = {"bf16": 0.05, "int8": 0.1}.get(backend.precision, 0.005)
-        if not all((a.cpu() - b).norm() <= tolerance * b.norm() for a, b in zip(found, expected, strict=True)):
-            raise ArithmeticError(f"their {backend.precision} results differ from the reference's")
-
-
-def _results(backend: Backend, inputs: list[torch.Tensor], sizes: list[int], gradients: bool) -> list[torch.Tensor]:
-    x, h, c, *weights = leaves = [own.to(backend.device, copy=True).requires_grad_(gradients) for own in inputs]
-    cell, first = Cell(*weights), x.new_zeros(len(x), dtype=torch.int64)  # type: ignore[arg-type]
-    with torch.set_grad_enabled(gradients):
-        out, _ = backend.recurrence(x, cell, (h, c), sizes)
-        total = backend.total_log_partition(out, cell.recurrent_weight.T, cell.bias, out[:, 0], first)
-    return [out, total, *(torch.autograd.grad(total, leaves) if gradients else [])]
+def _compare_with_reference(precision: str, gradients: bool) -> None:
+    check.compare(FusedBackend(precision), gradients, [9, 9, 1], 11, 11, True)

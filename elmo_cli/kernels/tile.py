@@ -171,8 +171,8 @@ def tile(_typing: Any, precision: Any, rows: Any, operands: Any, accumulate: Any
     """out[:rows, :COLUMNS] (+)= a[:rows, :depth] @ b[:depth], where `rows` is ROWS or 1.
 
     `operands` is (depth, a, a_row, a_step, a_scale, b, b_scale, out, out_row, ahead): addresses,
-    and strides in words; what lies at `ahead` is fetched for later. Each sum runs over `depth` in order, so a row's result does not depend on
-    which rows it is computed with.
+    and strides in words; what lies at `ahead` is fetched for later. Each sum runs over `depth` in
+    order, so a row's result does not depend on which rows it is computed with.
     """
 
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> None:

@@ -36,8 +36,7 @@ elmo fit MODEL train.conll --task tag --out tagger
 
 ## Limits
 
-The vectors suit text like that which the model was trained on, and carry that text's biases. Its vocabulary holds words
-of that text, and it may be able to repeat passages from it.
+The vectors suit text like that which the model was trained on, and carry that text's biases.{memory}
 
 ## Language, source and licence
 
@@ -64,7 +63,7 @@ def card(shape: Architecture, unit: str, summary: Mapping[str, Any]) -> str:
         names = ", ".join(map(_code, corpus["sources"][:10])) + " and more" * (len(corpus["sources"]) > 10)
         facts["text"] = f"{corpus['words']:,} words, from {names}"
     if summary.get("adapted_from"):
-        facts["adapted from"] = _code(summary["adapted_from"])
+        facts["adapted from"] = f"{_code(summary['adapted_from'])}, whose licence still applies"
     if summary:
         facts["training"] = (
             f"{summary['steps']:,} steps, {summary['epochs']:.2f} epochs, {summary['seconds'] / 60:.1f} minutes"
@@ -75,4 +74,7 @@ def card(shape: Architecture, unit: str, summary: Mapping[str, Any]) -> str:
         )
     origin = "imported from published weights, whose licence still applies," if shape.imported else "made"
     rows = "\n".join(f"| {key} | {value} |" for key, value in facts.items())
-    return _TEMPLATE.format(origin=f"It was {origin} with elmo {__version__}.", rows=rows)
+    memory = (
+        "" if shape.imported else " Its vocabulary holds words\nof that text, and it may be able to repeat passages."
+    )
+    return _TEMPLATE.format(memory=memory, origin=f"It was {origin} with elmo {__version__}.", rows=rows)

@@ -11,6 +11,7 @@ from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain.batches import WEIGHTS, generator
 from elmo_cli.text.shards import Stream, plain
+from elmo_cli.text.spelling import CLOSING, OPENING, spell
 
 _CONTEXTS = 512  # the most frequent tokens, whose presence next to a token describes it
 _DESCRIBED = 32_768  # tokens that get such a description; rarer ones start as noise
@@ -105,7 +106,10 @@ def take_over(network: BiLM, names: Sequence[str], earlier: Pretrained) -> None:
         model.layers.load_state_dict(source.layers.state_dict())
         if not earlier.network.shape.imported:
             # New words start as noise: their counted descriptions mean nothing beside the trained rows.
-            model.output_table.normal_(0, _NOISE, generator=_seeded(len(names)))[list(new)] = source.output_table[
-                list(old)
-            ]
+            model.output_table.normal_(0, _NOISE, generator=_seeded(len(names)))
+            model.output_table[list(new)] = source.output_table[list(old)]
             model.output_bias[list(new)] = source.output_bias[list(old)]
+        elif model is network.backward_lm:
+            # Our models start either way from the opening mark, and the published backward one from the closing.
+            opening, closing = spell([OPENING, CLOSING], 3)[:, 1].tolist()
+            model.encoder.letters[opening] = model.encoder.letters[closing]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import shutil
 import time
 from pathlib import Path
 from typing import Any
@@ -19,17 +18,13 @@ from elmo_cli.pretrain import cost, plan, validation
 from elmo_cli.pretrain.checkpoint import Checkpoint, Run
 from elmo_cli.pretrain.initialise import count_tokens, initialise, take_over
 from elmo_cli.pretrain.loop import Job
-from elmo_cli.pretrain.request import TOKENS, Request, load_data, reopen_data
+from elmo_cli.pretrain.request import TOKENS, Request, checksums, load_data, reopen_data
 from elmo_cli.pretrain.step import Trainer
 from elmo_cli.text.read import name_of
 from elmo_cli.text.shards import Stream, TokenData
 from elmo_cli.text.tokenizer import load_tokenizer
 
-_MAY_CHANGE = ("checkpoint_steps", "checkpoint_seconds")  # on resuming, beside the budget
-
-
-def _checksums(data: TokenData) -> dict[str, str]:
-    return {name: split.sha256 for name, split in data.splits.items()}
+_MAY_CHANGE = ("checkpoint_steps", "checkpoint_seconds", "accumulate")  # on resuming, beside the budget
 
 
 def _describe(request: Request, data: TokenData) -> dict[str, Any]:
@@ -120,7 +115,7 @@ def begin(request: Request, folder: Path, backend: Backend) -> Job:
                 take_over(network, tokenizer.names, earlier)
         most_steps = math.ceil(plan.most_tokens(situation) / config.step_tokens)
         run = Run(
-            config, request.settings, _checksums(data), str(backend), _name(request.start_from), len(stream), most_steps
+            config, request.settings, checksums(data), str(backend), _name(request.start_from), len(stream), most_steps
         )
         run.ranks, run.corpus = ranks, _describe(request, data)
         tokenizer.save(staging)
@@ -173,21 +168,15 @@ def carry_on(request: Request, folder: Path, checkpoint: Checkpoint, backend: Ba
     run.config = dataclasses.replace(run.config, **{key: changed[key] for key in _MAY_CHANGE if key in changed})
     for key in changed.keys() & {*BUDGETS}:
         _change_budget(run, key, changed[key])
-    data = load_data(request, folder / TOKENS, run.config.most_characters, tokenizer, request.out)
-    if _checksums(data) != run.data:
-        shutil.rmtree(folder / TOKENS, ignore_errors=True)
-        raise ElmoError(
-            f"The corpus or the --valid text is not what {request.out} was started on. Give the same files, "
-            f"or train a new model on these with --from {request.out}."
-        )
+    data = load_data(request, folder / TOKENS, run.config.most_characters, tokenizer, request.out, run.data)
     if run.arithmetic != str(backend):
         log.warning(f"The run began with {run.arithmetic}; with {backend} it will not match bit for bit.")
     if (ranks := request.team.size) != run.ranks:
         log.warning(
             f"The run had {run.ranks} processes and now has {ranks}. The batch stays; the last bits will differ."
         )
-        run.config, run.ranks = plan.for_ranks(run.config, ranks), ranks
-        checkpoint.deal_state(run.config.lanes)
+    run.config, run.ranks = plan.for_ranks(run.config, ranks), ranks
+    checkpoint.deal_state(run.config.lanes)
     cost.check_memory(cost.one_share(run.config, ranks))
     job = assemble(request, folder, run, count_tokens(validation.separate(data)[0], tokenizer.size), backend)
     checkpoint.restore(job.trainer.tensors())

@@ -13,18 +13,25 @@ ADVICE = {
     "weights are the ones kept. More text would help most; failing that, more dropout or a smaller width.",
     "level": "The validation loss has levelled off: the model has learned what this text can teach. More text would "
     "help, and more minutes would not.",
+    "saturated": "The model has read this text as often as helps. More text would give a better one; more minutes not.",
+    "unstable": "The validation loss rose, and not from overfitting. Train again with a lower --set learning_rate and "
+    "--set embedding_rate.",
+    "unknown": "The run had one validation, so it has no curve to judge by.",
 }
 
 
 def verdict(rows: Sequence[dict[str, Any]], epochs: float, is_saturated: bool) -> str:
     """A key of ADVICE. The rate's decay lowers the loss at the end of any run, so the last step alone says little."""
-    losses, last = [row["valid_loss"] for row in rows], rows[-1]
-    gain = losses[(len(losses) - 1) // 2] - losses[-1]  # over the second half
-    if epochs > 1.5 and (
-        losses[-1] > 1.01 * min(losses) or (gain < 0.01 * losses[-1] and last["train_loss"] < 0.8 * losses[-1])
-    ):
+    losses = [row["valid_loss"] for row in rows]
+    if len(losses) < 2:
+        return "saturated" if is_saturated else "unknown"
+    gain = 1 - losses[-1] / max(losses[(len(losses) - 1) // 2], 1e-9)  # over the second half
+    memorises = epochs > 1.5 and rows[-1]["train_loss"] < losses[-1]
+    if losses[-1] > 1.01 * min(losses):
+        return "overfitting" if memorises else "level" if losses[-1] < 1.05 * min(losses) else "unstable"
+    if memorises and gain < 0.01 and rows[-1]["train_loss"] < 0.8 * losses[-1]:
         return "overfitting"
-    return "level" if is_saturated or (epochs > 1 and len(rows) > 1 and gain < 0.003 * losses[-1]) else "improving"
+    return "level" if gain < 0.003 else "saturated" if is_saturated else "improving"
 
 
 def verdict_of(run: Run) -> str:

@@ -11,7 +11,6 @@ from elmo_cli.config import Settings
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.ranks import ALONE, Team
 from elmo_cli.text import corpus
-from elmo_cli.text.read import STDIN, name_of
 from elmo_cli.text.shards import TokenData, open_data
 from elmo_cli.text.source import AUTOMATIC, Layout
 from elmo_cli.text.tokenizer import Tokenizer
@@ -37,21 +36,6 @@ class Request:
     workers: int = 1  # processes that may encode text
     team: Team = ALONE
 
-    def text_arguments(self) -> list[str]:
-        """The command line that would read the same text into the same kind of model."""
-        layout = self.layout
-        flags = {
-            "--valid": self.valid and name_of(self.valid),
-            "--from": self.start_from and name_of(self.start_from),
-            "--unit": self.settings.get("unit"),
-            "--encoding": self.encoding,
-            "--format": layout.format != "auto" and layout.format,
-        }
-        pairs = [*flags.items(), *(("--text-column", column) for column in layout.text)]
-        arguments = ["-" if source == STDIN else name_of(source) for source in self.sources]
-        arguments += [word for flag, value in pairs if value for word in (flag, str(value))]
-        return arguments + {None: [], True: ["--header"], False: ["--no-header"]}[layout.header]
-
     def allow_for_compiling(self, seconds: float) -> None:
         """Compiling happens once on a machine. It counts against --minutes unless it would ruin the run."""
         if seconds > max(self.settings.get("minutes", math.inf) * 60 / 3, 4):
@@ -68,23 +52,52 @@ def _check_readable_in_time(files: Sequence[Path], minutes: float) -> None:
         )
 
 
-def _encoded(
-    scratch: Path, sources: Sequence[Path], request: Request, source: Tokenizer | corpus.Learner, most: int
+def checksums(data: TokenData) -> dict[str, str]:
+    return {name: split.sha256 for name, split in data.splits.items()}
+
+
+def _other_text(request: Request, scratch: Path) -> ElmoError:
+    kept = (
+        f" If they are gone, copy {scratch} elsewhere and give that as the corpus."
+        * (scratch / "train-00000.npy").exists()
+    )
+    return ElmoError(
+        f"The corpus or the --valid text is not what {request.out} was started on. Give the same files, "
+        f"or train a new model on these with --from {request.out}.{kept}"
+    )
+
+
+def _encode(
+    scratch: Path, request: Request, source: Tokenizer | corpus.Learner, most: int, expected: dict[str, str] | None
 ) -> None:
     """Encode text into `scratch`, unless a stopped run left it there and the files are unchanged."""
-    files, valid_files = corpus.list_inputs(sources, request.valid)
+    files, valid_files = corpus.list_inputs([] if corpus.is_data(request.sources) else request.sources, request.valid)
     job = corpus.signature(files, valid_files, request.encoding, request.layout)
-    if not (corpus.is_for(scratch, job) and storage.kind_of(scratch)):
-        _check_readable_in_time(files, request.settings.get("minutes", math.inf))
-        corpus.start_afresh(scratch, job)
-        corpus.write_data(scratch, files, valid_files, request.encoding, source, most, request.layout, request.workers)
+    if corpus.is_for(scratch, job):
+        return
+    _check_readable_in_time(files, request.settings.get("minutes", math.inf))
+    with storage.new_folder(scratch) as folder:  # what is there may be the only copy of the run's text
+        corpus.start_afresh(folder, job)
+        corpus.write_data(folder, files, valid_files, request.encoding, source, most, request.layout, request.workers)
+        if expected and checksums(open_data(folder)) != (expected if files else {"valid": expected.get("valid")}):
+            raise _other_text(request, scratch)
 
 
-def load_data(request: Request, scratch: Path, most: int, tokenizer: Tokenizer | None, owner: Path | None) -> TokenData:
-    """Open token data, or encode at most `most` characters of text. `tokenizer`, from `owner`, must be used."""
+def load_data(
+    request: Request,
+    scratch: Path,
+    most: int,
+    tokenizer: Tokenizer | None,
+    owner: Path | None,
+    expected: dict[str, str] | None = None,
+) -> TokenData:
+    """Open token data, or encode at most `most` characters of text.
+
+    `tokenizer`, from `owner`, must be used, and the splits must have the `expected` checksums.
+    """
     first, unit, size = request.sources[0], request.settings.get("unit"), request.settings.get("vocab_size")
     if not corpus.is_data(request.sources):
-        _encoded(scratch, request.sources, request, tokenizer or corpus.learner(unit, size), most)
+        _encode(scratch, request, tokenizer or corpus.learner(unit, size), most, expected)
     else:
         own = open_data(first).tokenizer
         if tokenizer:
@@ -92,8 +105,10 @@ def load_data(request: Request, scratch: Path, most: int, tokenizer: Tokenizer |
         else:
             corpus.check_choices(own, unit, size, first)
         if request.valid:
-            _encoded(scratch, [], request, own, most)
+            _encode(scratch, request, own, most, expected)
     (data := reopen_data(request, scratch)).verify()
+    if expected and checksums(data) != expected:
+        raise _other_text(request, scratch)
     return data
 
 

@@ -47,7 +47,7 @@ class Learner:
         self._rules = rules_for(model, config, backend)
         self._rows = np.array_split(np.arange(config.batch_size), config.lanes)
         self._carried = [model.zero_state(len(rows)) for rows in self._rows]
-        self._last_loss = torch.zeros(1)
+        self._last_loss = torch.zeros(1, device=backend.device)
 
     def tensors(self) -> dict[str, Tensor]:
         """Everything that the next step depends on. Copying into these restores it."""

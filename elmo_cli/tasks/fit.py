@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from elmo_cli import storage
-from elmo_cli.errors import ElmoError, Interrupted
+from elmo_cli.errors import ElmoError, Interrupted, Terminated
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import load_model
@@ -128,7 +128,7 @@ def _save(out: Path, task: Fitted, progress: Progress, summary: dict[str, Any], 
 
 def _keep_what_there_is(out: Path, task: Fitted, progress: Progress, stop: BaseException) -> Interrupted:
     """An unfinished task never takes the place of a finished one."""
-    number = stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT
+    number = signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT
     if not progress.best:
         return Interrupted("Stopped before the first check on the dev examples, so there is nothing to keep.", number)
     place = out.resolve()
@@ -166,7 +166,7 @@ def fit(request: Request, training: Backend, exact: Backend, watcher: Watcher | 
                 run_loop(task.network, train, dev_words, states, score, task.settings, training, progress, watcher)
                 best = _take_best(task, progress)
                 found = score(task.network, exact)
-            except (KeyboardInterrupt, Interrupted) as stop:
+            except (KeyboardInterrupt, Terminated) as stop:
                 raise _keep_what_there_is(request.out, task, progress, stop) from None
         summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline}
         summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": request.dev is None}

@@ -16,6 +16,7 @@ from elmo_cli.tasks.kind import Kind, Writer
 from elmo_cli.tasks.states import States
 from elmo_cli.text.columns import KNOWN_NAMES, as_text, read_columns
 from elmo_cli.text.fasta import read_sequences
+from elmo_cli.text.running import is_plain
 from elmo_cli.text.source import AUTOMATIC, Layout, Source, open_source
 from elmo_cli.text.tables import plain_name
 
@@ -81,7 +82,7 @@ def _is_raw(task: Fitted, source: Source) -> bool:
         known = {*KNOWN_NAMES, "passage", *map(plain_name, (task.columns and task.columns.names) or [])}
         rows = [line.split("\t") for line in source.head if line.strip()]
         return len(rows[0]) == 2 and not all(plain_name(cell) in known for cell in rows[0])
-    return source.format == "text" and not source.layout.text
+    return is_plain(source)
 
 
 def read_inputs(task: Fitted, path: Path, layout: Layout, encoding: str | None) -> Iterator[Example]:

@@ -1,5 +1,6 @@
 """The data sets of the `datasets` library, a batch of rows at a time: Parquet, Arrow, saved folders and the Hub's."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,19 @@ def read_rows(path: Path) -> Iterator[Record]:
     return _saved_rows(path) if path.is_dir() else _file_rows(path)
 
 
+def _records(batch: Any) -> Iterator[Record]:
+    def values(column: Any) -> list[Any]:
+        try:
+            return column.to_pylist()
+        except (OverflowError, ValueError):  # such as a date that Python cannot hold, in a column that nobody wants
+            if "string" in str(column.type):
+                raise
+            return [column.type] * len(column)
+
+    rows = zip(*map(values, batch.columns), strict=True)
+    return (dict(zip(batch.schema.names, row, strict=True)) for row in rows)
+
+
 def _rows(batches: Iterable[Any], features: Any) -> Iterator[Record]:
     """A column of class numbers, or of lists of them, gives the classes' names. -1 is no class."""
     named = {
@@ -44,7 +58,7 @@ def _rows(batches: Iterable[Any], features: Any) -> Iterator[Record]:
     }
     for batch in batches:
         for start in range(0, batch.num_rows, _ROWS):
-            for row in batch.slice(start, _ROWS).to_pylist():
+            for row in _records(batch.slice(start, _ROWS)):
                 for key, names in named.items():
                     row[key] = list(map(names.get, row[key])) if isinstance(row[key], list) else names.get(row[key])
                 yield row
@@ -68,6 +82,10 @@ def _file_rows(path: Path) -> Iterator[Record]:
                 reader = pyarrow.ipc.open_file(file)
                 schema, batches = reader.schema, map(reader.get_batch, range(reader.num_record_batches))
             elif _head(path).startswith(_ARROW_STREAM):
+                file.seek(-8, os.SEEK_END)
+                if file.read() != _ARROW_STREAM + bytes(4):
+                    raise ValueError("it lacks the mark that ends a stream")
+                file.seek(0)
                 batches = pyarrow.ipc.open_stream(file)
                 schema = batches.schema
             else:

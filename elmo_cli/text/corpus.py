@@ -62,7 +62,7 @@ def tokenize(
         files, valid_files = list_inputs(sources, valid)
         folder = out.resolve().with_name(f".{out.resolve().name}.unfinished")
         job = signature(files, valid_files, encoding, layout, unit, vocab_size, tokenizer and tokenizer.fingerprint)
-        if is_for(folder, job) and (folder / _PROGRESS).exists():
+        if is_for(folder, job) and _has_progress(folder):
             log.warning(f"Continuing the unfinished {out}.")
         else:
             start_afresh(folder, job)
@@ -70,12 +70,16 @@ def tokenize(
             source = tokenizer or learner(unit, vocab_size)
             write_data(folder, files, valid_files, encoding, source, 0, layout, workers, advance)
         except BaseException:
-            if not (job and (folder / _PROGRESS).exists()):
+            if not (job and _has_progress(folder)):
                 shutil.rmtree(folder, ignore_errors=True)
             raise
         (folder / _JOB).unlink()
         storage.replace_folder(folder, out.resolve())
     return open_data(out)
+
+
+def _has_progress(folder: Path) -> bool:
+    return (folder / _PROGRESS).exists() or bool(storage.kind_of(folder))
 
 
 def signature(files: Sequence[Path], valid_files: Sequence[Path], *how: object) -> str:
@@ -200,6 +204,22 @@ def write_data(
     A corpus of more than `most_characters`, unless that is 0, is sampled.
     """
     inputs = {name: paths for name, paths in {"train": files, "valid": valid_files}.items() if paths}
+    if not storage.kind_of(folder):
+        _fill(folder, inputs, encoding, source, most_characters, layout, workers, advance)
+    for name in (*(f"{name}.txt" for name in inputs), _PROGRESS):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _fill(
+    folder: Path,
+    inputs: dict[str, Sequence[Path]],
+    encoding: str | None,
+    source: Tokenizer | Learner,
+    most_characters: int,
+    layout: Layout,
+    workers: int,
+    advance: Advance,
+) -> None:
     # A copy of the text, since it is needed more than once and a pipe can be read only once.
     texts, note = {name: folder / f"{name}.txt" for name in inputs}, folder / _PROGRESS
     if note.exists():
@@ -230,8 +250,6 @@ def write_data(
                 f"{split.counts.unknown:,} of the {split.counts.words:,} {name} words are not in the vocabulary "
                 "and became <unk>. Pieces (--unit piece) lose no text."
             )
-    for path in (note, *texts.values()):
-        path.unlink()
     write_description(folder, tokenizer, splits)
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
@@ -10,6 +10,7 @@ from elmo_cli.text.read import MOST_LINE
 from elmo_cli.text.source import Source, first_lines
 
 _DELIMITERS = "\t;,|"
+_MOST_SPANNED = 200  # lines of one TSV cell, where none of the first rows had more than one
 
 csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE))  # a cell may be a whole document
 
@@ -63,7 +64,10 @@ def _delimiter(head: list[str], name: str) -> str:
 def _quoted(source: Source, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     number = 1
     for taken, cells in _parse(lines, delimiter):
-        if cells is None or (taken[1:] and not _is_well_quoted(taken, delimiter)):
+        is_stray = cells is None or ('"' in taken[0] and not _is_well_quoted(taken, delimiter))
+        if is_stray and cells and not taken[1:] and len(plain := taken[0].split(delimiter)) == len(cells):
+            cells = plain  # as in: "Hello" she said
+        elif is_stray or cells is None:
             raise source.error(
                 f"line {number}", 'a quotation mark is opened and not closed. Inside quotes, write it as "".'
             )
@@ -79,17 +83,29 @@ def _tabbed(source: Source, head: list[str]) -> Iterator[Row]:
         if usual_width(line.split("\t") for line in head)[1] < 1:
             return _quoted(source, lines, "\t")
     elif all(_is_well_quoted([line], "\t") for line in head if '"' in line):
-        return enumerate(map(_cells_of, lines), 1)
+        return _mostly_lines(lines, usual_width(line.split("\t") for line in head)[0])
     return enumerate((line.split("\t") for line in lines), 1)
 
 
-def _cells_of(line: str) -> list[str]:
-    is_quoted = '"' in line and _is_well_quoted([line], "\t")
-    return (is_quoted and next(_parse([line], "\t"))[1]) or line.split("\t")
+def _mostly_lines(lines: Iterator[str], width: int) -> Iterator[Row]:
+    """A row is a line, unless a quoted cell runs on where the lines would not be rows by themselves."""
+    ahead, number = deque(islice(lines, _MOST_SPANNED)), 1
+    while ahead:
+        taken, cells = [ahead[0]], ahead[0].split("\t")
+        if '"' in ahead[0]:
+            run, parsed = next(_parse(ahead, "\t"))
+            is_regular = all(line.count("\t") + 1 == width for line in run)
+            if parsed and _is_well_quoted(run, "\t") and (len(run) == 1 or (len(parsed) == width and not is_regular)):
+                taken, cells = run, parsed
+        yield number, cells
+        number += len(taken)
+        for _ in taken:
+            ahead.popleft()
+        ahead.extend(islice(lines, len(taken)))
 
 
 def read_cells(source: Source) -> Iterator[Row]:
-    """The rows that are not empty, with no spaces around their cells."""
+    """Every row, with no spaces around its cells. An empty one has no cells."""
     head = first_lines(source.lines, source.ahead)
     if head and (said := re.fullmatch(r"sep=([^\s\"]|\t)", head[0])):  # Excel's own hint
         delimiter, head[0] = said[1], ""
@@ -102,4 +118,4 @@ def read_cells(source: Source) -> Iterator[Row]:
         )
     else:
         rows = _tabbed(source, head) if delimiter == "\t" else _quoted(source, chain(head, source.lines), delimiter)
-    return ((number, cells) for number, raw in rows if any(cells := [cell.strip() for cell in raw]))
+    return ((number, cells if any(cells := [cell.strip() for cell in raw]) else []) for number, raw in rows)

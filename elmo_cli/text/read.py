@@ -9,13 +9,13 @@ import sys
 import unicodedata
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from elmo_cli import hub, storage
-from elmo_cli.errors import ElmoError, log
+from elmo_cli.errors import ElmoError, Empty, log
 from elmo_cli.text import sniff
 from elmo_cli.text.arrow import is_data_set
 
@@ -58,9 +58,13 @@ def files_in(sources: Sequence[Path]) -> list[Path]:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    for entry in sorted(folder.iterdir()):
+    entries = sorted(folder.iterdir())
+    has_shards = any(path.suffix in (".parquet", ".arrow") for path in (*entries, *folder.glob("data/*")))
+    for entry in entries:
         if entry.name.startswith(".") or storage.kind_of(entry):
             log.warning(f"Skipped {entry}: it is hidden, or elmo wrote it.")
+        elif has_shards and entry.is_file() and re.match(r"_|README|LICEN|dataset_info", entry.name):
+            log.warning(f"Skipped {entry}: it describes the data beside it.")
         elif not entry.is_dir() or is_data_set(entry):
             yield entry
         elif not (entry.is_symlink() and folder.resolve().is_relative_to(entry.resolve())):
@@ -73,7 +77,10 @@ def _text_stream(path: Path, encoding: str | None, stack: ExitStack) -> io.TextI
     if what := sniff.other_kind(head, path):
         raise ElmoError(f"{name_of(path)} is {what}. Save it as plain text, which may be in gz, bz2, xz or zst.")
     try:
-        text = io.TextIOWrapper(stream, encoding or sniff.marked_encoding(head) or "utf-8", errors="elmo.mark")
+        if encoding and not codecs.lookup(encoding).name.startswith("utf") and path.is_file() and sniff.is_utf8(path):
+            log.warning(f"{path} is valid UTF-8, so it is read as that and not as {encoding}.")
+            encoding = None
+        text = io.TextIOWrapper(stream, sniff.marked_encoding(head) or encoding or "utf-8", errors="elmo.mark")
     except LookupError:
         raise ElmoError(f"--encoding {encoding} is not a known encoding. Try utf-8, cp1252 or utf-16.") from None
     stack.callback(text.detach)  # standard input is not ours to close
@@ -103,7 +110,7 @@ def _not_text(place: str, line: str, text: io.TextIOWrapper) -> ElmoError:
 def _check_length(place: str, line: str) -> None:
     if len(line.removesuffix("\n")) > MOST_LINE:
         raise ElmoError(f"{place}, is longer than the limit of {MOST_LINE:,} characters. Break it into lines.")
-    if any(word.end() - word.start() > MOST_WORD for word in re.finditer(r"(?<!\S)\S{1000,}", line)):
+    if any(word.end() - word.start() > MOST_WORD for word in re.finditer(r'(?<![^\s"])[^\s"]{1000,}', line)):
         raise ElmoError(f"{place}, has a word longer than the limit of {MOST_WORD:,} characters. Break it up.")
 
 
@@ -122,13 +129,17 @@ def read_lines(path: Path, encoding: str | None = None, composed: bool = True) -
                     # Files joined with `cat` keep their byte-order marks at the starts of lines.
                     line = line.removeprefix("\ufeff")
                     line = unicodedata.normalize("NFC", line) if composed else line
-                if line:
+                if line := line.removesuffix("\x1a"):  # with which DOS ended a file
                     yield line.removesuffix("\n")
     except UnicodeError as error:
         raise ElmoError(f"{name_of(path)} cannot be read as {encoding} ({error}). Try another --encoding.") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         if code := getattr(error, "errno", None):
             raise ElmoError(f"{name_of(path)} cannot be read: {os.strerror(code)}. Check the file.") from None
+        if "too much memory" in str(error):
+            raise ElmoError(
+                f"{name_of(path)} has a long window. Pipe it in: zstd -dc --long=31 FILE | elmo ..."
+            ) from None
         raise ElmoError(
             f"{name_of(path)} is cut short or damaged after line {number} ({error}). Get a whole copy of it."
         ) from None
@@ -143,9 +154,10 @@ def read_corpus(
         if place:
             yield ""
         has_text = False
-        for line in read(path, encoding):
-            has_text = has_text or bool(line.strip())
-            yield line
+        with suppress(Empty):
+            for line in read(path, encoding):
+                has_text = has_text or bool(line.strip())
+                yield line
         if not has_text:
             empty.append(path)
     if len(empty) == len(files):

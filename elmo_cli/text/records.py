@@ -52,7 +52,8 @@ def _document(source: Source, lines: Iterator[str]) -> Iterator[tuple[str, Any]]
                 "line 1", f"this JSON passes the limit of {_MOST_DOCUMENT:,} characters. Use JSON lines."
             )
     whole = _parse(source, "\n".join(parts), 1)
-    whole = whole["data"] if isinstance(whole, dict) and isinstance(whole.get("data"), list) else whole
+    if isinstance(whole, dict) and isinstance(whole.get("data"), list) and "text" not in whole:
+        whole = whole["data"]
     yield from (
         ((f"record {n}", item) for n, item in enumerate(whole, 1)) if isinstance(whole, list) else [("line 1", whole)]
     )

@@ -17,8 +17,15 @@ _NAMES = {*columns.TEXT_NAMES, *(name for pair in columns.PAIR_NAMES for name in
 
 
 def running_text(path: Path, encoding: str | None, layout: Layout) -> Iterator[str]:
-    source = open_source(path, layout, encoding, composed=True, streamed=True)
-    if source.format == "text" and not layout.text:
+    return lines_in(open_source(path, layout, encoding, composed=True, streamed=True))
+
+
+def is_plain(source: Source) -> bool:
+    return source.format == "text" and not source.layout.text
+
+
+def lines_in(source: Source) -> Iterator[str]:
+    if is_plain(source):
         return source.lines
     if source.format == "fasta":
         log.warning(f"Reading {source}: a record is a document, and a residue a word.")

@@ -7,7 +7,8 @@ import io
 import lzma
 import re
 import zipfile
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ _NOT_TEXT = {
 WORKBOOK = "an Excel workbook"
 _ZIPPED = {"word/document.xml": "a Word file", "xl/workbook.xml": WORKBOOK, "content.xml": "an OpenDocument file"}
 _MARKED = {  # UTF-32 first, since its little-endian mark starts with UTF-16's
+    codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -42,11 +44,43 @@ def _zstd(stream: Any) -> Any:
     return io.BufferedReader(pyarrow.CompressedInputStream(stream, "zstd"))
 
 
+class _Streams(io.RawIOBase):
+    """Compressed streams end to end. The standard library stops in silence at a later one that is damaged."""
+
+    def __init__(self, file: Any, start: Callable[[], Any]) -> None:
+        self._file, self._start, self._decompressor = file, start, start()
+
+    def readable(self) -> bool:
+        return True
+
+    def _next_stream(self) -> bytes:
+        padding, rest = b"\0" * (self._start is lzma.LZMADecompressor), self._decompressor.unused_data
+        while not rest.lstrip(padding):
+            if not (rest := self._file.read(1 << 16)):
+                return b""
+        self._decompressor = self._start()
+        return rest.lstrip(padding)
+
+    def readinto(self, buffer: Any) -> int:
+        found = b""
+        while not found:
+            if self._decompressor.eof:
+                if not (more := self._next_stream()):
+                    break
+            elif not self._decompressor.needs_input:
+                more = b""
+            elif not (more := self._file.read(1 << 16)):
+                raise EOFError("it ends within a compressed stream")
+            found = self._decompressor.decompress(more, len(buffer))
+        buffer[: len(found)] = found
+        return len(found)
+
+
 _COMPRESSED: dict[bytes, Any] = {
     rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-    rb"\x28\xb5\x2f\xfd": _zstd,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": lambda file: io.BufferedReader(_Streams(file, bz2.BZ2Decompressor)),
+    rb"\xfd7zXZ": lambda file: io.BufferedReader(_Streams(file, lzma.LZMADecompressor)),
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _zstd,
 }
 
 
@@ -61,6 +95,17 @@ def uncompressed(stream: Any, stack: ExitStack) -> Any:
 
 def marked_encoding(head: bytes) -> str | None:
     return next((name for mark, name in _MARKED.items() if head.startswith(mark)), None)
+
+
+def is_utf8(path: Path) -> bool:
+    """Whether it has more than ASCII and is valid UTF-8, which other encodings hardly ever are by chance."""
+    decoder, is_ascii = codecs.getincrementaldecoder("utf-8")(), True
+    with ExitStack() as stack, suppress(UnicodeError):
+        stream = uncompressed(stack.enter_context(path.open("rb")), stack)
+        while block := stream.read(1 << 20):
+            is_ascii &= decoder.decode(block).isascii()
+        return not (decoder.decode(b"", True) or is_ascii)
+    return False
 
 
 def zipped_kind(path: Path) -> str | None:

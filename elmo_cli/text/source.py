@@ -8,7 +8,7 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
-from elmo_cli.errors import ElmoError, log
+from elmo_cli.errors import ElmoError, Empty, log
 from elmo_cli.text.arrow import is_data_set, read_rows
 from elmo_cli.text.read import STDIN, files_in, name_of, read_lines
 from elmo_cli.text.sniff import WORKBOOK, zipped_kind
@@ -33,7 +33,7 @@ _SUFFIXES = {
     **dict.fromkeys(("json", "jsonl", "jsonlines", "ndjson"), "json"),
     **dict.fromkeys(("conll", "bio", "iob", "iob2", "bioes"), "conll"),
     "conllu": "conllu",
-    **dict.fromkeys(("fasta", "faa"), "fasta"),
+    **dict.fromkeys(("fasta", "fa", "faa", "fas", "ffn", "fna", "pep"), "fasta"),
 }
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:')
 _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]+){9}\s*$")
@@ -65,6 +65,7 @@ class Source:
     is_guessed: bool = False  # whether the format was told from the text alone
     is_workbook: bool = False  # then tabs separate, and nothing is quoted
     records: Iterator[dict[str, Any]] | None = None  # a data set's rows, in place of JSON lines
+    keeps_rows: bool = False  # whether a table's empty rows keep their places
     ahead: int | None = None  # rows that the columns are told from, while the rest stream; None is all
 
     def __str__(self) -> str:
@@ -79,8 +80,8 @@ class Source:
         if places:
             log.warning(f"{self.name}: {what}: {len(places):,} (first: {places[0]}).")
 
-    def no_examples(self) -> ElmoError:
-        return ElmoError(f"{self.name} is empty: it has no examples. Check the file.")
+    def no_examples(self) -> Empty:
+        return Empty(f"{self.name} is empty: it has no examples. Check the file.")
 
 
 def open_source(
@@ -118,7 +119,7 @@ def _format_of(suffix: str, head: list[str]) -> str:
     rows, named = [line for line in head if line.strip()], _SUFFIXES.get(suffix)
     if not rows:
         return "text"
-    if named == "fasta" or _is_fasta(rows):
+    if (named == "fasta" and (suffix != "fa" or rows[0][0] in ">;")) or _is_fasta(rows):  # .fa is also Persian
         return "fasta"
     if named == "json" or _JSON.match(" ".join(row[:200] for row in rows[:3])):
         return "json"
@@ -132,12 +133,12 @@ def _format_of(suffix: str, head: list[str]) -> str:
     if named == "conll" or any(row.startswith("#begin document") for row in rows) or _is_columns(head):
         return "conll"
     tabs, count = Counter(row.strip().count("\t") for row in rows).most_common(1)[0]
-    return "csv" if named or (tabs and count > 0.8 * len(rows)) else "text"
+    return "csv" if named == "csv" or (tabs and count > 0.8 * len(rows)) else "text"
 
 
 def _is_fasta(rows: list[str]) -> bool:
     residues = [row.strip() for row in rows if not row.startswith((">", ";"))]
-    return rows[0].startswith(">") and all(map(_RESIDUES.match, residues)) and any(len(row) > 4 for row in residues)
+    return rows[0].startswith(">") and all(map(_RESIDUES.match, residues)) and sum(map(len, residues)) > 4
 
 
 def _is_columns(head: list[str]) -> bool:

@@ -1,8 +1,10 @@
 """Words as the character encoder reads them: the bytes of each between two marks, as in the published ELMo."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+
+from elmo_cli.errors import log
 
 OPENING, CLOSING = "<S>", "</S>"  # the words that stand before and after a line
 _BEGIN_WORD, _END_WORD, FILLER = 258, 259, 260
@@ -24,8 +26,12 @@ def spell(words: Sequence[str], places: int) -> np.ndarray:
     return ids
 
 
-def is_cut(word: str, places: int) -> bool:
-    return len(_bytes(word)) > places - 2
+def warn_if_cut(distinct: Iterable[str], places: int) -> None:
+    if cut := [word for word in distinct if len(_bytes(word)) > places - 2]:
+        log.warning(
+            f"The character encoder reads the first {places - 2} bytes of a word, so distinct words were cut: "
+            f"{len(cut):,} (such as {min(cut)[:60]!r}). If the text has no spaces, add --split unicode or characters."
+        )
 
 
 def spell_lines(lines: Sequence[Sequence[str]], places: int) -> np.ndarray:

@@ -87,7 +87,7 @@ def _is_header(source: Source, first: Row, below: Sequence[Row], known: Collecti
     familiar = sum(plain_name(cell) in known for cell, _ in named)
     if familiar >= min(2, len(named)):
         return True
-    if any(cell in column and plain_name(cell) not in known for cell, column in named):
+    if any(column.count(cell) > len(column) / 10 * (plain_name(cell) in known) for cell, column in named):
         return False
     if familiar:
         return True
@@ -100,7 +100,8 @@ def _is_header(source: Source, first: Row, below: Sequence[Row], known: Collecti
 
 def _delimited(source: Source, known: Collection[str]) -> tuple[list[str] | None, Iterator[PlacedRow]]:
     rest = read_cells(source)
-    rows, layout = list(islice(rest, source.ahead)), source.layout
+    head, layout = list(islice(rest, source.ahead)), source.layout
+    rows = [row for row in head if row[1]]
     width, names = usual_width(cells for _, cells in rows)[0], None
     _check_width(source, "in its rows", max((len(cells) for _, cells in rows), default=0))
     is_title = [width > 1 and not any(cells[1:]) for _, cells in rows[:_TITLE_ROWS]]
@@ -110,15 +111,20 @@ def _delimited(source: Source, known: Collection[str]) -> tuple[list[str] | None
         if layout.header or _is_header(source, rows[top], rows[top + 1 :], {*known, *asked}):
             if top:
                 log.warning(f"{source.name}: what stands above the header on line {rows[top][0]} is read as a title.")
-            names, rows = rows[top][1], rows[top + 1 :]
+            names, head = rows[top][1], [row for row in head if row[0] > rows[top][0]]
             width = max(place for place, name in enumerate(names, 1) if name)
-    return names and names[:width], _even(source, chain(rows, rest), names, width)
+    return names and names[:width], _even(source, chain(head, rest), names, width)
 
 
 def _even(source: Source, rows: Iterable[Row], names: list[str] | None, width: int) -> Iterator[PlacedRow]:
-    repeats = []
+    repeats, empty = [], list[int]()
     for number, cells in rows:
-        if cells == names:
+        if not cells:
+            empty += [number] * source.keeps_rows  # those at the end are no rows
+            continue
+        yield from ((f"line {own}", [None] * width) for own in empty)
+        empty = []
+        if cells == names and not source.keeps_rows:
             repeats.append(f"line {number}")
         elif len(cells) < width or any(cells[width:]):
             plain = ", or add --format text to read each line as it is" if source.is_guessed and source.ahead else ""
