@@ -5,7 +5,8 @@ READY := $(VENV)/.ready
 BENCH := $(BIN)/python tests/benchmarks
 
 .PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english \
-	bench-tasks bench-entities bench-allennlp bench-scale bench-gpu kills fuzz docs test-flair test-wheel
+	bench-tasks bench-entities bench-allennlp bench-characters bench-scale bench-gpu \
+	kills fuzz docs test-flair test-wheel
 
 demo: $(READY)
 	$(BIN)/python docs/demo.py runs/demo
@@ -83,6 +84,9 @@ bench-allennlp: $(READY) .venv-allennlp/.ready
 	.venv-allennlp/bin/python -m pip install --quiet allennlp==2.10.1 'numpy<2' 'pydantic<1.9' \
 		'typing_extensions<4.6' --only-binary=spacy,thinc,blis,tokenizers
 	touch $@
+
+bench-characters: $(READY)
+	$(BENCH)/characters.py
 
 bench-planner: $(READY)
 	$(BENCH)/search.py planner

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # told apart by the colour-blind too
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 640, 340, 70, 620, 34, 290
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 660, 340, 70, 620, 34, 290
 _STYLE = """
-body { font: 15px/1.5 sans-serif; color: #222; max-width: 60em; margin: 2em auto; padding: 0 1em }
+body { font: 15px/1.5 sans-serif; color: #222; margin: 2em }
+p { max-width: 45em }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2em .6em; text-align: right; white-space: nowrap }
 th:first-child { text-align: left }

@@ -1,5 +1,6 @@
 """Results on stdout; notices and progress on stderr. Text is never read as Rich markup."""
 
+import functools
 import json
 import logging
 import re
@@ -9,21 +10,24 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from rich.console import Console
-
 from elmo_cli import ranks
 
-stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+@functools.cache
+def _stderr() -> Any:
+    from rich.console import Console  # which --help does without
+
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def say(message: str, style: str | None = None) -> None:
     """Of several processes, only the first speaks."""
     if not ranks.is_follower():
-        stderr.print(message, style=style)
+        _stderr().print(message, style=style)
 
 
 def fail(message: str) -> NoReturn:
-    stderr.print(f"Error: {message}", style="red")
+    _stderr().print(f"Error: {message}", style="red")
     sys.exit(1)
 
 
@@ -60,7 +64,7 @@ def duration(seconds: float) -> str:
 @contextmanager
 def status() -> Iterator[Callable[[str, float | None], None]]:
     """A function that shows a line and a share done: live on a terminal, and otherwise every ten seconds."""
-    if not stderr.is_terminal or ranks.is_follower():
+    if not _stderr().is_terminal or ranks.is_follower():
         due = time.monotonic() + 10
 
         def write(text: str, _share: float | None) -> None:
@@ -75,7 +79,7 @@ def status() -> Iterator[Callable[[str, float | None], None]]:
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
     columns = SpinnerColumn(), BarColumn(16), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=stderr, transient=True, refresh_per_second=4, redirect_stdout=False) as progress:
+    with Progress(*columns, console=_stderr(), transient=True, refresh_per_second=4, redirect_stdout=False) as progress:
         task = progress.add_task("getting ready", total=None)
         yield lambda text, share: progress.update(task, description=text, completed=share, total=share and 1)
 

@@ -1,6 +1,5 @@
 import sys
-import time
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -31,40 +30,19 @@ def command(
 
     Example: elmo predict tagger sentences.txt --out entities.jsonl
     """
-    from elmo_cli import storage
     from elmo_cli.tasks.api import Task
-    from elmo_cli.tasks.predict import predict, read_inputs, writer_for
+    from elmo_cli.tasks.predict import predict_file
 
-    out, words, count = None if str(out) == "-" else out, 0, 0
-    with ExitStack() as stack:
-        if out:
-            stack.enter_context(storage.claim(out))
-            storage.check_file_output(out, overwrite, [file, task])
-        # A live display would be torn by predictions on the same screen.
-        shown = stack.enter_context(display.counter("words")) if out or not sys.stdout.isatty() else None
-
-        def advance(more: int) -> None:
-            nonlocal words
-            words += more
-            if shown:
-                shown(more)
-
+    out, layout = None if str(out) == "-" else out, options.layout(format, text_columns, None, header)
+    # A live display would be torn by predictions on the same screen.
+    with display.counter("words") if out or not sys.stdout.isatty() else nullcontext(lambda _: None) as advance:
         loaded = Task.load(task, backend=backend.value, precision=precision.value, device=device, threads=threads)
-        write, began = writer_for(loaded.fitted.kind, out), time.monotonic()
-        examples = read_inputs(loaded.fitted, file, options.layout(format, text_columns, None, header), encoding)
-        records = predict(loaded.fitted, examples, loaded.backend, batch_size, advance)
-        if as_json and not out:
-            result = {"predictions": list(records)}
-        else:
-            stream = (
-                stack.enter_context(stack.enter_context(storage.new_file(out)).open("wb")) if out else sys.stdout.buffer
-            )
-            for count, text in enumerate(write(records), 1):  # noqa: B007
-                stream.write(text.encode())
-            stream.flush()
-            result = {}
-    rate = words / (time.monotonic() - began)
+        target = out or (None if as_json else sys.stdout.buffer)
+        result = predict_file(
+            loaded.fitted, file, target, layout, encoding, loaded.backend, batch_size, advance, overwrite, [task]
+        )
     if out or as_json:
-        count = count or len(result["predictions"])
-        summary = {"examples": count, "words": words, "words_per_second": rate, **result}
-        display.show(summary, as_json, f"Wrote {count:,} predictions to {out}, at {rate:,.0f} words a second.")
+        rate = result["words_per_second"]
+        display.show(
+            result, as_json, f"Wrote {result['examples']:,} predictions to {out}, at {rate:,.0f} words a second."
+        )

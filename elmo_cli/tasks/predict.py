@@ -1,12 +1,14 @@
 """Using a fitted task: the work of `elmo predict` and of `elmo eval TASK`."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from elmo_cli import storage
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks.datasets import read_labelled
@@ -133,3 +135,39 @@ def writer_for(kind: Kind, out: Path | None) -> Writer:
             f"A {kind.name} task cannot write {suffix}. End --out in {' or '.join(['.jsonl', *kind.writers])}."
         )
     return kind.writers.get(suffix, _json_lines)
+
+
+def predict_file(
+    task: Fitted,
+    path: Path,
+    out: Path | IO[bytes] | None,
+    layout: Layout,
+    encoding: str | None,
+    backend: Backend,
+    batch_size: int = 64,
+    advance: Advance = lambda _: None,
+    overwrite: bool = False,
+    others: Sequence[Path] = (),
+) -> dict[str, Any]:
+    """Without an `out`, the result holds the predictions. `others` are inputs too, and may not be replaced."""
+    began, result = time.monotonic(), dict[str, Any](examples=0, words=0)
+
+    def count(words: int) -> None:
+        result["words"] += words
+        advance(words)
+
+    write = writer_for(task.kind, out if isinstance(out, Path) else None)
+    records = predict(task, read_inputs(task, path, layout, encoding), backend, batch_size, count)
+    with ExitStack() as stack:
+        if isinstance(out, Path):
+            stack.enter_context(storage.claim(out))
+            storage.check_file_output(out, overwrite, [path, *others])
+            out = stack.enter_context(stack.enter_context(storage.new_file(out)).open("wb"))
+        if out is None:
+            result |= {"predictions": (kept := list(records)), "examples": len(kept)}
+        else:
+            for text in write(records):
+                out.write(text.encode())
+                result["examples"] += 1
+            out.flush()
+    return result | {"words_per_second": result["words"] / (time.monotonic() - began)}
