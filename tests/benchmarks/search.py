@@ -36,7 +36,7 @@ SUITES = {
         ("agnews", 0.5, ["", "width=64", "width=128", "learning_rate=0.03 embedding_rate=0.035"]),
         ("chinese", 0.5, ["", "width=128", "dropout=0.4", "batch_size=16"]),
         ("wiki-1m", 0.5, ["", "width=96", "tied=false", "learning_rate=0.04 embedding_rate=0.035"]),
-        *((name, minutes, [""]) for name in ("chinese", "wiki-100k") for minutes in (0.125, 0.5, 2)),
+        *((name, minutes, [""]) for name in ("chinese", "wiki-100k") for minutes in (0.125, 0.5)),
     ],
 }
 
