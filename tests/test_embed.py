@@ -1,5 +1,7 @@
+import gc
 import json
 import shutil
+import weakref
 from itertools import pairwise
 
 import numpy as np
@@ -152,3 +154,14 @@ def test_python_gives_the_commands_vectors_from_a_moved_folder(embed, model, tmp
     for bad, phrase in [(A, "one string"), ([A, None], "Sentence 1"), ([["\ud800"]], "Sentence 0")]:
         with pytest.raises(ElmoError, match=phrase):
             elmo.embed(bad)
+
+
+def test_a_chunks_vectors_are_freed_without_the_garbage_collector(model):
+    loaded = Elmo.load(model)
+    gc.disable()
+    try:
+        layers = vectors.choose_layers("all", 3)
+        freed = weakref.ref(vectors.embed_lines(loaded.model, [["a", "cat"]], layers, loaded.backend).base)
+        assert freed() is None
+    finally:
+        gc.enable()

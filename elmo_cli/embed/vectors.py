@@ -106,7 +106,8 @@ def embed_lines(
     sequences, pieces = _sequences(tokens, context)
     vectors = zeros((len(pieces), len(layers.weights), 2, model.config.width))
 
-    def run(direction: int, members: np.ndarray) -> None:
+    def attempt(direction: int, members: np.ndarray) -> list[np.ndarray]:
+        """Returns the halves to try instead, if memory ran out."""
         order, half = slice(None, None, -1 if direction else 1), vectors[:, :, direction]
         ids, rows = (
             [part[order][:-1] for part in parts] for parts in zip(*(sequences[m] for m in members), strict=True)
@@ -123,8 +124,14 @@ def embed_lines(
                 raise ElmoError(f"Memory ran out on line {line} alone. Free some memory, or split the line.") from None
             log.warning(f"Memory ran out with {len(members)} lines at once. Trying again with half as many.")
             half[owners[owners >= 0]] = 0
-            for part in np.array_split(members, 2):
-                run(direction, part)
+            return np.array_split(members, 2)
+        return []
+
+    # A loop, since a function that called itself would keep `vectors` until the garbage collector came round.
+    def run(direction: int, members: np.ndarray) -> None:
+        waiting = [members]
+        while waiting:
+            waiting += attempt(direction, waiting.pop())
 
     batches = by_length([len(sequence.ids) for sequence in sequences], batch_size)
     with backend.pool() as pool:

@@ -46,7 +46,6 @@ def main():
     sizes = {"10M": 10**7, "100M": 10**8, "50k": 50_000, "500k": 500_000}
     texts = {name: write_text(FOLDER / f"{name}.txt", lines, words) for name, words in sizes.items()}
     sample = list(islice(lines, len(lines) // 10))
-    del lines  # a child's peak memory starts from its parent's
 
     made = [timed("tokenize", texts[name], "-o", FOLDER / name) for name in ("10M", "100M")]
     compare("tokenize, 10M and 100M words", *made)

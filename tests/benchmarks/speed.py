@@ -4,7 +4,6 @@ Rivals take turns, and each figure is the median of its turns, so that a noisy m
 """
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -23,13 +22,29 @@ TURNS = 5
 WIDTH, BATCH, STEPS = 512, 32, 64
 
 
+# A process's peak memory starts from its parent's, so a small one stands between.
+MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def elmo(*arguments):
-    """A command's JSON result, with its peak memory in GB."""
-    command = [sys.executable, "-m", "elmo_cli", *map(str, arguments), "--json", "--overwrite"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        result = json.load(process.stdout)
-        peak = os.wait4(process.pid, 0)[2].ru_maxrss
-    return result | {"peak": peak / (1e9 if sys.platform == "darwin" else 1e6)}
+    """A command's JSON result, with the peak memory of its largest process in GB."""
+    command = [
+        sys.executable,
+        "-c",
+        MEASURED,
+        sys.executable,
+        "-m",
+        "elmo_cli",
+        *map(str, arguments),
+        "--json",
+        "--overwrite",
+    ]
+    result, peak = subprocess.check_output(command, stderr=subprocess.DEVNULL).splitlines()
+    return json.loads(result) | {"peak": int(peak) / (1e9 if sys.platform == "darwin" else 1e6)}
 
 
 def rates(jobs):
