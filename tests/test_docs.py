@@ -45,7 +45,7 @@ def test_the_demo_and_the_readmes_python_run(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
 def test_the_commands_run(readers_files, page):
-    lines = [line for block in blocks(page, "sh") for line in block.splitlines() if re.search(r"(^|\| )elmo ", line)]
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines() if re.match("elmo |echo ", line)]
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["bash", "-ec", "\n".join(lines)], env=environment, check=True)  # so small a corpus ends early
     assert np.load("vectors.npy").shape[1] == 3 and Path("tagger/report.html").exists()
