@@ -13,7 +13,7 @@ ADVICE = {
     "weights are the ones kept. More text would help most; failing that, more dropout or a smaller width.",
     "level": "The validation loss has levelled off: the model has learned what this text can teach. More text would "
     "help, and more minutes would not.",
-    "saturated": "The model has read this text as often as helps. More text would give a better one; more minutes not.",
+    "saturated": "The model has read this text about as often as helps. More text would give a better one.",
     "unstable": "The validation loss rose, and not from overfitting. Train again with a lower --set learning_rate and "
     "--set embedding_rate.",
     "unknown": "The run had one validation, so it has no curve to judge by.",
@@ -35,7 +35,8 @@ def verdict(rows: Sequence[dict[str, Any]], epochs: float, is_saturated: bool) -
 
 
 def verdict_of(run: Run) -> str:
-    return verdict(run.metrics, run.step * run.config.step_tokens / run.corpus_tokens, run.step >= run.most_steps)
+    is_saturated = run.step >= 0.7 * run.most_steps  # a longer budget would soon stop early
+    return verdict(run.metrics, run.step * run.config.step_tokens / run.corpus_tokens, is_saturated)
 
 
 def curves(run: Run) -> str:
