@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from elmo_cli import storage
 from elmo_cli.embed.files import write_vectors
-from elmo_cli.embed.vectors import choose_layers, embed_lines
+from elmo_cli.embed.vectors import check_batch_size, choose_layers, embed_lines
 from elmo_cli.embed.writers import Line, hdf5_writer
 from elmo_cli.errors import ElmoError
 from elmo_cli.interop.published import read_published
@@ -31,11 +31,6 @@ def batch_to_ids(batch: Batch) -> Tensor:
     batch = _encodable(batch)
     warn_if_cut({word for sentence in batch for word in sentence}, _PLACES)
     return torch.from_numpy(spell_lines(batch, _PLACES))
-
-
-def _check_size(batch_size: int) -> None:
-    if batch_size < 1:
-        raise ElmoError(f"batch_size={batch_size} holds no sentence. Give 1 or more.")
 
 
 def _encodable(sentences: Iterable[Sequence[str]]) -> list[list[str]]:
@@ -81,7 +76,7 @@ class ElmoEmbedder:
         return self.embed_batch([sentence])[0]
 
     def embed_sentences(self, sentences: Iterable[Sequence[str]], batch_size: int = 64) -> Iterator[np.ndarray]:
-        _check_size(batch_size)
+        check_batch_size(batch_size)
         rest = iter(sentences)
         while batch := list(islice(rest, batch_size)):
             yield from self.embed_batch(batch)
@@ -105,7 +100,7 @@ class ElmoEmbedder:
                 "Sentences as keys break on / and on repeats. Find a line by its number or sentence_to_index."
             )
         out, layers = Path(output_file_path), choose_layers(output_format, self._model.config.layers + 1)
-        _check_size(batch_size)
+        check_batch_size(batch_size)
         storage.check_file_output(out, True, [Path(str(getattr(input_file, "name", "-")))])
         lines = (Line(line, _encodable([line.split()])[0]) for line in input_file)
         with storage.new_file(out) as partial, hdf5_writer(partial, False, not forget_sentences) as write:

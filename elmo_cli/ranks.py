@@ -24,6 +24,11 @@ def is_follower() -> bool:
     return is_launched() and os.environ["RANK"] != "0"
 
 
+def allowed_cores() -> int:
+    """Those that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def own_device(device: str) -> str:
     """Each process of a machine takes another of its GPUs."""
     if not is_launched() or device not in ("cuda", "auto"):

@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import os
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -49,10 +48,6 @@ class FormatName(StrEnum):
     conll = "conll"
     conllu = "conllu"
     fasta = "fasta"
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def layout(

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from elmo_cli import ranks
 from elmo_cli.cli import display, options
 
 
@@ -41,7 +42,7 @@ def command(
             encoding=encoding,
             overwrite=overwrite,
             layout=options.layout(format, text_columns, None, header),
-            workers=threads or options.cores(),
+            workers=threads or ranks.allowed_cores(),
             advance=update,
         )
     counts = {name: asdict(split.counts) for name, split in data.splits.items()}

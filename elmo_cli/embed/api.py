@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from elmo_cli.embed.tokens import graph_inputs
-from elmo_cli.embed.vectors import Mixer, embed_lines, in_chunks, layers_or_mix, pool_lines
+from elmo_cli.embed.vectors import Mixer, check_batch_size, embed_lines, in_chunks, layers_or_mix, pool_lines
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
@@ -92,8 +92,7 @@ class Elmo:
         _check("pool", pool, ("none", "mean", "max"))
         _check("split", split, SPLITS)
         _check("context", context, ("line", "document"))
-        if batch_size < 1:
-            raise ElmoError(f"batch_size={batch_size} holds no sentence. Give 1 or more.")
+        check_batch_size(batch_size)
         chosen, arrays = layers_or_mix(self.model, layers, mix), list[np.ndarray]()
         for chunk in in_chunks(self.model, _lines(sentences, split), chosen, context):
             vectors = embed_lines(self.model, chunk, chosen, self.backend, context, batch_size, len(arrays))

@@ -54,6 +54,11 @@ def choose_layers(choice: str | Sequence[int], count: int) -> Layers:
     return Layers(each[[int(number) for number in numbers]], True)
 
 
+def check_batch_size(batch_size: int) -> None:
+    if batch_size < 1:
+        raise ElmoError(f"batch_size={batch_size} holds no sentence. Give 1 or more.")
+
+
 def layers_or_mix(model: Pretrained, choice: str | Sequence[int], mix: Mixer | None) -> Layers:
     if mix and not hasattr(mix, "layers_of"):
         raise ElmoError(f"mix={mix!r} is not a task. Write mix=Task.load(folder).")

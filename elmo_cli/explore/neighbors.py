@@ -18,7 +18,7 @@ from elmo_cli.text.corpus import is_data, lines_to_score
 from elmo_cli.text.read import files_in, name_of
 from elmo_cli.text.running import is_plain, lines_in
 from elmo_cli.text.source import Layout, open_source
-from elmo_cli.text.words import SPLITS
+from elmo_cli.text.words import SPLITS, word_offsets
 
 _SHOWN = 60  # characters on each side
 
@@ -50,14 +50,9 @@ def parse_query(text: str, split: str) -> Query:
         found = f"{len(parts) // 2} marked words" if len(parts) > 3 else "no marked word"
         raise ElmoError(f'The query {text[:80]!r} has {found}. Put one in square brackets, as in "a [bank] loan".')
     plain, words = "".join(parts), SPLITS[split]("".join(parts))
-    bounds, start, end = _bounds(plain, words), len(parts[0]), len(parts[0]) + len(parts[1])
+    bounds, start, end = word_offsets(plain, words), len(parts[0]), len(parts[0]) + len(parts[1])
     marked = [place for place, (first, past) in enumerate(bounds) if first < end and start < past]
     return Query(words, marked[0], marked[-1] + 1)
-
-
-def _bounds(text: str, words: Sequence[str]) -> list[tuple[int, int]]:
-    end = 0
-    return [(start := text.index(word, end), end := start + len(word)) for word in words]
 
 
 def passages(corpus: Path, model: Pretrained, owner: Path, encoding: str | None, layout: Layout) -> Iterator[Passage]:
@@ -73,7 +68,7 @@ def passages(corpus: Path, model: Pretrained, owner: Path, encoding: str | None,
 
 def _use(candidate: _Candidate, count: int, cosine: float) -> Use:
     _, passage, words, first = candidate
-    text, bounds = passage.text, _bounds(passage.text, words[: first + count])
+    text, bounds = passage.text, word_offsets(passage.text, words[: first + count])
     start, end = bounds[first][0], bounds[-1][1]
     before, after = text[max(start - _SHOWN, 0) : start], text[end : end + _SHOWN]
     context = f"{'…' * (start > _SHOWN)}{before}[{text[start:end]}]{after}{'…' * (len(text) > end + _SHOWN)}"

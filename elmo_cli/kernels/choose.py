@@ -1,13 +1,13 @@
 """From the user's flags to a backend that is known to work on this machine."""
 
 import functools
-import os
 
 import torch
 
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels import check
 from elmo_cli.kernels.backend import PRECISIONS, Backend, FusedBackend, TritonBackend
+from elmo_cli.ranks import allowed_cores
 
 
 def choose_backend(
@@ -45,8 +45,7 @@ def choose_backend(
 
 def _cores() -> int:
     """Torch's count, which is of physical cores and obeys OMP_NUM_THREADS, within our affinity."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(torch.get_num_threads(), allowed)
+    return min(torch.get_num_threads(), allowed_cores())
 
 
 def _check_device(name: str) -> str:

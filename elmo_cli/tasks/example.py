@@ -10,6 +10,7 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.text.columns import WORDS_NAMES, Columns, as_text, is_words
 from elmo_cli.text.source import Source
 from elmo_cli.text.tables import plain_name
+from elmo_cli.text.words import word_offsets
 
 Split = Callable[[str], list[str]]
 Record = dict[str, Any]  # a JSON object
@@ -26,11 +27,7 @@ class Text(NamedTuple):
 
     def offsets(self) -> list[tuple[int, int]]:
         """Where each word starts and ends in the string, in code points."""
-        bounds, end = [], 0
-        for word in self.words:
-            start = self.string.index(word, end)
-            bounds.append((start, end := start + len(word)))
-        return bounds
+        return word_offsets(self.string, self.words)
 
     def sentence_lengths(self) -> list[int]:
         """In words. A sentence ends at a full stop or the like, with the brackets and quotes that close on it."""

@@ -1,7 +1,7 @@
 """Lines to words."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 _JOINERS = "\u200c\u200d"
 # Ideographs and hiragana are words by themselves, as in Unicode's word boundaries (UAX #29).
@@ -67,6 +67,15 @@ SPLITS: dict[str, Callable[[str], list[str]]] = {
     "unicode": lambda line: [word for chunk in line.split() for word in _unicode_words(chunk)],
     "characters": lambda line: [cluster for chunk in line.split() for cluster in _clusters(chunk)],
 }
+
+
+def word_offsets(text: str, words: Iterable[str]) -> list[tuple[int, int]]:
+    """Where each word starts and ends in the text, in which they stand in order."""
+    bounds, end = [], 0
+    for word in words:
+        start = text.index(word, end)
+        bounds.append((start, end := start + len(word)))
+    return bounds
 
 
 def is_unsplit(word: str) -> bool:

@@ -12,7 +12,7 @@ import sentencepiece
 from corpora import RUNS, public
 from speed import elmo
 
-from elmo_cli.cli.options import cores
+from elmo_cli.ranks import allowed_cores
 from elmo_cli.text.read import read_lines
 
 FOLDER = RUNS / "scale"
@@ -56,7 +56,7 @@ def main():
 
     again = timed("tokenize", texts["10M"], "--tokenizer", FOLDER / "100M", "-o", FOLDER / "10M")
     peer, began = sentencepiece.SentencePieceProcessor(str(FOLDER / "100M/tokenizer.model")), time.monotonic()
-    peer.encode(sample, num_threads=cores())
+    peer.encode(sample, num_threads=allowed_cores())
     theirs = sum(len(line.split()) for line in sample) / (time.monotonic() - began)
     ours = again["words"] / again["wall"]
     print(f"words a second: our whole command {ours:,.0f}, SentencePiece's batch {theirs:,.0f}: {ours / theirs:.0%}")
