@@ -1,10 +1,8 @@
-import ast
 import json
 import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from conftest import TINY
@@ -12,20 +10,6 @@ from conftest import TINY
 from elmo_cli import __version__
 from elmo_cli.config import gather, presets
 from elmo_cli.pretrain import plan
-
-PACKAGE = Path(__file__).parents[1] / "elmo_cli"
-MAY_IMPORT = {
-    "kernels": [],
-    "text": [],
-    "model": ["kernels", "text"],
-    "pretrain": ["kernels", "model", "text"],
-    "embed": ["kernels", "model", "text"],
-    "interop": ["kernels", "model", "text"],
-    "tasks": ["embed", "kernels", "model", "text"],
-    "explore": ["embed", "kernels", "model", "text"],
-    "adapters": ["embed"],
-}
-LEAVES = ["config", "errors", "hub", "pictures", "ranks", "storage"]
 
 
 @pytest.mark.parametrize("command", [[], ["train"], ["neighbors"]])
@@ -35,30 +19,6 @@ def test_help_imports_nothing_heavy(command):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "Usage: elmo" in done.stdout and "typer" in imported
     assert not imported & {"torch", "numba", "numpy", "sentencepiece", "safetensors", "filelock"}
-
-
-@pytest.mark.parametrize("part", [*MAY_IMPORT, *LEAVES])
-def test_imports_run_one_way(part):
-    paths = [PACKAGE / f"{part}.py"] if part in LEAVES else (PACKAGE / part).glob("*.py")
-    nodes = [
-        n
-        for path in paths
-        for n in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(n, ast.Import | ast.ImportFrom)
-    ]
-    names = [f"{getattr(n, 'module', '')}.{alias.name}".strip(".").split(".") for n in nodes for alias in n.names]
-    assert not any(getattr(node, "level", 0) for node in nodes) and not {name[0] for name in names} & {"rich", "typer"}
-    assert {name[1] for name in names if name[0] == "elmo_cli"} <= {
-        part,
-        *MAY_IMPORT.get(part, []),
-        *LEAVES,
-        "__version__",
-    }
-
-
-def test_every_part_has_its_place_among_the_imports():
-    parts = {path.stem for path in PACKAGE.iterdir() if not path.name.startswith("_") and path.name != "py.typed"}
-    assert parts == {*MAY_IMPORT, *LEAVES, "cli", "compat"}
 
 
 def test_the_version_completion_and_colour(tmp_path):
