@@ -1,0 +1,1 @@
+"""What pretraining and fitting share: run state, the clock, checkpoints, interrupts and progress."""
