@@ -101,7 +101,7 @@ class ElmoEmbedder:
             )
         out, layers = Path(output_file_path), choose_layers(output_format, self._model.config.layers + 1)
         check_batch_size(batch_size)
-        storage.check_file_output(out, True, [Path(str(getattr(input_file, "name", "-")))])
+        storage.check_file_output(out, True, [Path(str(getattr(input_file, "name", "-"))), *self._files])
         lines = (Line(line, _encodable([line.split()])[0]) for line in input_file)
         with storage.new_file(out) as partial, hdf5_writer(partial, False, not forget_sentences) as write:
             write_vectors(self._model, lines, write, layers, self._backend, out.parent, batch_size=batch_size)

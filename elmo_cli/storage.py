@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from elmo_cli.errors import ElmoError
+from elmo_cli.errors import ElmoError, log
 
 DATA, MODEL, TOKENIZER, CHECKPOINT = "elmo-data", "elmo-model", "elmo-tokenizer", "elmo-checkpoint"
 TASK = "elmo-task"
@@ -22,6 +22,14 @@ MANIFESTS = {DATA: "data.json", MODEL: "config.json", TOKENIZER: "tokenizer.json
 _NAMES = {DATA: "token data", MODEL: "a model", TOKENIZER: "a tokenizer", CHECKPOINT: "a checkpoint", TASK: "a task"}
 SUMMARY = "summary.json"  # written last: a model that has it is a finished run
 _MOST_BYTES = 256 << 20
+
+# What elmo writes in each kind of folder, as regular expressions. Anything else there is the user's, and is kept.
+_TOKENIZER_FILES = r"tokenizer\.(json|model)"
+_DATA_FILES = rf"{_TOKENIZER_FILES}|(data|sources|progress)\.json|(train|valid)-\d{{5,}}\.npy"
+_RUN_FILES = r"summary\.json|metrics\.jsonl|checkpoints/step-\d{10}\.safetensors"
+_MODEL_FILES = rf"{_TOKENIZER_FILES}|{_RUN_FILES}|config\.json|weights\.safetensors|curves\.html|README\.md"
+_TASK_FILES = rf"{_RUN_FILES}|(task|vocabulary)\.json|head\.safetensors|report\.html|model/({_MODEL_FILES})"
+_OWN_FILES = {DATA: _DATA_FILES, MODEL: _MODEL_FILES, TASK: _TASK_FILES}
 
 
 def stamp(kind: str, content: dict[str, Any]) -> dict[str, Any]:
@@ -162,18 +170,66 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 
 def replace_folder(new: Path, path: Path) -> None:
-    """If this is killed between its two moves, the next `claim` puts the old folder back."""
+    """Put `new` at `path`, and carry the user's files over. If this is killed, the next `claim` loses nothing."""
     old = _sibling(path, "old")
     if path.exists():
         path.rename(old)
     try:
         new.rename(path)
-    except BaseException:
-        if old.exists() and not path.exists():
-            old.rename(path)
-        raise
+    finally:
+        if old.exists():
+            _settle(old, path)
+
+
+def _settle(old: Path, path: Path) -> None:
+    """Finish a replacement if the new folder has arrived at `path`, and undo it if not."""
+    if kind := kind_of(path):
+        remove_own_files(old, kind)
     if old.exists():
-        shutil.rmtree(old.rename(_sibling(path, "partial")), ignore_errors=True)
+        _merge(old, path)
+
+
+def _merge(source: Path, target: Path) -> None:
+    """Move `source` to `target` without replacing anything."""
+    if not os.path.lexists(target):
+        source.rename(target)
+    elif all(path.is_dir() and not path.is_symlink() for path in (source, target)):
+        for entry in list(source.iterdir()):
+            _merge(entry, target / entry.name)
+        source.rmdir()
+    else:
+        kept = target.with_name(f"{target.stem}-{secrets.token_hex(2)}{target.suffix}")
+        _merge(source, kept)
+        log.warning(f"The new output has a {target.name} too, so yours is now {kept}.")
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    """At any depth. Links to folders are not followed."""
+    return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+
+
+def own_files(folder: Path, kind: str | None = None) -> list[Path]:
+    """The files that elmo wrote for the model, task or token data in `folder`."""
+    if not (kind := kind or kind_of(folder)):
+        return []
+    pattern = _OWN_FILES[kind]
+    if kind == MODEL and (folder / "tokens/sources.json").exists():  # the encoded corpus of an unfinished run
+        pattern += f"|tokens/({_DATA_FILES})"
+    named = (path for path in _files_in(folder) if re.fullmatch(pattern, path.relative_to(folder).as_posix()))
+    return [path for path in named if path.name != "README.md" or _is_model_card(path)]
+
+
+def _is_model_card(path: Path) -> bool:
+    return path.is_file() and b"library_name: elmo" in path.read_bytes()
+
+
+def remove_own_files(folder: Path, kind: str) -> None:
+    """Remove the files that elmo wrote, and the folders that this leaves empty."""
+    for path in own_files(folder, kind):
+        path.unlink()
+        for parent in path.relative_to(folder).parents:
+            with suppress(OSError):
+                (folder / parent).rmdir()
 
 
 def is_vacant(folder: Path) -> bool:
@@ -184,6 +240,13 @@ def check_folder_output(path: Path, kind: str, overwrite: bool, inputs: Iterable
     """Refuse, before any work is done, to replace something that the user would miss."""
     if path.resolve() == Path.cwd():
         raise ElmoError(f"The output {path} is the current folder. Name a folder of its own with --out.")
+    place = path.resolve()
+    unfinished = [place.with_name(f".{place.name}.{role}") for role in ("replacement", "unfinished")]
+    replaced = [*own_files(path), *(file for folder in unfinished for file in _files_in(folder))]
+    for source in inputs:
+        # A corpus folder may hold the output, since reading it passes over the folders that elmo wrote.
+        if source.resolve() not in place.parents and is_input(replaced, [source]):
+            raise ElmoError(f"Replacing {path} would delete the input {source}. Choose another --out.")
     if is_vacant(path):
         return
     if kind_of(path) != kind:
@@ -191,19 +254,23 @@ def check_folder_output(path: Path, kind: str, overwrite: bool, inputs: Iterable
             f"{path} already exists and is not {_NAMES[kind]}, so even --overwrite leaves it alone. "
             "Choose another --out."
         )
-    for source in inputs:
-        if source.resolve().is_relative_to(path.resolve()):
-            raise ElmoError(f"Replacing {path} would delete the input {source}. Choose another --out.")
     if not overwrite:
         resume = "--resume to continue it, " if (path / "checkpoints").exists() else ""
         raise ElmoError(f"{path} already exists. Add {resume}--overwrite to replace it, or choose another --out.")
 
 
-def own_files(model: Path) -> list[Path]:
-    """Those that a model cannot do without."""
-    return [
-        model / name for name in ("config.json", "tokenizer.json", "tokenizer.model", "weights.safetensors", SUMMARY)
-    ]
+def is_input(paths: Iterable[Path], inputs: Iterable[Path]) -> bool:
+    """Whether any of `paths` is read as one of `inputs`: by any name, in a folder, or as standard input."""
+
+    def identities(files: Iterable[Path]) -> Iterator[tuple[int, int]]:
+        for file in files:
+            with suppress(OSError):  # what is not there cannot be lost
+                status = os.fstat(0) if str(file) == "-" else file.stat()
+                yield status.st_dev, status.st_ino
+
+    existing = set(identities(paths))
+    read = (file for source in inputs for file in (_files_in(source) if source.is_dir() else [source]))
+    return bool(existing) and not existing.isdisjoint(identities(read))
 
 
 def check_file_output(path: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
@@ -213,9 +280,7 @@ def check_file_output(path: Path, overwrite: bool, inputs: Iterable[Path]) -> No
         return
     if not path.is_file():
         raise ElmoError(f"The output {path} already exists and is not a plain file. Choose another name.")
-    if any(
-        source.exists() and (path.samefile(source) or source.resolve() in path.resolve().parents) for source in inputs
-    ):
+    if is_input([path], inputs):
         raise ElmoError(f"The output {path} is also an input. Choose another name.")
     if not overwrite:
         raise ElmoError(f"{path} already exists. Add --overwrite to replace it, or choose another name.")
@@ -250,14 +315,16 @@ def remove_partials(path: Path) -> None:
     """The caller holds a claim that covers `path`."""
     hidden = f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}"
     for old in path.parent.glob(f"{hidden}.old"):
-        old.rename(_sibling(path, "partial") if path.exists() else path)
+        _settle(old, path)
     _remove(path.parent.glob(f"{hidden}.partial"))
     if kind_of(path):
         remove_partials_within(path)
 
 
 def remove_partials_within(folder: Path) -> None:
-    _remove([*folder.rglob(f".*.{'[0-9a-f]' * 8}.partial"), *folder.rglob(".tmp??????")])  # ours, and safetensors'
+    _remove(folder.rglob(f".*.{'[0-9a-f]' * 8}.partial"))
+    for place in (folder, folder / "checkpoints"):
+        _remove(filter(Path.is_file, place.glob(".tmp??????")))  # what safetensors was writing
 
 
 def _remove(paths: Iterable[Path]) -> None:

@@ -10,7 +10,7 @@ import pytest
 from elmo_cli import Elmo, Task
 from elmo_cli.text.shards import open_data
 
-SAMPLES = sorted((Path(__file__).parent / "samples").iterdir())
+SAMPLES = sorted((Path(__file__).parent / "samples").glob("v*"))
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
@@ -30,7 +30,7 @@ def test_stored_data_models_and_checkpoints_keep_their_meaning(elmo, sample, tmp
     assert "Resuming from step 20" in resumed.err and resumed.json["steps"] == 22
 
 
-@pytest.mark.parametrize("task", sorted(SAMPLES[0].parent.glob("*/tasks/*/")), ids=lambda path: path.name)
+@pytest.mark.parametrize("task", sorted(SAMPLES[0].parent.glob("v*/tasks/*/")), ids=lambda path: path.name)
 def test_stored_tasks_keep_their_predictions(task):
     """The expected ones are what each predicted when it was stored."""
 

@@ -61,6 +61,7 @@ def command(
 
     Example: elmo embed model sentences.txt --out vectors.npy
     """
+    from elmo_cli import storage
     from elmo_cli.embed.api import Elmo
     from elmo_cli.embed.files import embed_file
     from elmo_cli.errors import ElmoError
@@ -94,6 +95,7 @@ def command(
             text_columns=text_columns or (),
             dtype=dtype.value,
             team=team,
+            inputs=[file for folder in (model, mix) if folder for file in storage.own_files(folder)],
         )
     shape = f", of shape {tuple(result['shape'])}" * (out.suffix == ".npy")
     display.show(

@@ -62,6 +62,7 @@ def command(
     layout = options.layout(format, text_columns, None, header)
     request = Request(corpus, out, settings, valid, start_from, encoding, resume, overwrite, started, layout)
     request.workers = threads or ranks.allowed_cores()
+    request.config_file = Path(config) if config and Path(config).is_file() else None
     if overwrite and tensorboard and tensorboard.resolve().is_relative_to(out.resolve()):
         raise ElmoError(f"--overwrite would delete the logs in {tensorboard} with the old model. Put them elsewhere.")
     if not ranks.is_follower():

@@ -1,12 +1,13 @@
 """A text file to files of vectors: the work of `elmo embed`."""
 
+import json
 import math
 import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import islice, tee
 from pathlib import Path
@@ -18,7 +19,7 @@ from elmo_cli import storage
 from elmo_cli.embed.inputs import lines_of
 from elmo_cli.embed.vectors import Layers, Mixer, embed_lines, in_chunks, layers_or_mix, pool_lines
 from elmo_cli.embed.writers import Line, Write, hdf5_writer, npy_writer, output_paths
-from elmo_cli.errors import ElmoError, quietly
+from elmo_cli.errors import ElmoError, log, quietly
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.ranks import ALONE, Team
@@ -38,6 +39,20 @@ def _check_room(lines: Iterable[Line], out: Path, row_bytes: int, pooled: bool) 
             f"{out} would take about {needed / 1e9:,.3f} GB, and its disk has {free / 1e9:,.3f} GB free. "
             "Choose another disk, or write less with --dtype float16, --layers top or --pool mean."
         )
+
+
+def _stale_ids(out: Path, source: Path) -> Path | None:
+    """The ids that an earlier run on a FASTA file wrote beside `out`. Any other file of that name is the user's."""
+    *_, words, ids = output_paths(out, named=True)
+    if not ids.is_file() or storage.is_input([ids], [source]):
+        return None
+    with suppress(OSError, ValueError, TypeError), words.open("rb") as lines, ids.open("rb") as names:
+        rows = zip(map(json.loads, lines), map(json.loads, names), strict=True)
+        written_together = abs(ids.stat().st_mtime - words.stat().st_mtime) < 2
+        if written_together and all(type(name) is str and {*map(len, line)} <= {1} for line, name in rows):
+            return ids
+    log.warning(f"{ids} is left as it is. It was not written for these vectors.")
+    return None
 
 
 def _zeros(folder: Path, shape: tuple[int, ...]) -> np.ndarray:
@@ -109,8 +124,9 @@ def embed_file(
     text_columns: Sequence[str] = (),
     dtype: str = "float32",
     team: Team = ALONE,
+    inputs: Sequence[Path] = (),
 ) -> dict[str, Any]:
-    """The arguments are those of `elmo embed`."""
+    """The arguments are those of `elmo embed`. `inputs` are the model's and the task's files, which must be kept."""
     if source.is_dir() and not is_data_set(source):
         raise ElmoError(f"{source} is a folder, and rows must line up with the lines of one file. Give a file.")
     is_stored = source != STDIN and (source.is_file() or source.is_dir())
@@ -128,7 +144,8 @@ def embed_file(
         if team.leads:
             for path in paths:
                 stack.enter_context(storage.claim(path))
-                storage.check_file_output(path, overwrite, [source])
+                storage.check_file_output(path, overwrite, [source, *inputs])
+            stale_ids = _stale_ids(out, source) if len(paths) == 3 else None
             if is_stored:
                 with quietly():
                     _check_room(lines_of(opening(), split), out, math.prod(row) * np.dtype(dtype).itemsize, pooled)
@@ -143,8 +160,8 @@ def embed_file(
         )
         if not lines:
             raise ElmoError(f"{opened.name} is empty. Give a file with a sentence on each line.")
-    if overwrite and team.leads and len(paths) == 3:
-        output_paths(out, named=True)[-1].unlink(missing_ok=True)  # an earlier run's ids are not these vectors'
+    if team.leads and stale_ids:
+        stale_ids.unlink(missing_ok=True)
     return {
         "lines": lines,
         "words": words,

@@ -203,7 +203,7 @@ def import_model(
 ) -> Pretrained:
     """Given a `backend` to run on, the model gets a warm start state: from the text in `warm_up`, or from ours."""
     with storage.claim(out):
-        storage.check_folder_output(out, storage.MODEL, overwrite, [options, weights])
+        storage.check_folder_output(out, storage.MODEL, overwrite, filter(None, [options, weights, warm_up]))
         model = read_published(options, weights)
         if backend:
             lines = list(running_text(warm_up, encoding, AUTOMATIC)) if warm_up else _WARM_UP

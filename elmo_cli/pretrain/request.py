@@ -35,6 +35,7 @@ class Request:
     layout: Layout = AUTOMATIC
     workers: int = 1  # processes that may encode text
     team: Team = ALONE
+    config_file: Path | None = None  # where `settings` came from
 
     def allow_for_compiling(self, seconds: float) -> None:
         """Compiling happens once on a machine. It counts against --minutes unless it would ruin the run."""

@@ -27,6 +27,8 @@ def _replacement(out: Path) -> Path:
 
 def check_request(request: Request) -> None:
     inputs = [*request.sources, *filter(None, [request.valid, request.start_from])]
+    if request.config_file and request.overwrite:  # --resume alone may be given the run's own config.json
+        inputs.append(request.config_file)
     storage.check_folder_output(request.out, storage.MODEL, request.overwrite or request.resume, inputs)
 
 
@@ -161,7 +163,8 @@ def train(request: Request, backend: Backend, watcher: Watcher | None = None) ->
         request.team.leaders((job.folder, job.run, job.trainer.counts))
         job.trainer.synchronise(starting=True)
         _complete(job, watcher or Watcher())
-        shutil.rmtree(job.folder / TOKENS, ignore_errors=True)
+        if (job.folder / TOKENS / "sources.json").exists():  # otherwise the folder is the user's
+            storage.remove_own_files(job.folder / TOKENS, storage.DATA)
         if job.folder != request.out:
             storage.replace_folder(job.folder, request.out.resolve())
         summary: dict[str, Any] = json.loads((request.out / SUMMARY).read_bytes())

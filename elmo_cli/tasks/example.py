@@ -66,6 +66,7 @@ class Example:
     gold: Any = None  # of the task's own kind; None if it is not known
     group: str = ""  # examples of one document or article are held out together
     kept: Record = field(default_factory=dict)  # from the input, for the output
+    other_columns: Record = field(default_factory=dict)  # of its row; they follow the prediction's own keys
 
     @property
     def size(self) -> int:

@@ -54,7 +54,8 @@ def predict(
 ) -> Iterator[Record]:
     """A record for each input, in order."""
     for example, prediction in _predictions(task, examples, backend, batch_size, advance):
-        yield from task.kind.records(example, prediction, task.schema)
+        for record in task.kind.records(example, prediction, task.schema):
+            yield record | {name: cell for name, cell in example.other_columns.items() if name not in record}
 
 
 def evaluate(
@@ -124,7 +125,7 @@ def _from_raw(task: Fitted, source: Source, inputs: Iterable[Any]) -> Iterator[E
 
 
 def _json_lines(records: Iterable[Record]) -> Iterator[str]:
-    return (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    return (json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in records)
 
 
 def writer_for(kind: Kind, out: Path | None) -> Writer:

@@ -34,7 +34,9 @@ def read(count: int, source: Source, reading: Reading) -> Dataset:
         label = None if columns.label is None else row[columns.label]
         if isinstance(label, list | dict) and (len(label) != 1 or isinstance(label, dict)):
             raise source.error(place, f"the label is {as_text(label)[:40]!r}, and an example can have one. Keep one.")
-        return Example(place, texts, as_label(label) or None, kept={"id": as_id(row[ids[0]])} if ids else {})
+        kept = {"id": as_id(row[ids[0]])} if ids else {}
+        others = {name: row[n] for n, name in enumerate(table.names or []) if name and n not in columns.text}
+        return Example(place, texts, as_label(label) or None, kept=kept, other_columns=others)
 
     return Dataset(starmap(example, table.every()), columns)
 

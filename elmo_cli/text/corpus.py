@@ -55,7 +55,7 @@ def tokenize(
     processes, so a script that asks for them needs `if __name__ == "__main__"`.
     """
     with storage.claim(out):
-        storage.check_folder_output(out, storage.DATA, overwrite, [*sources, *([valid] if valid else [])])
+        storage.check_folder_output(out, storage.DATA, overwrite, filter(None, [*sources, valid, tokenizer_from]))
         tokenizer = load_tokenizer(hub.local(tokenizer_from)) if tokenizer_from else None
         if tokenizer:
             check_choices(tokenizer, unit, vocab_size, tokenizer_from)
