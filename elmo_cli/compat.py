@@ -53,7 +53,8 @@ class ElmoEmbedder:
             cuda_device,
             choose_backend(device=f"cuda:{cuda_device}" if cuda_device >= 0 else "cpu"),
         )
-        self._model = read_published(Path(options_file), Path(weight_file))
+        self._files = Path(options_file), Path(weight_file)
+        self._model = read_published(*self._files)
         self._model.network.to(self._backend.device)
         self._layers = choose_layers("all", self._model.config.layers + 1)
 

@@ -93,6 +93,7 @@ def read_inputs(task: Fitted, path: Path, layout: Layout, encoding: str | None) 
     source, kind = open_source(path, layout, encoding, streamed=True), task.kind
     examples: Iterable[Example]
     is_raw, columns = _is_raw(task, source), None
+    source.keeps_rows = True
     if is_raw:
         examples = _from_raw(task, source, kind.inputs(source.lines))
     elif source.format == "fasta":

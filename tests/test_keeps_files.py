@@ -1,0 +1,90 @@
+"""No command removes or replaces one of its inputs, or a file that elmo did not write."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import TINY
+from labelled import as_conll, tagged
+
+RECORD = Path(__file__).parent / "samples/0.1.0"
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_embed_keeps_an_input_that_is_named_like_its_ids(elmo, model, write, tmp_path):
+    source = write("x.ids.jsonl", '{"text": "The cat rests"}\n')
+    assert elmo("embed", model, source, "--out", tmp_path / "x.npy", "--overwrite").code == 0
+    assert source.read_text() == '{"text": "The cat rests"}\n'
+
+
+def test_embed_removes_the_ids_that_it_wrote_and_no_others(elmo, model, write, tmp_path):
+    out, ids, text = ["--out", tmp_path / "x.npy", "--overwrite"], tmp_path / "x.ids.jsonl", write("a.txt", "A cat")
+    assert elmo("embed", model, write("a.fasta", ">one\nMKV\n"), *out).code == 0 and ids.exists()
+    assert elmo("embed", model, text, *out).code == 0 and not ids.exists()
+    ids.write_text('"my own"\n')
+    assert "left as it is" in elmo("embed", model, text, *out).err and ids.read_text() == '"my own"\n'
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "embed model x.words.jsonl --out x.npy",
+        "eval model text.txt --per-line text.txt",
+        "eval model text.txt --per-line model/metrics.jsonl",
+        "predict task text.txt --out link.jsonl",
+        "predict task text.txt --out task/metrics.jsonl",
+        "train text.txt --from model --out model",
+        "train text.txt --config model/config.json --out model",
+        "tokenize text.txt --tokenizer data --out data",
+        "fit task/model a.conll --task tag --out task",
+    ],
+)
+def test_an_output_that_would_replace_an_input_is_refused(elmo, write, tmp_path, monkeypatch, command):
+    for name, source in {"model": "models/words", "task": "tasks/tag", "data": "data"}.items():
+        shutil.copytree(RECORD / source, tmp_path / name)
+    write("x.words.jsonl", '{"text": "The cat rests"}\n')
+    write("a.conll", as_conll(tagged(20)))
+    (tmp_path / "link.jsonl").hardlink_to(write("text.txt", "The cat rests\n"))
+    monkeypatch.chdir(tmp_path)
+    before = contents(tmp_path)
+    assert elmo(*command.split(), "--overwrite").refused("input")
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("command", ["tokenize", "train", "fit"])
+def test_overwrite_removes_only_what_elmo_wrote(elmo, corpus, write, tmp_path, command):
+    old, stale, arguments = {
+        "tokenize": ("data", "tokenizer.model", [corpus, "--unit", "word"]),
+        "train": ("models/pieces", "checkpoints/step-0000000120.safetensors", [corpus, "--steps", 2, *TINY]),
+        "fit": (
+            "tasks/tag",
+            "model/tokenizer.model",
+            [RECORD / "models/words", write("a.conll", as_conll(tagged(20))), "--task", "tag", "--epochs", 1],
+        ),
+    }[command]
+    out = shutil.copytree(RECORD / old, tmp_path / "out")
+    shutil.copytree(RECORD / "tasks/classify", out / "fitted")
+    for name in ("notes.txt", ".git/HEAD", "checkpoints/best.safetensors", "tokens/list.txt", "model/notes.txt"):
+        write(f"out/{name}", f"my {name}")
+    mine = {name: data for name, data in contents(out).items() if name.startswith("fitted") or data[:3] == b"my "}
+    run = elmo(command, *arguments, "--out", out, "--overwrite")
+    assert run.code == 0, run.err
+    assert mine.items() <= contents(out).items() and not (out / stale).exists()
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_a_readme_that_elmo_did_not_write_is_kept_beside_the_new_model_card(elmo, corpus, write, tmp_path):
+    out = shutil.copytree(RECORD / "models/words", tmp_path / "out")
+    write("out/README.md", "My own words")
+    assert "yours is now" in elmo("train", corpus, "--steps", 2, *TINY, "--out", out, "--overwrite").err
+    assert [path.read_text() for path in out.glob("README-*.md")] == ["My own words"]
+
+
+def test_predict_gives_a_row_for_each_row_with_its_other_columns(elmo, write):
+    run = elmo("predict", RECORD / "tasks/classify", write("notes.csv", "note_id,text\nn1,Fine soup\n,\nn3,Cold tea\n"))
+    rows = [json.loads(line) for line in run.out.splitlines()]
+    assert [(row["note_id"] or "", row["text"]) for row in rows] == [("n1", "Fine soup"), ("", ""), ("n3", "Cold tea")]
