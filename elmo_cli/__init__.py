@@ -1,9 +1,11 @@
 """Pretrain ELMo on your own text, turn sentences into contextual word vectors, and fit tasks on them."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from elmo_cli.errors import ElmoError
+from elmo_cli.moved import MovedModules
 
 if TYPE_CHECKING:
     from elmo_cli.adapters.flair import ElmoFlairEmbeddings as ElmoFlairEmbeddings
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Elmo", "ElmoEmbedder", "ElmoEmbedding", "ElmoError", "ScalarMix", "Task", "batch_to_ids"]
 __version__ = "0.1.0"
+
+sys.meta_path.append(MovedModules())
 
 _HOMES = {
     "Elmo": "embed.api",
