@@ -1,4 +1,4 @@
-"""The processes that torchrun starts, and what they say to one another. A process by itself is a team of one."""
+"""The processes of a distributed run, and the messages between them. A lone process is a team of one."""
 
 import os
 from collections.abc import Iterator
@@ -9,37 +9,51 @@ from typing import Any, TypeVar
 
 from elmo_cli.errors import ElmoError
 
-# A process that dies closes its connections, and is missed at once. These are for a machine that falls silent.
-_WAIT, _LONG_WAIT = timedelta(minutes=30), timedelta(days=7)
+# A process that dies closes its connections, which is noticed at once. These timeouts are for a machine that hangs.
+_TIMEOUT, _LONG_TIMEOUT = timedelta(minutes=30), timedelta(days=7)
 
 T = TypeVar("T")
 
 
+def _rank_and_size() -> tuple[int, int]:
+    """From torchrun's variables, or srun's. Without MASTER_ADDR, the tasks of an srun are separate jobs."""
+    for rank, size in (("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")):
+        if {rank, size, "MASTER_ADDR"} <= os.environ.keys():
+            return int(os.environ[rank]), int(os.environ[size])
+    return 0, 1
+
+
 def is_launched() -> bool:
-    return all(name in os.environ for name in ("RANK", "MASTER_ADDR")) and os.environ.get("WORLD_SIZE", "1") != "1"
+    """Whether this process is one of several."""
+    return _rank_and_size()[1] > 1
 
 
 def is_follower() -> bool:
-    """The first process leads: it alone reads raw text for training, reports and saves."""
-    return is_launched() and os.environ["RANK"] != "0"
+    """Whether this process's rank is above 0. Only rank 0 reads raw text for training, reports and saves."""
+    return _rank_and_size()[0] > 0
 
 
 def allowed_cores() -> int:
-    """Those that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, within its affinity mask and its container's CPU quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def own_device(device: str) -> str:
-    """Each process of a machine takes another of its GPUs."""
+    """This process's device: each process on a machine takes a different GPU."""
     if not is_launched() or device not in ("cuda", "auto"):
         return device
     import torch
 
-    return f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else device
+    local_rank = int(os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID", 0))
+    # With one visible GPU, as srun's --gpus-per-task leaves, that one is this process's.
+    return f"cuda:{local_rank % torch.cuda.device_count()}" if torch.cuda.is_available() else device
 
 
 @contextmanager
-def _talking() -> Iterator[Any]:
+def _distributed() -> Iterator[Any]:
+    """`torch.distributed`, with a lost connection turned into an ElmoError."""
     from torch import distributed
 
     try:
@@ -53,51 +67,53 @@ def _talking() -> Iterator[Any]:
 
 @dataclass(frozen=True)
 class Team:
-    """Every member must make the same calls in the same order, but for `send` and `receive`."""
+    """All the processes of a run. Every rank must make the same calls in the same order, except send and receive."""
 
     rank: int = 0
     size: int = 1
-    channels: tuple[Any, ...] = ()  # for tensors: one a direction, since the two are trained side by side
-    patient: Any = None  # for waiting on the leader's work, which may take hours
+    channels: tuple[Any, ...] = ()  # process groups for tensors: one per direction, since the two train in parallel
+    patient: Any = None  # a process group with a long timeout, for waiting on rank 0's work
 
     @property
     def leads(self) -> bool:
         return self.rank == 0
 
-    def leaders(self, value: T) -> T:
-        """The leader's `value`."""
+    def broadcast(self, value: T) -> T:
+        """Rank 0's `value`."""
         box = [value]
         if self.size > 1:
-            with _talking() as distributed:
+            with _distributed() as distributed:
                 distributed.broadcast_object_list(box, 0, self.patient)
         return box[0]
 
-    def everyones(self, value: T) -> list[T]:
+    def all_gather(self, value: T) -> list[T]:
         values = [value] * self.size
         if self.size > 1:
-            with _talking() as distributed:
+            with _distributed() as distributed:
                 distributed.all_gather_object(values, value)
         return values
 
-    def add_up(self, tensor: Any, channel: int) -> None:
-        """Replace `tensor` by the sum of everyone's."""
-        with _talking() as distributed:
+    def all_reduce(self, tensor: Any, channel: int) -> None:
+        """Replace `tensor` by its sum over all ranks."""
+        with _distributed() as distributed:
             distributed.all_reduce(tensor, group=self.channels[channel])
 
-    def copy(self, tensor: Any, owner: int, channel: int) -> None:
-        """Replace `tensor` by that of `owner`."""
-        with _talking() as distributed:
+    def broadcast_tensor(self, tensor: Any, owner: int, channel: int) -> None:
+        """Replace `tensor` by that of rank `owner`."""
+        with _distributed() as distributed:
             distributed.broadcast(tensor, owner, self.channels[channel])
 
     def send(self, value: Any) -> None:
-        """To the leader."""
-        with _talking() as distributed:
+        """Send `value` to rank 0, which must call `receive`."""
+        with _distributed() as distributed:
             distributed.send_object_list([value], 0, self.patient)
 
     def receive(self, rank: int) -> Any:
-        with _talking() as distributed:
+        with _distributed() as distributed:
             distributed.recv_object_list(box := [None], rank, self.patient)
         return box[0]
+
+    leaders, everyones, add_up, copy = broadcast, all_gather, all_reduce, broadcast_tensor  # their names in 0.1.0
 
 
 ALONE = Team()
@@ -105,20 +121,23 @@ ALONE = Team()
 
 @contextmanager
 def joined(device: str) -> Iterator[Team]:
-    """Tensors on CUDA go by NCCL, and all else by gloo."""
-    if not is_launched():
+    """Connect to the other processes, if there are any. CUDA tensors are sent by NCCL, and all else by gloo."""
+    rank, size = _rank_and_size()
+    if size == 1:
         yield ALONE
         return
     import torch
 
+    os.environ.setdefault("MASTER_PORT", "29500")  # torchrun's default, which srun does not set
     if is_cuda := device.startswith("cuda"):
         torch.cuda.set_device(device)
-    with _talking() as distributed:
-        distributed.init_process_group("gloo", timeout=_WAIT)
-        channels = tuple(distributed.new_group(backend="nccl" if is_cuda else "gloo", timeout=_WAIT) for _ in range(2))
-        patient = distributed.new_group(backend="gloo", timeout=_LONG_WAIT)
-    team = Team(distributed.get_rank(), distributed.get_world_size(), channels, patient)
+    with _distributed() as distributed:
+        distributed.init_process_group("gloo", rank=rank, world_size=size, timeout=_TIMEOUT)
+        transport = "nccl" if is_cuda else "gloo"
+        channels = tuple(distributed.new_group(backend=transport, timeout=_TIMEOUT) for _ in range(2))
+        patient = distributed.new_group(backend="gloo", timeout=_LONG_TIMEOUT)
+    team = Team(rank, size, channels, patient)
     # After an error the connections stay open until the exit, so that its message is out before the others fail.
     yield team
-    team.leaders(None)
+    team.broadcast(None)
     distributed.destroy_process_group()

@@ -36,7 +36,7 @@ def test_the_demo_and_the_readmes_python_run(tmp_path, monkeypatch):
     demo = [sys.executable, ROOT / "docs/demo.py", tmp_path / "runs/demo", "--steps", "20", "--config", "tiny"]
     shown = subprocess.run(demo, capture_output=True, text=True, check=True).stdout
     cosines = np.array([line.split()[-3:] for line in shown.splitlines()[-6:]], float)
-    assert "perplexity a word" in shown and (cosines[:, 0] == 1).all() and (cosines[:, 2] < 1).any()
+    assert "per-word perplexity" in shown and (cosines[:, 0] == 1).all() and (cosines[:, 2] < 1).any()
 
     monkeypatch.chdir(tmp_path)
     exec(blocks("README.md", "python")[0], names := {})

@@ -60,7 +60,7 @@ def test_a_uniform_model_scores_its_vocabulary_size(elmo, model, write, tmp_path
     save_file({name: np.zeros_like(value) for name, value in weights.items()}, flat / "weights.safetensors")
     assert elmo("eval", flat, write("text", "a"), "--json").json["average"]["token_perplexity"] == pytest.approx(345)
     shown = elmo("eval", flat, write("text", "a")).out
-    assert "perplexity a token" in shown and "345.00" in shown and "1 words" in shown
+    assert "per-token perplexity" in shown and "345.00" in shown and "1 word, 1 line," in shown
 
 
 def test_per_line_scores_line_up_with_the_input(elmo, model, write, tmp_path):
@@ -81,6 +81,20 @@ def test_per_line_scores_line_up_with_the_input(elmo, model, write, tmp_path):
 def test_a_word_too_long_for_a_perplexity_still_gives_valid_json(elmo, model, write):
     average = elmo("eval", model, write("text", "QZ" * 1000), "--json").json["average"]
     assert average["word_perplexity"] is None and math.isfinite(average["bits_per_byte"])
+
+
+@pytest.mark.parametrize("line", ["猫看见狗在河边", "ACDEFGHIKLMNPQRSTVWY ACDEFGHIKLMNPQRSTVWY MNPQRSTVWY"])
+def test_text_without_spaces_is_reported_per_character(elmo, write, tmp_path, line):
+    model, text = tmp_path / "m", write("text", f"{line}\n{line[::-1]}\n" * 20)
+    run = elmo("train", text, "--valid", text, "--steps", 2, "-o", model, *TINY)
+    found = elmo("eval", model, text, "--json").json
+    each = [math.exp(found[name]["loss"] / (40 * (len(line) + 1))) for name in ("forward", "backward")]
+    assert found["average"]["character_perplexity"] == pytest.approx(np.mean(each))
+    summary = json.loads((model / "summary.json").read_text())
+    assert summary["valid_character_perplexity"] == pytest.approx(np.mean(each), rel=1e-5)
+    assert f"perplexity: {np.mean(each):,.2f} per character" in run.out and "per word" not in run.out + run.err
+    shown = elmo("eval", model, text).out
+    assert "per-character perplexity" in shown and f"{each[0]:,.2f}" in shown and "per-word" not in shown
 
 
 def test_token_data_scores_as_its_text_does_and_unknown_words_are_counted(elmo, corpus, write, tmp_path):

@@ -13,6 +13,7 @@ import pytest
 import torch
 from conftest import TINY, made_up_text
 
+from elmo_cli import ranks
 from elmo_cli.pretrain.checkpoint import load_checkpoint
 
 FLAGS = [*TINY, "--steps", "60", "--set", "dropout=0.2", "--set", "negatives=40", "--set", "checkpoint_steps=10"]
@@ -25,7 +26,7 @@ from elmo_cli.cli.app import main
 from elmo_cli.pretrain.step import Learner
 real = Learner.step
 def step(self, number, *rest):
-    if number == 25 and os.environ["RANK"] == "1":
+    if number == 25 and os.environ["SLURM_PROCID"] == "1":
         os.kill(os.getpid(), int(sys.argv[1]))
     return real(self, number, *rest)
 Learner.step = step
@@ -48,11 +49,12 @@ def torchrun(*arguments):
 
 
 def by_hand(number, *arguments):
-    """With no launcher to end the other process, as when it is on another machine. Their codes and messages."""
-    shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "OMP_NUM_THREADS": "1"}
+    """Two processes as srun starts them, with no launcher to end one when the other dies. Their codes and messages."""
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    shared |= {"SLURM_STEP_NUM_TASKS": "2", "OMP_NUM_THREADS": "1"}
     command = [sys.executable, "-c", SIGNALLED, str(int(number)), *map(str, arguments)]
     both = [
-        subprocess.Popen(command, env=os.environ | shared | {"RANK": r}, stderr=subprocess.PIPE, text=True)
+        subprocess.Popen(command, env=os.environ | shared | {"SLURM_PROCID": r}, stderr=subprocess.PIPE, text=True)
         for r in "01"
     ]
     try:
@@ -69,6 +71,15 @@ def unbroken(corpus, tmp_path_factory):
     (folder / "valid").write_text(made_up_text(3, seed=5))  # less than a batch for each process
     arguments = ["train", corpus, "--valid", folder / "valid", *FLAGS]
     return folder, arguments, *torchrun(*arguments, "-o", folder / "model")
+
+
+def test_slurms_tasks_are_one_run_only_with_a_master_address_and_torchrun_comes_first(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"SLURM_PROCID": "1", "SLURM_STEP_NUM_TASKS": "2"})
+    assert not ranks.is_launched() and not ranks.is_follower()
+    os.environ["MASTER_ADDR"] = "127.0.0.1"
+    assert ranks.is_launched() and ranks.is_follower()
+    os.environ.update(RANK="0", WORLD_SIZE="16")
+    assert ranks.is_launched() and not ranks.is_follower()
 
 
 def assert_same_step(folder, other):
@@ -119,7 +130,7 @@ def test_two_processes_take_over_from_one_and_agree_when_the_minutes_end(elmo, c
     spent = load_checkpoint(tmp_path / "m").run.seconds
     summary, said = torchrun("train", corpus, "-o", tmp_path / "m", "--resume", "--minutes", (spent + 4) / 60)
     config = load_checkpoint(tmp_path / "m").run.config
-    assert "had 1 processes" in said and config.lanes == 2 and summary["steps"] == config.steps > 60
+    assert "had 1 process and" in said and config.lanes == 2 and summary["steps"] == config.steps > 60
 
 
 def test_embedding_in_turns_gives_the_same_files(elmo, model, write, tmp_path):

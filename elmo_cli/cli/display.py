@@ -1,6 +1,5 @@
 """Results on stdout; notices and progress on stderr. Text is never read as Rich markup."""
 
-import functools
 import json
 import logging
 import re
@@ -11,23 +10,17 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from elmo_cli import ranks
-
-
-@functools.cache
-def _stderr() -> Any:
-    from rich.console import Console  # which --help does without
-
-    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+from elmo_cli.training.progress import console
 
 
 def say(message: str, style: str | None = None) -> None:
     """Of several processes, only the first speaks."""
     if not ranks.is_follower():
-        _stderr().print(message, style=style)
+        console().print(message, style=style)
 
 
 def fail(message: str) -> NoReturn:
-    _stderr().print(f"Error: {message}", style="red")
+    console().print(f"Error: {message}", style="red")
     sys.exit(1)
 
 
@@ -64,7 +57,7 @@ def duration(seconds: float) -> str:
 @contextmanager
 def status() -> Iterator[Callable[[str, float | None], None]]:
     """A function that shows a line and a share done: live on a terminal, and otherwise every ten seconds."""
-    if not _stderr().is_terminal or ranks.is_follower():
+    if not console().is_terminal or ranks.is_follower():
         due = time.monotonic() + 10
 
         def write(text: str, _share: float | None) -> None:
@@ -79,7 +72,7 @@ def status() -> Iterator[Callable[[str, float | None], None]]:
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
     columns = SpinnerColumn(), BarColumn(16), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=_stderr(), transient=True, refresh_per_second=4, redirect_stdout=False) as progress:
+    with Progress(*columns, console=console(), transient=True, refresh_per_second=4, redirect_stdout=False) as progress:
         task = progress.add_task("getting ready", total=None)
         yield lambda text, share: progress.update(task, description=text, completed=share, total=share and 1)
 

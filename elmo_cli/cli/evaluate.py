@@ -37,6 +37,7 @@ def command(
     from elmo_cli.embed.api import Elmo
     from elmo_cli.errors import ElmoError
     from elmo_cli.pretrain.perplexity import evaluate
+    from elmo_cli.pretrain.report import score_table
     from elmo_cli.tasks import predict
     from elmo_cli.tasks.api import Task
     from elmo_cli.text.corpus import lines_to_score
@@ -67,14 +68,5 @@ def command(
     scores.counts = stored or scores.counts
     result = scores.as_dict()
     result |= {"context": context, "backend": elmo.backend.name, "precision": elmo.backend.precision}
-    rows = [["", "perplexity a word", "perplexity a token", "bits a byte"]]
-    for name in ("forward", "backward", "average"):
-        perplexities = (display.figure(result[name][f"{unit}_perplexity"]) for unit in ("word", "token"))
-        rows.append([name, *perplexities, f"{result[name]['bits_per_byte']:.4f}"])
-    display.show(
-        result,
-        as_json,
-        *display.table(rows),
-        f"{result['words']:,} words and {result['lines']:,} line ends; {result['tokens']:,} tokens; "
-        f"{result['bytes']:,} bytes; {result['unknown_rate']:.2%} of words unknown.",
-    )
+    rows, notes = score_table(result)
+    display.show(result, as_json, *display.table(rows), *notes)

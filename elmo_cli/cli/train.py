@@ -1,5 +1,4 @@
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +7,7 @@ from typer import Argument, Option
 from elmo_cli import ranks
 from elmo_cli.cli import display, options
 from elmo_cli.errors import ElmoError
+from elmo_cli.training.progress import show_progress
 
 
 def command(
@@ -54,8 +54,9 @@ def command(
     more = {"unit": unit and unit.value, "vocab_size": vocab_size, "accumulate": accumulate}
     settings = gather(config, assignments or [], flags | more)
 
-    from elmo_cli.cli.training_view import TrainingView, advice_lines
+    from elmo_cli.cli.training_view import advice_lines
     from elmo_cli.kernels.choose import choose_backend
+    from elmo_cli.pretrain.report import summary_lines
     from elmo_cli.pretrain.request import Request
     from elmo_cli.pretrain.train import check_request, follow, train
 
@@ -67,25 +68,16 @@ def command(
         raise ElmoError(f"--overwrite would delete the logs in {tensorboard} with the old model. Put them elsewhere.")
     if not ranks.is_follower():
         check_request(request)
-    with display.status() as update:
+    with show_progress(tensorboard) as progress:
         before = time.monotonic()
         chosen = choose_backend(backend.value, precision.value, ranks.own_device(device), threads, training=True)
         request.allow_for_compiling(time.monotonic() - before)
         with ranks.joined(chosen.device) as request.team:
             if not request.team.leads:
                 return follow(request, chosen)
-            with closing(TrainingView(update, chosen, tensorboard)) as view:
-                summary = train(request, chosen, view)
+            summary = train(request, chosen, progress)
     again: dict[str, Any] = {"--valid": valid, "--from": start_from, "--config": config, "--set": assignments}
     again |= {"--unit": unit, "--vocab-size": vocab_size, "--batch-size": batch_size, "--accumulate": accumulate}
     again |= {"--encoding": encoding, "--text-column": text_columns, "--header": header, "--no-header": header is False}
     again |= {"--format": format != "auto" and format, "--device": device != "cpu" and device, "--seed": seed}
-    display.show(
-        summary,
-        as_json,
-        f"Trained {out}: {summary['steps']:,} steps and {summary['tokens']:,} tokens in each direction, "
-        f"in {display.duration(summary['seconds'])} ({summary['tokens_per_second']:,.0f} tokens a second).",
-        f"Validation perplexity: {display.figure(summary['valid_perplexity'])} a word, "
-        f"{display.figure(summary['valid_token_perplexity'])} a token, over {summary['valid_tokens']:,} tokens.",
-        *advice_lines(summary, out, corpus, again),
-    )
+    display.show(summary, as_json, *summary_lines(summary, out), *advice_lines(summary, out, corpus, again))

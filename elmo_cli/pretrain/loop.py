@@ -1,12 +1,8 @@
-"""The one training loop."""
+"""The pretraining loop: steps, validations and checkpoints."""
 
 import json
 import math
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,47 +17,37 @@ from elmo_cli.pretrain.checkpoint import Run, save_checkpoint
 from elmo_cli.pretrain.cost import scoring_share
 from elmo_cli.pretrain.step import Trainer
 from elmo_cli.text.tokenizer import Tokenizer
+from elmo_cli.training.clock import Clock
+from elmo_cli.training.interrupts import deferred_signals
+from elmo_cli.training.progress import Progress
 
 METRICS = "metrics.jsonl"
-_CLOSING_SHARE = 0.02  # of a --minutes budget, at most, for the closing validation
+_CLOSING_FRACTION = 0.02  # of a --minutes budget, at most, for the final validation
 _EXIT_SECONDS = 0.6  # for the last saves and the interpreter's exit
-
-
-class Watcher:
-    """Hears how a run is going. The command line overrides these to draw progress."""
-
-    def planned(self, run: Run) -> None: ...
-
-    def stepped(self, run: Run) -> None: ...
-
-    def validated(self, row: dict[str, Any]) -> None: ...
 
 
 @dataclass
 class Job:
-    """What the loop works on."""
+    """One pretraining run: its folder, state, trainer and validation text."""
 
     folder: Path
     run: Run
     trainer: Trainer
     tokenizer: Tokenizer
     passages: list[np.ndarray]  # all of the validation text
-    origin: float  # the reading of time.monotonic() at which the run's wall time was zero
+    clock: Clock
 
     def __post_init__(self) -> None:
         self._valid_tokens = validation.count(self.passages)
 
-    def elapsed(self) -> float:
-        return time.monotonic() - self.origin
-
     def save(self) -> None:
         if not all(math.isfinite(tensor.sum()) for tensor in self.trainer.tensors().values()):
             raise _diverged(self.run)
-        self.run.seconds = self.elapsed()
+        self.run.seconds = self.clock.elapsed()
         save_checkpoint(self.folder, self.run, self.trainer.tensors())
 
     def scoring_seconds(self, tokens: float) -> float:
-        """An estimate, from the speed of training so far."""
+        """The time to score so many tokens, estimated from the speed of training so far."""
         run = self.run
         return tokens * scoring_share(run.config) * run.train_seconds / (run.step * run.config.step_tokens)
 
@@ -70,7 +56,7 @@ class Job:
         config, whole = self.run.config, self._valid_tokens
         if config.minutes is None:
             return whole
-        return min(int(_CLOSING_SHARE * config.minutes * 60 / self.scoring_seconds(1)), whole)
+        return min(int(_CLOSING_FRACTION * config.minutes * 60 / self.scoring_seconds(1)), whole)
 
 
 def _diverged(run: Run) -> ElmoError:
@@ -80,19 +66,6 @@ def _diverged(run: Run) -> ElmoError:
         f"--set learning_rate={min(run.config.learning_rate / 3, 0.003):.2g} "
         f"--set embedding_rate={min(run.config.embedding_rate / 3, 0.003):.2g}."
     )
-
-
-@contextmanager
-def _stop_requests() -> Iterator[list[int]]:
-    """Collects Ctrl-C and SIGTERM, so that the loop can stop between steps."""
-    received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda got, _frame: received.append(got)) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def write_metrics(job: Job) -> None:
@@ -110,7 +83,7 @@ def _validate(job: Job, passages: list[np.ndarray]) -> dict[str, Any]:
     row = {
         "step": run.step,
         "tokens": run.step * run.config.step_tokens,
-        "seconds": round(job.elapsed(), 2),
+        "seconds": round(job.clock.elapsed(), 2),
         "learning_rate": run.config.learning_rate * schedule.intensity(run.config, run.step - 1).rate,
         "train_loss": run.loss,
         **result.as_dict(),
@@ -126,16 +99,16 @@ def _seconds_for_steps(job: Job, budget: float, check_tokens: int) -> float:
     config, closing = job.run.config, job.closing_tokens()
     checks = config.validations - len(job.run.metrics)
     scoring = max(checks, 1) * check_tokens + (closing if closing > check_tokens else 0)
-    return budget - job.elapsed() - job.scoring_seconds(scoring) - _EXIT_SECONDS
+    return budget - job.clock.elapsed() - job.scoring_seconds(scoring) - _EXIT_SECONDS
 
 
-def run_loop(job: Job, watcher: Watcher) -> None:
+def run_loop(job: Job, progress: Progress) -> None:
     """Train to the last step. Raises Interrupted, after saving, if any process is asked to stop."""
     run, team = job.run, job.trainer.team
     checked = validation.sample(job.passages, run.config.valid_tokens)
     check_tokens, budget = validation.count(checked), 60 * (run.config.minutes or 0)
-    pacer, saved_at = schedule.Pacer(budget, run.most_steps), time.monotonic()
-    with job.trainer.stepping() as take_step, _stop_requests() as stop:
+    pacer = schedule.Pacer(budget, run.most_steps)
+    with job.trainer.stepping() as take_step, deferred_signals() as stop:
         while run.step < run.config.steps:
             began, config = time.monotonic(), run.config
             loss = take_step(run.step, schedule.intensity(config, run.step))
@@ -148,24 +121,24 @@ def run_loop(job: Job, watcher: Watcher) -> None:
             if budget and team.leads:
                 config = pacer.adjust(config, run.step, seconds, _seconds_for_steps(job, budget, check_tokens))
 
-            # Only the leader's clock counts.
-            said = team.everyones((config.steps, time.monotonic() - saved_at >= config.checkpoint_seconds, stop[:1]))
-            (total, overdue, _), signals = said[0], [number for *_, own in said for number in own]
+            # Rank 0's clock decides the last step and the checkpoints. A signal to any rank stops them all.
+            reports = team.all_gather((config.steps, job.clock.is_checkpoint_due(config.checkpoint_seconds), stop[:1]))
+            (total, overdue, _), signals = reports[0], [number for *_, received in reports for number in received]
             if total != run.config.steps:
                 run.config = schedule.with_total(run.config, run.step, total)
-            run.seconds = job.elapsed()
-            watcher.stepped(run)
+            run.seconds = job.clock.elapsed()
+            report.show_step(run, progress)
 
             if team.leads and schedule.validation_due(run.config, run.step):
-                watcher.validated(_validate(job, checked))
+                report.show_validation(_validate(job, checked), progress)
             every = run.config.checkpoint_steps
             if signals or overdue or (every and run.step % every == 0) or run.step == total:
-                job.trainer.synchronise()
-                if team.leads:
-                    job.save()
-                saved_at = time.monotonic()
+                with job.clock.saving():
+                    job.trainer.synchronise()
+                    if team.leads:
+                        job.save()
             if signals:
-                team.leaders(None)  # a launcher kills the rest once one has ended, so none ends before the save
+                team.broadcast(None)  # wait for the save: a launcher kills the other ranks once one has exited
                 raise Interrupted(
                     f"Stopped and saved at step {run.step}. Repeat the command with --resume.", signals[0]
                 )

@@ -30,7 +30,7 @@ def token_losses(
     """(2, tokens) losses in text order, for passages that start and end with END.
 
     Forward predicts all but the first id of a passage and backward all but the last, so a line's
-    tokens and its one end mark take the same places in both rows.
+    tokens and its one end mark have the same indices in both rows.
     """
     lengths = np.array([len(passage) - 1 for passage in passages])
     starts = np.cumsum(lengths) - lengths
@@ -62,17 +62,25 @@ def mean_perplexity(losses: Iterable[float], count: int) -> float | None:
     return None if forward is None or backward is None else forward / 2 + backward / 2
 
 
+def lacks_spaces(words: int, lines: int, characters: int) -> bool:
+    """Whether the "words" between spaces are really phrases or whole lines, as in Chinese or proteins."""
+    return words < 2 * lines or characters > 15 * words
+
+
 @dataclass
 class Scores:
     counts: Counts = field(default_factory=Counts)
-    losses: np.ndarray = field(default_factory=lambda: np.zeros(2))  # nats, a direction
+    losses: np.ndarray = field(default_factory=lambda: np.zeros(2))  # in nats, for each direction
+    characters: int = 0  # with one for each space and line end
 
     def as_dict(self) -> dict[str, Any]:
         counts = self.counts
+        per_character = self.characters and lacks_spaces(counts.words, counts.lines, self.characters)
 
         def figures(losses: Sequence[float]) -> dict[str, float | None]:
             return {
                 "word_perplexity": mean_perplexity(losses, counts.words + counts.lines),
+                **({"character_perplexity": mean_perplexity(losses, self.characters)} if per_character else {}),
                 "token_perplexity": mean_perplexity(losses, counts.tokens),
                 "bits_per_byte": sum(losses) / 2 / math.log(2) / counts.bytes,
                 "loss": sum(losses) / 2,
@@ -88,7 +96,7 @@ class Scores:
 
 
 def _chunks(lines: Iterable[str], carry: bool) -> Iterator[list[tuple[str, ...]]]:
-    """Lines of words, blank ones too, cut only where no state is carried across."""
+    """Lists of lines, each a tuple of words. With `carry`, a chunk ends only at a blank line, as a document does."""
     chunk, size = [], 0
     for line in lines:
         chunk.append(words := tuple(line.split()))
@@ -131,6 +139,7 @@ def evaluate(
             tokens[filled] = np.diff(ends, prepend=-1)
             by_line[filled] = np.add.reduceat(losses, ends + 1 - tokens[filled], axis=1).T
             scores.counts.add(text, ids)
+            scores.characters += sum(len(" ".join(words)) + 1 for words in text)
             scores.counts.documents += int(ends_document.sum()) if carry else len(text)
             scores.losses += by_line.sum(0)
         if not np.isfinite(scores.losses).all():

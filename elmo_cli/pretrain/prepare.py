@@ -23,6 +23,8 @@ from elmo_cli.pretrain.step import Trainer
 from elmo_cli.text.read import name_of
 from elmo_cli.text.shards import Stream, TokenData
 from elmo_cli.text.tokenizer import load_tokenizer
+from elmo_cli.training.clock import Clock
+from elmo_cli.training.progress import counted
 
 _MAY_CHANGE = ("checkpoint_steps", "checkpoint_seconds", "accumulate")  # on resuming, beside the budget
 
@@ -132,7 +134,7 @@ def assemble(
     tokenizer, (stream, passages) = data.tokenizer, validation.separate(data)
     network = (network or BiLM(run.config.architecture, tokenizer.names)).to(backend.device)
     trainer = Trainer(network, stream, counts, tokenizer.free_standing(), run.config, backend, request.team)
-    return Job(folder, run, trainer, tokenizer, passages, request.started - run.seconds * bool(run.step))
+    return Job(folder, run, trainer, tokenizer, passages, Clock(request.started - run.seconds * bool(run.step)))
 
 
 def _change_budget(run: Run, key: str, value: float) -> None:
@@ -173,7 +175,7 @@ def carry_on(request: Request, folder: Path, checkpoint: Checkpoint, backend: Ba
         log.warning(f"The run began with {run.arithmetic}; with {backend} it will not match bit for bit.")
     if (ranks := request.team.size) != run.ranks:
         log.warning(
-            f"The run had {run.ranks} processes and now has {ranks}. The batch stays; the last bits will differ."
+            f"The run had {counted(run.ranks, 'process')} and now has {ranks}, so it will not match bit for bit."
         )
     run.config, run.ranks = plan.for_ranks(run.config, ranks), ranks
     checkpoint.deal_state(run.config.lanes)

@@ -1,10 +1,13 @@
-"""What a run's curves say, and the picture of them."""
+"""What the user is told about pretraining: the plan, progress, perplexities, a verdict and the curves."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from elmo_cli import pictures
+from elmo_cli.kernels.backend import Backend
 from elmo_cli.pretrain.checkpoint import Run
+from elmo_cli.training.progress import Progress, counted, duration
 
 CURVES = "curves.html"
 ADVICE = {
@@ -20,8 +23,82 @@ ADVICE = {
 }
 
 
+def plan_text(run: Run, backend: Backend) -> str:
+    config = run.config
+    cells = "" if config.cells == config.width else f" ({config.cells} cells)"
+    processes = f" in each of {run.ranks} processes" * (run.ranks > 1)
+    length = counted(config.steps, "step")
+    if config.minutes:
+        length = f"about {length} in {counted(round(config.minutes, 4), 'minute')}"
+    return (
+        f"Plan: {counted(config.layers, 'layer')} of width {config.width}{cells} in each direction, "
+        f"{config.architecture.parameters:,} parameters, a vocabulary of {config.vocab_size:,} {config.unit}s.\n"
+        f"      {length}, each of {config.batch_size} x {config.window} tokens: "
+        f"{config.steps * config.step_tokens / run.corpus_tokens:,.2f} epochs over {run.corpus_tokens:,} tokens.\n"
+        f"      Dropout {config.dropout:g}; learning rate {config.learning_rate:g}, "
+        f"decaying over the last {config.decay:.0%}.\n"
+        f"      Backend: {backend}, with {counted(backend.threads, 'thread')}{processes}."
+    )
+
+
+def show_step(run: Run, progress: Progress) -> None:
+    config, step_seconds = run.config, run.train_seconds / run.step
+    if run.step % 10 == 0:
+        progress.record(run.step, {"train/loss": run.loss})
+    progress.update(
+        f"step {run.step:,}/{config.steps:,}  loss {run.loss:.3f}  {config.step_tokens / step_seconds:,.0f} tokens/s  "
+        f"{duration((config.steps - run.step) * step_seconds)} left",
+        run.step / config.steps,
+    )
+
+
+def show_validation(row: dict[str, Any], progress: Progress) -> None:
+    keys = "valid_loss", "valid_perplexity", "valid_character_perplexity", "learning_rate"
+    progress.record(row["step"], {key.replace("valid_", "valid/"): row[key] for key in keys if row.get(key)})
+    progress.say(
+        f"step {row['step']:,}  {duration(row['seconds'])}  loss {row['train_loss']:.3f}  "
+        f"validation perplexity {_main_perplexity(row)}, over {counted(row['valid_tokens'], 'token')}"
+    )
+
+
+def _figure(perplexity: float | None) -> str:
+    return "too large" if perplexity is None else f"{perplexity:,.2f}" if perplexity < 1e7 else f"{perplexity:.2e}"
+
+
+def _main_perplexity(row: dict[str, Any]) -> str:
+    """Per word, or per character for text without spaces."""
+    if "valid_character_perplexity" in row:
+        return f"{_figure(row['valid_character_perplexity'])} per character"
+    return f"{_figure(row['valid_perplexity'])} per word"
+
+
+def summary_lines(summary: dict[str, Any], out: Path) -> list[str]:
+    """What `elmo train` prints at the end."""
+    return [
+        f"Trained {out}: {counted(summary['steps'], 'step')} and {summary['tokens']:,} tokens in each direction, "
+        f"in {duration(summary['seconds'])} ({summary['tokens_per_second']:,.0f} tokens per second).",
+        f"Validation perplexity: {_main_perplexity(summary)}, over {counted(summary['valid_tokens'], 'token')}. "
+        "Lower is better. It compares runs on this corpus; elmo eval measures other text.",
+    ]
+
+
+def score_table(result: dict[str, Any]) -> tuple[list[list[str]], list[str]]:
+    """What `elmo eval` prints for a model: the cells of a table, and the lines below it."""
+    unit = "character" if "character_perplexity" in result["average"] else "word"
+    rows = [["", f"per-{unit} perplexity", "per-token perplexity", "bits per byte"]]
+    for name in ("forward", "backward", "average"):
+        perplexities = (_figure(result[name][f"{per}_perplexity"]) for per in (unit, "token"))
+        rows.append([name, *perplexities, f"{result[name]['bits_per_byte']:.4f}"])
+    counts = ", ".join(counted(result[f"{noun}s"], noun) for noun in ("word", "line", "token", "byte"))
+    return rows, [
+        f"{counts}; {result['unknown_rate']:.2%} of words unknown.",
+        f"Compare models on this text by the average per-{unit} perplexity: lower is better. "
+        "The per-token one depends on each model's tokenizer.",
+    ]
+
+
 def verdict(rows: Sequence[dict[str, Any]], epochs: float, is_saturated: bool) -> str:
-    """A key of ADVICE. The rate's decay lowers the loss at the end of any run, so the last step alone says little."""
+    """A key of ADVICE, from the whole curve: learning-rate decay lowers the loss at the end of any run."""
     losses = [row["valid_loss"] for row in rows]
     if len(losses) < 2:
         return "saturated" if is_saturated else "unknown"
@@ -48,7 +125,7 @@ def curves(run: Run) -> str:
         f"{row['step']:,}": [
             f"{row['seconds']:,.0f}",
             *(f"{row[key]:.3f}" for key in ("train_loss", "valid_loss")),
-            "" if row["valid_perplexity"] is None else f"{row['valid_perplexity']:,.6g}",
+            _main_perplexity(row),
         ]
         for row in run.metrics
     }
@@ -59,8 +136,8 @@ def curves(run: Run) -> str:
         "Training curves",
         f"{state} The training loss is taken with dropout and a sampled softmax, so it is only roughly comparable.",
         {
-            "Loss": pictures.lines(losses, "step", "nats a token"),
-            "Learning rate": pictures.lines({"at each check": points("learning_rate")}, "step", "rate"),
-            "Checks": pictures.table(["step", "seconds", "training", "validation", "perplexity a word"], rows),
+            "Loss": pictures.lines(losses, "step", "nats per token"),
+            "Learning rate": pictures.lines({"at each validation": points("learning_rate")}, "step", "rate"),
+            "Validations": pictures.table(["step", "seconds", "training", "validation", "perplexity"], rows),
         },
     )

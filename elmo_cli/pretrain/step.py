@@ -64,7 +64,7 @@ class Learner:
         """Give every process the leader's weights, and each lane's state from the process that ran it."""
         for name, tensor in self.tensors().items():
             lane = int(name.split(".")[1]) if name.startswith("carried.") and not starting else 0
-            self._team.copy(tensor, lane % self._team.size, self._direction)
+            self._team.broadcast_tensor(tensor, lane % self._team.size, self._direction)
 
     def _table_rows(self, inputs: Tensor, targets: Tensor, sampled: Tensor) -> list[tuple[str, Tensor]]:
         output = "embedding" if self._config.tied else "softmax_weight"
@@ -131,7 +131,7 @@ class Learner:
             for name, own in zip(self._rules, gradients, strict=True)
         ]
         flat = torch.cat([*(part.values.flatten() for part in parts), parts[0].values.new_tensor([loss])])
-        self._team.add_up(flat, self._direction)
+        self._team.all_reduce(flat, self._direction)
         sums = zip(parts, flat[:-1].split([part.values.numel() for part in parts]), strict=True)
         return float(flat[-1]), [Gradient(total.view(part.values.shape), part.rows) for part, total in sums]
 

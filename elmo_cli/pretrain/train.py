@@ -15,13 +15,14 @@ from elmo_cli.model.card import CARD, card
 from elmo_cli.model.folder import WEIGHTS, read_tensors
 from elmo_cli.pretrain import checkpoint, prepare, report, validation
 from elmo_cli.pretrain.checkpoint import Run
-from elmo_cli.pretrain.loop import Job, Watcher, run_loop, write_metrics
+from elmo_cli.pretrain.loop import Job, run_loop, write_metrics
 from elmo_cli.pretrain.request import TOKENS, Request
 from elmo_cli.storage import SUMMARY
+from elmo_cli.training.progress import SILENT, Progress
 
 
 def _replacement(out: Path) -> Path:
-    """Where a model is trained while the one that it will overwrite still stands."""
+    """The hidden folder in which a new model is trained, so that the old one stays until the new one is finished."""
     return out.resolve().with_name(f".{out.resolve().name}.replacement")
 
 
@@ -100,7 +101,7 @@ def _summarise(job: Job) -> dict[str, Any]:
         "epochs": tokens / run.corpus_tokens,
         "verdict": report.verdict_of(run),
         "processes": run.ranks,
-        "seconds": job.elapsed(),
+        "seconds": job.clock.elapsed(),
         "backend": job.trainer.backend.name,
         "precision": job.trainer.backend.precision,
     }
@@ -117,21 +118,21 @@ def _warn_if_saturated(run: Run) -> bool:
 
 
 def _write_card(folder: Path, text: str) -> None:
-    """Of a run that was extended, only the table changes: the user may have written in the card since."""
+    """When a finished run is extended, only the card's table is replaced: the user may have edited the rest."""
     table = re.compile(r"^\| \| \|\n(\|.*\n)+", re.M)
     if (folder / CARD).is_file() and (new := table.search(text)):
         text = table.sub(lambda _old: new[0], storage.read_bytes(folder / CARD).decode(errors="surrogateescape"), 1)
     storage.write_bytes(folder / CARD, text.encode(errors="surrogateescape"))
 
 
-def _complete(job: Job, watcher: Watcher) -> None:
+def _complete(job: Job, progress: Progress) -> None:
     folder, run = job.folder, job.run
     if run.step < run.config.steps:
-        watcher.planned(run)
+        progress.say(report.plan_text(run, job.trainer.backend))
         warned = _warn_if_saturated(run)
         (folder / SUMMARY).unlink(missing_ok=True)
         write_metrics(job)
-        run_loop(job, watcher)
+        run_loop(job, progress)
         if not warned:  # the machine may have been faster than planned
             _warn_if_saturated(run)
     if not (folder / SUMMARY).exists():
@@ -144,25 +145,25 @@ def _complete(job: Job, watcher: Watcher) -> None:
 
 
 def follow(request: Request, backend: Backend) -> None:
-    """The part of every process but the leader, which has prepared the run in a folder that they all see."""
-    folder, run, counts = request.team.leaders(cast(tuple[Path, Run, Any], None))
+    """Train on a rank other than 0, once rank 0 has prepared the run in a folder that all ranks can read."""
+    folder, run, counts = request.team.broadcast(cast(tuple[Path, Run, Any], None))
     if not folder.exists():
         raise ElmoError(
             f"Process {request.team.rank} cannot see {folder}. Put --out on a disk that all machines share."
         )
     job = prepare.assemble(request, folder, run, counts, backend)
     job.trainer.synchronise(starting=True)
-    run_loop(job, Watcher())
+    run_loop(job, SILENT)
 
 
-def train(request: Request, backend: Backend, watcher: Watcher | None = None) -> dict[str, Any]:
-    """Returns the summary that it also leaves in the model's folder."""
+def train(request: Request, backend: Backend, progress: Progress = SILENT) -> dict[str, Any]:
+    """Train, alone or as rank 0. Returns the summary, which is also saved in the model's folder."""
     with storage.claim(request.out):
         check_request(request)
         job = _open(request, backend)
-        request.team.leaders((job.folder, job.run, job.trainer.counts))
+        request.team.broadcast((job.folder, job.run, job.trainer.counts))
         job.trainer.synchronise(starting=True)
-        _complete(job, watcher or Watcher())
+        _complete(job, progress)
         if (job.folder / TOKENS / "sources.json").exists():  # otherwise the folder is the user's
             storage.remove_own_files(job.folder / TOKENS, storage.DATA)
         if job.folder != request.out:

@@ -8,7 +8,7 @@ import numpy as np
 
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.language_model import BiLM
-from elmo_cli.pretrain.perplexity import mean_perplexity, token_losses
+from elmo_cli.pretrain.perplexity import lacks_spaces, mean_perplexity, token_losses
 from elmo_cli.text.shards import DOCUMENT_END, Shard, Stream, TokenData, plain
 from elmo_cli.text.tokenizer import END, Tokenizer
 
@@ -62,10 +62,11 @@ def sample(passages: Sequence[np.ndarray], tokens: int) -> list[np.ndarray]:
 
 @dataclass
 class Validation:
-    loss: float  # nats a token, the mean of the directions
+    loss: float  # nats per token, the mean of the two directions
     word_perplexity: float | None
     token_perplexity: float | None
     tokens: int
+    character_perplexity: float | None = None  # only for text without spaces
 
     def as_dict(self) -> dict[str, float | None]:
         return {
@@ -73,11 +74,15 @@ class Validation:
             "valid_perplexity": self.word_perplexity,
             "valid_token_perplexity": self.token_perplexity,
             "valid_tokens": self.tokens,
+            **({"valid_character_perplexity": self.character_perplexity} if self.character_perplexity else {}),
         }
 
 
 def validate(network: BiLM, tokenizer: Tokenizer, passages: Sequence[np.ndarray], backend: Backend) -> Validation:
     losses, tokens = token_losses(network, passages, backend).sum(1).tolist(), count(passages)
     texts = [tokenizer.decode(passage[1:].tolist()) for passage in passages]
-    words = max(sum(len(text.split()) + text.count("\n") for text in texts), 1)
-    return Validation(sum(losses) / 2 / tokens, mean_perplexity(losses, words), mean_perplexity(losses, tokens), tokens)
+    words, lines = sum(len(text.split()) for text in texts), sum(text.count("\n") for text in texts)
+    characters = sum(map(len, texts))
+    per_word, per_token, per_character = (mean_perplexity(losses, n or 1) for n in (words + lines, tokens, characters))
+    is_unspaced = lacks_spaces(words, lines, characters)
+    return Validation(sum(losses) / 2 / tokens, per_word, per_token, tokens, per_character if is_unspaced else None)

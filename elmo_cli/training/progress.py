@@ -111,4 +111,4 @@ def duration(seconds: float) -> str:
 
 def counted(number: float, noun: str) -> str:
     """As "1 epoch", "2.5 epochs" or "1,200 steps"."""
-    return f"{number:,.12g} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,.12g} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
