@@ -46,7 +46,7 @@ def own_device(device: str) -> str:
         return device
     import torch
 
-    local_rank = int(os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID", 0))
+    local_rank = int(os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID", "0"))
     # With one visible GPU, as srun's --gpus-per-task leaves, that one is this process's.
     return f"cuda:{local_rank % torch.cuda.device_count()}" if torch.cuda.is_available() else device
 

@@ -14,8 +14,8 @@ from conftest import NOUNS, run_main
 from labelled import SMALL
 
 from elmo_cli import Elmo, ElmoError, Task
-from elmo_cli.cli.task_view import FitView
 from elmo_cli.tasks import states
+from elmo_cli.tasks.loop import Fitter
 
 FILES = {
     "tag": ("a.conll", lambda count, seed: labelled.as_conll(labelled.tagged(count, seed))),
@@ -212,12 +212,13 @@ def test_given_vectors_carry_over_to_words_that_training_lacks(model, write, tmp
 
 
 def test_ctrl_c_keeps_the_best_weights_and_the_old_task(elmo, fit, tmp_path, monkeypatch):
-    def stop(_self, _row):
+    def stop(*arguments, validate=Fitter._validate):
+        validate(*arguments)
         signal.raise_signal(signal.SIGTERM)
 
     assert fit().code == 0
     old = (tmp_path / "task/head.safetensors").read_bytes()
-    monkeypatch.setattr(FitView, "checked", stop)
+    monkeypatch.setattr(Fitter, "_validate", stop)
     assert fit("--overwrite").refused("task-stopped-1 has the best weights")
     assert (tmp_path / "task/head.safetensors").read_bytes() == old
     assert elmo("eval", tmp_path / "task-stopped-1", tmp_path / "a.conll").code == 0

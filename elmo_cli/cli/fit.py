@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from elmo_cli.cli import display, options
+from elmo_cli.training.progress import show_progress
 
 
 class TaskName(StrEnum):
@@ -49,6 +50,7 @@ def command(
     device: options.Device = "cpu",
     precision: options.Precision = options.PrecisionName.auto,
     backend: options.Backend = options.BackendName.auto,
+    resume: Annotated[bool, Option("--resume", help="Continue a stopped fit from its last checkpoint.")] = False,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -56,7 +58,7 @@ def command(
 
     Example: elmo fit model train.conll --task tag --out tagger
     """
-    from elmo_cli.cli.task_view import FitView, mix_lines, score_lines
+    from elmo_cli.cli.task_view import mix_lines, score_lines
     from elmo_cli.config import parse_assignment
     from elmo_cli.tasks.fit import Request, choose_backends, fit
 
@@ -77,10 +79,11 @@ def command(
         layout,
         encoding,
         overwrite,
+        resume,
     )
-    with display.status() as update:
+    with show_progress() as progress:
         training, exact = choose_backends(backend.value, precision.value, device, threads)
-        summary = fit(request, training, exact, FitView(update))
+        summary = fit(request, training, exact, progress)
     where = "held out of the training file" if summary["held_out"] else f"of {dev}"
     display.show(
         summary,

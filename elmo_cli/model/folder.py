@@ -1,11 +1,8 @@
 """The model folder: config.json, the tokenizer and weights.safetensors."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import safetensors
-import safetensors.torch
 import torch
 from torch import Tensor
 
@@ -15,6 +12,7 @@ from elmo_cli.errors import ElmoError, log
 from elmo_cli.model.card import CARD, card
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.storage import SUMMARY
+from elmo_cli.tensors import check_tensors, read_tensors, write_tensors
 from elmo_cli.text.tokenizer import Tokenizer, load_tokenizer
 
 WEIGHTS = "weights.safetensors"
@@ -25,35 +23,6 @@ class Pretrained:
     config: Config | Architecture  # the second, of an imported model
     tokenizer: Tokenizer
     network: BiLM
-
-
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
-    with storage.new_file(path) as partial:
-        partial.touch()
-        mode = partial.stat().st_mode  # safetensors would leave the file private to its owner
-        try:
-            safetensors.torch.save_file(
-                {k: v.detach().cpu().contiguous() for k, v in tensors.items()}, partial, metadata
-            )
-        except safetensors.SafetensorError as error:
-            raise ElmoError(f"{path} could not be written ({error}). Check the disk's free space.") from None
-        partial.chmod(mode)
-
-
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-    try:
-        with safetensors.safe_open(storage.contained(path), "pt") as file:
-            names = file.keys()
-            return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
-    except safetensors.SafetensorError as error:
-        raise storage.damaged(path, error) from None
-
-
-def check_tensors(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor], path: Path) -> None:
-    for name in sorted({*found, *wanted}):
-        shapes = [tuple(tensors[name].shape) if name in tensors else "absent" for tensors in (found, wanted)]
-        if shapes[0] != shapes[1]:
-            raise storage.damaged(path, f"{name} is {shapes[0]}, but by the config it should be {shapes[1]}")
 
 
 def fill(network: torch.nn.Module, tensors: dict[str, Tensor], path: Path, device: str) -> None:

@@ -11,12 +11,14 @@ import numpy as np
 
 from elmo_cli import storage
 from elmo_cli.errors import ElmoError, Interrupted
-from elmo_cli.model.folder import WEIGHTS, write_tensors
+from elmo_cli.model.folder import WEIGHTS
 from elmo_cli.pretrain import report, schedule, validation
-from elmo_cli.pretrain.checkpoint import Run, save_checkpoint
+from elmo_cli.pretrain.checkpoint import Run
 from elmo_cli.pretrain.cost import scoring_share
 from elmo_cli.pretrain.step import Trainer
+from elmo_cli.tensors import write_tensors
 from elmo_cli.text.tokenizer import Tokenizer
+from elmo_cli.training.checkpoint import save_checkpoint
 from elmo_cli.training.clock import Clock
 from elmo_cli.training.interrupts import deferred_signals
 from elmo_cli.training.progress import Progress
@@ -133,10 +135,10 @@ def run_loop(job: Job, progress: Progress) -> None:
                 report.show_validation(_validate(job, checked), progress)
             every = run.config.checkpoint_steps
             if signals or overdue or (every and run.step % every == 0) or run.step == total:
-                with job.clock.saving():
-                    job.trainer.synchronise()
-                    if team.leads:
-                        job.save()
+                job.trainer.synchronise()
+                if team.leads:
+                    job.save()
+                job.clock.mark_saved()
             if signals:
                 team.broadcast(None)  # wait for the save: a launcher kills the other ranks once one has exited
                 raise Interrupted(

@@ -15,7 +15,7 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, load_model
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain import cost, plan, validation
-from elmo_cli.pretrain.checkpoint import Checkpoint, Run
+from elmo_cli.pretrain.checkpoint import Run, resplit_carried_state
 from elmo_cli.pretrain.initialise import count_tokens, initialise, take_over
 from elmo_cli.pretrain.loop import Job
 from elmo_cli.pretrain.request import TOKENS, Request, checksums, load_data, reopen_data
@@ -23,6 +23,7 @@ from elmo_cli.pretrain.step import Trainer
 from elmo_cli.text.read import name_of
 from elmo_cli.text.shards import Stream, TokenData
 from elmo_cli.text.tokenizer import load_tokenizer
+from elmo_cli.training.checkpoint import Checkpoint
 from elmo_cli.training.clock import Clock
 from elmo_cli.training.progress import counted
 
@@ -115,11 +116,17 @@ def begin(request: Request, folder: Path, backend: Backend) -> Job:
                 initialise(network, stream, counts, config.seed, backend)
             if earlier:
                 take_over(network, tokenizer.names, earlier)
-        most_steps = math.ceil(plan.most_tokens(situation) / config.step_tokens)
         run = Run(
-            config, request.settings, checksums(data), str(backend), _name(request.start_from), len(stream), most_steps
+            config=config,
+            settings=request.settings,
+            data=checksums(data),
+            arithmetic=str(backend),
+            adapted_from=_name(request.start_from),
+            corpus_tokens=len(stream),
+            most_steps=math.ceil(plan.most_tokens(situation) / config.step_tokens),
+            ranks=ranks,
+            corpus=_describe(request, data),
         )
-        run.ranks, run.corpus = ranks, _describe(request, data)
         tokenizer.save(staging)
         save_config(staging, config)
         assemble(request, staging, run, counts, backend, network).save()
@@ -153,7 +160,7 @@ def _change_budget(run: Run, key: str, value: float) -> None:
         run.settings = {name: kept for name, kept in run.settings.items() if name not in BUDGETS} | {key: value}
 
 
-def carry_on(request: Request, folder: Path, checkpoint: Checkpoint, backend: Backend) -> Job:
+def carry_on(request: Request, folder: Path, checkpoint: Checkpoint[Run], backend: Backend) -> Job:
     """Pick up the run in `folder` from its checkpoint."""
     run, tokenizer = checkpoint.run, load_tokenizer(folder)
     changed = {key: value for key, value in request.settings.items() if value != run.settings.get(key)}
@@ -171,14 +178,13 @@ def carry_on(request: Request, folder: Path, checkpoint: Checkpoint, backend: Ba
     for key in changed.keys() & {*BUDGETS}:
         _change_budget(run, key, changed[key])
     data = load_data(request, folder / TOKENS, run.config.most_characters, tokenizer, request.out, run.data)
-    if run.arithmetic != str(backend):
-        log.warning(f"The run began with {run.arithmetic}; with {backend} it will not match bit for bit.")
+    run.warn_if_other_backend(backend)
     if (ranks := request.team.size) != run.ranks:
         log.warning(
             f"The run had {counted(run.ranks, 'process')} and now has {ranks}, so it will not match bit for bit."
         )
     run.config, run.ranks = plan.for_ranks(run.config, ranks), ranks
-    checkpoint.deal_state(run.config.lanes)
+    resplit_carried_state(checkpoint.tensors, run.config.lanes)
     cost.check_memory(cost.one_share(run.config, ranks))
     job = assemble(request, folder, run, count_tokens(validation.separate(data)[0], tokenizer.size), backend)
     checkpoint.restore(job.trainer.tensors())

@@ -12,12 +12,14 @@ from elmo_cli.config import save_config
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.card import CARD, card
-from elmo_cli.model.folder import WEIGHTS, read_tensors
+from elmo_cli.model.folder import WEIGHTS
 from elmo_cli.pretrain import checkpoint, prepare, report, validation
 from elmo_cli.pretrain.checkpoint import Run
 from elmo_cli.pretrain.loop import Job, run_loop, write_metrics
 from elmo_cli.pretrain.request import TOKENS, Request
 from elmo_cli.storage import SUMMARY
+from elmo_cli.tensors import read_tensors
+from elmo_cli.training.checkpoint import keep_newest
 from elmo_cli.training.progress import SILENT, Progress
 
 
@@ -138,7 +140,7 @@ def _complete(job: Job, progress: Progress) -> None:
     if not (folder / SUMMARY).exists():
         # With the clock's decisions recorded in `pace`, the saved config repeats the run exactly.
         save_config(folder, dataclasses.replace(run.config, minutes=None))
-        checkpoint.keep_newest(folder)
+        keep_newest(folder)
         summary = _summarise(job)
         _write_card(folder, card(run.config.architecture, run.config.unit, summary))
         storage.write_text(folder / SUMMARY, json.dumps(summary, indent=1) + "\n")

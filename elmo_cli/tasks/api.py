@@ -61,6 +61,7 @@ class Task:
         header: bool | None = None,
         encoding: str | None = None,
         overwrite: bool = False,
+        resume: bool = False,
         backend: str = "auto",
         precision: str = "auto",
         device: str = "cpu",
@@ -82,6 +83,7 @@ class Task:
             _layout(format, text_column, label, header),
             encoding,
             overwrite,
+            resume,
         )
         training, exact = fit.choose_backends(backend, precision, device, threads)
         fit.fit(request, training, exact)

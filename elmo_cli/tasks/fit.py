@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import shutil
 import signal
 import time
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from elmo_cli import storage
@@ -23,16 +25,20 @@ from elmo_cli.tasks.datasets import hold_out, read_labelled
 from elmo_cli.tasks.example import Example, Reading
 from elmo_cli.tasks.folder import Fitted, save_task
 from elmo_cli.tasks.kind import Kind, kind_named
-from elmo_cli.tasks.loop import Progress, Watcher, run_loop
+from elmo_cli.tasks.layers import Pass
+from elmo_cli.tasks.loop import FitState, Fitter
 from elmo_cli.tasks.metrics import Confusions, Score
 from elmo_cli.tasks.network import Network
 from elmo_cli.tasks.report import REPORT, report
+from elmo_cli.tasks.resume import can_resume, find_checkpoint, fingerprint, is_done, is_stopped, unfinished_folder
 from elmo_cli.tasks.settings import checked, resolve
 from elmo_cli.tasks.states import States
 from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
 from elmo_cli.text.read import STDIN, name_of
 from elmo_cli.text.source import AUTOMATIC, Layout
 from elmo_cli.text.words import SPLITS, is_unsplit
+from elmo_cli.training.checkpoint import checksum
+from elmo_cli.training.progress import SILENT, Progress, counted
 
 
 @dataclass
@@ -52,6 +58,7 @@ class Request:
     layout: Layout = AUTOMATIC
     encoding: str | None = None
     overwrite: bool = False
+    resume: bool = False
 
     @property
     def inputs(self) -> list[Path]:
@@ -59,7 +66,9 @@ class Request:
 
 
 def _check(request: Request) -> None:
-    storage.check_folder_output(request.out, storage.TASK, request.overwrite, request.inputs)
+    if can_resume(request.out) and not (request.resume or request.overwrite):
+        raise ElmoError(f"{request.out} is a stopped fit. Add --resume to continue it, or --overwrite to start again.")
+    storage.check_folder_output(request.out, storage.TASK, request.overwrite or request.resume, request.inputs)
     if request.inputs.count(STDIN) > 1:
         raise ElmoError("Standard input (-) is named twice, and can be read only once. Save the text to a file.")
     if request.baseline and request.layers != "all":
@@ -109,36 +118,43 @@ def _prepare(request: Request, device: str) -> tuple[Fitted, list[Example], list
     return task, train, dev
 
 
-@torch.no_grad()
-def _take_best(task: Fitted, progress: Progress) -> dict[str, Any]:
-    assert progress.best
-    row, weights = progress.best
-    for weight, best in zip(task.network.parameters(), weights, strict=True):
-        weight.copy_(best)
-    return row
+def _new_state(task: Fitted, train: list[Example], dev: list[Example], backend: Backend) -> FitState:
+    def of_examples(examples: list[Example]) -> str:
+        return fingerprint(([text.words for text in example.texts], example.gold) for example in examples)
+
+    settings = {"task": task.kind.name, "baseline": task.model is None, "layers": task.layer_choice}
+    settings |= {"split": task.split, **dataclasses.asdict(task.settings)}
+    data = {
+        "training examples": of_examples(train),
+        "dev examples": of_examples(dev),
+        "language models": checksum(task.model.tokenizer.fingerprint, task.model.network.state_dict())
+        if task.model
+        else "",
+        "word vectors": "" if task.network.given is None else checksum("", {"": task.network.given}),
+    }
+    return FitState(arithmetic=str(backend), settings=settings, data=data, threads=backend.workers)
 
 
-def _save(out: Path, task: Fitted, progress: Progress, summary: dict[str, Any], confusions: Confusions) -> None:
+def _save(out: Path, task: Fitted, state: FitState, summary: dict[str, Any], confusions: Confusions) -> None:
     with storage.new_folder(out) as folder:
         save_task(folder, task)
-        storage.write_text(folder / "metrics.jsonl", "".join(json.dumps(row) + "\n" for row in progress.history))
-        storage.write_text(folder / REPORT, report(summary, progress.history, confusions))
+        storage.write_text(folder / "metrics.jsonl", "".join(json.dumps(row) + "\n" for row in state.metrics))
+        storage.write_text(folder / REPORT, report(summary, state.metrics, confusions))
         storage.write_text(folder / SUMMARY, json.dumps(summary, indent=1) + "\n")
 
 
-def _keep_what_there_is(out: Path, task: Fitted, progress: Progress, stop: BaseException) -> Interrupted:
-    """An unfinished task never takes the place of a finished one."""
-    number = signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT
-    if not progress.best:
-        return Interrupted("Stopped before the first check on the dev examples, so there is nothing to keep.", number)
-    place = out.resolve()
-    others = (place.with_name(f"{place.name}-stopped-{count}") for count in itertools.count(1))
-    folder, row = next(filter(storage.is_vacant, itertools.chain([out], others))), _take_best(task, progress)
-    summary = {"task": task.kind.name, "metric": row["metric"], "score": row["score"], **task.mix(), "stopped": True}
-    _save(folder, task, progress, summary, {})
-    return Interrupted(
-        f"Stopped. {folder} has the best weights so far: dev {row['metric']} {row['score']:.2f}.", number
-    )
+def _save_stopped(out: Path, task: Fitted, fitter: Fitter, stop: BaseException) -> Interrupted:
+    """Save a checkpoint, and the best weights so far as a task, which never takes the place of a finished one."""
+    fitter.save()
+    message = f"Stopped and saved at step {fitter.state.step}. Repeat the command with --resume."
+    if row := fitter.state.best:
+        place, task.network = out.resolve(), fitter.best
+        others = (place.with_name(f"{place.name}-stopped-{count}") for count in itertools.count(1))
+        folder = out if storage.is_vacant(out) or is_stopped(out) else next(filter(storage.is_vacant, others))
+        summary = {"task": task.kind.name, "metric": row["metric"], "score": row["score"], **task.mix()}
+        _save(folder, task, fitter.state, summary | {"stopped": True}, {})
+        message += f" {folder} has the best weights so far: dev {row['metric']} {row['score']:.2f}."
+    return Interrupted(message, signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
 
 
 def choose_backends(name: str, precision: str, device: str, threads: int | None) -> tuple[Backend, Backend]:
@@ -147,30 +163,50 @@ def choose_backends(name: str, precision: str, device: str, threads: int | None)
     return training, choose_backend(name, precision, device, threads)
 
 
-def fit(request: Request, training: Backend, exact: Backend, watcher: Watcher | None = None) -> dict[str, Any]:
+def fit(request: Request, training: Backend, exact: Backend, progress: Progress = SILENT) -> dict[str, Any]:
     """`exact` runs the language models and the last scoring, as `elmo eval` would. Returns the folder's summary."""
-    began, watcher, progress = time.monotonic(), watcher or Watcher(), Progress()
-    with storage.claim(request.out):
+    began, out = time.monotonic(), request.out
+    with storage.claim(out):
         _check(request)
         task, train, dev = _prepare(request, exact.device)
+        state, settings = _new_state(task, train, dev, training), task.settings
+        if request.resume and not request.overwrite and is_done(out, state):
+            return dict(storage.read_json(out / SUMMARY))
+        if saved := find_checkpoint(out, state, request.resume, training):
+            state, began = saved.run, began - saved.run.seconds
+        fitter = Fitter(task.network, [example.size for example in train], settings, state, unfinished_folder(out))
+        if saved:
+            saved.restore(fitter.tensors())
         counts = [sum(example.count for example in part) for part in (train, dev)]
-        watcher.planned(task.settings, *counts)
+        progress.say(
+            f"Plan: a {settings.head} head on {counted(counts[0], 'example')}, for at most "
+            f"{counted(settings.epochs, 'epoch')} in batches of {settings.batch_size}, checked on {counts[1]:,} more."
+        )
+
+        def loss(indices: list[int], generator: np.random.Generator) -> tuple[torch.Tensor, int]:
+            return task.network.loss([train[index] for index in indices], states, Pass(training, generator))
 
         def score(network: Network, backend: Backend = training) -> Score:
             return task.kind.score(dev, network.predict(dev, states, backend), task.schema)
 
-        with closing(States(task.model, task.layers, request.out.resolve().parent)) as states:
-            states.add((text for example in train + dev for text in example.texts), exact, watcher.embedded)
+        def embedded(done: int, words: int) -> None:
+            progress.update(f"running the language models: {done:,}/{words:,} words", done / max(words, 1))
+
+        with closing(States(task.model, task.layers, out.resolve().parent)) as states:
+            states.add((text for example in train + dev for text in example.texts), exact, embedded)
+            if not saved:  # any checkpoints there are of a fit that this one supersedes
+                shutil.rmtree(unfinished_folder(out), ignore_errors=True)
             try:
-                dev_words = sum(example.size for example in dev)
-                run_loop(task.network, train, dev_words, states, score, task.settings, training, progress, watcher)
-                best = _take_best(task, progress)
-                found = score(task.network, exact)
+                fitter.run(loss, score, sum(example.size for example in dev), training, progress)
+                task.network, found = fitter.best, score(fitter.best, exact)
             except (KeyboardInterrupt, Terminated) as stop:
-                raise _keep_what_there_is(request.out, task, progress, stop) from None
+                raise _save_stopped(out, task, fitter, stop) from None
+        assert state.best
         summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline}
         summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": request.dev is None}
         summary |= {"sources": [name_of(path) if path == STDIN else path.name for path in request.train]}
-        summary |= {"steps": progress.step, "best_step": best["step"], "seconds": time.monotonic() - began}
-        _save(request.out, task, progress, summary, found.confusions)
+        summary |= {"steps": state.step, "best_step": state.best["step"], "seconds": time.monotonic() - began}
+        summary |= {"fingerprint": fingerprint([state.settings, state.data])}
+        _save(out, task, state, summary, found.confusions)
+        shutil.rmtree(unfinished_folder(out), ignore_errors=True)
     return summary

@@ -10,14 +10,16 @@ import torch
 
 from elmo_cli import hub, storage
 from elmo_cli.embed.vectors import Layers, choose_layers
-from elmo_cli.model.folder import Pretrained, fill, load_model, read_tensors, save_model, write_tensors
+from elmo_cli.model.folder import Pretrained, fill, load_model, save_model
 from elmo_cli.tasks.example import Reading
 from elmo_cli.tasks.kind import Kind, Schema, check_schema, kind_named
 from elmo_cli.tasks.network import Inputs, Network
 from elmo_cli.tasks.settings import Settings, checked
 from elmo_cli.tasks.vocabulary import Vocabulary
+from elmo_cli.tensors import read_tensors, write_tensors
 from elmo_cli.text.columns import Columns
 from elmo_cli.text.words import SPLITS
+from elmo_cli.training.seeding import PrivateGenerator
 
 HEAD, VOCABULARY, MODEL = "head.safetensors", "vocabulary.json", "model"
 
@@ -40,8 +42,7 @@ class Fitted:
     def __post_init__(self) -> None:
         layers, dimension = self.layers, 2 * self.model.config.width if self.model else 0
         inputs = Inputs(len(layers.weights) if layers else 0, dimension, self.given_vectors)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self.settings.seed)
+        with PrivateGenerator(self.settings.seed):
             self.network = Network(self.kind, self.schema, self.settings, self.vocabulary, inputs)
 
     @property

@@ -36,6 +36,12 @@ class Pass:
         return x.index_select(0, index.flatten()).view(*index.shape, *x.shape[1:])
 
 
+def random_weight(rows: int, columns: int, std: float) -> nn.Parameter:
+    """While a task is loaded it is left empty: arithmetic on the meta device imports torch._dynamo, which is slow."""
+    weight = torch.empty(rows, columns)
+    return nn.Parameter(weight if weight.is_meta else weight.normal_() * std)
+
+
 class Dense(nn.Linear):
     """A linear layer on the backend's matrix product, for those that are large enough to gain by it."""
 
@@ -76,8 +82,8 @@ def grid(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarra
 class _Direction(nn.Module):
     def __init__(self, inputs: int, cells: int) -> None:
         super().__init__()
-        self.input_weight = nn.Parameter(torch.randn(inputs, 4 * cells) * inputs**-0.5)
-        self.recurrent_weight = nn.Parameter(torch.randn(cells, 4 * cells) * 0.5 * cells**-0.5)
+        self.input_weight = random_weight(inputs, 4 * cells, inputs**-0.5)
+        self.recurrent_weight = random_weight(cells, 4 * cells, 0.5 * cells**-0.5)
         self.bias = nn.Parameter(torch.tensor([0.0, 1, 0, 0]).repeat_interleave(cells))  # the forget gate starts open
         self.gain = nn.Parameter(torch.ones(4 * cells))
 

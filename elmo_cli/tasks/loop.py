@@ -1,180 +1,190 @@
-"""The one loop that fits every task: AdamW, an average of the weights, and early stopping."""
+"""The loop that fits every task: AdamW, an average of the weights, early stopping and checkpoints."""
 
 import copy
 import functools
 import itertools
 import math
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from elmo_cli.errors import ElmoError
+from elmo_cli.errors import ElmoError, Terminated
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.layers import Pass
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.network import Network, in_batches
 from elmo_cli.tasks.settings import Settings
-from elmo_cli.tasks.states import States
+from elmo_cli.training.checkpoint import RunState, save_checkpoint
+from elmo_cli.training.clock import Clock
+from elmo_cli.training.interrupts import deferred_signals
+from elmo_cli.training.progress import Progress, duration
 
-_LANES = 2  # parts of a batch that run side by side; fixed, so that the number of cores cannot change a result
+# A lane is a part of a batch that one thread runs. Each costs the same time in Python, where threads take turns,
+# so past two it needs enough words to gain.
+_MIN_LANES, _MIN_LANE_WORDS = 2, 200
 _AVERAGE_EVERY = 4  # steps
-_CHECKS = 20  # at most, in a run
-_CLIP = 1.0
+_MAX_VALIDATIONS = 20
+_CHECKPOINT_SECONDS = 60
+_MAX_GRADIENT_NORM = 1.0
 _BETAS = (0.9, 0.99)
-_FEW, _SELDOM = 5, 3  # times the learning rate, for weights that are few and for those seldom used
+_MIX_RATE_FACTOR = 5  # times the learning rate, for the mix and the CRF's transitions, which are few
+_EMBEDDING_RATE_FACTOR = 3  # for the word embeddings, each of which is seldom updated
+
+# From the indices of some training examples and a generator for dropout, to their summed loss and its number of terms.
+Loss = Callable[[list[int], np.random.Generator], tuple[Tensor, int]]
 
 
-@dataclass
-class Progress:
-    """What the loop has done so far. It is whole at any moment, so that an interrupted fit can be kept."""
+@dataclass(kw_only=True)
+class FitState(RunState):
+    settings: dict[str, Any]  # with `data`, what a resumed fit must have in common with this one
+    data: dict[str, str]  # a checksum of each input
+    threads: int  # of the first command: they fix the lanes, so a resumed fit is exact with any number
+    losses: list[float] = field(default_factory=list)  # of the steps since the last validation
 
-    steps: int = 0
-    step: int = 0
-    history: list[dict[str, Any]] = field(default_factory=list)
-    best: tuple[dict[str, Any], list[Tensor]] | None = None  # a row of the history, and its weights
+    @property
+    def best(self) -> dict[str, Any] | None:
+        """The last validation with the highest score."""
+        return max(reversed(self.metrics), key=lambda row: row["score"], default=None)
 
-
-class Watcher:
-    """Hears how a fit is going."""
-
-    def embedded(self, _done: int, _words: int) -> None:
-        """The language models have read more of the text."""
-
-    def planned(self, _settings: Settings, _train: int, _dev: int) -> None:
-        """Training is about to start on so many examples."""
-
-    def stepped(self, _progress: Progress, _loss: float) -> None:
-        """A step is done."""
-
-    def checked(self, _row: dict[str, Any]) -> None:
-        """The dev examples have been scored."""
+    def has_stalled(self, patience: int) -> bool:
+        scores = [row["score"] for row in self.metrics]
+        return max(scores, default=0) > 0 and len(scores) - 1 - int(np.argmax(scores)) >= patience
 
 
-def _optimizers(network: Network, settings: Settings) -> list[torch.optim.Optimizer]:
-    """The table of words has one of its own, which touches only the rows that a step used."""
+def _optimizers(network: Network, settings: Settings, step: int) -> list[torch.optim.Optimizer]:
+    """The word embeddings have their own, which touches only the rows that a step used."""
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for name, weight in network.named_parameters():
-        rate = settings.learning_rate * (_FEW if name.startswith("mix.") or name.endswith("transitions") else 1)
+        factor = _MIX_RATE_FACTOR if name.startswith("mix.") or name.endswith("transitions") else 1
+        rate, decay = settings.learning_rate * factor, settings.weight_decay * (weight.dim() > 1)
         if weight is not network.words:
-            groups.setdefault((rate, settings.weight_decay * (weight.dim() > 1)), []).append(weight)
+            groups.setdefault((rate, decay), []).append(weight)
     listed = [{"params": weights, "peak": rate, "weight_decay": decay} for (rate, decay), weights in groups.items()]
     optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(listed, betas=_BETAS, fused=True)]
     if network.words is not None:
-        table = {"params": [network.words], "peak": _SELDOM * settings.learning_rate}
+        table = {"params": [network.words], "peak": _EMBEDDING_RATE_FACTOR * settings.learning_rate}
         optimizers.append(torch.optim.SparseAdam([table], betas=_BETAS))
+    for weight in network.parameters():  # torch would wait for the first step, but a checkpoint is restored before it
+        is_sparse = weight is network.words
+        moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
+        optimizers[is_sparse].state[weight] = moments | {"step": step if is_sparse else weight.new_tensor(step)}
     return optimizers
 
 
-def _batches(train: Sequence[Example], settings: Settings) -> Iterator[list[Example]]:
-    """Epoch after epoch, each in another order."""
-    sizes = [example.size for example in train]
-    orders = (np.random.default_rng([settings.seed, 0, epoch]).permutation(len(train)) for epoch in itertools.count())
-    for members in in_batches(itertools.chain.from_iterable(orders), sizes, settings.batch_size, _LANES):
-        yield [train[member] for member in sorted(members, key=sizes.__getitem__)]
+class Fitter:
+    """Trains `network` on examples of which it knows only `sizes`, the words in each."""
 
+    def __init__(self, network: Network, sizes: Sequence[int], settings: Settings, state: FitState, folder: Path):
+        """Checkpoints go to `folder`. To resume, give a checkpoint's state, and restore its tensors to `tensors()`."""
+        self.state, self._network, self._sizes, self._settings, self._folder = state, network, sizes, settings, folder
+        self._averaged, self.best = (copy.deepcopy(network, {id(network.given): network.given}) for _ in range(2))
+        self._optimizers = _optimizers(network, settings, state.step)
+        self._epoch_steps = sum(1 for _ in in_batches(range(len(sizes)), sizes, settings.batch_size, _MIN_LANES))
+        self._steps = math.ceil(settings.epochs * self._epoch_steps)
 
-def _set_gradients(
-    network: Network,
-    batch: list[Example],
-    states: States,
-    backend: Backend,
-    seed: list[int],
-    threads: ThreadPoolExecutor,
-) -> float:
-    """Returns the batch's mean loss."""
-    weights = list(network.parameters())
+    def tensors(self) -> dict[str, Tensor]:
+        """Every tensor that training changes, by name."""
+        tensors: dict[str, Tensor] = {}
+        for prefix, network in (("weight", self._network), ("averaged", self._averaged), ("best", self.best)):
+            tensors |= network.named_parameters(prefix)
+        for name, weight in self._network.named_parameters():
+            moments = self._optimizers[weight is self._network.words].state[weight]
+            tensors |= {f"{key}.{name}": moments[key] for key in ("exp_avg", "exp_avg_sq")}
+        return tensors
 
-    def lane(number: int) -> tuple[float, int, Sequence[Tensor]]:
-        with torch.enable_grad():
-            loss, count = network.loss(
-                batch[number::_LANES], states, Pass(backend, np.random.default_rng([*seed, number]))
-            )
-            return loss.item(), count, torch.autograd.grad(loss, weights, allow_unused=True, materialize_grads=True)
+    def save(self) -> None:
+        save_checkpoint(self._folder, self.state, self.tensors())
 
-    losses, counts, gradients = zip(*threads.map(lane, range(min(_LANES, len(batch)))), strict=True)
-    values, count = [], max(sum(counts), 1)
-    for weight, (total, *others) in zip(weights, zip(*gradients, strict=True), strict=True):
-        total = (
-            sum(others, total).coalesce()
-            if total.is_sparse
-            else functools.reduce(Tensor.add_, others, total.contiguous())
+    def _batches(self) -> Iterator[list[int]]:
+        """The batches of the remaining steps, each sorted by size. Every epoch has another order."""
+        seed, sizes = self._settings.seed, self._sizes
+        orders = (np.random.default_rng([seed, 0, epoch]).permutation(len(sizes)) for epoch in itertools.count())
+        batches = in_batches(itertools.chain.from_iterable(orders), sizes, self._settings.batch_size, _MIN_LANES)
+        for batch in itertools.islice(batches, self.state.step, self._steps):
+            yield sorted(batch, key=sizes.__getitem__)
+
+    def _set_gradients(self, loss: Loss, batch: list[int], pool: ThreadPoolExecutor) -> float:
+        """Sum the lanes' gradients in a fixed order, and clip them. Returns the batch's mean loss."""
+        weights, words = list(self._network.parameters()), sum(self._sizes[index] for index in batch)
+        lanes = min(max(min(self.state.threads, words // _MIN_LANE_WORDS), _MIN_LANES), len(batch))
+
+        @torch.enable_grad()
+        def run_lane(lane: int) -> tuple[float, int, Sequence[Tensor]]:
+            generator = np.random.default_rng([self._settings.seed, 1, self.state.step, lane])
+            total, count = loss(batch[lane::lanes], generator)
+            return total.item(), count, torch.autograd.grad(total, weights, allow_unused=True, materialize_grads=True)
+
+        losses, counts, gradients = zip(*pool.map(run_lane, range(lanes)), strict=True)
+        values, count = [], max(sum(counts), 1)
+        for weight, (first, *others) in zip(weights, zip(*gradients, strict=True), strict=True):
+            if first.is_sparse:
+                weight.grad = sum(others, first).coalesce()
+            else:
+                weight.grad = functools.reduce(Tensor.add_, others, first.contiguous())
+            values.append((weight.grad.values() if first.is_sparse else weight.grad).view(-1))
+        norm = math.sqrt(sum(float(part @ part) for part in values)) / count
+        if not math.isfinite(norm + sum(losses)):
+            raise ElmoError(f"The loss is not finite at step {self.state.step + 1}. Try a lower --set learning_rate.")
+        for part in values:
+            part.mul_(1 / count / max(norm / _MAX_GRADIENT_NORM, 1))
+        return sum(losses) / count
+
+    @torch.no_grad()
+    def _update(self) -> None:
+        """The learning rate warms up, and then falls linearly to a tenth."""
+        step = self.state.step
+        for optimizer in self._optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = group["peak"] * min((step + 1) / 20, 1 - 0.9 * step / self._steps)
+            optimizer.step()
+        if step % _AVERAGE_EVERY == 0:  # a running mean that mostly reflects the last tenth of the steps so far
+            for mean, weight in zip(self._averaged.parameters(), self._network.parameters(), strict=True):
+                mean.lerp_(weight, 9 / (step // _AVERAGE_EVERY + 9))
+        self.state.step += 1
+
+    def _validate(self, score: Score, progress: Progress) -> None:
+        state, epoch, loss = self.state, self.state.step / self._epoch_steps, float(np.mean(self.state.losses))
+        row: dict[str, Any] = {"step": state.step, "epoch": epoch, "seconds": state.seconds, "train_loss": loss}
+        state.metrics.append(row | {"metric": score.metric, "score": score.score})
+        state.losses = []
+        if state.best is state.metrics[-1]:
+            self.best.load_state_dict(self._averaged.state_dict())
+        progress.say(
+            f"epoch {epoch:.1f}  {duration(state.seconds)}  loss {loss:.3f}  dev {score.metric} {score.score:.2f}"
         )
-        values.append((total.values() if total.is_sparse else total).view(-1))
-        weight.grad = total
-    norm = math.sqrt(sum(float(part @ part) for part in values)) / count
-    for part in values:
-        part.mul_(1 / count / max(norm / _CLIP, 1))
-    return sum(losses) / count if math.isfinite(norm) else math.nan
 
+    def run(
+        self, loss: Loss, score: Callable[[Network], Score], dev_words: int, backend: Backend, progress: Progress
+    ) -> None:
+        """Leaves the averaged weights with the highest `score` in `best`.
 
-def _update(optimizers: list[torch.optim.Optimizer], step: int, steps: int) -> None:
-    """The rate warms up, and then falls in a line to a tenth."""
-    for optimizer in optimizers:
-        for group in optimizer.param_groups:
-            group["lr"] = group["peak"] * min((step + 1) / 20, 1 - 0.9 * step / steps)
-        optimizer.step()
-
-
-@torch.no_grad()
-def _average(averaged: nn.Module, network: nn.Module, count: int) -> None:
-    """A mean that leans on the last tenth of the steps so far."""
-    for mean, weight in zip(averaged.parameters(), network.parameters(), strict=True):
-        mean.lerp_(weight, 9 / (count + 9))
-
-
-def _has_stalled(progress: Progress, patience: int) -> bool:
-    scores = [row["score"] for row in progress.history]
-    return max(scores) > 0 and len(scores) - 1 - int(np.argmax(scores)) >= patience
-
-
-def run_loop(
-    network: Network,
-    train: Sequence[Example],
-    dev_words: int,
-    states: States,
-    score: Callable[[Network], Score],
-    settings: Settings,
-    backend: Backend,
-    progress: Progress,
-    watcher: Watcher,
-) -> None:
-    """Leaves in `progress` the averaged weights that `score` liked best."""
-    an_epoch = sum(1 for _ in in_batches(range(len(train)), [e.size for e in train], settings.batch_size, _LANES))
-    progress.steps = steps = math.ceil(settings.epochs * an_epoch)
-    # Checks come each epoch, unless they would be too many or would take over a tenth of the time.
-    affordable = settings.epochs * sum(example.size for example in train) / (3 * dev_words)
-    between = math.ceil(max(min(an_epoch, 1000), steps / min(max(affordable, 4), _CHECKS)))
-    averaged, optimizers = copy.deepcopy(network, {id(network.given): network.given}), _optimizers(network, settings)
-    began, losses = time.monotonic(), []
-    with backend.pool() as threads:
-        for step, batch in zip(range(steps), _batches(train, settings), strict=False):
-            losses.append(_set_gradients(network, batch, states, backend, [settings.seed, 1, step], threads))
-            if not math.isfinite(losses[-1]):
-                raise ElmoError(f"The loss is not finite at step {step + 1}. Try a lower --set learning_rate.")
-            _update(optimizers, step, steps)
-            if step % _AVERAGE_EVERY == 0:
-                _average(averaged, network, step // _AVERAGE_EVERY)
-            progress.step = step + 1
-            watcher.stepped(progress, losses[-1])
-            if (steps - progress.step) % between == 0 and progress.step >= min(between / 2, steps):
-                found = score(averaged)
-                row: dict[str, Any] = {
-                    "step": progress.step,
-                    "epoch": progress.step / an_epoch,
-                    "seconds": time.monotonic() - began,
-                }
-                row |= {"train_loss": float(np.mean(losses)), "metric": found.metric, "score": found.score}
-                progress.history.append(row)
-                if not progress.best or found.score >= progress.best[0]["score"]:
-                    progress.best = row, [weight.detach().clone() for weight in averaged.parameters()]
-                watcher.checked(row)
-                losses = []
-                if _has_stalled(progress, settings.patience):
-                    return
+        Ctrl-C and SIGTERM are raised only between two steps, so that the caller can `save`.
+        """
+        state, steps, clock = self.state, self._steps, Clock(time.monotonic() - self.state.seconds)
+        # Validations come each epoch, unless they would be too many or would take over a tenth of the time.
+        affordable = self._settings.epochs * sum(self._sizes) / (3 * dev_words)
+        interval = math.ceil(max(min(self._epoch_steps, 1000), steps / min(max(affordable, 4), _MAX_VALIDATIONS)))
+        with backend.pool() as pool, deferred_signals() as signals:
+            for batch in self._batches():
+                if signals or state.has_stalled(self._settings.patience):
+                    break
+                state.losses.append(mean_loss := self._set_gradients(loss, batch, pool))
+                self._update()
+                state.seconds = clock.elapsed()
+                if (steps - state.step) % interval == 0 and state.step >= min(interval / 2, steps):
+                    self._validate(score(self._averaged), progress)
+                if clock.is_checkpoint_due(_CHECKPOINT_SECONDS):
+                    self.save()
+                    clock.mark_saved()
+                left = duration(state.seconds / state.step * (steps - state.step))
+                status = f"step {state.step:,}/{steps:,}  loss {mean_loss:.3f}  at most {left} left"
+                progress.update(status, state.step / steps)
+        if signals:
+            raise Terminated if signals[0] == signal.SIGTERM else KeyboardInterrupt

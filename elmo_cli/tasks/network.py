@@ -13,7 +13,7 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.mix import ScalarMix
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Kind, Schema
-from elmo_cli.tasks.layers import Dense, Pass, pool
+from elmo_cli.tasks.layers import Dense, Pass, pool, random_weight
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.states import States
 from elmo_cli.tasks.vocabulary import UNKNOWN, Vocabulary
@@ -36,7 +36,7 @@ class _Spelling(nn.Module):
     def __init__(self, vocabulary: Vocabulary, size: int) -> None:
         super().__init__()
         self._vocabulary = vocabulary
-        self.letters = nn.Parameter(torch.randn(vocabulary.spelling_size, _LETTER_SIZE) * 0.5)
+        self.letters = random_weight(vocabulary.spelling_size, _LETTER_SIZE, 0.5)
         self.filters = nn.Linear(3 * _LETTER_SIZE, size)
 
     def forward(self, words: list[str], run: Pass) -> Tensor:
@@ -62,9 +62,7 @@ class Network(nn.Module):
         if inputs.layers:
             self.mix = ScalarMix(inputs.layers, layer_norm=settings.mix_norm, penalty=settings.mix_penalty)
         # A file's vectors stay as they are, and `words` learns what to add to them.
-        self.words = (
-            nn.Parameter(torch.randn(vocabulary.learned, size) * (0 if inputs.given else 0.1)) if size else None
-        )
+        self.words = random_weight(vocabulary.learned, size, 0 if inputs.given else 0.1) if size else None
         self.register_buffer("given", torch.zeros(len(vocabulary.counts) + 1, size) if inputs.given else None)
         self.spelling = _Spelling(vocabulary, settings.character_size) if settings.character_size else None
         self.projection = Dense(width, settings.projection) if 0 < settings.projection < width else None

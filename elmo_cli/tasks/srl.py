@@ -17,7 +17,7 @@ from elmo_cli.tasks import metrics
 from elmo_cli.tasks.crf import best_paths
 from elmo_cli.tasks.example import Dataset, Example, Reading, Record, Split, id_of, text_in, text_of
 from elmo_cli.tasks.kind import MOST_SPAN_LABELS, Head, Kind, Schema, label_set
-from elmo_cli.tasks.layers import BiLSTM, Dense, Pass, cut, lengths_of, ranges, starts_of
+from elmo_cli.tasks.layers import BiLSTM, Dense, Pass, cut, lengths_of, random_weight, ranges, starts_of
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.spans import Span, legal_links, spans_of, tag_set, tags_of
 from elmo_cli.text import columns, conll
@@ -154,7 +154,7 @@ class RoleTagger(Head):
         self.context = BiLSTM(width, settings, depth=1)
         width = self.context.width
         self.finder, self.predicate = nn.Linear(width, 1), nn.Linear(width, width)
-        self.distances = nn.Parameter(torch.randn(2 * _REACH + 1, width) * 0.3)
+        self.distances = random_weight(2 * _REACH + 1, width, 0.3)
         self.reader = BiLSTM(width, settings, depth=max(settings.depth - 1, 1))
         self.output = Dense(self.reader.width, len(self._tags))
 

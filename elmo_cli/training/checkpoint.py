@@ -1,0 +1,99 @@
+"""A run's state as one value, and its checkpoints: one file each, which appears whole or not at all."""
+
+import json
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from elmo_cli import storage
+from elmo_cli.errors import log
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.tensors import check_tensors, read_tensors, write_tensors
+
+FOLDER = "checkpoints"
+
+
+@dataclass(kw_only=True)
+class RunState:
+    """All of a run's state that is not a tensor. Data order and random numbers follow from the seed and `step`."""
+
+    arithmetic: str  # the backend, its precision and its device
+    step: int = 0
+    seconds: float = 0.0  # of wall time, over all the commands that worked on the run
+    metrics: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
+
+    def warn_if_other_backend(self, backend: Backend) -> None:
+        if self.arithmetic != str(backend):
+            log.warning(f"The run began with {self.arithmetic}; with {backend} it will not match bit for bit.")
+
+
+State = TypeVar("State", bound=RunState)
+
+
+@dataclass
+class Checkpoint(Generic[State]):
+    path: Path
+    run: State
+    tensors: dict[str, Tensor]
+
+    @torch.no_grad()
+    def restore(self, targets: Mapping[str, Tensor]) -> None:
+        """Move the saved values into `targets`, which must have the same names and shapes."""
+        check_tensors(self.tensors, targets, self.path)
+        for name, target in targets.items():
+            target.copy_(self.tensors.pop(name))
+
+
+def _newest_first(folder: Path) -> list[Path]:
+    return sorted((folder / FOLDER).glob("step-*.safetensors"), reverse=True)
+
+
+def checksum(text: str, tensors: Mapping[str, Tensor]) -> str:
+    total = zlib.crc32(text.encode())
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].detach().cpu().float().contiguous().numpy().data, total)
+    return f"{total:08x}"
+
+
+def save_checkpoint(folder: Path, run: RunState, tensors: Mapping[str, Tensor]) -> None:
+    """Keeps the previous checkpoint too, in case this one is damaged later."""
+    path = folder / FOLDER / f"step-{run.step:010d}.safetensors"
+    text = json.dumps(storage.stamp(storage.CHECKPOINT, asdict(run)))
+    write_tensors(path, tensors, {"run": text, "crc32": checksum(text, tensors)})
+    earlier = [other for other in _newest_first(folder) if other < path]
+    for other in {*_newest_first(folder)} - {path, *earlier[:1]}:
+        other.unlink()
+
+
+def keep_newest(folder: Path) -> None:
+    for path in _newest_first(folder)[1:]:
+        path.unlink()
+
+
+def _read(path: Path, parse: Callable[[dict[str, Any], Path], State]) -> Checkpoint[State]:
+    tensors, metadata = read_tensors(path)
+    text = metadata.get("run", "")
+    if "crc32" in metadata and metadata["crc32"] != checksum(text, tensors):  # version 1 has none
+        raise storage.damaged(path, "its checksum differs")
+    try:
+        return Checkpoint(path, parse(storage.unstamp(storage.CHECKPOINT, text, path), path), tensors)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise storage.damaged(path, repr(error)) from None
+
+
+def load_newest(folder: Path, parse: Callable[[dict[str, Any], Path], State]) -> Checkpoint[State] | None:
+    """The newest checkpoint that can be read, or None if there are none. `parse` makes a state from a file's JSON."""
+    paths = _newest_first(folder)
+    for path in paths:
+        try:
+            return _read(storage.contained(path, folder), parse)
+        except storage.Damaged:
+            if path == paths[-1]:
+                raise
+            log.warning(f"{path} is damaged. Going back to the checkpoint before it.")
+    return None

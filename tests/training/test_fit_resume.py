@@ -1,0 +1,143 @@
+"""A stopped fit resumes to the weights of an unbroken one, and a fit's seed is its own."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import labelled
+import pytest
+import torch
+from conftest import TINY, run_main
+from labelled import SMALL
+
+from elmo_cli import Task
+from elmo_cli.tasks import loop
+
+FLAGS = ["--task", "tag", *SMALL, "--epochs", 4, "--batch-size", 8]  # 5 steps in an epoch
+
+
+@pytest.fixture(scope="module")
+def train(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "a.conll"
+    path.write_text(labelled.as_conll(labelled.tagged(44)))
+    return path
+
+
+@pytest.fixture(scope="module")
+def unbroken(model, train):
+    assert run_main("fit", model, train, "-o", train.parent / "task", *FLAGS) == 0
+    return result(train.parent / "task")
+
+
+@pytest.fixture
+def fit(elmo, model, train, tmp_path, monkeypatch):
+    """Fits into tmp_path/task, and sends itself a signal in the middle of the step `stop`."""
+
+    def run(*flags, stop=None, number=signal.SIGINT, model=model, train=train, out="task"):
+        def update(self, real=loop.Fitter._update):
+            if self.state.step + 1 == stop:
+                signal.raise_signal(number)
+            real(self)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(loop.Fitter, "_update", update)
+            return elmo("fit", model, train, "-o", tmp_path / out, *FLAGS, *flags)
+
+    return run
+
+
+def result(folder):
+    rows = [json.loads(line) | {"seconds": 0} for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    return (folder / "head.safetensors").read_bytes(), rows
+
+
+def test_a_fit_stopped_three_times_ends_as_an_unbroken_one(fit, model, train, unbroken, tmp_path):
+    first = fit(stop=2)
+    assert first.code == 130 and "saved at step 2" in first.err and not (tmp_path / "task").exists()
+    second = fit("--resume", stop=7, number=signal.SIGTERM)
+    assert second.code == 143 and "from step 2" in second.err and "task has the best weights so far" in second.err
+    assert fit().refused("--resume")
+    assert fit("--resume", "--threads", 1, stop=13).code == 130
+    command = [sys.executable, "-m", "elmo_cli", "fit", model, train, "-o", tmp_path / "task", *FLAGS, "--resume"]
+    assert "from step 13" in subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stderr
+    assert result(tmp_path / "task") == unbroken and [path.name for path in tmp_path.iterdir()] == ["task"]
+
+
+def test_a_fit_stopped_in_its_last_step_keeps_its_best_weights(fit, unbroken, tmp_path):
+    assert fit(stop=20).code == 130 and fit("--resume").code == 0 and result(tmp_path / "task") == unbroken
+
+
+def test_a_killed_fit_resumes_from_the_newest_sound_checkpoint(fit, unbroken, tmp_path, monkeypatch):
+    def kill(*_):
+        raise SystemExit(9)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+        patch.setattr(loop.Fitter, "_validate", kill)
+        assert fit().code == 9
+    newest = tmp_path / ".task.unfinished/checkpoints/step-0000000004.safetensors"
+    newest.write_bytes(newest.read_bytes()[:-4] + b"\1\2\3\4")
+    assert "from step 3" in fit("--resume").err and result(tmp_path / "task") == unbroken
+
+
+def test_other_data_or_settings_are_refused_with_the_cause(elmo, fit, corpus, train, write, unbroken, tmp_path):
+    assert fit(stop=7).code == 130
+    assert fit("--resume", "--seed", 3).refused("seed=0 (now 3)")
+    assert fit("--resume", "--layers", "top").refused("layers=all (now top)")
+    assert fit("--resume", "--dev", train).refused("other dev examples")
+    relabelled = write("b.conll", train.read_text().replace("B-WHOM", "B-WHO", 3))
+    assert fit("--resume", train=relabelled).refused("other training examples")
+    assert elmo("train", corpus, "-o", tmp_path / "other", "--steps", 1, "--vocab-size", 345, *TINY).code == 0
+    assert fit("--resume", model=tmp_path / "other").refused("other language models")
+    assert fit("--resume", train=shutil.copy(train, tmp_path / "moved.conll")).code == 0
+    assert result(tmp_path / "task") == unbroken
+
+
+def test_resume_replaces_a_finished_task_only_with_overwrite(fit, unbroken, tmp_path):
+    assert "no checkpoint yet" in fit("--resume").err and "already finished" in fit("--resume").err
+    assert fit("--resume", "--seed", 1).refused("another fit", "--overwrite")
+    assert fit("--overwrite", "--seed", 1, stop=2).code == 130 and fit("--resume", "--seed", 1).refused("--overwrite")
+    assert result(tmp_path / "task") == unbroken
+    assert "from step 2" in fit("--resume", "--overwrite", "--seed", 1).err and result(tmp_path / "task") != unbroken
+
+
+def test_more_threads_get_more_lanes_and_a_resumed_fit_keeps_them(fit, unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_MIN_LANE_WORDS", 5)
+    assert fit("--threads", 4, out="whole").code == 0 and fit("--threads", 4, stop=7).code == 130
+    assert fit("--threads", 1, "--resume").code == 0
+    assert result(tmp_path / "task") == result(tmp_path / "whole") != unbroken
+    # Without dropout, only the order of the sums differs.
+    for threads in (2, 4):
+        flags = ["--set", "dropout=0", "--set", "word_size=0", "--precision", "fp32", "--epochs", "1"]
+        assert fit("--threads", threads, *flags, out=str(threads)).code == 0
+    two, four = ([row["train_loss"] for row in result(tmp_path / name)[1]] for name in "24")
+    assert two == pytest.approx(four, rel=1e-4)
+
+
+def test_fits_in_threads_have_their_own_generators(model, train, tmp_path, monkeypatch):
+    def fit(name):
+        Task.fit(model, train, task="tag", out=tmp_path / name, epochs=2, hidden=16, resume=True)
+        return result(tmp_path / name)
+
+    def linear(*arguments, real=torch.nn.Linear.reset_parameters):
+        """Another thread of the program draws from the global generator while a network is built."""
+        others.submit(torch.rand, 1).result()
+        draws.append(1)
+        real(*arguments)
+
+    alone, draws = fit("alone"), []
+    monkeypatch.setattr(torch.nn.Linear, "reset_parameters", linear)
+    torch.manual_seed(5)
+    with ThreadPoolExecutor(2) as pool, ThreadPoolExecutor(1) as others:
+        assert list(pool.map(fit, "ab")) == [alone, alone]
+    expected = torch.rand(len(draws) + 1, generator=torch.Generator().manual_seed(5))[-1]
+    assert draws and torch.rand(1) == expected
+
+
+def test_loading_a_task_does_not_import_the_compiler(train, unbroken):
+    code = "import sys, elmo_cli; elmo_cli.Task.load(sys.argv[1]).predict(['a cat']); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, train.parent / "task"], text=True).split()
+    assert "torch" in loaded and not {"torch._dynamo", "sympy"} & {*loaded}
