@@ -5,10 +5,14 @@ import difflib
 import json
 import tomllib
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
 
 from elmo_cli import storage
 from elmo_cli.errors import ElmoError
@@ -16,21 +20,45 @@ from elmo_cli.errors import ElmoError
 BUDGETS = ("minutes", "steps", "epochs")
 
 
+def one_of(*choices: str) -> Meta:
+    return Meta(pattern=rf"^({'|'.join(choices)})\Z", description=" or ".join(choices))
+
+
+def between(least: int, most: int) -> Meta:
+    return Meta(ge=least, le=most, description=f"a whole number between {least} and {most:,}")
+
+
+# The types of settings. A description completes the message "... must be".
+Switch = Annotated[bool, Meta(description="true or false")]
+Count = Annotated[int, Meta(gt=0, le=2**63 - 1, description="a whole number, more than 0 and under 2^63")]
+CountOrZero = Annotated[int, Meta(ge=0, le=2**63 - 1, description="a whole number, 0 or more and under 2^63")]
+Positive = Annotated[float, Meta(gt=0, lt=2.0**63, description="a finite number, more than 0 and under 2^63")]
+NonNegative = Annotated[float, Meta(ge=0, lt=2.0**63, description="a finite number, 0 or more and under 2^63")]
+Fraction = Annotated[float, Meta(ge=0, le=1, description="a number between 0 and 1")]
+Dropout = Annotated[float, Meta(ge=0, le=0.95, description="a number between 0 and 0.95")]
+_Filters = Annotated[
+    list[list[int]],
+    Meta(min_length=1, max_length=100, description="a list of 1 to 100 [span, count], from [1, 1] to [1000, 100000]"),
+]
+_Pace = Annotated[list[list[int]], Meta(description="a list of [step, total steps]")]
+_PAIR_RULES = {"filters": lambda span, n: 0 < span <= 1000 and 0 < n <= 1e5, "pace": lambda step, n: 0 <= step < n}
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Encoding:
-    """How a token becomes a vector. All but the first are of the character encoder."""
+    """The token encoder's settings. All but `encoder` apply only to the character encoder."""
 
-    encoder: str = "table"
-    letter_size: int = 16
-    filters: list[list[int]] = dataclasses.field(default_factory=lambda: [[1, 16], [2, 32], [3, 64], [4, 96], [5, 112]])
-    highways: int = 1
-    letter_activation: str = "relu"
-    word_places: int = 50
+    encoder: Annotated[str, one_of("table", "characters")] = "table"
+    letter_size: Count = 16
+    filters: _Filters = dataclasses.field(default_factory=lambda: [[1, 16], [2, 32], [3, 64], [4, 96], [5, 112]])
+    highways: Annotated[int, between(0, 100)] = 1
+    letter_activation: Annotated[str, one_of("relu", "tanh")] = "relu"
+    word_places: Annotated[int, between(3, 1000)] = 50
 
 
 @dataclass(frozen=True)
 class Architecture(_Encoding):
-    """What it takes to build a model and run it."""
+    """The settings that are needed to build a model and run it."""
 
     vocab_size: int
     width: int
@@ -42,7 +70,7 @@ class Architecture(_Encoding):
     cell_clip: float = 0.0
     projection_clip: float = 0.0
     imported: bool = False  # then the directions share one character encoder, and there is no softmax
-    start_state: str = "zero"  # or "warm"
+    start_state: Annotated[str, one_of("zero", "warm")] = "zero"
 
     @property
     def character_features(self) -> int:
@@ -66,7 +94,7 @@ class Architecture(_Encoding):
 
     @property
     def parameters(self) -> int:
-        """Of both directions."""
+        """The number of parameters in both directions together."""
         lstm = self.recurrent_weights + self.layers * 4 * self.cells * (1 + self.layer_norm)
         if self.imported:
             return self.encoder_parameters + 2 * lstm
@@ -75,46 +103,46 @@ class Architecture(_Encoding):
 
 @dataclass(frozen=True)
 class Config(_Encoding):
-    """A run in which everything has been decided. docs/config.md explains each key."""
+    """The settings of a pretraining run, with every default filled in. docs/config.md explains each key."""
 
-    unit: str
-    vocab_size: int
-    most_characters: int
+    unit: Annotated[str, one_of("piece", "word")]
+    vocab_size: Count
+    most_characters: CountOrZero
 
-    layers: int
-    width: int
-    cells: int
-    layer_norm: bool
-    residual: bool
-    tied: bool
-    cell_clip: float
-    projection_clip: float
+    layers: Annotated[int, between(1, 100)]
+    width: Count
+    cells: Count
+    layer_norm: Switch
+    residual: Switch
+    tied: Switch
+    cell_clip: NonNegative
+    projection_clip: NonNegative
 
-    dropout: float
-    activation_penalty: float
-    line_reset: float
-    weight_decay: float
-    embedding_decay: float
+    dropout: Dropout
+    activation_penalty: NonNegative
+    line_reset: Fraction
+    weight_decay: NonNegative
+    embedding_decay: NonNegative
 
-    batch_size: int
-    window: int
-    negatives: int
-    learning_rate: float
-    embedding_rate: float
-    gradient_clip: float
-    warmup: float
-    decay: float
+    batch_size: Count
+    window: Count
+    negatives: CountOrZero
+    learning_rate: Positive
+    embedding_rate: Positive
+    gradient_clip: NonNegative
+    warmup: Fraction
+    decay: Fraction
 
-    seed: int
-    steps: int
-    minutes: float | None  # while this is set, the clock moves `steps`, and `pace` records how
-    pace: list[list[int]]
-    lanes: int
-    validations: int
-    valid_tokens: int
-    checkpoint_steps: int
-    checkpoint_seconds: float
-    accumulate: int = 1
+    seed: CountOrZero
+    steps: Count
+    minutes: Positive | None  # if set, `steps` is adjusted to fit the time, and `pace` records each adjustment
+    pace: _Pace
+    lanes: Count
+    validations: Count
+    valid_tokens: Count
+    checkpoint_steps: CountOrZero
+    checkpoint_seconds: Positive
+    accumulate: Count = 1
 
     @property
     def architecture(self) -> Architecture:
@@ -129,72 +157,19 @@ SHAPE_KEYS = {field.name for field in dataclasses.fields(Architecture)} - {"impo
 
 Settings = dict[str, Any]  # the keys that a user chose, checked
 
-_TYPES: dict[str, Any] = {
-    **typing.get_type_hints(Config),
-    "minutes": float,
-    "epochs": float,
-    "pace": list,
-    "filters": list,
-}
-_CHOICES = {"unit": ("piece", "word"), "encoder": ("table", "characters"), "letter_activation": ("relu", "tanh")}
-_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "a word", list: "a list"}
-_SHARES = ("line_reset", "warmup", "decay")
-_MOST = {"layers": 100, "highways": 100}
-_MAY_BE_ZERO = {
-    *_SHARES,
-    *("cell_clip", "projection_clip", "dropout", "activation_penalty", "weight_decay", "embedding_decay"),
-    *("negatives", "gradient_clip", "seed", "checkpoint_steps", "most_characters", "highways"),
-}
+_TYPES = typing.get_type_hints(Config, include_extras=True) | {"minutes": Positive, "epochs": Positive}
 
 
-def check_typed(
-    key: str, value: Any, where: str, types: Mapping[str, Any], unmet: Callable[[str, Any], str | None]
-) -> Any:
-    """`unmet` says what a value of the right type must be, if it is not."""
+def check_setting(key: str, value: Any, where: object, types: Mapping[str, Any] = _TYPES) -> Any:
+    """Return `value` as the type of the setting `key`. An error starts with `where`, the file or flag that gave it."""
     if key not in types:
-        close = difflib.get_close_matches(key, types, 1)
-        hint = f"Did you mean {close[0]}? " if close else ""
+        hint = "".join(f"Did you mean {close}? " for close in difflib.get_close_matches(key, types, 1))
         raise ElmoError(f"{where}: {key} is not a config key. {hint}The keys are: {', '.join(types)}.")
-    kind = types[key]
-    if kind is float and type(value) is int:
-        value = float(value)
-    if need := (_KINDS[kind] if type(value) is not kind else unmet(key, value)):
-        raise ElmoError(f"{where}: {key} is {value!r}, but must be {need}.")
-    return value
-
-
-def check_setting(key: str, value: Any, where: str) -> Any:
-    return check_typed(key, value, where, _TYPES, _unmet)
-
-
-def unmet_by_number(value: float, may_be_zero: bool) -> str | None:
-    if isinstance(value, bool):
-        return None
-    if not abs(value) < 2**63:
-        return "finite, and under 2^63"
-    if value < 0 or (value == 0 and not may_be_zero):
-        return "0 or more" if may_be_zero else "more than 0"
-    return None
-
-
-def _unmet(key: str, value: Any) -> str | None:
-    if key in _CHOICES:
-        return None if value in _CHOICES[key] else " or ".join(_CHOICES[key])
-    if key in ("pace", "filters"):
-        pairs = all(type(pair) is list and [type(number) for number in pair] == [int, int] for pair in value)
-        if key == "filters":
-            fits = pairs and 0 < len(value) <= 100 and all(0 < span <= 1000 and 0 < n <= 1e5 for span, n in value)
-            return None if fits else "a list of at most 100 [span, count], each more than 0"
-        return None if pairs and all(0 <= step < total for step, total in value) else "a list of [step, total steps]"
-    if value > _MOST.get(key, value):
-        return f"at most {_MOST[key]:,}"
-    if key == "word_places" and not 3 <= value <= 1000:
-        return "between 3 and 1,000"
-    if key in _SHARES and value > 1:
-        return "between 0 and 1"
-    if key == "dropout" and value > 0.95:
-        return "between 0 and 0.95"
-    return unmet_by_number(value, key in _MAY_BE_ZERO)
+    with suppress(msgspec.ValidationError):
+        checked = msgspec.convert(value.item() if getattr(value, "ndim", None) == 0 else value, types[key])
+        if key not in _PAIR_RULES or all(len(pair) == 2 and _PAIR_RULES[key](*pair) for pair in checked):
+            return checked
+    raise ElmoError(f"{where}: {key} is {value!r}, but must be {types[key].__metadata__[0].description}.")
 
 
 def presets() -> dict[str, Path]:
@@ -219,26 +194,17 @@ def _read_file(name: str) -> Settings:
     if "format" in content:  # a model's own config.json
         content = storage.unstamp(storage.MODEL, text, path)
         content.pop("steps" if content.get("minutes") else "minutes", None)
-    return {key: check_setting(key, value, str(path)) for key, value in content.items()}
+    return {key: check_setting(key, value, path) for key, value in content.items()}
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
     key, equals, written = (part.strip() for part in text.partition("="))
     if not equals:
         raise ElmoError(f"--set {text} has no value. Write --set KEY=VALUE, such as --set width=256.")
-    try:
-        value = json.loads(written.lower())
-    except ValueError:
-        try:
-            value = float(written)
-        except ValueError:
-            value = written
-    return key, value
-
-
-def _read_assignment(text: str) -> tuple[str, Any]:
-    key, value = parse_assignment(text)
-    return key, check_setting(key, value, f"--set {text}")
+    for parse in (json.loads, float):
+        with suppress(ValueError, RecursionError):
+            return key, parse(written.lower())
+    return key, written
 
 
 def gather(
@@ -249,7 +215,7 @@ def gather(
     merged: Settings = {}
     for layer in (
         _read_file(file) if file else {},
-        dict(map(_read_assignment, assignments)),
+        {key: check_setting(key, value, f"--set {key}") for key, value in map(parse_assignment, assignments)},
         {key: check_setting(key, value, "--" + key.replace("_", "-")) for key, value in given.items()},
     ):
         budgets = [key for key in BUDGETS if key in layer]
@@ -265,29 +231,18 @@ def save_config(folder: Path, config: Config | Architecture) -> None:
     storage.write_manifest(folder, storage.MODEL, dataclasses.asdict(config))
 
 
-def load_config(folder: Path) -> Config:
-    return parse_config(storage.read_manifest(folder, storage.MODEL), folder / storage.MANIFESTS[storage.MODEL])
-
-
 def load_description(folder: Path) -> Config | Architecture:
-    """An imported model was not trained here, so it has an architecture and no more."""
+    """Read a model's config.json. An imported model has no training settings, so it gives an `Architecture`."""
     content, where = storage.read_manifest(folder, storage.MODEL), folder / storage.MANIFESTS[storage.MODEL]
     if not content.pop("imported", False):
         return parse_config(content, where)
-    start = content.pop("start_state", None)
-    try:
-        shape = {key: check_setting(key, value, str(where)) for key, value in content.items()}
-        return Architecture(imported=True, start_state={"zero": "zero", "warm": "warm"}[start], **shape)
-    except (TypeError, KeyError) as error:
-        raise storage.damaged(where, repr(error)) from None
+    origin = {"imported": True, "start_state": content.pop("start_state", None)}
+    shape = {key: check_setting(key, value, where) for key, value in content.items()}
+    return storage.parse(shape | origin, Architecture, where)
 
 
 def parse_config(content: Mapping[str, Any], where: Path) -> Config:
-    checked = {
-        key: None if key == "minutes" and value is None else check_setting(key, value, str(where))
-        for key, value in content.items()
-    }
-    try:
-        return Config(**checked)  # type: ignore[arg-type]
-    except TypeError as error:
-        raise storage.damaged(where, error) from None
+    for key, value in content.items():  # first, since its messages say more than msgspec's
+        if (key, value) != ("minutes", None):
+            check_setting(key, value, where)
+    return storage.parse(content, Config, where)

@@ -9,11 +9,14 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from elmo_cli.errors import ElmoError, log
+
+T = TypeVar("T")
 
 DATA, MODEL, TOKENIZER, CHECKPOINT = "elmo-data", "elmo-model", "elmo-tokenizer", "elmo-checkpoint"
 TASK = "elmo-task"
@@ -85,6 +88,14 @@ def read_json(path: Path) -> Any:
         return json.loads(read_bytes(path))
     except (ValueError, RecursionError) as error:
         raise damaged(path, error) from None
+
+
+def parse(content: object, schema: type[T], where: Path) -> T:
+    """Convert the JSON `content` of the file `where` to `schema`, a dataclass or other type that msgspec can check."""
+    try:
+        return msgspec.convert(content, schema)
+    except msgspec.ValidationError as error:
+        raise damaged(where, error) from None
 
 
 def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:

@@ -3,63 +3,44 @@
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from elmo_cli.config import check_typed, unmet_by_number
-
-HEADS = ("bilstm", "linear")
+from elmo_cli.config import Count, CountOrZero, Dropout, NonNegative, Positive, Switch, between, check_setting, one_of
 
 
 @dataclass(frozen=True)
 class Settings:
     """docs/tasks.md explains each key. A task may have other defaults."""
 
-    head: str = "bilstm"
-    hidden: int = 128
-    depth: int = 1
-    projection: int = 192
-    word_size: int = 64
-    character_size: int = 0
-    mix_norm: bool = False
+    head: Annotated[str, one_of("bilstm", "linear")] = "bilstm"
+    hidden: Annotated[int, between(1, 8192)] = 128
+    depth: Annotated[int, between(1, 100)] = 1
+    projection: Annotated[int, between(0, 8192)] = 192
+    word_size: Annotated[int, between(0, 8192)] = 64
+    character_size: Annotated[int, between(0, 8192)] = 0
+    mix_norm: Switch = False
 
-    dropout: float = 0.3
-    word_dropout: float = 0.3
-    mix_penalty: float = 0.0
-    weight_decay: float = 0.01
+    dropout: Dropout = 0.3
+    word_dropout: Dropout = 0.3
+    mix_penalty: NonNegative = 0.0
+    weight_decay: NonNegative = 0.01
 
-    learning_rate: float = 0.004
-    batch_size: int = 64
-    epochs: float = 9.0
-    patience: int = 5
-    seed: int = 0
-
-
-_TYPES = typing.get_type_hints(Settings)
-_SHARES = ("dropout", "word_dropout")
-_MAY_BE_ZERO = (*_SHARES, "projection", "word_size", "character_size", "mix_penalty", "weight_decay", "seed")
-_MOST_WIDE = 8192
-
-
-def _unmet(key: str, value: Any) -> str | None:
-    if key == "head":
-        return None if value in HEADS else " or ".join(HEADS)
-    if key in _SHARES and value > 0.95:
-        return "between 0 and 0.95"
-    if key == "depth" and value > 100:
-        return "at most 100"
-    if key in ("hidden", "projection", "word_size", "character_size") and value > _MOST_WIDE:
-        return f"at most {_MOST_WIDE}"
-    return unmet_by_number(value, key in _MAY_BE_ZERO)
+    learning_rate: Positive = 0.004
+    batch_size: Count = 64
+    epochs: Positive = 9.0
+    patience: Count = 5
+    seed: CountOrZero = 0
 
 
 def checked(chosen: Mapping[str, Any], where: str) -> dict[str, Any]:
-    return {key: check_typed(key, value, where, _TYPES, _unmet) for key, value in chosen.items()}
+    types = typing.get_type_hints(Settings, include_extras=True)
+    return {key: check_setting(key, value, where, types) for key, value in chosen.items()}
 
 
 def resolve(defaults: Settings, chosen: Mapping[str, Any], examples: int, words: int, baseline: bool) -> Settings:
-    """A task's defaults are for 200,000 words. Less text gets smaller batches and more passes, and more text fewer.
+    """A task's defaults are for 200,000 words. Less text gets smaller batches and more epochs, and more text fewer.
 
-    A baseline has more to learn, so it gets more passes too.
+    A baseline has more to learn, so it gets more epochs too.
     """
     values: dict[str, Any] = vars(defaults) | {
         "batch_size": min(max(int(examples**0.55 / 6) * 2, 8), defaults.batch_size),
@@ -67,6 +48,6 @@ def resolve(defaults: Settings, chosen: Mapping[str, Any], examples: int, words:
     }
     if chosen.get("head") == "linear":
         values |= {"projection": 0, "dropout": 0.1, "learning_rate": 0.005}
-        if not baseline:  # a probe sees nothing but the mix
+        if not baseline:  # a linear probe reads only the mix of layers
             values |= {"word_size": 0, "character_size": 0}
     return Settings(**(values | dict(chosen)))
