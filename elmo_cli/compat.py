@@ -12,11 +12,13 @@ from torch import Tensor, nn
 
 from elmo_cli import storage
 from elmo_cli.embed.files import write_vectors
-from elmo_cli.embed.vectors import check_batch_size, choose_layers, embed_lines
+from elmo_cli.embed.vectors import check_batch_size
 from elmo_cli.embed.writers import Line, hdf5_writer
 from elmo_cli.errors import ElmoError
 from elmo_cli.interop.published import read_published
 from elmo_cli.kernels.choose import choose_backend
+from elmo_cli.model.encoder import Encoder
+from elmo_cli.model.layers import choose_layers
 from elmo_cli.model.mix import ScalarMix
 from elmo_cli.text.spelling import spell_lines, warn_if_cut, words_of
 
@@ -59,7 +61,7 @@ class ElmoEmbedder:
         self._layers = choose_layers("all", self._model.config.layers + 1)
 
     def _embed(self, batch: Batch) -> list[np.ndarray]:
-        vectors = embed_lines(self._model, batch, self._layers, self._backend).swapaxes(0, 1)
+        vectors = Encoder(self._model, self._layers, self._backend).encode(batch).swapaxes(0, 1)
         ends = np.cumsum([len(sentence) for sentence in batch], dtype=np.int64)
         return [np.ascontiguousarray(own) for own in np.split(vectors, ends, axis=1)[:-1]]
 

@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import json
+import pkgutil
 import tomllib
 import typing
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,18 @@ from elmo_cli import storage
 from elmo_cli.errors import ElmoError
 
 BUDGETS = ("minutes", "steps", "epochs")
+
+# The class behind each value of `encoder`. They need torch, so they are imported on first use.
+TOKEN_ENCODERS = {
+    "table": "elmo_cli.model.table:TableEncoder",
+    "characters": "elmo_cli.model.characters:CharacterTokens",
+}
+_IMPORTED_ENCODER = "elmo_cli.model.characters:ImportedTokens"
+
+
+def has_open_vocabulary(settings: Mapping[str, Any]) -> bool:
+    """Whether the token encoder that these settings choose reads any word."""
+    return pkgutil.resolve_name(TOKEN_ENCODERS[settings.get("encoder", _Encoding.encoder)]).open_vocabulary
 
 
 def one_of(*choices: str) -> Meta:
@@ -48,7 +61,7 @@ _PAIR_RULES = {"filters": lambda span, n: 0 < span <= 1000 and 0 < n <= 1e5, "pa
 class _Encoding:
     """The token encoder's settings. All but `encoder` apply only to the character encoder."""
 
-    encoder: Annotated[str, one_of("table", "characters")] = "table"
+    encoder: Annotated[str, one_of(*TOKEN_ENCODERS)] = "table"
     letter_size: Count = 16
     filters: _Filters = dataclasses.field(default_factory=lambda: [[1, 16], [2, 32], [3, 64], [4, 96], [5, 112]])
     highways: Annotated[int, between(0, 100)] = 1
@@ -77,14 +90,13 @@ class Architecture(_Encoding):
         return sum(count for _, count in self.filters)
 
     @property
+    def token_encoder(self) -> Any:
+        """Its `model.token_encoder.TokenEncoder`."""
+        return pkgutil.resolve_name(_IMPORTED_ENCODER if self.imported else TOKEN_ENCODERS[self.encoder])(self)
+
+    @property
     def encoder_parameters(self) -> int:
-        """Of one token encoder."""
-        if self.encoder == "table":
-            return self.vocab_size * self.width
-        features = self.character_features
-        filters = sum((span * self.letter_size + 1) * count for span, count in self.filters)
-        projection = self.width if features != self.width else 0
-        return 261 * self.letter_size + filters + (features + 1) * (2 * self.highways * features + projection)
+        return self.token_encoder.parameters
 
     @property
     def recurrent_weights(self) -> int:
@@ -96,9 +108,9 @@ class Architecture(_Encoding):
     def parameters(self) -> int:
         """The number of parameters in both directions together."""
         lstm = self.recurrent_weights + self.layers * 4 * self.cells * (1 + self.layer_norm)
-        if self.imported:
-            return self.encoder_parameters + 2 * lstm
-        return 2 * (self.encoder_parameters + lstm + self.vocab_size * (1 + self.width * (not self.tied)))
+        encoder = self.token_encoder
+        softmax = self.vocab_size * (1 + self.width * (not self.tied)) if encoder.has_softmax else 0
+        return encoder.parameters * (1 if encoder.shared else 2) + 2 * (lstm + softmax)
 
 
 @dataclass(frozen=True)

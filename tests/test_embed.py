@@ -12,7 +12,7 @@ from oracle import Oracle
 
 from elmo_cli import Elmo, ElmoError
 from elmo_cli.embed import files, vectors
-from elmo_cli.model import sweep
+from elmo_cli.model import encoder, sweep
 from elmo_cli.text.tokenizer import END, load_tokenizer
 
 A, B = "The sailor finds a zebra near the bank.", "A dog rests"
@@ -67,8 +67,8 @@ def test_each_half_sees_only_its_own_side(model):
 
 
 def test_a_very_long_line_among_short_ones_is_not_padded(embed, monkeypatch):
-    positions, real = [], vectors._add
-    monkeypatch.setattr(vectors, "_add", lambda *args: positions.append(len(args[1])) or real(*args))
+    positions, real = [], encoder._add
+    monkeypatch.setattr(encoder, "_add", lambda *args: positions.append(len(args[1])) or real(*args))
     lines = embed("a the\n" * 100 + "the a " * 50_000)
     assert [len(line) for line in lines] == [2] * 100 + [100_000] and np.isfinite(lines[-1]).all()
     assert sum(positions) == 2 * (100 * 3 + 100_001) and max(positions) <= 2048
@@ -80,7 +80,7 @@ def test_windows_chunks_and_spilling_to_disk_change_nothing(embed, monkeypatch, 
     monkeypatch.setattr(sweep, "_WINDOW", 10**6)
     whole = np.concatenate(embed(text, "--context", context))
     monkeypatch.setattr(sweep, "_WINDOW", 13)
-    monkeypatch.setattr(vectors, "_CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(encoder, "_CHUNK_BYTES", 20_000)
     monkeypatch.setattr(files, "_IN_MEMORY_BYTES", 100_000)
     assert_array_equal(np.concatenate(embed(text, "--context", context)), whole)
 
@@ -100,7 +100,7 @@ def test_running_out_of_memory_retries_in_smaller_batches(embed, monkeypatch):
         if len(sequences) > 6:
             raise MemoryError
 
-    monkeypatch.setattr(vectors, "sweep", greedy)
+    monkeypatch.setattr(encoder, "sweep", greedy)
     assert_array_equal(np.concatenate(embed(made_up_text(20))), expected)
     assert "Memory ran out" in embed.err
 
@@ -111,7 +111,7 @@ def test_a_line_that_never_fits_is_named_and_nothing_is_written(elmo, model, wri
             raise MemoryError
         return sweep.sweep(model, sequences, *rest)
 
-    monkeypatch.setattr(vectors, "sweep", greedy)
+    monkeypatch.setattr(encoder, "sweep", greedy)
     assert elmo("embed", model, write("in", "a\n\n" + "a " * 60 + "\nb"), "-o", tmp_path / "x.npy").refused("line 3")
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 

@@ -13,8 +13,8 @@ from conftest import TINY, made_up_text
 from labelled import as_csv
 
 from elmo_cli import Elmo
-from elmo_cli.embed import vectors
 from elmo_cli.explore.sample import sample
+from elmo_cli.model import encoder
 from elmo_cli.pretrain.perplexity import token_losses
 from elmo_cli.pretrain.report import verdict
 from elmo_cli.text.words import SPLITS
@@ -57,8 +57,8 @@ def test_neighbors_are_those_of_a_plain_search(elmo, model, write, monkeypatch, 
     lines = list(dict.fromkeys(made_up_text(40).splitlines()))
     loaded, text = Elmo.load(model), write("text", "\n".join(lines))
     wanted = loaded.embed([re.sub("[][]", " ", query)], split="unicode")[0][start : start + count].sum(0)
-    monkeypatch.setattr(vectors, "_CHUNK_BYTES", 0)
-    monkeypatch.setattr(vectors, "_CHUNK_WORDS", 50)
+    monkeypatch.setattr(encoder, "_CHUNK_BYTES", 0)
+    monkeypatch.setattr(encoder, "_CHUNK_WORDS", 50)
     layers = elmo("neighbors", model, text, query, "--top", 4, "--json").json["layers"]
     for depth in (1, 2):
         uses = [

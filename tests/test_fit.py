@@ -159,13 +159,13 @@ def test_tags_come_out_in_the_scheme_that_went_in(fit, tmp_path):
 
 
 def test_a_task_that_one_layer_solves_moves_the_mix_there(fit, monkeypatch):
-    def noise_but_for_layer_one(model, lines, *_):
+    def noise_but_for_layer_one(self, lines, *_):
         words = [word for line in lines for word in line]
-        vectors = np.random.default_rng(0).normal(size=(len(words), 3, 2 * model.config.width)).astype(np.float32)
+        vectors = np.random.default_rng(0).normal(size=(len(words), 3, 2 * self.model.config.width)).astype(np.float32)
         vectors[:, 1] = [[0.3 if word in NOUNS else -0.3] + [0] * (vectors.shape[2] - 1) for word in words]
         return vectors
 
-    monkeypatch.setattr(states, "embed_lines", noise_but_for_layer_one)
+    monkeypatch.setattr(states.Encoder, "encode", noise_but_for_layer_one)
     text = labelled.as_conll((words, [str(w in NOUNS) for w in words]) for words, _ in labelled.tagged(300))
     result = fit("--head", "linear", "--epochs", 6, text=text).json
     assert result["mix"][1] > 0.9 and result["score"] > 95

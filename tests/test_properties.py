@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 from elmo_cli import Elmo
-from elmo_cli.embed import vectors
-from elmo_cli.model import sweep
+from elmo_cli.model import encoder, sweep
 from elmo_cli.tasks.spans import Span, scheme_of, spans_of, tags_of
 from elmo_cli.text import encoding
 from elmo_cli.text.corpus import tokenize
@@ -70,8 +69,8 @@ def test_batching_and_chunking_change_nothing(model, monkeypatch, seed):
     loaded, lines, chance = Elmo.load(model), any_lines(seed), random.Random(seed)
     expected, order = loaded.embed(lines), chance.sample(range(len(lines)), len(lines))
     monkeypatch.setattr(sweep, "_WINDOW", chance.randint(1, 50))
-    monkeypatch.setattr(vectors, "_CHUNK_BYTES", 0)
-    monkeypatch.setattr(vectors, "_CHUNK_WORDS", chance.randint(1, 50))
+    monkeypatch.setattr(encoder, "_CHUNK_BYTES", 0)
+    monkeypatch.setattr(encoder, "_CHUNK_WORDS", chance.randint(1, 50))
     found = loaded.embed([lines[place] for place in order], batch_size=chance.randint(1, 9))
     assert all(np.array_equal(own, expected[place]) for own, place in zip(found, order, strict=True))
 

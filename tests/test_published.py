@@ -16,9 +16,9 @@ from bilm import Bilm, write_bilm
 from conftest import TINY, run_main
 
 from elmo_cli import Elmo, ElmoEmbedder, batch_to_ids, compat
-from elmo_cli.embed import tokens
 from elmo_cli.interop.published import read_published
 from elmo_cli.kernels.choose import choose_backend
+from elmo_cli.model import encoder, word_encoder
 
 LINES = [["The", "bank", "closed", "."], ["é" * 23 + "x", "北" * 17, "", "a/b", "</S>", "y" * 45], [], ["bank"]]
 VARIANTS = {
@@ -74,7 +74,7 @@ def test_tensorflows_vectors_with_state_carried():
         for direction, lstm in enumerate(model.network.directions):
             state, turn = lstm.zero_state(1), (lambda x: x.flip(0)) if direction else (lambda x: x)
             for i, sentence in enumerate(sentences):
-                read = tokens.tokens_of(model, [["<S>", *sentence.split(), "</S>"]], backend)
+                read = encoder.tokens_of(model, [["<S>", *sentence.split(), "</S>"]], backend)
                 x = turn(read.tables[direction][read.lines[0][0]])
                 layers, state = lstm(x, state, [1] * len(x), backend)
                 with h5py.File(folder / f"lm_embeddings_{k}.hdf5") as file:
@@ -86,11 +86,11 @@ def test_tensorflows_vectors_with_state_carried():
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "int8"])
 def test_a_line_depends_on_nothing_else(imported, monkeypatch, precision):
     together = Elmo.load(imported, precision=precision).embed([*LINES, LINES[0]])
-    monkeypatch.setattr(tokens, "_CACHE_BYTES", 1000)
+    monkeypatch.setattr(word_encoder, "_CACHE_BYTES", 1000)
     elmo = Elmo.load(imported, precision=precision, threads=1)
     for words, found in reversed(list(zip([*LINES, LINES[0]], together, strict=True))):
         np.testing.assert_array_equal(elmo.embed([words])[0], found)
-    assert len(tokens._CACHES[elmo.model.network].vectors) <= 3
+    assert len(word_encoder._CACHES[elmo.model.network.encoder].vectors) <= 3
 
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])

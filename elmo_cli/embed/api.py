@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from elmo_cli.embed.tokens import graph_inputs
-from elmo_cli.embed.vectors import Mixer, check_batch_size, embed_lines, in_chunks, layers_or_mix, pool_lines
+from elmo_cli.embed.vectors import Mixer, check_batch_size, embed_sentences, layers_or_mix
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
+from elmo_cli.model.encoder import Encoder, graph_inputs
 from elmo_cli.model.folder import Pretrained, load_model
 from elmo_cli.text.words import SPLITS
 
@@ -93,12 +93,5 @@ class Elmo:
         _check("split", split, SPLITS)
         _check("context", context, ("line", "document"))
         check_batch_size(batch_size)
-        chosen, arrays = layers_or_mix(self.model, layers, mix), list[np.ndarray]()
-        for chunk in in_chunks(self.model, _lines(sentences, split), chosen, context):
-            vectors = embed_lines(self.model, chunk, chosen, self.backend, context, batch_size, len(arrays))
-            vectors, lengths = chosen.finish(vectors), [len(words) for words in chunk]
-            if pool == "none":
-                arrays += np.split(vectors, np.cumsum(lengths)[:-1])
-            else:
-                arrays += list(pool_lines(vectors, lengths, pool))
-        return arrays
+        encoder = Encoder(self.model, layers_or_mix(self.model, layers, mix), self.backend, context, batch_size)
+        return embed_sentences(encoder, _lines(sentences, split), pool)

@@ -17,11 +17,13 @@ import numpy as np
 
 from elmo_cli import storage
 from elmo_cli.embed.inputs import lines_of
-from elmo_cli.embed.vectors import Layers, Mixer, embed_lines, in_chunks, layers_or_mix, pool_lines
+from elmo_cli.embed.vectors import Mixer, layers_or_mix, pool_lines
 from elmo_cli.embed.writers import Line, Write, hdf5_writer, npy_writer, output_paths
 from elmo_cli.errors import ElmoError, log, quietly
 from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
+from elmo_cli.model.layers import Layers
 from elmo_cli.ranks import ALONE, Team
 from elmo_cli.text.arrow import is_data_set
 from elmo_cli.text.read import STDIN
@@ -80,16 +82,14 @@ def write_vectors(
     A team's members all read `lines`, and take turns at the chunks. Only its leader writes.
     """
     (ahead, behind), count, words = tee(lines), 0, 0
+    encoder = Encoder(model, layers, backend, context, batch_size)
     writing: Future[None] | None = None
     with ThreadPoolExecutor(1) as writer:
-        for number, chunk in enumerate(in_chunks(model, (line.words for line in ahead), layers, context)):
+        for number, chunk in enumerate(encoder.chunks(line.words for line in ahead)):
             lengths, own, owner = [len(line) for line in chunk], list(islice(behind, len(chunk))), number % team.size
             vectors = None
             if owner == team.rank:
-                zeros = partial(_zeros, scratch)
-                vectors = layers.finish(
-                    embed_lines(model, chunk, layers, backend, context, batch_size, count + 1, zeros)
-                )
+                vectors = layers.finish(encoder.encode(chunk, count + 1, partial(_zeros, scratch)))
                 vectors = vectors if pool == "none" else pool_lines(vectors, lengths, pool)
             if team.leads:
                 if writing:

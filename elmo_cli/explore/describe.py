@@ -1,5 +1,6 @@
 """What a folder that elmo wrote holds: the work of `elmo info`."""
 
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -40,19 +41,22 @@ def _task(folder: Path) -> dict[str, Any]:
     return described
 
 
+def _stored_parameters(folder: Path) -> int:
+    """Counted from the weights file's header, which checks the file and needs no torch."""
+    try:
+        with safetensors.safe_open(storage.contained(weights := folder / "weights.safetensors"), "numpy") as file:
+            names = file.keys()
+            return sum(math.prod(file.get_slice(name).get_shape()) for name in names if ".start_" not in name)
+    except safetensors.SafetensorError as error:
+        raise storage.damaged(weights, error) from None
+
+
 def _model(folder: Path) -> dict[str, Any]:
     config = load_description(folder)
-    if (folder / storage.SUMMARY).exists():
-        try:
-            with safetensors.safe_open(storage.contained(weights := folder / "weights.safetensors"), "numpy"):
-                pass
-        except safetensors.SafetensorError as error:
-            raise storage.damaged(weights, error) from None
     shape = config.architecture if isinstance(config, Config) else config
-    described = {"kind": "model", "layers": shape.layers + 1, "dimension": 2 * shape.width}
-    described |= {
-        key: getattr(shape, key) for key in ("parameters", "vocab_size", "encoder", "imported", "start_state")
-    }
+    parameters = _stored_parameters(folder) if (folder / storage.SUMMARY).exists() else shape.parameters
+    described = {"kind": "model", "layers": shape.layers + 1, "dimension": 2 * shape.width, "parameters": parameters}
+    described |= {key: getattr(shape, key) for key in ("vocab_size", "encoder", "imported", "start_state")}
     return described | _summary(folder) | {"config": asdict(config)}
 
 

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmo_cli.embed.vectors import choose_layers, embed_lines, in_chunks
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
+from elmo_cli.model.layers import choose_layers
 from elmo_cli.text.corpus import is_data, lines_to_score
 from elmo_cli.text.read import files_in, name_of
 from elmo_cli.text.running import is_plain, lines_in
@@ -117,13 +118,14 @@ def nearest(
 
     A passage that is repeated counts once; so does a word in layer 0, which knows no context.
     """
-    layers, span = choose_layers("all", model.config.layers + 1), query.end - query.start
-    wanted = _unit(embed_lines(model, [query.words], layers, backend)[query.start : query.end].sum(0))
+    encoder = Encoder(model, choose_layers("all", model.config.layers + 1), backend, batch_size=batch_size)
+    span = query.end - query.start
+    wanted = _unit(encoder.encode([query.words])[query.start : query.end].sum(0))
     marked = [word.casefold() for word in query.words[query.start : query.end]]
     useful = (own for own in corpus if not same_word or marked[0] in own.text.casefold())
     (ahead, behind), best = tee(useful), [list[Use]() for _ in wanted]
-    for chunk in in_chunks(model, (SPLITS[split](own.text) for own in ahead), layers, "line"):
-        vectors = embed_lines(model, chunk, layers, backend, "line", batch_size)
+    for chunk in encoder.chunks(SPLITS[split](own.text) for own in ahead):
+        vectors = encoder.encode(chunk)
         candidates = list(_candidates(islice(behind, len(chunk)), chunk, span, marked if same_word else None))
         rows = np.array([candidate.row for candidate in candidates], int)
         for depth, kept in enumerate(best):

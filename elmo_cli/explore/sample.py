@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from elmo_cli.errors import ElmoError, log
+from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, check_softmax
 from elmo_cli.model.language_model import DIRECTIONS, LanguageModel
-from elmo_cli.text.spelling import OPENING, spell
 from elmo_cli.text.tokenizer import END, UNKNOWN
 
 
@@ -59,14 +58,7 @@ def sample(
     words, tokenizer, lines = unicodedata.normalize("NFC", prompt).split(), model.tokenizer, []
     writer, order = model.network.directions[DIRECTIONS.index(direction)], 1 if direction == "forward" else -1
     given = tokenizer.encode_text([words])[0][:-1].tolist()
-    if writer.encoder:
-        x = writer.encoder(spell([OPENING, *words[::order]], writer.shape.word_places), backend)
-    else:
-        x = writer.tokens(torch.tensor([END, *given[::order]], device=backend.device), backend)
-        if UNKNOWN in given:
-            log.warning(
-                f"{given.count(UNKNOWN)} of the prompt's words are not in the vocabulary, and are read as <unk>."
-            )
+    x = writer.token_encoder.embed_prompt(writer.token_weights, words[::order], given[::order], backend)
     for number in range(count):
         drawn = _draw(writer, x, most_tokens, temperature, np.random.default_rng([seed, number]), backend)
         ids = [index for index in drawn if index != END]

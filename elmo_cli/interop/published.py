@@ -175,7 +175,7 @@ def warmed_up(model: Pretrained, lines: Sequence[str], backend: Backend) -> Pret
     """The same model, starting every line from the state that these lines leave behind."""
     words = [word for line in lines if line.strip() for word in (OPENING, *line.split(), CLOSING)]
     shape, tensors = model.network.shape, model.network.state_dict()
-    x = model.network.encoders[0](spell(words, shape.word_places), backend)
+    x = model.network.token_weights[0](spell(words, shape.word_places), backend)
     for name, lstm, read in zip(DIRECTIONS, model.network.directions, (x, x.flip(0)), strict=True):
         _, state = lstm(read, lstm.zero_state(1), [1] * len(words), backend)
         for part, values in zip(("start_h", "start_c"), zip(*state, strict=True), strict=True):

@@ -21,6 +21,7 @@ from elmo_cli.kernels.matmul import (
     room,
 )
 from elmo_cli.kernels.reference import Cell, State
+from elmo_cli.kernels.versions import version
 
 _LOGITS = 1 << 19  # logits held at once: 2 MB, so that they stay in the cache
 _PACKED = WeakIdKeyDictionary()  # a weight, to the state that it was packed in and the result
@@ -42,13 +43,14 @@ def matmul(a: Tensor, b: Tensor, precision: int) -> Tensor:
 
 def _as_right(weight: Tensor, precision: int, keep: bool) -> Packed:
     """If asked to `keep` it, a parameter is packed once, for as long as it lives and does not change."""
-    state = keep and (weight._version, weight.data_ptr(), precision)
+    keep = keep and isinstance(weight, nn.Parameter)
+    state = keep and (version(weight), precision)
     if keep and (known := _PACKED.get(weight)) and known[0] == state:
         return known[1]
     packed = (
         as_columns(_array(weight), precision) if weight.stride(1) == 1 else as_transposed(_array(weight.T), precision)
     )
-    if keep and isinstance(weight, nn.Parameter):
+    if keep:
         _PACKED[weight] = state, packed
     return packed
 

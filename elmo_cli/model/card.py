@@ -45,18 +45,19 @@ Whoever shares this model should state them here, for the model and for its text
 
 
 def _code(name: str) -> str:
-    """A name as Markdown leaves it, in a table too."""
+    """A name as a Markdown code span that is safe inside a table."""
     name = re.sub(r"\s", " ", name.encode(errors="replace").decode()).replace("|", "\\|")
     fence = "`" * (1 + max(map(len, re.findall("`+", name)), default=0))
     return f"{fence} {name} {fence}"
 
 
 def card(shape: Architecture, unit: str, summary: Mapping[str, Any]) -> str:
-    """`summary` is that of its training, if it is known."""
+    """`summary` is the training run's summary.json, or empty."""
+    encoder = shape.token_encoder
     facts = {
         "a word's vectors": f"{shape.layers + 1} of {2 * shape.width} numbers",
         "each direction": f"{shape.layers} layers of {shape.cells} cells",
-        "reads": "each word's bytes" if shape.encoder == "characters" else f"{shape.vocab_size:,} {unit}s",
+        "reads": encoder.description(unit),
         "parameters": f"{shape.parameters:,}",
     }
     if corpus := summary.get("corpus"):
@@ -69,12 +70,9 @@ def card(shape: Architecture, unit: str, summary: Mapping[str, Any]) -> str:
             f"{summary['steps']:,} steps, {summary['epochs']:.2f} epochs, {summary['seconds'] / 60:.1f} minutes"
         )
     if summary.get("valid_perplexity"):
-        facts["validation perplexity a word"] = (
+        facts["validation perplexity per word"] = (
             f"{summary['valid_perplexity']:,.6g}, over {summary['valid_tokens']:,} tokens"
         )
-    origin = "imported from published weights, whose licence still applies," if shape.imported else "made"
     rows = "\n".join(f"| {key} | {value} |" for key, value in facts.items())
-    memory = (
-        "" if shape.imported else " Its vocabulary holds words\nof that text, and it may be able to repeat passages."
-    )
-    return _TEMPLATE.format(memory=memory, origin=f"It was {origin} with elmo {__version__}.", rows=rows)
+    memory = " Its vocabulary holds words\nof that text, and it may be able to repeat passages." * encoder.has_softmax
+    return _TEMPLATE.format(memory=memory, origin=f"It was {encoder.origin} with elmo {__version__}.", rows=rows)

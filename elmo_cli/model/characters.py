@@ -1,6 +1,6 @@
 """The character encoder of Kim et al. 2016, as ELMo has it: convolutions, highways and a projection."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -8,14 +8,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from elmo_cli.config import Architecture
+from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.text.spelling import CHARACTER_IDS, FILLER
+from elmo_cli.model.onnx_graph import FLOAT, INT64, Graph
+from elmo_cli.model.token_encoder import Lines, OnnxTokens
+from elmo_cli.model.word_encoder import WordEncoder
+from elmo_cli.text.spelling import CHARACTER_IDS, CLOSING, FILLER, OPENING, spell, spell_lines, warn_if_cut
+from elmo_cli.text.tokenizer import Tokenizer
 
-_WINDOWS = 1024  # that are convolved at once, so that their features stay in the cache
+_WINDOWS = 1024  # convolved at once, so that their features stay in the CPU's cache
 
 
-def _steady(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """The last bit of torch's sigmoid and tanh depends on where in a batch a number lies. Rounding doubles hides it."""
+def _batch_invariant(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Go through float64, since the last bit of torch's sigmoid and tanh depends on a number's place in the batch."""
     return function(x.double()).to(x.dtype) if x.is_cpu and not x.requires_grad else function(x)
 
 
@@ -29,7 +34,7 @@ class Affine(nn.Module):
 
 
 class CharacterEncoder(nn.Module):
-    """A filter's matrix has a row for each feature of each of its places. A highway's has the gates, then the rest."""
+    """A filter's matrix is (span * letter_size, count). A highway's columns are its gate, then its transform."""
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
@@ -40,21 +45,21 @@ class CharacterEncoder(nn.Module):
         self.projection = Affine(features, shape.width) if features != shape.width else None
 
     def joined_filters(self) -> tuple[Tensor, Tensor]:
-        """All filters as one of the widest span, with zeros where a narrower one has no place."""
+        """All filters as one of the widest span, the narrower ones padded with zeros."""
         filters: list[Affine] = list(self.filters)  # type: ignore[arg-type]
         rows = max(len(part.matrix) for part in filters)
         matrices = [functional.pad(part.matrix, (0, 0, 0, rows - len(part.matrix))) for part in filters]
         return torch.cat(matrices, 1), torch.cat([part.offset for part in filters])
 
-    def _peaks(self, ids: np.ndarray, backend: Backend) -> Tensor:
-        """Each filter's maximum over each word. Of the windows that hold only filler, one stands for all."""
-        (matrix, offset), places = self.joined_filters(), ids.shape[1]
+    def _max_pool(self, ids: np.ndarray, backend: Backend) -> Tensor:
+        """Each filter's maximum over each word. Windows of padding alone are all equal, so only one is computed."""
+        (matrix, offset), length = self.joined_filters(), ids.shape[1]
         spans = np.repeat(*np.array(self.shape.filters).T)
-        windows = np.minimum((ids != FILLER).sum(1) + 1, places)
+        windows = np.minimum((ids != FILLER).sum(1) + 1, length)
         padded, peaks = np.pad(ids, ((0, 0), (0, spans.max() - 1)), constant_values=FILLER), []
         for count in np.unique(windows):
             members = np.flatnonzero(windows == count)
-            past_the_end = np.arange(count)[:, None] + spans > places
+            past_the_end = np.arange(count)[:, None] + spans > length
             for part in np.array_split(members, -(-len(members) * count // _WINDOWS)):
                 read = padded[part][:, np.arange(count)[:, None] + np.arange(spans.max())]
                 x = self.letters.index_select(0, torch.as_tensor(read.ravel(), device=matrix.device))
@@ -62,14 +67,109 @@ class CharacterEncoder(nn.Module):
                 if past_the_end.any():
                     y = y.masked_fill(torch.as_tensor(past_the_end, device=y.device), -np.inf)
                 peaks.append(y.amax(1))
-        places_of = torch.as_tensor(np.argsort(np.argsort(windows, kind="stable")), device=matrix.device)
-        return torch.cat(peaks).index_select(0, places_of) + offset
+        unsort = torch.as_tensor(np.argsort(np.argsort(windows, kind="stable")), device=matrix.device)
+        return torch.cat(peaks).index_select(0, unsort) + offset
 
     def forward(self, ids: np.ndarray, backend: Backend) -> Tensor:
-        """From spelled words (N, places) to their vectors (N, D)."""
-        peaks = self._peaks(ids, backend)
-        x = peaks.relu() if self.shape.letter_activation == "relu" else _steady(torch.tanh, peaks)
+        """From spelled words (N, word_places) to their vectors (N, D)."""
+        peaks = self._max_pool(ids, backend)
+        x = peaks.relu() if self.shape.letter_activation == "relu" else _batch_invariant(torch.tanh, peaks)
         for highway in self.highways:
-            gate, changed = highway(x, backend).chunk(2, 1)
-            x = x + (changed.relu() - x) * _steady(torch.sigmoid, gate)
+            gate, transformed = highway(x, backend).chunk(2, 1)
+            x = x + (transformed.relu() - x) * _batch_invariant(torch.sigmoid, gate)
         return self.projection(x, backend) if self.projection else x
+
+    def to_onnx(self, g: Graph, ids: str) -> str:
+        """From (B, T, word_places) ids, each one more than its byte, to (B, T, D)."""
+        shape, letters = self.shape, self.letters.detach().cpu().numpy()
+        x = g("Gather", np.vstack([np.zeros_like(letters[:1]), letters]), g("Reshape", ids, [-1, shape.word_places]))
+        x, peaks = g("Transpose", x, perm=[0, 2, 1]), []
+        filters: list[Affine] = list(self.filters)  # type: ignore[arg-type]
+        for (span, count), layer in zip(shape.filters, filters, strict=True):
+            kernel = layer.matrix.view(span, shape.letter_size, count).permute(2, 1, 0)
+            peaks.append(g("ReduceMax", g("Conv", x, kernel, layer.offset), axes=[2], keepdims=0))
+        x = g(shape.letter_activation.capitalize(), g("Concat", *peaks, axis=1))
+        for highway in self.highways:
+            gate, transformed = g.many(2, "Split", g.affine(x, highway), axis=1)
+            x = g("Add", x, g("Mul", g("Sigmoid", gate), g("Sub", g("Relu", transformed), x)))
+        x = g.affine(x, self.projection) if self.projection else x
+        return g("Reshape", x, g("Concat", g("Shape", ids, end=2), [shape.width], axis=0))
+
+
+class CharacterTokens(WordEncoder):
+    """A character encoder for each direction."""
+
+    adam_weights = ("encoder.letters",)
+
+    @property
+    def parameters(self) -> int:
+        shape, features = self.shape, self.shape.character_features
+        filters = sum((span * shape.letter_size + 1) * count for span, count in shape.filters)
+        outputs = 2 * shape.highways * features + (shape.width if features != shape.width else 0)
+        return CHARACTER_IDS * shape.letter_size + filters + (features + 1) * outputs
+
+    def description(self, unit: str) -> str:
+        return "each word's bytes"
+
+    def training_cost(self) -> tuple[float, int, int]:
+        """About half of a step's tokens are distinct, and a word has about ten windows."""
+        shape, features = self.shape, self.shape.character_features
+        windows = 10 * features * (max(shape.filters)[0] * shape.letter_size + 60)
+        return (self.parameters + windows) / 2, self.parameters, 15 * features
+
+    def check(self, unit: str) -> None:
+        super().check(unit)
+        if (span := max(self.shape.filters)[0]) > self.shape.word_places:
+            raise ElmoError(f"A filter of {span} cannot fit word_places={self.shape.word_places}. Raise that.")
+
+    def new_weights(self) -> CharacterEncoder:
+        return CharacterEncoder(self.shape)
+
+    def initialise(self, name: str, weight: Tensor, generator: torch.Generator) -> bool:
+        if name.endswith("letters"):
+            weight.normal_(0, 0.5, generator=generator)
+        elif "highways" in name and name.endswith("offset"):
+            weight.zero_().view(2, -1)[0] = -2  # a highway starts by carrying its input through
+        else:
+            return False
+        return True
+
+    def embed_words(self, weights: nn.Module, words: Sequence[str], backend: Backend) -> Tensor:
+        return weights(spell(words, self.shape.word_places), backend)
+
+    def warn_about(self, words: Sequence[str]) -> None:
+        warn_if_cut(words, self.shape.word_places)
+
+    def onnx_inputs(self, tokenizer: Tokenizer, lines: Lines) -> dict[str, np.ndarray]:
+        self.warn_about(list({word for words in lines for word in words}))
+        ids = spell_lines(self.normalise(lines), self.shape.word_places)
+        return {"ids": ids if ids.shape[1] else np.pad(ids, ((0, 0), (0, 1), (0, 0)))}
+
+    def onnx_tokens(self, g: Graph, pair: Sequence[CharacterEncoder]) -> OnnxTokens:
+        forward = pair[0].to_onnx(g, "ids")
+        backward = forward if self.shared else pair[1].to_onnx(g, "ids")
+        ends = [
+            self.embed_words(weights, [OPENING, self.closing], Backend()).detach().cpu().numpy() for weights in pair
+        ]
+        inputs = [g.value("ids", INT64, ["lines", "words", self.shape.word_places])]
+        mask = g("Greater", g("ReduceMax", "ids", axes=[2], keepdims=0), 0)
+        return OnnxTokens(inputs, [forward, backward], [ends[0][:1], ends[1][1:]], mask)
+
+    def onnx_words(self, g: Graph, layers: str, mask: str) -> str:
+        return g("Mul", layers, g("Unsqueeze", g("Cast", mask, to=FLOAT), [2, 3]))
+
+
+class ImportedTokens(CharacterTokens):
+    """The character encoder of a published ELMo model."""
+
+    shared, has_softmax, closing = True, False, CLOSING
+    origin = "imported from published weights, whose licence still applies,"
+
+    def normalise(self, lines: Lines) -> Lines:
+        return lines
+
+    def copy_weights(self, pair: Sequence[CharacterEncoder], targets: Sequence[CharacterEncoder]) -> None:
+        """The published backward model reads CLOSING first, where ours reads OPENING."""
+        super().copy_weights(pair, targets)
+        opening, closing = spell([OPENING, CLOSING], 3)[:, 1].tolist()
+        targets[1].letters[opening] = targets[1].letters[closing]

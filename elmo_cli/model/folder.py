@@ -36,7 +36,7 @@ def fill(network: torch.nn.Module, tensors: dict[str, Tensor], path: Path, devic
 
 
 def check_softmax(model: Pretrained) -> None:
-    if model.network.shape.imported:
+    if not model.network.token_encoder.has_softmax:
         raise ElmoError(
             "This model was imported, and published ELMo files have no softmax, so it can give no perplexity and no "
             "text. elmo train CORPUS --from MODEL gives it a new one."

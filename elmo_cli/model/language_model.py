@@ -1,22 +1,17 @@
 """One direction's language model, and the pair. Axes are named as in kernels/reference.py; D is the width."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from elmo_cli.config import Architecture
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.reference import Cell, State
-from elmo_cli.model.characters import CharacterEncoder
-from elmo_cli.text.spelling import OPENING, spell
-from elmo_cli.text.tokenizer import END
+from elmo_cli.model.token_encoder import TokenEncoder, Weights
 
 DIRECTIONS = ("forward", "backward")
-
-# A table that also feeds the softmax wants smaller entries than the first layer wants as input.
-_INPUT_GAIN = 2.0
 
 
 def _empty(*shape: int) -> nn.Parameter:
@@ -38,24 +33,43 @@ class Layer(nn.Module):
         return Cell(self.input_weight, self.recurrent_weight, self.bias, self.gain, self.projection, *self.clips)
 
 
-class LanguageModel(nn.Module):
-    """Reads ids in the order given, so direction is a property of the data. Weights start unset."""
+class _Model(nn.Module):
+    shape: Architecture
 
+    @cached_property
+    def token_encoder(self) -> TokenEncoder:
+        return self.shape.token_encoder
+
+
+class LanguageModel(_Model):
+    """Reads ids in the order given, so direction is a property of the data. Weights start uninitialised."""
+
+    embedding: nn.Parameter | None
+    encoder: nn.Module | None
     start_h: Tensor | None
     start_c: Tensor | None
 
     def __init__(self, shape: Architecture, names: Sequence[str] = ()) -> None:
-        """A character encoder reads an id as its word in `names`. That of an imported model belongs to the pair."""
+        """`names` is the vocabulary, for token encoders that read a word's spelling."""
         super().__init__()
-        self.shape, self._names, is_table = shape, names, shape.encoder == "table"
-        self.input_gain = _INPUT_GAIN if is_table else 1.0
-        self.embedding = _empty(shape.vocab_size, shape.width) if is_table else None
-        self.encoder = None if is_table or shape.imported else CharacterEncoder(shape)
+        self.shape, self._names, self.embedding, self.encoder = shape, names, None, None
+        if not self.token_encoder.shared:
+            setattr(self, self.token_encoder.weights_name, self.token_encoder.new_weights())
+        has_softmax = self.token_encoder.has_softmax
         self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
-        self.softmax_weight = None if shape.tied or shape.imported else _empty(shape.vocab_size, shape.width)
-        self.softmax_bias = None if shape.imported else _empty(shape.vocab_size)
+        self.softmax_weight = _empty(shape.vocab_size, shape.width) if has_softmax and not shape.tied else None
+        self.softmax_bias = _empty(shape.vocab_size) if has_softmax else None
         for name, size in (("start_h", shape.width), ("start_c", shape.cells)):
             self.register_buffer(name, torch.empty(shape.layers, size) if shape.start_state == "warm" else None)
+
+    @property
+    def token_weights(self) -> Weights:
+        return getattr(self, self.token_encoder.weights_name)
+
+    @property
+    def tables(self) -> dict[str, nn.Parameter]:
+        """The (V, D) weights by name: the embedding and the softmax's, as far as the model has them."""
+        return {name: weight for name, weight in self.named_parameters(recurse=False) if weight.dim() == 2}
 
     @property
     def output_table(self) -> nn.Parameter:
@@ -69,21 +83,16 @@ class LanguageModel(nn.Module):
         assert self.softmax_bias is not None, "an imported model has no softmax"
         return self.softmax_bias
 
-    def tokens(self, ids: Tensor, backend: Backend) -> Tensor:
-        """Layer 0 (N, D) of ids (N,)."""
-        if self.encoder is None:
-            assert self.embedding is not None, "an imported model has no ids"
-            return self.embedding[ids]
-        distinct, places = np.unique(ids.cpu().numpy(), return_inverse=True)
-        words = [OPENING if index == END else self._names[index] for index in distinct.tolist()]
-        return self.encoder(spell(words, self.shape.word_places), backend).index_select(0, ids.new_tensor(places))
+    def tokens(self, ids: Tensor, backend: Backend, rows: Sequence[Tensor] = ()) -> Tensor:
+        """Layer 0 (N, D) of ids (N,). `rows` is as in `TokenEncoder.embed_ids`."""
+        return self.token_encoder.embed_ids(self.token_weights, ids, self._names, backend, rows)
 
     def zero_state(self, rows: int) -> list[State]:
         zeros = next(self.parameters()).new_zeros
         return [(zeros(rows, self.shape.width), zeros(rows, self.shape.cells)) for _ in self.layers]
 
     def start_state(self, rows: int) -> list[State]:
-        """What a line is read from."""
+        """Each layer's (h, c) before the first token of a line."""
         if self.start_h is None or self.start_c is None:
             return self.zero_state(rows)
         return [(h.expand(rows, -1), c.expand(rows, -1)) for h, c in zip(self.start_h, self.start_c, strict=True)]
@@ -97,10 +106,10 @@ class LanguageModel(nn.Module):
         keep: Tensor | None = None,
         dropout: Callable[[Tensor, int], Tensor] = lambda x, _depth: x,
     ) -> tuple[list[Tensor], list[State]]:
-        """From embedded tokens (N, D) to the L + 1 layers (N, D), and the state to carry on with."""
+        """From embedded tokens (N, D) to the L + 1 layers (N, D), and each LSTM's last state."""
         outputs, carried = [x], []
         for depth, (layer, start) in enumerate(zip(self.layers, state, strict=True)):
-            below = outputs[-1] if depth else x * self.input_gain
+            below = outputs[-1] if depth else x * self.token_encoder.input_gain
             h, end = backend.recurrence(dropout(below, depth), layer.cell, start, sizes, keep)  # type: ignore[arg-type]
             # As in the published ELMo, the first layer has no residual and the recurrence never sees one.
             outputs.append(h + below if depth and self.shape.residual else h)
@@ -110,23 +119,28 @@ class LanguageModel(nn.Module):
     @torch.no_grad()
     def losses(self, top: Tensor, targets: Tensor, backend: Backend) -> Tensor:
         """Each target's negative log probability (N,) under the full softmax."""
-        own = (top * self.output_table[targets]).sum(1) + self.output_bias[targets]
-        return backend.log_partition(top, self.output_table, self.output_bias, own, targets) - own
+        target_logits = (top * self.output_table[targets]).sum(1) + self.output_bias[targets]
+        return backend.log_partition(top, self.output_table, self.output_bias, target_logits, targets) - target_logits
 
 
-class BiLM(nn.Module):
-    """Two language models in the order of DIRECTIONS. They share nothing, but for an imported model's encoder."""
+class BiLM(_Model):
+    """Two language models in the order of DIRECTIONS. They share at most the token encoder's weights."""
 
     def __init__(self, shape: Architecture, names: Sequence[str] = ()) -> None:
         super().__init__()
         self.shape = shape
-        self.encoder = CharacterEncoder(shape) if shape.imported else None
+        self.encoder = self.token_encoder.new_weights() if self.token_encoder.shared else None
         self.forward_lm = LanguageModel(shape, names)
         self.backward_lm = LanguageModel(shape, names)
 
     @property
-    def encoders(self) -> list[CharacterEncoder]:
-        """None, one for each direction, or one for both."""
+    def token_weights(self) -> list[Weights]:
+        """The token encoder's weights for each direction."""
+        return [self.encoder if self.token_encoder.shared else model.token_weights for model in self.directions]
+
+    @property
+    def encoders(self) -> list[nn.Module]:
+        """The token encoder's modules: none for a table, one if they are shared, and otherwise two."""
         return [encoder for encoder in (self.encoder, self.forward_lm.encoder, self.backward_lm.encoder) if encoder]
 
     @property

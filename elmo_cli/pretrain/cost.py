@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from elmo_cli.config import Architecture, Config
+from elmo_cli.config import Config
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.language_model import BiLM
@@ -25,20 +25,12 @@ def _sampled(config: Config) -> int:
     return min(config.negatives or config.vocab_size, config.vocab_size)
 
 
-def _spelling_work(shape: Architecture) -> float:
-    """About half of a step's tokens are distinct, and a word has about ten windows."""
-    if shape.encoder == "table":
-        return 0
-    windows = 10 * shape.character_features * (max(shape.filters)[0] * shape.letter_size + 60)
-    return (shape.encoder_parameters + windows) / 2
-
-
 def token_work(config: Config) -> float:
     """Matrix products, plus what the gates, the tables and Python cost, as measured."""
     shape = config.architecture
     return (
         shape.recurrent_weights
-        + _spelling_work(shape)
+        + shape.token_encoder.training_cost()[0]
         + _sampled(config) * config.width
         + 300 * config.cells * config.layers
         + 1.2e5
@@ -62,9 +54,9 @@ def peak_bytes(config: Config) -> float:
     weights = shape.parameters + 2 * shape.recurrent_weights * (2.5 + 1.5 * config.lanes)
     activations = config.step_tokens * (config.layers + 2) * (8 * config.cells + 8 * config.width)
     sampled = 6 * config.lanes * _sampled(config) * config.width
-    if shape.encoder != "table":
-        weights += 2 * shape.encoder_parameters * (2.5 + 1.5 * config.lanes)
-        activations += 15 * config.step_tokens * shape.character_features
+    _, dense, per_token = shape.token_encoder.training_cost()
+    weights += 2 * dense * (2.5 + 1.5 * config.lanes)
+    activations += per_token * config.step_tokens
     return _BASE_BYTES + 4 * (weights + 2 * (activations + sampled))
 
 

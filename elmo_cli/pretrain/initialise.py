@@ -11,7 +11,6 @@ from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain.batches import WEIGHTS, generator
 from elmo_cli.text.shards import Stream, plain
-from elmo_cli.text.spelling import CLOSING, OPENING, spell
 
 _CONTEXTS = 512  # the most frequent tokens, whose presence next to a token describes it
 _DESCRIBED = 32_768  # tokens that get such a description; rarer ones start as noise
@@ -66,10 +65,8 @@ def randomise(network: BiLM, seed: int) -> None:
     for name, weight in network.named_parameters():
         if name.endswith(("embedding", "softmax_weight")):
             weight.normal_(0, _NOISE, generator=random)
-        elif name.endswith("letters"):
-            weight.normal_(0, 0.5, generator=random)
-        elif "highways" in name and name.endswith("offset"):
-            weight.zero_().view(2, -1)[0] = -2  # a highway starts by carrying its input through
+        elif network.token_encoder.initialise(name, weight, random):
+            continue
         elif weight.dim() == 2:
             weight.normal_(0, len(weight) ** -0.5, generator=random)
         elif name.endswith(".bias"):
@@ -87,7 +84,7 @@ def initialise(network: BiLM, stream: Stream, counts: np.ndarray, seed: int, bac
     table = _neighbours(stream, np.argsort(by_frequency), len(described))
     vectors = _SIGNAL * _word_classes(table, network.shape.width, _seeded(seed), backend)
     for model in network.directions:
-        for weight in {model.output_table if model.embedding is None else model.embedding, model.output_table}:
+        for weight in model.tables.values():
             weight[described] += vectors
         model.output_bias.copy_(torch.from_numpy(np.log((counts + 0.5) / (counts + 0.5).sum())))
 
@@ -97,19 +94,12 @@ def take_over(network: BiLM, names: Sequence[str], earlier: Pretrained) -> None:
     """Copy a character model's encoder and LSTMs into `network`, and its softmax's rows for the words in `names`."""
     rows = {name: index for index, name in enumerate(earlier.tokenizer.names)}
     new, old = zip(*((index, rows[name]) for index, name in enumerate(names) if name in rows), strict=True)
-    encoders = earlier.network.encoders
-    for model, source, encoder in zip(
-        network.directions, earlier.network.directions, (encoders[0], encoders[-1]), strict=True
-    ):
-        assert model.encoder
-        model.encoder.load_state_dict(encoder.state_dict())
+    encoder = earlier.network.token_encoder
+    encoder.copy_weights(earlier.network.token_weights, network.token_weights)
+    for model, source in zip(network.directions, earlier.network.directions, strict=True):
         model.layers.load_state_dict(source.layers.state_dict())
-        if not earlier.network.shape.imported:
+        if encoder.has_softmax:
             # New words start as noise: their counted descriptions mean nothing beside the trained rows.
             model.output_table.normal_(0, _NOISE, generator=_seeded(len(names)))
             model.output_table[list(new)] = source.output_table[list(old)]
             model.output_bias[list(new)] = source.output_bias[list(old)]
-        elif model is network.backward_lm:
-            # Our models start either way from the opening mark, and the published backward one from the closing.
-            opening, closing = spell([OPENING, CLOSING], 3)[:, 1].tolist()
-            model.encoder.letters[opening] = model.encoder.letters[closing]

@@ -116,9 +116,9 @@ class Whitened(Rule):
 
 def rules_for(model: LanguageModel, config: Config, backend: Backend) -> dict[str, Rule]:
     def rule(name: str, weight: Tensor) -> Rule:
-        if weight is model.embedding or weight is model.output_table:
+        if name in model.tables:
             return RowRms(weight, config.embedding_rate, config.embedding_decay)
-        if weight.dim() == 2 and not name.endswith("letters"):
+        if weight.dim() == 2 and name not in model.token_encoder.adam_weights:
             # No layer norm follows a projection, so the more cells it sums, the less each may move.
             share = min(weight.shape[1] / weight.shape[0], 1)
             return Whitened(weight, share * config.learning_rate, config.weight_decay, backend)

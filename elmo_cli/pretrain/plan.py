@@ -7,7 +7,7 @@ import dataclasses
 import math
 from dataclasses import dataclass
 
-from elmo_cli.config import BUDGETS, Architecture, Config, Settings
+from elmo_cli.config import BUDGETS, Architecture, Config, Settings, has_open_vocabulary
 from elmo_cli.errors import ElmoError
 from elmo_cli.pretrain import cost
 
@@ -55,7 +55,7 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
     """The best known settings for training on so many tokens, wherever the user chose none."""
     repeats, tied = (
         _repeats(tokens, situation),
-        tokens > 0.8 * situation.corpus_tokens and settings.get("encoder") != "characters",
+        tokens > 0.8 * situation.corpus_tokens and not has_open_vocabulary(settings),
     )
     shape = Architecture(situation.vocab_size, width, settings.get("cells", width), settings.get("layers", 2))
     # Overfitting takes both a text that is repeated and the weights to remember it.
@@ -148,12 +148,7 @@ def plan(settings: Settings, situation: Situation, work: float = DEFAULT_MINUTES
     fitting = (config for config in wider if cost.peak_bytes(cost.one_share(config, situation.ranks)) < memory)
     sound = [config for config in fitting if _earns_its_width(config, situation)]
     config = for_ranks(sound[-1] if sound else narrowest, situation.ranks)
-    if config.encoder == "characters" and (config.tied or config.unit != "word"):
-        raise ElmoError("The character encoder needs unit=word and tied=false. Leave both out, and give raw text.")
-    if config.encoder == "characters" and max(config.filters)[0] > config.word_places:
-        raise ElmoError(
-            f"A filter of {max(config.filters)[0]} cannot fit word_places={config.word_places}. Raise that."
-        )
+    config.architecture.token_encoder.check(config.unit)
     if config.pace and (config.pace[0][0] != 0 or config.pace[-1][1] != config.steps):
         raise ElmoError(f"pace must run from step 0 to the last step, {config.steps}. Leave it out of the config.")
     return config

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from elmo_cli import hub, storage
-from elmo_cli.config import BUDGETS, SHAPE_KEYS, Config, Settings, save_config
+from elmo_cli.config import BUDGETS, SHAPE_KEYS, Config, Settings, has_open_vocabulary, save_config
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, load_model
@@ -42,9 +42,9 @@ def _name(model: Path | None) -> str | None:
 
 def _inherit(settings: Settings, earlier: Pretrained, owner: Path | None) -> Settings:
     fixed = {key: getattr(earlier.network.shape, key) for key in SHAPE_KEYS} | {"unit": earlier.tokenizer.unit}
-    if earlier.network.encoders:  # it can read any word, so its softmax is made for the new text's
+    if earlier.network.token_encoder.open_vocabulary:  # it can read any word, so its softmax is made for the new text's
         del fixed["vocab_size"]
-    if earlier.network.shape.imported:
+    if not earlier.network.token_encoder.has_softmax:
         log.warning(f"{owner} was imported and has no softmax, so it gets a new one over this corpus's words.")
     for key in fixed.keys() & settings.keys():
         if settings[key] != fixed[key]:
@@ -89,10 +89,10 @@ def begin(request: Request, folder: Path, backend: Backend) -> Job:
     """Create `folder`, whole and with a first checkpoint."""
     earlier = load_model(request.start_from) if request.start_from else None
     settings = _inherit(request.settings, earlier, request.start_from) if earlier else request.settings
-    if settings.get("encoder") == "characters":
+    if has_open_vocabulary(settings):
         settings = {"unit": "word"} | settings
         request = dataclasses.replace(request, settings={"unit": settings["unit"]} | request.settings)
-    kept = earlier if earlier and not earlier.network.encoders else None  # whose tokenizer and weights stay whole
+    kept = earlier if earlier and not has_open_vocabulary(settings) else None  # whose tokenizer and weights stay whole
     if "minutes" in settings and backend.device == "cpu":
         settings = {"most_characters": plan.most_characters(settings["minutes"], backend.workers)} | settings
     most = settings.get("most_characters", 0)

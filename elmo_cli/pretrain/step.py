@@ -68,7 +68,8 @@ class Learner:
 
     def _table_rows(self, inputs: Tensor, targets: Tensor, sampled: Tensor) -> list[tuple[str, Tensor]]:
         output = "embedding" if self._config.tied else "softmax_weight"
-        return [*([] if self._model.encoder else [("embedding", inputs)]), (output, targets), (output, sampled)]
+        read = [(name, inputs) for name in self._model.token_encoder.sparse_weights]
+        return [*read, (output, targets), (output, sampled)]
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).flatten().to(self._backend.device)
@@ -84,10 +85,7 @@ class Learner:
         # Rows are copied out of the tables, so that gradients are as small as what was used.
         used = self._table_rows(inputs, targets, sampled)
         copies = [self._rules[name].weight.index_select(0, ids).requires_grad_() for name, ids in used]
-        x, (target_weight, sampled_weight) = (
-            model.tokens(inputs, self._backend) if model.encoder else copies[0],
-            copies[-2:],
-        )
+        x, (target_weight, sampled_weight) = model.tokens(inputs, self._backend, copies[:-2]), copies[-2:]
 
         def dropout(below: Tensor, depth: int) -> Tensor:
             return drop_units(below, drop / 3 * (1 if depth else 2), random)
@@ -169,7 +167,7 @@ class Trainer:
         self.network, self.backend, self.team, self.counts = network, backend, team, counts
         self._lanes = config.lanes
         sampler, stand_in = Sampler(counts, config.negatives), free_standing
-        if config.unit == "word" and config.encoder == "table":
+        if config.unit == "word" and not network.token_encoder.open_vocabulary:
             # Words seen once teach it what to make of an unknown one.
             stand_in = np.where((counts == 1) & (stand_in > UNKNOWN), UNKNOWN, stand_in)
         self.learners = [

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from elmo_cli.embed.vectors import Layers
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import Pretrained, is_same_model
+from elmo_cli.model.layers import Layers
 from elmo_cli.tasks import fit, predict
 from elmo_cli.tasks.example import Record
 from elmo_cli.tasks.folder import Fitted, load_task

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from elmo_cli import hub, storage
-from elmo_cli.embed.vectors import Layers, choose_layers
 from elmo_cli.model.folder import Pretrained, fill, load_model, save_model
+from elmo_cli.model.layers import Layers, choose_layers
 from elmo_cli.tasks.example import Reading
 from elmo_cli.tasks.kind import Kind, Schema, check_schema, kind_named
 from elmo_cli.tasks.network import Inputs, Network

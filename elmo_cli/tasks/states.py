@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from elmo_cli.embed.vectors import Layers, embed_lines, in_chunks
 from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
+from elmo_cli.model.layers import Layers
 from elmo_cli.tasks.example import Text
 
 _IN_MEMORY_BYTES = 700 << 20
@@ -40,8 +41,9 @@ class States:
         done, total, row_bytes = 0, sum(map(len, new)), 2 * self._row[0] * self._row[1]
         if self._file.seek(0, 2) + total * row_bytes > _IN_MEMORY_BYTES:
             self._file.rollover()
-        for chunk in in_chunks(self._model, new, self._layers, "line"):
-            vectors = torch.from_numpy(embed_lines(self._model, chunk, self._layers, backend))
+        encoder = Encoder(self._model, self._layers, backend)
+        for chunk in encoder.chunks(new):
+            vectors = torch.from_numpy(encoder.encode(chunk))
             place = self._file.tell()
             self._file.write(vectors.clamp_(-_LARGEST, _LARGEST).half().numpy().ravel().data)
             for words in chunk:

@@ -1,0 +1,139 @@
+"""From lines of words to each word's layers: the one way in which a pretrained model is read."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from elmo_cli.errors import ElmoError, is_out_of_memory, log
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.folder import Pretrained
+from elmo_cli.model.layers import Layers
+from elmo_cli.model.sweep import by_length, sweep
+from elmo_cli.model.token_encoder import Lines, Tokens
+
+_CHUNK_BYTES = 64 << 20  # a chunk's vectors, unless one line or document is longer
+_CHUNK_WORDS = 10_000  # a chunk's minimum, so that batches can be made of lines of similar length
+
+
+class _Sequence(NamedTuple):
+    """A line, or a document's lines, with a boundary token before and after each."""
+
+    ids: np.ndarray
+    words: np.ndarray  # the index of each id's word, or -1 for a boundary token
+
+
+def _zeros(shape: tuple[int, ...]) -> np.ndarray:
+    return np.zeros(shape, np.float32)
+
+
+def tokens_of(model: Pretrained, lines: Lines, backend: Backend) -> Tokens:
+    return model.network.token_encoder.tokens(model.network.token_weights, model.tokenizer, lines, backend)
+
+
+def graph_inputs(model: Pretrained, lines: Lines) -> dict[str, np.ndarray]:
+    """The inputs of the model's ONNX graph. They have at least one position, even if every line is blank."""
+    return model.network.token_encoder.onnx_inputs(model.tokenizer, lines)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Runs both language models over words, without gradients. A line's vectors do not depend on its batch."""
+
+    model: Pretrained
+    layers: Layers
+    backend: Backend
+    context: str = "line"  # or "document": the state is carried from line to line, up to a blank line
+    batch_size: int = 64
+
+    def chunks(self, lines: Iterable[Sequence[str]]) -> Iterator[Lines]:
+        """Groups of lines whose vectors fit in memory, cut only where no state is carried across."""
+        limit = max(_CHUNK_BYTES // (len(self.layers.weights) * 2 * self.model.config.width * 4), _CHUNK_WORDS)
+        chunk, size = [], 0
+        for words in lines:
+            chunk.append(words)
+            size += len(words) + 1
+            if size >= limit and (self.context == "line" or not words):
+                yield chunk
+                chunk, size = [], 0
+        if chunk:
+            yield chunk
+
+    def encode(self, lines: Lines, first_line: int = 0, zeros: Callable[..., np.ndarray] = _zeros) -> np.ndarray:
+        """(words, outputs, 2D) for the words of all lines, in order. A word is the mean of its pieces.
+
+        `first_line` is the number that error messages give `lines[0]`, and `zeros` allocates the result.
+        """
+        tokens, directions = tokens_of(self.model, lines, self.backend), self.model.network.directions
+        weights, width = self.layers.weights, self.model.config.width
+        sequences, pieces = _sequences(tokens, self.context)
+        vectors = zeros((len(pieces), len(weights), 2, width))
+
+        def attempt(direction: int, batch: np.ndarray) -> list[np.ndarray]:
+            """Fill in one direction of one batch. If memory runs out, returns the batch's halves to try instead."""
+            order, half = slice(None, None, -1 if direction else 1), vectors[:, :, direction]
+            ids = [sequences[index].ids[order][:-1] for index in batch]  # the last boundary token is not read
+            words = np.concatenate([sequences[index].words[order][:-1] for index in batch])
+            try:
+                for window in sweep(directions[direction], ids, self.backend, tokens.tables[direction]):
+                    _add(half, words[window.places], pieces, window.layers, weights)
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if len(batch) == 1:
+                    line = first_line + np.searchsorted(np.cumsum([*map(len, lines)]), words[1], "right")
+                    raise ElmoError(
+                        f"Memory ran out on line {line} alone. Free some memory, or split the line."
+                    ) from None
+                log.warning(f"Memory ran out with {len(batch)} lines at once. Trying again with half as many.")
+                half[words[words >= 0]] = 0
+                return np.array_split(batch, 2)
+            return []
+
+        # Not recursive: a closure that called itself would keep `vectors` alive until the next garbage collection.
+        def run(direction: int, batch: np.ndarray) -> None:
+            waiting = [batch]
+            while waiting:
+                waiting += attempt(direction, waiting.pop())
+
+        batches = by_length([len(sequence.ids) for sequence in sequences], self.batch_size)
+        with self.backend.pool() as pool:
+            for job in [pool.submit(run, direction, batch) for batch in batches for direction in (0, 1)]:
+                job.result()
+        return vectors.reshape(len(pieces), len(weights), 2 * width)
+
+
+def _sequences(tokens: Tokens, context: str) -> tuple[list[_Sequence], np.ndarray]:
+    """The sequences that the language models read, and the number of pieces in each word."""
+    opening, closing = (_Sequence(np.array([token]), np.array([-1])) for token in (tokens.opening, tokens.closing))
+    groups, first_word = [], 0
+    group: list[_Sequence] = []
+    for ids, counts in tokens.lines:
+        if len(counts):
+            if not group:
+                groups.append(group)
+            if not group or tokens.opening != tokens.closing:
+                group.append(opening)
+            group += [_Sequence(ids, np.repeat(np.arange(first_word, first_word + len(counts)), counts)), closing]
+            first_word += len(counts)
+        if context == "line" or not len(counts):
+            group = []
+    sequences = [_Sequence(*map(np.concatenate, zip(*parts, strict=True))) for parts in groups]
+    return sequences, np.concatenate([np.zeros(0, np.int64), *(counts for _, counts in tokens.lines)])
+
+
+def _add(
+    half: np.ndarray, words: np.ndarray, pieces: np.ndarray, states: list[torch.Tensor], weights: np.ndarray
+) -> None:
+    """Add each piece's states to its word in `half` (words, outputs, D), divided by the word's number of pieces.
+
+    They are added in reading order, so the sums do not depend on where windows end.
+    """
+    kept = np.flatnonzero(words >= 0)
+    targets, positions = torch.from_numpy(words[kept]), torch.from_numpy(kept)
+    scale = torch.from_numpy((1 / pieces[words[kept], None]).astype(np.float32))
+    for output, mix in enumerate(weights):
+        first, *others = (states[n].cpu()[positions].mul_(scale * float(mix[n])) for n in np.flatnonzero(mix))
+        torch.from_numpy(half[:, output]).index_add_(0, targets, sum(others, first))
