@@ -6,6 +6,7 @@ import itertools
 import math
 import signal
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from elmo_cli.errors import ElmoError, Terminated
 from elmo_cli.kernels.backend import Backend
@@ -33,7 +35,6 @@ _AVERAGE_EVERY = 4  # steps
 _MAX_VALIDATIONS = 20
 _CHECKPOINT_SECONDS = 60
 _MAX_GRADIENT_NORM = 1.0
-_BETAS = (0.9, 0.99)
 _MIX_RATE_FACTOR = 5  # times the learning rate, for the mix and the CRF's transitions, which are few
 _EMBEDDING_RATE_FACTOR = 3  # for the word embeddings, each of which is seldom updated
 
@@ -58,24 +59,15 @@ class FitState(RunState):
         return max(scores, default=0) > 0 and len(scores) - 1 - int(np.argmax(scores)) >= patience
 
 
-def _optimizers(network: Network, settings: Settings, step: int) -> list[torch.optim.Optimizer]:
-    """The word embeddings have their own, which touches only the rows that a step used."""
-    groups: dict[tuple[float, float], list[Tensor]] = {}
-    for name, weight in network.named_parameters():
-        factor = _MIX_RATE_FACTOR if name.startswith("mix.") or name.endswith("transitions") else 1
-        rate, decay = settings.learning_rate * factor, settings.weight_decay * (weight.dim() > 1)
-        if weight is not network.words:
-            groups.setdefault((rate, decay), []).append(weight)
-    listed = [{"params": weights, "peak": rate, "weight_decay": decay} for (rate, decay), weights in groups.items()]
-    optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(listed, betas=_BETAS, fused=True)]
-    if network.words is not None:
-        table = {"params": [network.words], "peak": _EMBEDDING_RATE_FACTOR * settings.learning_rate}
-        optimizers.append(torch.optim.SparseAdam([table], betas=_BETAS))
-    for weight in network.parameters():  # torch would wait for the first step, but a checkpoint is restored before it
-        is_sparse = weight is network.words
-        moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
-        optimizers[is_sparse].state[weight] = moments | {"step": step if is_sparse else weight.new_tensor(step)}
-    return optimizers
+def _adamw(tensors: Sequence[Sequence[Tensor]], step: int, rate: float, decay: float) -> None:
+    """Update each (weight, gradient, first moment, second moment) in place.
+
+    This is torch's function and not its class, whose first use imports torch._dynamo, which takes seconds.
+    """
+    weights, gradients, means, squares = map(list, zip(*tensors, strict=True))
+    steps = list(weights[0].new_full([len(weights)], step))
+    settings: dict[str, Any] = {"lr": rate, "weight_decay": decay, "beta1": 0.9, "beta2": 0.99, "eps": 1e-8}
+    adamw(weights, gradients, means, squares, [], steps, fused=True, amsgrad=False, maximize=False, **settings)
 
 
 class Fitter:
@@ -85,7 +77,8 @@ class Fitter:
         """Checkpoints go to `folder`. To resume, give a checkpoint's state, and restore its tensors to `tensors()`."""
         self.state, self._network, self._sizes, self._settings, self._folder = state, network, sizes, settings, folder
         self._averaged, self.best = (copy.deepcopy(network, {id(network.given): network.given}) for _ in range(2))
-        self._optimizers = _optimizers(network, settings, state.step)
+        self._weights = dict(network.named_parameters())
+        self._moments = {name: (torch.zeros_like(w), torch.zeros_like(w)) for name, w in self._weights.items()}
         self._epoch_steps = sum(1 for _ in in_batches(range(len(sizes)), sizes, settings.batch_size, _MIN_LANES))
         self._steps = math.ceil(settings.epochs * self._epoch_steps)
 
@@ -94,9 +87,8 @@ class Fitter:
         tensors: dict[str, Tensor] = {}
         for prefix, network in (("weight", self._network), ("averaged", self._averaged), ("best", self.best)):
             tensors |= network.named_parameters(prefix)
-        for name, weight in self._network.named_parameters():
-            moments = self._optimizers[weight is self._network.words].state[weight]
-            tensors |= {f"{key}.{name}": moments[key] for key in ("exp_avg", "exp_avg_sq")}
+        for name, (mean, square) in self._moments.items():
+            tensors |= {f"exp_avg.{name}": mean, f"exp_avg_sq.{name}": square}
         return tensors
 
     def save(self) -> None:
@@ -110,9 +102,9 @@ class Fitter:
         for batch in itertools.islice(batches, self.state.step, self._steps):
             yield sorted(batch, key=sizes.__getitem__)
 
-    def _set_gradients(self, loss: Loss, batch: list[int], pool: ThreadPoolExecutor) -> float:
-        """Sum the lanes' gradients in a fixed order, and clip them. Returns the batch's mean loss."""
-        weights, words = list(self._network.parameters()), sum(self._sizes[index] for index in batch)
+    def _gradients(self, loss: Loss, batch: list[int], pool: ThreadPoolExecutor) -> tuple[float, list[Tensor]]:
+        """The batch's mean loss, and each weight's clipped gradient. Lanes are summed in a fixed order."""
+        weights, words = list(self._weights.values()), sum(self._sizes[index] for index in batch)
         lanes = min(max(min(self.state.threads, words // _MIN_LANE_WORDS), _MIN_LANES), len(batch))
 
         @torch.enable_grad()
@@ -121,31 +113,38 @@ class Fitter:
             total, count = loss(batch[lane::lanes], generator)
             return total.item(), count, torch.autograd.grad(total, weights, allow_unused=True, materialize_grads=True)
 
-        losses, counts, gradients = zip(*pool.map(run_lane, range(lanes)), strict=True)
-        values, count = [], max(sum(counts), 1)
-        for weight, (first, *others) in zip(weights, zip(*gradients, strict=True), strict=True):
-            if first.is_sparse:
-                weight.grad = sum(others, first).coalesce()
-            else:
-                weight.grad = functools.reduce(Tensor.add_, others, first.contiguous())
-            values.append((weight.grad.values() if first.is_sparse else weight.grad).view(-1))
+        losses, counts, by_lane = zip(*pool.map(run_lane, range(lanes)), strict=True)
+        gradients = [
+            sum(rest, first).coalesce() if first.is_sparse else functools.reduce(Tensor.add_, rest, first.contiguous())
+            for first, *rest in zip(*by_lane, strict=True)
+        ]
+        values, count = [(g.values() if g.is_sparse else g).view(-1) for g in gradients], max(sum(counts), 1)
         norm = math.sqrt(sum(float(part @ part) for part in values)) / count
         if not math.isfinite(norm + sum(losses)):
             raise ElmoError(f"The loss is not finite at step {self.state.step + 1}. Try a lower --set learning_rate.")
         for part in values:
             part.mul_(1 / count / max(norm / _MAX_GRADIENT_NORM, 1))
-        return sum(losses) / count
+        return sum(losses) / count, gradients
 
     @torch.no_grad()
-    def _update(self) -> None:
+    def _update(self, gradients: list[Tensor]) -> None:
         """The learning rate warms up, and then falls linearly to a tenth."""
-        step = self.state.step
-        for optimizer in self._optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = group["peak"] * min((step + 1) / 20, 1 - 0.9 * step / self._steps)
-            optimizer.step()
+        step, groups = self.state.step, defaultdict(list)
+        rate = self._settings.learning_rate * min((step + 1) / 20, 1 - 0.9 * step / self._steps)
+        for (name, weight), gradient in zip(self._weights.items(), gradients, strict=True):
+            if gradient.is_sparse:  # the word embeddings: only the rows that the batch used are updated
+                rows, tables = gradient.indices()[0], (weight, *self._moments[name])
+                used = [table.index_select(0, rows) for table in tables]
+                _adamw([(used[0], gradient.values(), *used[1:])], step, _EMBEDDING_RATE_FACTOR * rate, 0.0)
+                for table, updated in zip(tables, used, strict=True):
+                    table.index_copy_(0, rows, updated)
+            else:
+                factor = _MIX_RATE_FACTOR if name.startswith("mix.") or name.endswith("transitions") else 1
+                groups[factor, weight.dim() > 1].append((weight, gradient, *self._moments[name]))
+        for (factor, is_matrix), tensors in groups.items():
+            _adamw(tensors, step, factor * rate, self._settings.weight_decay * is_matrix)
         if step % _AVERAGE_EVERY == 0:  # a running mean that mostly reflects the last tenth of the steps so far
-            for mean, weight in zip(self._averaged.parameters(), self._network.parameters(), strict=True):
+            for mean, weight in zip(self._averaged.parameters(), self._weights.values(), strict=True):
                 mean.lerp_(weight, 9 / (step // _AVERAGE_EVERY + 9))
         self.state.step += 1
 
@@ -175,8 +174,9 @@ class Fitter:
             for batch in self._batches():
                 if signals or state.has_stalled(self._settings.patience):
                     break
-                state.losses.append(mean_loss := self._set_gradients(loss, batch, pool))
-                self._update()
+                mean_loss, gradients = self._gradients(loss, batch, pool)
+                self._update(gradients)
+                state.losses.append(mean_loss)
                 state.seconds = clock.elapsed()
                 if (steps - state.step) % interval == 0 and state.step >= min(interval / 2, steps):
                     self._validate(score(self._averaged), progress)

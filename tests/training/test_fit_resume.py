@@ -37,10 +37,10 @@ def fit(elmo, model, train, tmp_path, monkeypatch):
     """Fits into tmp_path/task, and sends itself a signal in the middle of the step `stop`."""
 
     def run(*flags, stop=None, number=signal.SIGINT, model=model, train=train, out="task"):
-        def update(self, real=loop.Fitter._update):
+        def update(self, gradients, real=loop.Fitter._update):
             if self.state.step + 1 == stop:
                 signal.raise_signal(number)
-            real(self)
+            real(self, gradients)
 
         with monkeypatch.context() as patch:
             patch.setattr(loop.Fitter, "_update", update)
@@ -137,7 +137,12 @@ def test_fits_in_threads_have_their_own_generators(model, train, tmp_path, monke
     assert draws and torch.rand(1) == expected
 
 
-def test_loading_a_task_does_not_import_the_compiler(train, unbroken):
-    code = "import sys, elmo_cli; elmo_cli.Task.load(sys.argv[1]).predict(['a cat']); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code, train.parent / "task"], text=True).split()
-    assert "torch" in loaded and not {"torch._dynamo", "sympy"} & {*loaded}
+@pytest.mark.parametrize(
+    "call",
+    ["load(f'{folder}/task').predict(['a cat'])", "fit(model, f'{folder}/a.conll', task='tag', out=out, epochs=1)"],
+    ids=["load", "fit"],
+)
+def test_torchs_compiler_is_not_imported(model, train, unbroken, tmp_path, call):
+    code = f"import sys, elmo_cli; _, model, folder, out = sys.argv; elmo_cli.Task.{call}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, model, train.parent, tmp_path / "t"], text=True)
+    assert "torch" in loaded.split() and not {"torch._dynamo", "sympy"} & {*loaded.split()}
