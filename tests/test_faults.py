@@ -21,7 +21,7 @@ import pytest
 import safetensors.torch
 from conftest import TINY, made_up_text
 from labelled import as_conll, tagged
-from test_resume import FLAGS, KILLED_AT_RENAME, interrupt
+from stopping import FLAGS, KILLED_AT_RENAME, interrupt
 
 from elmo_cli import ElmoError, storage
 from elmo_cli.kernels import choose
