@@ -1,4 +1,4 @@
-"""Every setting of a training run: what the user chose, and the config that the planner completes."""
+"""Every setting of a training run: those that the user chose, and the config that the planner completes."""
 
 import dataclasses
 import difflib
@@ -167,7 +167,7 @@ class Config(_Encoding):
 
 SHAPE_KEYS = {field.name for field in dataclasses.fields(Architecture)} - {"imported", "start_state"}
 
-Settings = dict[str, Any]  # the keys that a user chose, checked
+Settings = dict[str, Any]  # the keys that the user set, with checked values
 
 _TYPES = typing.get_type_hints(Config, include_extras=True) | {"minutes": Positive, "epochs": Positive}
 

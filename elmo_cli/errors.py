@@ -1,6 +1,7 @@
-"""A user's mistake, and the log that carries notices to whoever is listening."""
+"""The exceptions that users see as a short message, and the logger for warnings."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -10,7 +11,7 @@ log = logging.getLogger("elmo")
 
 
 class ElmoError(Exception):
-    """Something the user can mend. The message says what was found, where, and what to do."""
+    """A problem that the user can fix. The message says what was found, where, and what to do."""
 
 
 class Interrupted(ElmoError):
@@ -26,12 +27,12 @@ class Terminated(BaseException):
 
 
 class Empty(ElmoError):
-    """A file has no rows, which among many files of a corpus is no fault."""
+    """A file has no rows. A corpus of many files skips such a file."""
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """For a first pass over text, whose notices the second will give."""
+    """Suppress warnings, for a first pass over input whose second pass will repeat them."""
     level = log.level
     log.setLevel(logging.ERROR)
     try:
@@ -51,5 +52,8 @@ def require(package: str, extra: str) -> Any:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """Torch says so with a RuntimeError, in other words on each device."""
-    return isinstance(error, MemoryError) or any(words in str(error) for words in ("out of memory", "allocate memory"))
+    """Torch has a type for CUDA's allocator. Its CPU and MPS allocators and CUDA's libraries raise RuntimeError."""
+    torch_error = getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError)  # without importing torch
+    phrases = ("out of memory", "allocate memory", "not enough memory", "_ALLOC_FAILED")
+    by_message = isinstance(error, RuntimeError) and any(phrase in str(error) for phrase in phrases)
+    return isinstance(error, MemoryError | torch_error) or by_message

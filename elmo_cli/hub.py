@@ -12,20 +12,20 @@ _NEEDED = ["*.json", "*.jsonl", "*tokenizer.model", "*weights.safetensors", "hea
 
 
 def name_in(path: Path) -> str | None:
-    """`Path` has made the two slashes one."""
+    """The name after hf://, or None for a local path. `Path` collapses the two slashes into one."""
     return found[1] if (found := re.fullmatch(r"hf:/+(.*)", path.as_posix())) else None
 
 
 def refusal(name: str, error: Exception) -> ElmoError:
-    said = [line for line in str(error).splitlines() if line.strip() and "Request ID" not in line]
+    lines = [line for line in str(error).splitlines() if line.strip() and "Request ID" not in line]
     return ElmoError(
-        f"hf://{name} could not be read from the Hub ({said[0].strip() if said else type(error).__name__}). "
+        f"hf://{name} could not be read from the Hub ({lines[0].strip() if lines else type(error).__name__}). "
         "Check its name and your connection; if it is private, log in with: hf auth login"
     )
 
 
 def local(path: Path) -> Path:
-    """The folder itself; or for hf://owner/name, with @revision if wanted, a copy in the Hub's cache."""
+    """A local folder as it is; or for hf://owner/name[@revision], a download in the Hub's cache."""
     return path if (name := name_in(path)) is None else _download(name)
 
 
@@ -35,7 +35,7 @@ def _download(name: str) -> Path:
 
     repository, _, revision = name.partition("@")
     try:
-        for patterns in (["config.json", "task.json"], _NEEDED):  # another tool's model is told before it is fetched
+        for patterns in (["config.json", "task.json"], _NEEDED):  # manifests first: it may be another tool's model
             folder = Path(
                 snapshot_download(
                     repository, revision=revision or None, allow_patterns=patterns, ignore_patterns="tokens/*"

@@ -1,5 +1,6 @@
-"""Files of named tensors, in the safetensors format."""
+"""Files of named tensors, in the safetensors format, with a checksum in their metadata."""
 
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,26 +11,39 @@ from elmo_cli import storage
 from elmo_cli.errors import ElmoError
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+def checksum(text: str, tensors: Mapping[str, Tensor]) -> str:
+    """The CRC-32 of `text` and of the tensors' values as float32, in the order of their names."""
+    total = zlib.crc32(text.encode())
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].detach().cpu().float().contiguous().numpy().data, total)
+    return f"{total:08x}"
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], run: str = "") -> None:
+    """`run` is a checkpoint's other state, as JSON."""
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    metadata = {"crc32": checksum(run, tensors)} | ({"run": run} if run else {})
     with storage.new_file(path) as partial:
         partial.touch()
         mode = partial.stat().st_mode  # safetensors would leave the file private to its owner
         try:
-            safetensors.torch.save_file(
-                {k: v.detach().cpu().contiguous() for k, v in tensors.items()}, partial, metadata
-            )
+            safetensors.torch.save_file(tensors, partial, metadata)
         except safetensors.SafetensorError as error:
             raise ElmoError(f"{path} could not be written ({error}). Check the disk's free space.") from None
         partial.chmod(mode)
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
+    """The tensors and the `run` that were written. Weights from 0.1.0 have no checksum, and are read unchecked."""
     try:
         with safetensors.safe_open(storage.contained(path), "pt") as file:
-            names = file.keys()
-            return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
+            names, metadata = file.keys(), file.metadata() or {}
+            tensors, run = {name: file.get_tensor(name) for name in names}, metadata.get("run", "")
     except safetensors.SafetensorError as error:
         raise storage.damaged(path, error) from None
+    if "crc32" in metadata and metadata["crc32"] != checksum(run, tensors):
+        raise storage.damaged(path, "its contents do not match its checksum")
+    return tensors, run
 
 
 def check_tensors(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor], path: Path) -> None:

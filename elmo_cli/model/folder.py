@@ -12,21 +12,29 @@ from elmo_cli.errors import ElmoError, log
 from elmo_cli.model.card import CARD, card
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.storage import SUMMARY
-from elmo_cli.tensors import check_tensors, read_tensors, write_tensors
+from elmo_cli.tensors import check_tensors, checksum, read_tensors, write_tensors
 from elmo_cli.text.tokenizer import Tokenizer, load_tokenizer
 
 WEIGHTS = "weights.safetensors"
+# The settings that change a model's vectors without changing its weights. Stored fingerprints depend on this list.
+_FINGERPRINT_KEYS = ("residual", "cell_clip", "projection_clip", "letter_activation", "word_places")
 
 
 @dataclass
 class Pretrained:
-    config: Config | Architecture  # the second, of an imported model
+    config: Config | Architecture  # an imported model has only an Architecture
     tokenizer: Tokenizer
     network: BiLM
 
+    @property
+    def fingerprint(self) -> str:
+        """Identifies the tokenizer, architecture and weights, on any device. It takes one pass over the weights."""
+        settings = " ".join(str(getattr(self.config, key)) for key in _FINGERPRINT_KEYS)
+        return f"{self.tokenizer.fingerprint}-{checksum(settings, self.network.state_dict())}"
+
 
 def fill(network: torch.nn.Module, tensors: dict[str, Tensor], path: Path, device: str) -> None:
-    """With copies, so that the network does not depend on the mapped file staying as it is. Uses `tensors` up."""
+    """Load copies of `tensors` into `network`, since the memory-mapped file `path` may change. Empties `tensors`."""
     check_tensors(tensors, network.state_dict(), path)
     copies = {name: tensors.pop(name).to(device, torch.float32, copy=True) for name in list(tensors)}
     for name, tensor in copies.items():
@@ -44,14 +52,11 @@ def check_softmax(model: Pretrained) -> None:
 
 
 def is_same_model(one: Pretrained, other: Pretrained) -> bool:
-    if (one.network.shape, one.tokenizer.fingerprint) != (other.network.shape, other.tokenizer.fingerprint):
-        return False
-    pairs = zip(one.network.parameters(), other.network.parameters(), strict=True)
-    return all(torch.equal(a.cpu(), b.cpu()) for a, b in pairs)
+    return one.fingerprint == other.fingerprint
 
 
 def save_model(folder: Path, model: Pretrained) -> None:
-    """A finished model, without the history of its training."""
+    """Write a finished model, without checkpoints or training metrics."""
     save_config(folder, model.config)
     model.tokenizer.save(folder)
     write_tensors(folder / WEIGHTS, model.network.state_dict())
@@ -72,7 +77,7 @@ def load_model(folder: Path, device: str = "cpu") -> Pretrained:
     shape = config.architecture if isinstance(config, Config) else config
     if shape.parameters > 1000 * (size := (folder / WEIGHTS).stat().st_size):
         raise storage.damaged(folder / WEIGHTS, f"it has {size:,} bytes, and its config {shape.parameters:,} weights")
-    with torch.device("meta"):  # nothing is allocated on the config's word alone
+    with torch.device("meta"):  # allocate nothing until the config's shapes have been checked against the file
         network = BiLM(shape, tokenizer.names)
     fill(network, tensors, folder / WEIGHTS, device)
     return Pretrained(config, tokenizer, network)

@@ -34,10 +34,10 @@ from elmo_cli.tasks.resume import can_resume, find_checkpoint, fingerprint, is_d
 from elmo_cli.tasks.settings import checked, resolve
 from elmo_cli.tasks.states import States
 from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
+from elmo_cli.tensors import checksum
 from elmo_cli.text.read import STDIN, name_of
 from elmo_cli.text.source import AUTOMATIC, Layout
 from elmo_cli.text.words import SPLITS, is_unsplit
-from elmo_cli.training.checkpoint import checksum
 from elmo_cli.training.progress import SILENT, Progress, counted
 
 
@@ -127,9 +127,7 @@ def _new_state(task: Fitted, train: list[Example], dev: list[Example], backend: 
     data = {
         "training examples": of_examples(train),
         "dev examples": of_examples(dev),
-        "language models": checksum(task.model.tokenizer.fingerprint, task.model.network.state_dict())
-        if task.model
-        else "",
+        "language models": task.model.fingerprint if task.model else "",
         "word vectors": "" if task.network.given is None else checksum("", {"": task.network.given}),
     }
     return FitState(arithmetic=str(backend), settings=settings, data=data, threads=backend.workers)

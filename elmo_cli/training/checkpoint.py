@@ -1,7 +1,6 @@
 """A run's state as one value, and its checkpoints: one file each, which appears whole or not at all."""
 
 import json
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -50,21 +49,13 @@ class Checkpoint(Generic[State]):
 
 
 def _newest_first(folder: Path) -> list[Path]:
-    return sorted((folder / FOLDER).glob("step-*.safetensors"), reverse=True)
-
-
-def checksum(text: str, tensors: Mapping[str, Tensor]) -> str:
-    total = zlib.crc32(text.encode())
-    for name in sorted(tensors):
-        total = zlib.crc32(tensors[name].detach().cpu().float().contiguous().numpy().data, total)
-    return f"{total:08x}"
+    return sorted((folder / FOLDER).glob(f"step-{'[0-9]' * 10}.safetensors"), reverse=True)
 
 
 def save_checkpoint(folder: Path, run: RunState, tensors: Mapping[str, Tensor]) -> None:
     """Keeps the previous checkpoint too, in case this one is damaged later."""
     path = folder / FOLDER / f"step-{run.step:010d}.safetensors"
-    text = json.dumps(storage.stamp(storage.CHECKPOINT, asdict(run)))
-    write_tensors(path, tensors, {"run": text, "crc32": checksum(text, tensors)})
+    write_tensors(path, tensors, json.dumps(storage.stamp(storage.CHECKPOINT, asdict(run))))
     earlier = [other for other in _newest_first(folder) if other < path]
     for other in {*_newest_first(folder)} - {path, *earlier[:1]}:
         other.unlink()
@@ -76,10 +67,7 @@ def keep_newest(folder: Path) -> None:
 
 
 def _read(path: Path, parse: Callable[[dict[str, Any], Path], State]) -> Checkpoint[State]:
-    tensors, metadata = read_tensors(path)
-    text = metadata.get("run", "")
-    if "crc32" in metadata and metadata["crc32"] != checksum(text, tensors):  # version 1 has none
-        raise storage.damaged(path, "its checksum differs")
+    tensors, text = read_tensors(path)
     try:
         return Checkpoint(path, parse(storage.unstamp(storage.CHECKPOINT, text, path), path), tensors)
     except (KeyError, TypeError, AttributeError) as error:
