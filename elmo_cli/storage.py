@@ -1,4 +1,4 @@
-"""Writing that never leaves half a result, and the versioned JSON that names each kind of folder."""
+"""Stored folders: their versioned manifests, and atomic writes that keep inputs and the user's own files."""
 
 import glob
 import json
@@ -24,14 +24,14 @@ VERSIONS = {DATA: 1, MODEL: 2, TOKENIZER: 1, CHECKPOINT: 2, TASK: 1}  # the newe
 MANIFESTS = {DATA: "data.json", MODEL: "config.json", TOKENIZER: "tokenizer.json", TASK: "task.json"}
 _NAMES = {DATA: "token data", MODEL: "a model", TOKENIZER: "a tokenizer", CHECKPOINT: "a checkpoint", TASK: "a task"}
 SUMMARY = "summary.json"  # written last: a model that has it is a finished run
-_MOST_BYTES = 256 << 20
+_MAX_BYTES = 256 << 20
+_TOKEN_GLOB = "[0-9a-f]" * 8  # the random part of a temporary name
 
 # What elmo writes in each kind of folder, as regular expressions. Anything else there is the user's, and is kept.
-_TOKENIZER_FILES = r"tokenizer\.(json|model)"
-_DATA_FILES = rf"{_TOKENIZER_FILES}|(data|sources|progress)\.json|(train|valid)-\d{{5,}}\.npy"
-_RUN_FILES = r"summary\.json|metrics\.jsonl|checkpoints/step-\d{10}\.safetensors"
-_MODEL_FILES = rf"{_TOKENIZER_FILES}|{_RUN_FILES}|config\.json|weights\.safetensors|curves\.html|README\.md"
-_TASK_FILES = rf"{_RUN_FILES}|(task|vocabulary)\.json|head\.safetensors|report\.html|model/({_MODEL_FILES})"
+_DATA_FILES = r"tokenizer\.(json|model)|(data|sources|progress)\.json|(train|valid)-\d{5,}\.npy"
+_SAVED_MODEL = r"tokenizer\.(json|model)|(config|summary)\.json|weights\.safetensors|README\.md"
+_MODEL_FILES = rf"{_SAVED_MODEL}|metrics\.jsonl|curves\.html|checkpoints/step-\d{{10}}\.safetensors"
+_TASK_FILES = r"(task|vocabulary|summary)\.json|metrics\.jsonl|head\.safetensors|report\.html"
 _OWN_FILES = {DATA: _DATA_FILES, MODEL: _MODEL_FILES, TASK: _TASK_FILES}
 
 
@@ -40,7 +40,7 @@ def stamp(kind: str, content: dict[str, Any]) -> dict[str, Any]:
 
 
 def unstamp(kind: str, text: str | bytes, where: Path) -> dict[str, Any]:
-    """Parse JSON that `stamp` marked, and return it without the mark."""
+    """Parse JSON, check the format and version that `stamp` added, and return the rest."""
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -64,7 +64,7 @@ def damaged(path: Path, cause: object) -> Damaged:
 
 
 def contained(path: Path, folder: Path | None = None) -> Path:
-    """`path`, once it is known not to lead out of its folder, which may be a stranger's."""
+    """Return `path`, or refuse it if it is a link out of its folder: a downloaded model is not trusted."""
     home, place = (folder or path.parent).resolve(), Path(os.path.realpath(path))
     # The Hub's cache links from a repository's `snapshots` to its `blobs`, or to those that all repositories share.
     caches = (above.parent for above in home.parents[:2] if above.match("models--*/snapshots"))
@@ -77,9 +77,9 @@ def contained(path: Path, folder: Path | None = None) -> Path:
 
 
 def read_bytes(path: Path) -> bytes:
-    """One of a folder's smaller files."""
-    if (size := contained(path).stat().st_size) > _MOST_BYTES:
-        raise damaged(path, f"it has {size:,} bytes, and the limit is {_MOST_BYTES:,}")
+    """Read a manifest, a tokenizer or another small file of a stored folder."""
+    if (size := contained(path).stat().st_size) > _MAX_BYTES:
+        raise damaged(path, f"it has {size:,} bytes, and the limit is {_MAX_BYTES:,}")
     return path.read_bytes()
 
 
@@ -127,9 +127,9 @@ def _sibling(path: Path, role: str) -> Path:
 
 @contextmanager
 def new_files(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """Paths to write to, which take the names `paths` once the block has ended well.
+    """Yield temporary paths, and rename them to `paths` if the block succeeds.
 
-    The first is absent while the others change, so where it is there, they belong to it.
+    The first is removed before the renames and renamed last, so if it exists, all are from the same run.
     """
     places = [path.resolve() for path in paths]
     places[0].parent.mkdir(parents=True, exist_ok=True)
@@ -169,7 +169,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """A folder to fill, which takes the name `path` once the block has ended well."""
+    """Yield a temporary folder, and rename it to `path` if the block succeeds."""
     path = path.resolve()
     partial = _sibling(path, "partial")
     partial.mkdir(parents=True)
@@ -189,10 +189,10 @@ def replace_folder(new: Path, path: Path) -> None:
         new.rename(path)
     finally:
         if old.exists():
-            _settle(old, path)
+            _finish_replacing(old, path)
 
 
-def _settle(old: Path, path: Path) -> None:
+def _finish_replacing(old: Path, path: Path) -> None:
     """Finish a replacement if the new folder has arrived at `path`, and undo it if not."""
     if kind := kind_of(path):
         remove_own_files(old, kind)
@@ -226,12 +226,20 @@ def own_files(folder: Path, kind: str | None = None) -> list[Path]:
     pattern = _OWN_FILES[kind]
     if kind == MODEL and (folder / "tokens/sources.json").exists():  # the encoded corpus of an unfinished run
         pattern += f"|tokens/({_DATA_FILES})"
+    if kind == TASK and not _matches(folder / MANIFESTS[TASK], rb'.*"baseline": true'):
+        pattern += f"|model/({_SAVED_MODEL})"
     named = (path for path in _files_in(folder) if re.fullmatch(pattern, path.relative_to(folder).as_posix()))
-    return [path for path in named if path.name != "README.md" or _is_model_card(path)]
+    # A model card ends by asking for the model's licence. Once the user has filled that in, the card is theirs.
+    blank_card = rb"---\s+library_name: elmo-cli.*for the model and for its text\.\s*\Z"
+    return [path for path in named if path.name != "README.md" or _matches(path, blank_card)]
 
 
-def _is_model_card(path: Path) -> bool:
-    return path.is_file() and b"library_name: elmo" in path.read_bytes()
+def _matches(path: Path, pattern: bytes) -> bool:
+    """Whether `path` is a file whose first megabyte starts with a match of `pattern`."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(re.match(pattern, file.read(1 << 20), re.DOTALL))
 
 
 def remove_own_files(folder: Path, kind: str) -> None:
@@ -299,7 +307,7 @@ def check_file_output(path: Path, overwrite: bool, inputs: Iterable[Path]) -> No
 
 @contextmanager
 def claim(path: Path) -> Iterator[None]:
-    """Keep other commands off an output, and clear away what a killed one left half written there."""
+    """Lock an output against other commands, and clean up after any that was killed while writing it."""
     if re.match("hf:/", path.as_posix()):
         raise ElmoError("An output cannot be on the Hub. Write it to a folder, and upload that with: hf upload")
     place = path.resolve()
@@ -323,19 +331,22 @@ def claim(path: Path) -> Iterator[None]:
 
 
 def remove_partials(path: Path) -> None:
-    """The caller holds a claim that covers `path`."""
-    hidden = f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}"
+    """Recover from a killed write of `path`, on which the caller holds a claim."""
+    hidden = f".{glob.escape(path.name)}.{_TOKEN_GLOB}"
     for old in path.parent.glob(f"{hidden}.old"):
-        _settle(old, path)
+        _finish_replacing(old, path)
     _remove(path.parent.glob(f"{hidden}.partial"))
     if kind_of(path):
         remove_partials_within(path)
 
 
 def remove_partials_within(folder: Path) -> None:
-    _remove(folder.rglob(f".*.{'[0-9a-f]' * 8}.partial"))
-    for place in (folder, folder / "checkpoints"):
-        _remove(filter(Path.is_file, place.glob(".tmp??????")))  # what safetensors was writing
+    """Other subfolders are left alone: a running command may be writing a task in one."""
+    for place in (folder, folder / "checkpoints", folder / "tokens"):
+        ours = place.glob(f".*.{_TOKEN_GLOB}.partial")
+        _remove(path for path in ours if path.is_file() or path.name.startswith(".tokens."))
+        # safetensors' own temporary files: empty, zeros, or a header's length and then its JSON.
+        _remove(path for path in place.glob(".tmp??????") if _matches(path, rb'\Z|\0{8}|.{4}\0{4}\{"'))
 
 
 def _remove(paths: Iterable[Path]) -> None:

@@ -41,6 +41,8 @@ def test_embed_removes_the_ids_that_it_wrote_and_no_others(elmo, model, write, t
         "train text.txt --config model/config.json --out model",
         "tokenize text.txt --tokenizer data --out data",
         "fit task/model a.conll --task tag --out task",
+        "fit model a.conll --task tag --dev task/metrics.jsonl --out task",
+        "export model --out weights.onnx",
     ],
 )
 def test_an_output_that_would_replace_an_input_is_refused(elmo, write, tmp_path, monkeypatch, command):
@@ -49,6 +51,7 @@ def test_an_output_that_would_replace_an_input_is_refused(elmo, write, tmp_path,
     write("x.words.jsonl", '{"text": "The cat rests"}\n')
     write("a.conll", as_conll(tagged(20)))
     (tmp_path / "link.jsonl").hardlink_to(write("text.txt", "The cat rests\n"))
+    (tmp_path / "weights.onnx").symlink_to(tmp_path / "model/weights.safetensors")
     monkeypatch.chdir(tmp_path)
     before = contents(tmp_path)
     assert elmo(*command.split(), "--overwrite").refused("input")
@@ -88,3 +91,40 @@ def test_predict_gives_a_row_for_each_row_with_its_other_columns(elmo, write):
     run = elmo("predict", RECORD / "tasks/classify", write("notes.csv", "note_id,text\nn1,Fine soup\n,\nn3,Cold tea\n"))
     rows = [json.loads(line) for line in run.out.splitlines()]
     assert [(row["note_id"] or "", row["text"]) for row in rows] == [("n1", "Fine soup"), ("", ""), ("n3", "Cold tea")]
+
+
+def test_a_model_card_that_the_user_filled_in_is_kept_and_a_blank_one_is_not(elmo, corpus, tmp_path):
+    out = shutil.copytree(RECORD / "models/words", tmp_path / "out")
+    command = ["train", corpus, "--steps", 2, *TINY, "--out", out, "--overwrite"]
+    assert elmo(*command).code == elmo(*command).code == 0 and not list(out.glob("README-*"))
+    (out / "README.md").write_text(card := (out / "README.md").read_text() + "English; CC BY 4.0\n")
+    assert "yours is now" in elmo(*command).err
+    assert [path.read_text() for path in out.glob("README-*.md")] == [card]
+
+
+def test_resume_clears_what_a_killed_run_left_and_keeps_files_with_similar_names(elmo, write, tmp_path):
+    out = shutil.copytree(RECORD / "models/pieces", tmp_path / "out")
+    checkpoint = (out / "checkpoints/step-0000000120.safetensors").read_bytes()
+    kept = [write(f"out/checkpoints/step-{name}.safetensors", checkpoint) for name in ("0000000120 copy", "best")]
+    kept.append(write("out/.tmpconfig", "my own settings"))
+    kept.append(write("out/.tagger.0123abcd.partial/.task.json.0123abcd.partial", "of a fit that is running"))
+    stale = [write("out/checkpoints/.tmpAb3dEf", checkpoint[:100]), write("out/.tmpAb3dEf", "")]
+    stale += [write("out/.config.json.0123abcd.partial", "{"), write("out/.tokens.0123abcd.partial/data.json", "{")]
+    assert elmo("train", RECORD / "data", "--out", out, "--resume", "--steps", 122).code == 0
+    assert all(map(Path.exists, kept)) and not any(map(Path.exists, stale))
+
+
+def test_resume_keeps_token_data_that_the_user_put_in_the_model(elmo, tmp_path):
+    out = shutil.copytree(RECORD / "models/pieces", tmp_path / "out")
+    data = shutil.copytree(RECORD / "data", out / "tokens")
+    command = ["train", data, "--out", out, "--resume", "--steps", 122]
+    assert elmo(*command, "--valid", RECORD / "inputs/documents.txt").refused(data, "Move it")
+    assert elmo(*command).code == 0 and contents(data) == contents(RECORD / "data")
+
+
+def test_overwriting_a_baseline_keeps_a_model_that_the_user_put_in_it(elmo, write, tmp_path):
+    out = shutil.copytree(RECORD.parent / "v2/tasks/pair", tmp_path / "out")
+    model = shutil.copytree(RECORD / "models/words", out / "model")
+    text = write("a.conll", as_conll(tagged(20)))
+    assert elmo("fit", model, text, "--task", "tag", "--epochs", 1, "--baseline", "--out", out, "--overwrite").code == 0
+    assert contents(model) == contents(RECORD / "models/words")

@@ -76,6 +76,8 @@ def _encode(
     job = corpus.signature(files, valid_files, request.encoding, request.layout)
     if corpus.is_for(scratch, job):
         return
+    if storage.kind_of(scratch) and not (scratch / "sources.json").exists():  # `elmo tokenize` wrote it
+        raise ElmoError(f"Training keeps its encoded text in {scratch}, which would replace that data. Move it first.")
     _check_readable_in_time(files, request.settings.get("minutes", math.inf))
     with storage.new_folder(scratch) as folder:  # what is there may be the only copy of the run's text
         corpus.start_afresh(folder, job)
