@@ -35,7 +35,7 @@ fuzz: $(READY)
 
 test-flair: .venv-flair/.ready
 	.venv-flair/bin/python -m pip install --quiet --editable '.[flair]' pytest
-	.venv-flair/bin/python -m pytest -q tests/test_adapters.py
+	.venv-flair/bin/python -m pytest -q tests/adapters
 
 test-wheel:
 	PYTHON=$(PYTHON) tests/benchmarks/installed.sh

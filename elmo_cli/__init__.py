@@ -9,10 +9,10 @@ from elmo_cli.moved import MovedModules
 
 if TYPE_CHECKING:
     from elmo_cli.adapters.flair import ElmoFlairEmbeddings as ElmoFlairEmbeddings
+    from elmo_cli.adapters.pytorch import ElmoEmbedding
     from elmo_cli.adapters.scikit_learn import ElmoTransformer as ElmoTransformer
     from elmo_cli.compat import ElmoEmbedder, batch_to_ids
     from elmo_cli.embed.api import Elmo
-    from elmo_cli.embed.module import ElmoEmbedding
     from elmo_cli.model.mix import ScalarMix
     from elmo_cli.tasks.api import Task
 
@@ -23,7 +23,7 @@ sys.meta_path.append(MovedModules())
 
 _HOMES = {
     "Elmo": "embed.api",
-    "ElmoEmbedding": "embed.module",
+    "ElmoEmbedding": "adapters.pytorch",
     "ScalarMix": "model.mix",
     "Task": "tasks.api",
     "ElmoEmbedder": "compat",

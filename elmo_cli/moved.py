@@ -7,7 +7,14 @@ from types import ModuleType
 
 # An old module, and the modules that now hold its names, all without the leading `elmo_cli.`. A package that is gone
 # needs no row of its own. A module that still exists is never looked up here.
-MOVED: dict[str, list[str]] = {}
+MOVED: dict[str, list[str]] = {
+    **{f"kernels.{name}": [f"kernels.cpu.{name}"] for name in ("cell", "chain", "fused", "jit")},
+    **{f"kernels.{name}": [f"kernels.cpu.{name}"] for name in ("matmul", "softmax", "steps", "tile")},
+    "kernels.gpu": ["kernels.cuda.loop"],
+    "kernels.graphs": ["kernels.cuda.graphs"],
+    "kernels.triton_cell": ["kernels.cuda.triton_cell"],
+    "embed.module": ["adapters.pytorch"],
+}
 
 
 class MovedModules:

@@ -22,6 +22,8 @@ def rows(monkeypatch):
 
 @pytest.mark.parametrize("old", moved.MOVED)
 def test_every_old_path_imports(old):
+    if old in ("kernels.gpu", "kernels.triton_cell"):
+        pytest.importorskip("triton")
     import_module(f"elmo_cli.{old}")
 
 

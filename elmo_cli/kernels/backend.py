@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,12 +13,12 @@ from elmo_cli.kernels import reference
 from elmo_cli.kernels.reference import Cell, State
 
 PRECISIONS = ("fp32", "int16", "bf16", "int8")  # in the order of the kernels' codes
-_THREADS_BEFORE: list[int] = []  # a stack, so that calls that overlap still end on the caller's own setting
+_THREADS_BEFORE: list[int] = []  # a stack, so that overlapping pools still restore the caller's thread count
 
 
 @dataclass(frozen=True)
 class Backend:
-    """The plain PyTorch path, which runs on any device."""
+    """The reference backend: plain PyTorch on any device. Arguments and shapes are as in reference.py."""
 
     precision: str = "fp32"
     device: str = "cpu"
@@ -32,12 +33,7 @@ class Backend:
         return torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=self.precision == "bf16")
 
     def recurrence(
-        self,
-        x: Tensor,
-        cell: Cell,
-        state: State,
-        sizes: Sequence[int],
-        keep: Tensor | None = None,
+        self, x: Tensor, cell: Cell, state: State, sizes: Sequence[int], keep: Tensor | None = None
     ) -> tuple[Tensor, State]:
         with self._autocast():
             return reference.recurrence(x, cell, state, sizes, keep)
@@ -52,7 +48,7 @@ class Backend:
         return self.matmul(x, weight)
 
     def log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor) -> Tensor:
-        """One value a position, for scoring."""
+        """One value per position (N,), for scoring."""
         with self._autocast():
             return reference.log_partition(x, weight, bias, own, skip)
 
@@ -62,12 +58,12 @@ class Backend:
 
     @property
     def workers(self) -> int:
-        """Jobs to run side by side. The plain path runs one, and torch spreads it over the cores."""
+        """The number of jobs to run in parallel. The reference runs one, and torch spreads it over the cores."""
         return 1
 
     @contextmanager
     def pool(self) -> Iterator[ThreadPoolExecutor]:
-        """Threads for `workers` jobs, with torch's own threads set to share the cores with them."""
+        """A pool of `workers` threads. While it is open, torch's thread count is lowered to share the cores."""
         _THREADS_BEFORE.append(torch.get_num_threads())
         torch.set_num_threads(self.threads // self.workers)
         pool = ThreadPoolExecutor(self.workers)
@@ -80,69 +76,52 @@ class Backend:
 
 @dataclass(frozen=True)
 class TritonBackend(Backend):
-    """The GPU path. Only the recurrence differs from the plain one."""
+    """The CUDA backend. Only the recurrence differs from the reference."""
 
-    is_checked: bool = True  # each size of cell against the reference, on its first use
+    is_checked: bool = True  # compare each cell size with the reference on its first use
 
     name = "triton"
 
     def recurrence(
-        self,
-        x: Tensor,
-        cell: Cell,
-        state: State,
-        sizes: Sequence[int],
-        keep: Tensor | None = None,
+        self, x: Tensor, cell: Cell, state: State, sizes: Sequence[int], keep: Tensor | None = None
     ) -> tuple[Tensor, State]:
-        from elmo_cli.kernels import check, gpu
+        from elmo_cli.kernels import check
+        from elmo_cli.kernels.cuda import loop
 
         shape = torch.is_grad_enabled(), len(cell.bias) // 4, cell.gain is not None
         if self.is_checked and not check.triton_works(self, *shape):
             return super().recurrence(x, cell, state, sizes, keep)
-        return gpu.recurrence(x, cell, state, sizes, keep, torch.bfloat16 if self.precision == "bf16" else x.dtype)
+        return loop.recurrence(x, cell, state, sizes, keep, torch.bfloat16 if self.precision == "bf16" else x.dtype)
 
 
 @dataclass(frozen=True)
 class FusedBackend(Backend):
-    """The compiled CPU path. Each call uses one core, so the cores are filled with jobs."""
+    """The compiled CPU backend. Each call uses one core, so callers run one job per core."""
 
     name = "fused"
 
-    @property
-    def _code(self) -> int:
-        return PRECISIONS.index(self.precision)
+    def _run(self, function: str, *arguments: object) -> Any:
+        """Call a function of cpu/fused.py. It is imported late because it needs Numba, and the reference does not."""
+        from elmo_cli.kernels.cpu import fused
+
+        return getattr(fused, function)(*arguments, PRECISIONS.index(self.precision))
 
     def recurrence(
-        self,
-        x: Tensor,
-        cell: Cell,
-        state: State,
-        sizes: Sequence[int],
-        keep: Tensor | None = None,
+        self, x: Tensor, cell: Cell, state: State, sizes: Sequence[int], keep: Tensor | None = None
     ) -> tuple[Tensor, State]:
-        from elmo_cli.kernels import fused
-
-        return fused.recurrence(x, cell, state, sizes, keep, self._code)
+        return self._run("recurrence", x, cell, state, sizes, keep)
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        from elmo_cli.kernels import fused
-
-        return fused.matmul(a, b, self._code)
+        return self._run("matmul", a, b)
 
     def linear(self, x: Tensor, weight: Tensor) -> Tensor:
-        from elmo_cli.kernels import fused
-
-        return fused.linear(x, weight, self._code)
+        return self._run("linear", x, weight)
 
     def log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor) -> Tensor:
-        from elmo_cli.kernels import fused
-
-        return fused.log_partition(x, weight, bias, own, skip, self._code)
+        return self._run("log_partition", x, weight, bias, own, skip)
 
     def total_log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor) -> Tensor:
-        from elmo_cli.kernels import fused
-
-        return fused.total_log_partition(x, weight, bias, own, skip, self._code)
+        return self._run("total_log_partition", x, weight, bias, own, skip)
 
     @property
     def workers(self) -> int:

@@ -7,23 +7,23 @@ import torch
 from torch import Tensor
 
 from elmo_cli.errors import log
-from elmo_cli.kernels import graphs
 from elmo_cli.kernels.backend import Backend, TritonBackend
+from elmo_cli.kernels.cuda import graphs
 from elmo_cli.kernels.reference import Cell
 
 
 def _results(backend: Backend, inputs: dict[str, Tensor], sizes: list[int], gradients: bool) -> list[Tensor]:
-    leaves = {name: own.to(backend.device, copy=True).requires_grad_(gradients) for name, own in inputs.items()}
+    leaves = {name: value.to(backend.device, copy=True).requires_grad_(gradients) for name, value in inputs.items()}
     x, cell = leaves["x"], Cell(**{name: leaves[name] for name in Cell._fields if name in leaves})  # type: ignore[arg-type]
-    places = torch.arange(len(x), device=x.device)
+    positions = torch.arange(len(x), device=x.device)
     with torch.set_grad_enabled(gradients):
-        out, _ = backend.recurrence(x, cell, (leaves["h"], leaves["c"]), sizes, (places % 7 != 3).to(x.dtype))
-        total = backend.total_log_partition(out, cell.recurrent_weight.T, cell.bias, out[:, 0], 0 * places)
+        out, _ = backend.recurrence(x, cell, (leaves["h"], leaves["c"]), sizes, (positions % 7 != 3).to(x.dtype))
+        total = backend.total_log_partition(out, cell.recurrent_weight.T, cell.bias, out[:, 0], 0 * positions)
     return [out, total, *(torch.autograd.grad(total, list(leaves.values())) if gradients else [])]
 
 
 def compare(backend: Backend, gradients: bool, sizes: list[int], cells: int, width: int, normalised: bool) -> None:
-    """Compiles or loads the kernels. Raises if they differ."""
+    """Run a random layer on `backend`, which compiles or loads its kernels. Raises if the reference disagrees."""
     shapes = {"x": (sum(sizes), 7), "h": (sizes[0], width), "c": (sizes[0], cells), "bias": (4 * cells,)}
     shapes |= {"input_weight": (7, 4 * cells), "recurrent_weight": (width, 4 * cells)}
     shapes |= {"gain": (4 * cells,)} if normalised else {}
@@ -32,7 +32,7 @@ def compare(backend: Backend, gradients: bool, sizes: list[int], cells: int, wid
     inputs = {name: torch.randn(shape, generator=generator, dtype=torch.float32) for name, shape in shapes.items()}
     for name in inputs.keys() & {"input_weight", "recurrent_weight", "projection"}:
         inputs[name] /= len(inputs[name]) ** 0.5
-    found, expected = (_results(own, inputs, sizes, gradients) for own in (backend, Backend()))
+    found, expected = (_results(each, inputs, sizes, gradients) for each in (backend, Backend()))
     tolerance = {"bf16": 0.05, "int8": 0.1}.get(backend.precision, 0.005)
     if not all((a.cpu() - b).norm() <= tolerance * b.norm() for a, b in zip(found, expected, strict=True)):
         raise ArithmeticError(f"their {backend.precision} results differ from the reference's")
@@ -40,11 +40,11 @@ def compare(backend: Backend, gradients: bool, sizes: list[int], cells: int, wid
 
 @functools.cache
 def triton_works(backend: TritonBackend, gradients: bool, cells: int = 11, normalised: bool = True) -> bool:
-    """Each size of cell is a kernel of its own. It is tried plainly, while its graph is recorded, and replayed."""
+    """Each cell size has its own kernel. It is tested without a CUDA graph, during capture and in replay."""
     try:
         for sizes in [[3, 3, 1], *[[3, 3]] * (1 if backend.device == "cpu" else 3)]:
             compare(replace(backend, is_checked=False), gradients, sizes, cells, 6, normalised)
-    except Exception as error:  # whatever stops the compiler or its output, the plain path still works
+    except Exception as error:  # whatever stops the compiler or its output, the reference still works
         log.warning(f"The Triton kernels do not work here ({error}). Using the slower reference backend.")
         return False
     finally:

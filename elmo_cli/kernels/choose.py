@@ -26,12 +26,12 @@ def choose_backend(
     exact = "fp32" if precision == "auto" else precision
     if name == "auto" and device == "cpu":
         try:
-            from elmo_cli.kernels.tile import FASTEST
+            from elmo_cli.kernels.cpu.tile import FASTEST
 
             chosen = PRECISIONS[FASTEST] if precision == "auto" and training else exact
             _compare_with_reference(chosen, training)
             return FusedBackend(chosen, device, threads)
-        except Exception as error:  # whatever stops the compiler or its output, the plain path still works
+        except Exception as error:  # whatever stops the compiler or its output, the reference still works
             log.warning(f"The fused CPU kernels do not work here ({error}). Using the slower reference backend.")
     if exact in ("int16", "int8"):
         raise ElmoError(f"{exact} needs the fused CPU backend. Use --precision fp32 or bf16.")

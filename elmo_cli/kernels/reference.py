@@ -29,12 +29,14 @@ class Cell(NamedTuple):
     projection_clip: float = 0.0
 
 
+def check_sizes(sizes: Sequence[int], x: Tensor, h: Tensor) -> None:
+    """For the compiled kernels, which check no bounds."""
+    if sum(sizes) != len(x) or max(sizes) > len(h):
+        raise ValueError(f"steps of {list(sizes)} rows do not fit {len(x)} positions and {len(h)} states")
+
+
 def recurrence(
-    x: Tensor,
-    cell: Cell,
-    state: State,
-    sizes: Sequence[int],
-    keep: Tensor | None = None,
+    x: Tensor, cell: Cell, state: State, sizes: Sequence[int], keep: Tensor | None = None
 ) -> tuple[Tensor, State]:
     """Run a layer over x (N, I). Returns its outputs (N, P) and each sequence's last state.
 

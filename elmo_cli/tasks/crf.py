@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elmo_cli.kernels import chain
+from elmo_cli.kernels.cpu import chain
 
 
 class _Posterior(NamedTuple):

@@ -6,7 +6,7 @@ of a sequence in a row and for its end in a column.
 
 import numpy as np
 
-from elmo_cli.kernels.jit import kernel
+from elmo_cli.kernels.cpu.jit import kernel
 
 
 @kernel

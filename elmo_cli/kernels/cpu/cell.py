@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from elmo_cli.kernels.jit import F32, clamp, helper, sigmoid, tanh
+from elmo_cli.kernels.cpu.jit import F32, clamp, helper, sigmoid, tanh
 from elmo_cli.kernels.reference import EPSILON
 
 
@@ -34,7 +34,7 @@ def normalise(z: np.ndarray, inverse_std: np.ndarray) -> None:
 
 @helper
 def activate(z: np.ndarray, gain: np.ndarray, bias: np.ndarray, gates: np.ndarray) -> None:
-    """gates = the four nonlinearities of z * gain + bias."""
+    """gates (4H,) = the four nonlinearities of z * gain + bias."""
     cells = len(z) // 4
     for k in range(4):
         first = k * cells

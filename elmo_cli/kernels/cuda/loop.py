@@ -1,6 +1,6 @@
 """The recurrence on a GPU: for each step a matrix product and one Triton kernel, with a CUDA graph around the loop.
 
-States lie in one array: the B first states, and then one for each position. Products are in the chosen precision, and
+States are in one array: the B initial states, and then one for each position. Products are in the chosen precision, and
 the cell state, the layer norms and the weights' sums over the gates are in fp32.
 """
 
@@ -13,14 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from elmo_cli.kernels import graphs, triton_cell
-from elmo_cli.kernels.reference import Cell, State
+from elmo_cli.kernels.cuda import graphs, triton_cell
+from elmo_cli.kernels.reference import Cell, State, check_sizes
 
 _NO_CLIP = 3e38
 
 
 class _Plan(NamedTuple):
-    """All that the loop depends on, beside its tensors."""
+    """Everything but tensors that the loop depends on. It is part of a CUDA graph's key."""
 
     sizes: tuple[int, ...]
     batch: int
@@ -30,7 +30,7 @@ class _Plan(NamedTuple):
     projection_clip: float
 
     def steps(self) -> Iterator[tuple[slice, slice, slice]]:
-        """Each step's positions, and the places of its states before and after."""
+        """For each step: its positions, and the rows of the state array that it reads and that it writes."""
         before = 0
         for start, rows in zip(accumulate(self.sizes, initial=0), self.sizes, strict=False):
             after = self.batch + start
@@ -39,8 +39,8 @@ class _Plan(NamedTuple):
 
 
 @functools.lru_cache(16)
-def _places(plan: _Plan, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Of the state before each position, and of each sequence's last state."""
+def _state_rows(plan: _Plan, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Indices into the state array: of the state before each position (N,), and of each sequence's last (B,)."""
     last, previous = np.arange(plan.batch), []
     for _, before, after in plan.steps():
         previous.append(np.arange(before.start, before.stop))
@@ -67,7 +67,7 @@ def _forward(plan: _Plan, *tensors: Tensor) -> tuple[Tensor, ...]:
 
 
 def _backward(plan: _Plan, *tensors: Tensor) -> tuple[Tensor, ...]:
-    """`d_hs` and `d_cs` come with what the outputs ask of each state, and leave with what later steps ask too."""
+    """`d_hs` (B + N, P) and `d_cs` (B + N, H) are the gradients from the outputs. The loop adds later steps'."""
     d_hs, d_cs, hs, cs, z, inverse_std, keep, recurrent, gain, bias, projection = tensors
     d_hs, d_cs, options = d_hs.clone(), d_cs.clone(), triton_cell.options(cs.shape[1], plan.normalised)
     d_gates, d_from_input, d_from_state = torch.empty_like(z), hs.new_empty(z.shape), hs.new_empty(z.shape)
@@ -88,13 +88,13 @@ class _Recurrence(torch.autograd.Function):
     def forward(ctx: Any, plan: _Plan, record: bool, *tensors: Tensor) -> Any:
         hs, cs, z, inverse_std, cell_out = graphs.run(_forward, plan, tensors, record)
         ctx.save_for_backward(cell_out, hs, cs, z, inverse_std, *tensors[3:])
-        ctx.plan, ctx.record, (_, last) = plan, record, _places(plan, hs.device)
+        ctx.plan, ctx.record, (_, last) = plan, record, _state_rows(plan, hs.device)
         return hs[plan.batch :].to(torch.float32, copy=True), hs[last].float(), cs[last]
 
     @staticmethod
     def backward(ctx: Any, *d_outputs: Tensor) -> Any:
         (d_out, d_h, d_c), plan, (cell_out, hs, cs, *others) = d_outputs, ctx.plan, ctx.saved_tensors
-        previous, last = _places(plan, hs.device)
+        previous, last = _state_rows(plan, hs.device)
         d_hs = torch.cat([torch.zeros_like(d_h), d_out]).index_add_(0, last, d_h).to(hs.dtype)
         d_cs = torch.zeros_like(cs).index_copy_(0, last, d_c)
         d_hs, d_c, d_from_input, d_from_state, d_gain, d_bias = graphs.run(
@@ -109,8 +109,7 @@ def recurrence(
     x: Tensor, cell: Cell, state: State, sizes: Sequence[int], keep: Tensor | None, dtype: torch.dtype
 ) -> tuple[Tensor, State]:
     h, c = state
-    if sum(sizes) != len(x) or max(sizes) > len(h):  # the kernels check no bounds
-        raise ValueError(f"steps of {list(sizes)} rows do not fit {len(x)} positions and {len(h)} states")
+    check_sizes(sizes, x, h)
     projected = cell.projection is not None
     clips = float(cell.cell_clip or _NO_CLIP), float(projected and cell.projection_clip)
     plan = _Plan(tuple(sizes), len(h), cell.gain is not None, projected, *clips)
@@ -124,6 +123,6 @@ def recurrence(
         cell.bias,
         x.new_zeros(1) if cell.projection is None else cell.projection.to(dtype),
     )
-    is_window = len(set(sizes)) == 1  # as training's are; batches of sentences seldom come twice
+    is_window = len(set(sizes)) == 1  # training repeats one shape, so it is worth a graph; batches of sentences vary
     out, h, c = _Recurrence.apply(plan, is_window, *(tensor.contiguous() for tensor in tensors))
     return out, (h, c)

@@ -8,23 +8,23 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from elmo_cli.kernels import softmax, steps
-from elmo_cli.kernels.matmul import (
+from elmo_cli.kernels.cpu import softmax, steps
+from elmo_cli.kernels.cpu.matmul import (
     Packed,
     aligned,
     as_columns,
     as_rows,
     as_transposed,
     edge_tile,
+    empty_packed,
     multiply,
     product,
-    room,
 )
-from elmo_cli.kernels.reference import Cell, State
+from elmo_cli.kernels.reference import Cell, State, check_sizes
 from elmo_cli.kernels.versions import version
 
 _LOGITS = 1 << 19  # logits held at once: 2 MB, so that they stay in the cache
-_PACKED = WeakIdKeyDictionary()  # a weight, to the state that it was packed in and the result
+_PACKED = WeakIdKeyDictionary()  # weight -> ((its version, the precision), its packed form)
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -41,22 +41,22 @@ def matmul(a: Tensor, b: Tensor, precision: int) -> Tensor:
     return torch.from_numpy(product(left, _as_right(b, precision, False)))
 
 
-def _as_right(weight: Tensor, precision: int, keep: bool) -> Packed:
-    """If asked to `keep` it, a parameter is packed once, for as long as it lives and does not change."""
-    keep = keep and isinstance(weight, nn.Parameter)
-    state = keep and (version(weight), precision)
-    if keep and (known := _PACKED.get(weight)) and known[0] == state:
+def _as_right(weight: Tensor, precision: int, cache: bool) -> Packed:
+    """Pack `weight` as a right operand. With `cache`, a parameter is packed again only after it changes."""
+    cache = cache and isinstance(weight, nn.Parameter)
+    state = cache and (version(weight), precision)
+    if cache and (known := _PACKED.get(weight)) and known[0] == state:
         return known[1]
     packed = (
         as_columns(_array(weight), precision) if weight.stride(1) == 1 else as_transposed(_array(weight.T), precision)
     )
-    if keep:
+    if cache:
         _PACKED[weight] = state, packed
     return packed
 
 
 def _is_frozen(weight: Tensor) -> bool:
-    """Outside training, packing a large weight can take longer than multiplying by it."""
+    """Whether to cache the packed weight. In inference, packing can take longer than the product itself."""
     return not torch.is_grad_enabled() and not weight.is_inference()
 
 
@@ -80,7 +80,7 @@ def linear(x: Tensor, weight: Tensor, precision: int) -> Tensor:
 
 def _products(batch: int, recurrent: Packed, projection: Packed | None) -> list[steps.Product]:
     return [
-        steps.Product(room(batch, weight.length, weight.precision), weight, edge_tile())
+        steps.Product(empty_packed(batch, weight.length, weight.precision), weight, edge_tile())
         for weight in (recurrent, projection or recurrent)
     ]
 
@@ -154,8 +154,7 @@ def recurrence(
     x: Tensor, cell: Cell, state: State, sizes: Sequence[int], keep: Tensor | None, precision: int
 ) -> tuple[Tensor, State]:
     h, c = state
-    if sum(sizes) != len(x) or max(sizes) > len(h):  # compiled code checks no bounds
-        raise ValueError(f"steps of {list(sizes)} rows do not fit {len(x)} positions and {len(h)} states")
+    check_sizes(sizes, x, h)
     projected = cell.projection is not None
     layer = steps.Layer(
         sizes=np.asarray(sizes, np.int64),
@@ -199,18 +198,18 @@ def log_partition(
     precision: int,
     gradients: Sequence[np.ndarray] = (),
 ) -> Tensor:
-    """Each position's log partition. Adds the gradients of their sum to `gradients`, if given."""
+    """Each position's log partition (N,). Adds their sum's gradients for x, weight and bias to `gradients`."""
     inputs, weights, owns, skips = _array(x), _array(weight), _array(own), _array(skip)
     result, edge = np.empty(len(x), np.float32), edge_tile()
-    outward = as_transposed(weights, precision)
-    inward = as_columns(weights, precision) if gradients else outward
+    weights_t = as_transposed(weights, precision)
+    packed_weights = as_columns(weights, precision) if gradients else weights_t
     d_bias = gradients[2] if gradients else np.zeros(len(bias), np.float32)
     block = max(_LOGITS // len(weights) // 64, 2) * 64
     for start in range(0, len(x), block):
         rows = slice(start, start + block)
-        logits = product(as_rows(inputs[rows], precision), outward)
+        logits = product(as_rows(inputs[rows], precision), weights_t)
         softmax.log_partition(logits, _array(bias), owns[rows], skips[rows], result[rows], d_bias)
         if gradients:
-            multiply(as_rows(logits, precision), inward, gradients[0][rows], False, edge)
+            multiply(as_rows(logits, precision), packed_weights, gradients[0][rows], False, edge)
             multiply(as_columns(logits, precision), as_columns(inputs[rows], precision), gradients[1], True, edge)
     return torch.from_numpy(result)

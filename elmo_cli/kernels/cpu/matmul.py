@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmo_cli.kernels.jit import F32, helper, kernel, nearest
-from elmo_cli.kernels.tile import BF16, COLUMNS, FETCHING_TILES, FP32, INT8, INT16, ROWS, tile
+from elmo_cli.kernels.cpu.jit import F32, helper, kernel, nearest
+from elmo_cli.kernels.cpu.tile import BF16, COLUMNS, FETCHING_TILES, FP32, INT8, INT16, ROWS, tile
 
 _LENGTH = 32000.0
-_DEPTH = 4096 // COLUMNS  # words a pass: a panel of the right operand takes 16 kB of the L1 cache
+_DEPTH = 4096 // COLUMNS  # words per pass: a panel of the right operand takes 16 kB of the L1 cache
 _BLOCK = 128  # rows of the left operand that stay in the L2 cache
 
 
@@ -24,7 +24,7 @@ class Packed(NamedTuple):
     """The rows or the columns of a matrix, converted and laid out for `multiply`."""
 
     words: np.ndarray  # int32, (vectors, depth) as rows or (panels, depth * COLUMNS) as panels
-    scale: np.ndarray  # float32: what one integer step is worth in each vector
+    scale: np.ndarray  # float32: each vector's quantisation step
     vectors: int
     length: int  # numbers in a vector
     depth: int  # words in a vector
@@ -39,8 +39,8 @@ def aligned(rows: int, columns: int, dtype: type = np.float32) -> np.ndarray:
     return raw[start : start + rows * columns].reshape(rows, columns)
 
 
-def room(count: int, length: int, precision: int, panels: bool = False) -> Packed:
-    """Space for `count` packed vectors of `length` numbers."""
+def empty_packed(count: int, length: int, precision: int, panels: bool = False) -> Packed:
+    """An uninitialised buffer for `count` packed vectors of `length` numbers."""
     depth = -(-length // {FP32: 1, INT8: 4}.get(precision, 2))
     groups = -(-count // COLUMNS)
     shape = (groups, depth * COLUMNS) if panels else (count, depth)
@@ -50,7 +50,7 @@ def room(count: int, length: int, precision: int, panels: bool = False) -> Packe
 
 def as_rows(matrix: np.ndarray, precision: int) -> Packed:
     """The rows of `matrix`, as a left operand."""
-    packed = room(matrix.shape[0], matrix.shape[1], precision)
+    packed = empty_packed(matrix.shape[0], matrix.shape[1], precision)
     _pack_rows(matrix, packed)
     return packed
 
@@ -59,14 +59,14 @@ def as_columns(matrix: np.ndarray, precision: int) -> Packed:
     """The columns of `matrix`: a right operand, or the transpose as a left operand."""
     if precision == INT8:  # only for weights, which are packed once
         return as_transposed(np.ascontiguousarray(matrix.T), precision)
-    packed = room(matrix.shape[1], matrix.shape[0], precision, panels=True)
+    packed = empty_packed(matrix.shape[1], matrix.shape[0], precision, panels=True)
     _pack_columns(matrix, packed, np.zeros_like(packed.scale), np.zeros(matrix.shape[1], F32))
     return packed
 
 
 def as_transposed(matrix: np.ndarray, precision: int) -> Packed:
     """The transpose of `matrix`, as a right operand."""
-    packed = room(matrix.shape[0], matrix.shape[1], precision, panels=True)
+    packed = empty_packed(matrix.shape[0], matrix.shape[1], precision, panels=True)
     _interleave(as_rows(matrix, precision), packed)
     return packed
 

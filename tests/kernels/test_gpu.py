@@ -25,7 +25,7 @@ pytest.importorskip("triton")
 COMPILED = """
 import triton
 from triton.backends.compiler import GPUTarget
-from elmo_cli.kernels import triton_cell
+from elmo_cli.kernels.cuda import triton_cell
 LOW = "from_input", "from_state", "cell_out", "d_cell_out", "d_from_input", "d_from_state"
 CASES = (80, "*fp32", 33, False), (80, "*bf16", 512, True), (90, "*bf16", 4096, True)
 for architecture, low, cells, normalised in CASES:
@@ -66,11 +66,11 @@ def test_triton_equals_reference_in_outputs_state_and_every_gradient(precision, 
 
 
 def test_it_checks_itself_and_gives_way_if_it_differs(monkeypatch, caplog):
-    from elmo_cli.kernels import gpu
+    from elmo_cli.kernels.cuda import loop
 
-    backend, real, sizes = TritonBackend("fp32", DEVICE), gpu.recurrence, [2, 2]
+    backend, real, sizes = TritonBackend("fp32", DEVICE), loop.recurrence, [2, 2]
     assert check.triton_works(backend, True) and not caplog.text
-    monkeypatch.setattr(gpu, "recurrence", lambda x, *rest: real(x + 1, *rest))
+    monkeypatch.setattr(loop, "recurrence", lambda x, *rest: real(x + 1, *rest))
     tensors, keep = (
         {name: own.to(DEVICE) for name, own in random_layer(7, 13, 13, sizes).items()},
         torch.ones(4).to(DEVICE),
@@ -90,7 +90,7 @@ def test_all_that_processes_exchange_lies_on_the_device():
 def test_the_kernels_compile_for_ampere_and_hopper(tmp_path):
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-c", COMPILED]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, cwd=Path(__file__).parents[1])
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert done.returncode == 0, done.stderr
 
 

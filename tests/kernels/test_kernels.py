@@ -1,5 +1,6 @@
 import math
 import os
+import platform
 import subprocess
 import sys
 
@@ -8,8 +9,9 @@ import pytest
 import torch
 
 from elmo_cli.errors import ElmoError
-from elmo_cli.kernels import choose, fused, matmul
+from elmo_cli.kernels import choose
 from elmo_cli.kernels.backend import PRECISIONS, Backend, FusedBackend
+from elmo_cli.kernels.cpu import fused, matmul
 from elmo_cli.kernels.reference import Cell
 
 # Relative to a result's norm, against float64: ten to twenty times what one rounding costs
@@ -188,10 +190,10 @@ def test_an_absent_device_is_refused(device):
         choose.choose_backend(device=device)
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="compiles for another x86 CPU")
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="compiles for another x86 CPU")
 def test_the_tile_compiles_to_the_dot_product_instructions_of_avx512():
     script = (
-        "import numba; from elmo_cli.kernels import tile as t\n"
+        "import numba; from elmo_cli.kernels.cpu import tile as t\n"
         "f = numba.njit('void(i8, i8, UniTuple(i8, 10), b1)')(lambda p, r, o, a: t.tile(p, r, o, a))\n"
         "print(t.FASTEST == t.BF16, *f.inspect_asm().values())"
     )

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 F32 = np.float32
 
 # Numba's cache notices a change to a kernel's own file, but not to the files of those that it calls.
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
 
 _OPTIONS = {
     "nogil": True,

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from elmo_cli.kernels.jit import F32, exp, kernel
+from elmo_cli.kernels.cpu.jit import F32, exp, kernel
 
 
 @kernel
 def log_partition(
     logits: np.ndarray, bias: np.ndarray, own: np.ndarray, skip: np.ndarray, result: np.ndarray, d_bias: np.ndarray
 ) -> None:
-    """Fill `result` as the reference defines it, turn `logits` into probabilities and sum them."""
+    """Fill `result` (N,) as the reference does, turn `logits` (N, V) into probabilities, add them to `d_bias`."""
     for n in range(len(logits)):
         row = logits[n]
         if skip[n] >= 0:
@@ -25,7 +25,7 @@ def log_partition(
             row[v] = exp(row[v] + bias[v] - top)
             total += row[v]
         result[n] = top + np.log(total)
-        share = F32(1) / total
+        inverse = F32(1) / total
         for v in range(len(row)):
-            row[v] *= share
+            row[v] *= inverse
             d_bias[v] += row[v]

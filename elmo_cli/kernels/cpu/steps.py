@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elmo_cli.kernels import cell
-from elmo_cli.kernels.jit import F32, clamp, helper, kernel
-from elmo_cli.kernels.matmul import Packed, multiply, pack_rows
+from elmo_cli.kernels.cpu import cell
+from elmo_cli.kernels.cpu.jit import F32, clamp, helper, kernel
+from elmo_cli.kernels.cpu.matmul import Packed, multiply, pack_rows
 
 
 class Layer(NamedTuple):
-    """What stays fixed over a window. Arrays that do not apply are present and unused."""
+    """A layer's constants during one window. Arrays that do not apply are present and unused."""
 
     sizes: np.ndarray  # (T,)
     keep: np.ndarray  # (N,)
@@ -23,9 +23,9 @@ class Layer(NamedTuple):
 
 
 class Tape(NamedTuple):
-    """What the forward pass leaves for the backward pass."""
+    """The activations that the forward pass saves for the backward pass."""
 
-    z: np.ndarray  # (N, 4H) gates before the gain; on entry, the input's share of them
+    z: np.ndarray  # (N, 4H) gates before the gain; on entry, x @ input_weight
     inverse_std: np.ndarray  # (N, 4)
     h_before: np.ndarray  # (N, P) after reset
     c_before: np.ndarray  # (N, H) after reset
@@ -42,7 +42,7 @@ class Gradients(NamedTuple):
 
 
 class Product(NamedTuple):
-    """A packed weight, with room for the rows that are multiplied by it."""
+    """A packed weight, and buffers for the rows that are multiplied by it."""
 
     rows: Packed
     weight: Packed

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-_MOST = 8  # graphs, each of which keeps its memory; later shapes run unrecorded
+_MAX_GRAPHS = 8  # each keeps its memory; later shapes run unrecorded
 
 
 class _Graph(NamedTuple):
@@ -51,7 +51,7 @@ def run(
         return function(plan, *tensors)
     key = function, plan, tensors[0].device, tuple((tensor.shape, tensor.dtype) for tensor in tensors)
     with torch.cuda.device(tensors[0].device), _LOCK:
-        if record and key not in _GRAPHS and len(_GRAPHS) < _MOST:
+        if record and key not in _GRAPHS and len(_GRAPHS) < _MAX_GRAPHS:
             if len(_SEEN) > 1000:
                 _SEEN.clear()
             _SEEN[key] += 1
@@ -60,7 +60,7 @@ def run(
         if key not in _GRAPHS:
             return function(plan, *tensors)
         graph, inputs, outputs = _GRAPHS[key]
-        for own, tensor in zip(inputs, tensors, strict=True):
-            own.copy_(tensor)
+        for buffer, tensor in zip(inputs, tensors, strict=True):
+            buffer.copy_(tensor)
         graph.replay()
         return [output.clone() for output in outputs]
