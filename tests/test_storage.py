@@ -1,12 +1,15 @@
 """No command removes or replaces one of its inputs, or a file that elmo did not write."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 from conftest import TINY
 from labelled import as_conll, tagged
+
+from elmo_cli import ElmoError, storage
 
 RECORD = Path(__file__).parent / "samples/0.1.0"
 
@@ -128,3 +131,28 @@ def test_overwriting_a_baseline_keeps_a_model_that_the_user_put_in_it(elmo, writ
     text = write("a.conll", as_conll(tagged(20)))
     assert elmo("fit", model, text, "--task", "tag", "--epochs", 1, "--baseline", "--out", out, "--overwrite").code == 0
     assert contents(model) == contents(RECORD / "models/words")
+
+
+def test_a_file_that_is_redirected_to_standard_input_is_an_input(write, monkeypatch):
+    path, fstat = write("x.jsonl", "{}\n"), os.fstat
+    monkeypatch.setattr(os, "fstat", lambda descriptor: path.stat() if descriptor == 0 else fstat(descriptor))
+    with pytest.raises(ElmoError, match="also an input"):
+        storage.check_file_output(path, True, [Path("-")])
+
+
+def test_a_corpus_folder_may_hold_the_output_but_an_unfinished_run_may_not_hold_an_input(write, tmp_path):
+    out = shutil.copytree(RECORD / "models/words", tmp_path / "model")
+    storage.check_folder_output(out, storage.MODEL, True, [tmp_path])
+    for folder in (".model.replacement/tokens", ".model.unfinished"):
+        with pytest.raises(ElmoError, match="would delete the input"):
+            storage.check_folder_output(out, storage.MODEL, True, [write(f"{folder}/data.json", "{}").parent])
+
+
+def test_overwriting_moves_nothing_out_of_a_linked_folder(write, tmp_path):
+    out, new = (shutil.copytree(RECORD / "models/words", tmp_path / name) for name in ("out", "new"))
+    elsewhere = write("other disk/step-0000000001.safetensors", "mine")
+    (out / "checkpoints").symlink_to(elsewhere.parent)
+    (new / "checkpoints").mkdir()
+    storage.replace_folder(new, out)
+    assert elsewhere.read_text() == "mine"
+    assert [link.resolve() for link in out.glob("checkpoints-*")] == [elsewhere.parent.resolve()]
