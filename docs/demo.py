@@ -77,6 +77,10 @@ def main(folder: Path, flags: list[str]) -> None:
     sentences.write_text("\n".join(SENTENCES) + "\n", "utf-8")
     elmo("train", train, "--out", folder / "model", *flags, "--overwrite")
     elmo("eval", folder / "model", test)
+    print(
+        "\nThe perplexity to read is this table's average per-word one: the model never saw this text. The one that "
+        "training printed is on a few other held-out lines, which chose the weights to keep."
+    )
     elmo("embed", folder / "model", sentences, "--out", folder / "vectors.npy", "--overwrite")
     show_senses(folder / "vectors.npy")
 

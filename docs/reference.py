@@ -1,9 +1,8 @@
 """Writes docs/reference.md from the commands themselves: python docs/reference.py"""
 
 import inspect
-from enum import Enum
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args, get_origin
 
 from typer.models import ArgumentInfo
 
@@ -22,7 +21,7 @@ def _row(parameter: inspect.Parameter) -> str:
         name = (declared.metavar or parameter.name.upper()) + "..." * (kind == list[Path])
     else:
         flags = [flag for flag in (declared.default, *(declared.param_decls or ())) if isinstance(flag, str)]
-        choices = [choice for own in (kind, *get_args(kind)) if isinstance(own, type(Enum)) for choice in own]
+        choices = get_args(kind) if get_origin(kind) is Literal else ()
         name = f"{', '.join(flags) or '--' + parameter.name.replace('_', '-')} {declared.metavar or '|'.join(choices)}"
     default = "" if parameter.default is False or parameter.default in (None, "") else f"`{parameter.default}`"
     cells = f"`{name.strip()}`", declared.help, "required" if parameter.default is parameter.empty else default

@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from elmo_cli.api import Elmo, Task
 from elmo_cli.errors import ElmoError
 from elmo_cli.moved import MovedModules
 
@@ -12,9 +13,7 @@ if TYPE_CHECKING:
     from elmo_cli.adapters.pytorch import ElmoEmbedding
     from elmo_cli.adapters.scikit_learn import ElmoTransformer as ElmoTransformer
     from elmo_cli.compat import ElmoEmbedder, batch_to_ids
-    from elmo_cli.embed.api import Elmo
     from elmo_cli.model.mix import ScalarMix
-    from elmo_cli.tasks.api import Task
 
 __all__ = ["Elmo", "ElmoEmbedder", "ElmoEmbedding", "ElmoError", "ScalarMix", "Task", "batch_to_ids"]
 __version__ = "0.1.0"
@@ -22,10 +21,8 @@ __version__ = "0.1.0"
 sys.meta_path.append(MovedModules())
 
 _HOMES = {
-    "Elmo": "embed.api",
     "ElmoEmbedding": "adapters.pytorch",
     "ScalarMix": "model.mix",
-    "Task": "tasks.api",
     "ElmoEmbedder": "compat",
     "batch_to_ids": "compat",
     "ElmoTransformer": "adapters.scikit_learn",  # these two need an extra, so `import *` leaves them out

@@ -1,17 +1,40 @@
 """The exceptions that users see as a short message, and the logger for warnings."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """`text` with the characters that a terminal would obey written as escapes. Tabs and newlines are kept."""
+    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
+
+
+def counted(number: float, noun: str) -> str:
+    """As "1 epoch", "2.5 epochs" or "1,200 steps"."""
+    return f"{number:,.12g} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def _escape(record: logging.LogRecord) -> bool:
+    record.msg, record.args = printable(record.getMessage()), ()
+    return True
+
+
 log = logging.getLogger("elmo")
+log.addFilter(_escape)
 
 
 class ElmoError(Exception):
     """A problem that the user can fix. The message says what was found, where, and what to do."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class Interrupted(ElmoError):

@@ -14,6 +14,8 @@ MOVED: dict[str, list[str]] = {
     "kernels.graphs": ["kernels.cuda.graphs"],
     "kernels.triton_cell": ["kernels.cuda.triton_cell"],
     "embed.module": ["adapters.pytorch"],
+    "embed.api": ["api.elmo"],
+    "tasks.api": ["api.task"],
 }
 
 

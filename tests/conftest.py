@@ -24,6 +24,13 @@ def made_up_text(lines, seed=0):
     return "".join(sentence() + ("\n\n" if number % 9 == 8 else "\n") for number in range(lines))
 
 
+def replaced(flags, *more):
+    """`flags` and then `more`, without the earlier value of an option that `more` gives again."""
+    again = [place for place, flag in enumerate(flags) if str(flag).startswith("--") and flag in more]
+    dropped = {place + step for place in again if flags[place] != "--set" for step in (0, 1)}
+    return [*(flag for place, flag in enumerate(flags) if place not in dropped), *more]
+
+
 @dataclass
 class Result:
     code: int

@@ -37,6 +37,7 @@ def test_the_demo_and_the_readmes_python_run(tmp_path, monkeypatch):
     shown = subprocess.run(demo, capture_output=True, text=True, check=True).stdout
     cosines = np.array([line.split()[-3:] for line in shown.splitlines()[-6:]], float)
     assert "per-word perplexity" in shown and (cosines[:, 0] == 1).all() and (cosines[:, 2] < 1).any()
+    assert "The perplexity to read is this table's average" in shown
 
     monkeypatch.chdir(tmp_path)
     exec(blocks("README.md", "python")[0], names := {})
@@ -51,7 +52,7 @@ def test_the_commands_run(readers_files, page):
     assert np.load("vectors.npy").shape[1] == 3 and Path("tagger/report.html").exists()
 
 
-def test_the_manuals_python_runs(elmo, readers_files, model):
+def test_the_manuals_python_runs_and_its_own_assertions_hold(elmo, readers_files, model):
     shutil.copytree(model, "model")
     assert elmo("export", "model", "-o", "model.onnx").code == 0
     names = {}

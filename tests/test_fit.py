@@ -10,7 +10,7 @@ import labelled
 import numpy as np
 import pytest
 import safetensors.numpy
-from conftest import NOUNS, run_main
+from conftest import NOUNS, replaced, run_main
 from labelled import SMALL
 
 from elmo_cli import Elmo, ElmoError, Task
@@ -57,7 +57,8 @@ def fit(elmo, model, write, tmp_path):
 
     def run(*flags, out="task", text=None, name="a.conll", task="tag"):
         train = write(name, FILES[task][1](40, 0) if text is None else text)
-        return elmo("fit", model, train, "--task", task, "-o", tmp_path / out, *SMALL, "--epochs", 3, "--json", *flags)
+        usual = ["--task", task, "-o", tmp_path / out, *SMALL, "--epochs", 3, "--json"]
+        return elmo("fit", model, train, *replaced(usual, *flags))
 
     return run
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from elmo_cli import hub
-from elmo_cli.embed.api import Elmo
+from elmo_cli.api import Elmo, types
 from elmo_cli.errors import require
 
 require("flair", "flair")
@@ -22,7 +22,7 @@ class ElmoFlairEmbeddings(TokenEmbeddings):
     """Each token's `layers`, side by side. A Flair model that is saved with it keeps the path, and not the weights."""
 
     def __init__(
-        self, model: str | os.PathLike[str], layers: str | Sequence[int] = "all", precision: str = "auto"
+        self, model: str | os.PathLike[str], layers: str | Sequence[int] = "all", precision: types.Precision = "auto"
     ) -> None:
         super().__init__()
         place = str(model) if hub.name_in(Path(model)) else str(Path(model).resolve())

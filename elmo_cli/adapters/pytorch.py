@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
-from elmo_cli.embed.api import Elmo
+from elmo_cli.api import Elmo, types
 from elmo_cli.model.mix import ScalarMix
 
 
@@ -22,7 +22,7 @@ class ElmoEmbedding(nn.Module):
         layer_norm: bool = False,
         dropout: float = 0.0,
         penalty: float = 0.0,
-        split: str = "whitespace",
+        split: types.Split = "whitespace",
     ) -> None:
         super().__init__()
         self.elmo, self.split, self.dimension = elmo, split, elmo.dimension

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from elmo_cli.embed.api import Elmo
+from elmo_cli.api import Elmo, types
 from elmo_cli.errors import ElmoError, require
 
 require("sklearn", "sklearn")
@@ -23,9 +23,9 @@ class ElmoTransformer(TransformerMixin, BaseEstimator):
         model: str | os.PathLike[str],
         *,
         layers: str | Sequence[int] = "average",
-        pool: str = "mean",
-        split: str = "unicode",
-        precision: str = "auto",
+        pool: types.Pool = "mean",
+        split: types.Split = "unicode",
+        precision: types.Precision = "auto",
         device: str = "cpu",
         threads: int | None = None,
     ) -> None:

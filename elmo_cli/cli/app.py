@@ -1,4 +1,4 @@
-"""The `elmo` program. Commands import their heavy modules when they run, so that --help is instant."""
+"""The `elmo` program. It turns errors into short messages and exit codes."""
 
 import errno
 import io
@@ -9,35 +9,10 @@ from typing import Annotated
 
 import typer
 
-from elmo_cli import __version__, ranks
-from elmo_cli.cli import (
-    display,
-    embed,
-    evaluate,
-    export,
-    fit,
-    info,
-    neighbors,
-    predict,
-    published,
-    sample,
-    tokenize,
-    train,
-)
+from elmo_cli import __version__, api
+from elmo_cli.cli import commands, display  # noqa: F401  (importing the commands registers them)
+from elmo_cli.cli.parsing import app
 from elmo_cli.errors import ElmoError, Interrupted, Terminated, is_out_of_memory, log
-
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command("tokenize")(tokenize.command)
-app.command("train")(train.command)
-app.command("eval")(evaluate.command)
-app.command("embed")(embed.command)
-app.command("fit")(fit.command)
-app.command("predict")(predict.command)
-app.command("import")(published.command)
-app.command("export")(export.command)
-app.command("info")(info.command)
-app.command("neighbors")(neighbors.command)
-app.command("sample")(sample.command)
 
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
@@ -54,8 +29,8 @@ def _program(
     version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
 ) -> None:
     """Pretrain ELMo on your own text, turn sentences into contextual word vectors, and fit tasks on them."""
-    if ranks.is_follower() and context.invoked_subcommand not in ("train", "embed"):
-        raise typer.Exit  # the first process does it alone
+    if api.is_follower() and context.invoked_subcommand not in ("train", "embed"):
+        raise typer.Exit  # rank 0 does it alone
 
 
 def _explain(error: OSError) -> str:

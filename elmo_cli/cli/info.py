@@ -1,35 +1,65 @@
-import json
-from pathlib import Path
-from typing import Annotated, Any
+"""What `elmo info` prints: a short line for each thing that is known about a folder."""
 
-from typer import Argument
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from elmo_cli.cli import display, options
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{key}={_shown(part)}" for key, part in value.items() if key != "pace")
-    if isinstance(value, list):
-        return f"[{', '.join(map(_shown, value[:50]))}{f', and {len(value) - 50:,} more' if value[50:] else ''}]"
-    if isinstance(value, bool | None):
-        return json.dumps(value)
-    return f"{value:,.6g}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else value
+from elmo_cli.api import duration
+from elmo_cli.cli.results import Result, mix
+from elmo_cli.errors import counted
 
 
-def command(
-    folder: Annotated[Path, Argument(metavar="MODEL|TASK|DATA", help="A folder that elmo wrote, or hf://owner/name.")],
-    as_json: options.Json = False,
-) -> None:
-    """Show a model's, a task's or token data's size, settings and scores, and what in the data will hurt.
+def _counts(counts: Result, nouns: str = "document line word token") -> str:
+    return ", ".join(counted(counts[f"{noun}s"], noun) for noun in nouns.split())
 
-    Example: elmo info model
-    """
-    from elmo_cli.explore.describe import describe
 
-    with display.status():
-        result = describe(folder)
-    shown = (f"{key}: {_shown(value)}" for key, value in result.items() if key != "warnings")
-    display.show(result, as_json, *map(display.printable, shown))
-    for warning in result["warnings"] if result["kind"] == "data" and "train" in result else ():
-        display.say(f"Warning: {warning}", "yellow")
+def _names(names: list[Any]) -> str:
+    return ", ".join(map(str, names[:20])) + f", and {len(names) - 20:,} more" * (len(names) > 20)
+
+
+def _perplexity(model: Result) -> str:
+    unit = "character" if "valid_character_perplexity" in model else "word"
+    value = model["valid_character_perplexity" if unit == "character" else "valid_perplexity"]
+    return f"{'too large' if value is None else f'{value:,.5g}'} per {unit}, on the validation text (lower is better)"
+
+
+_MODEL: dict[str, Callable[[Result], str]] = {
+    "Model": lambda m: f"{m['parameters']:,} parameters, {counted(m['layers'] - 1, 'LSTM layer')} in each direction",
+    "Vectors": lambda m: f"{m['layers']} per word, each of {m['dimension']:,} numbers",
+    "Input": lambda m: "characters" if m["encoder"] == "characters" else "token ids",
+    "Vocabulary": lambda m: counted(m["vocab_size"], m["config"]["unit"]),
+    "Imported": lambda m: m["imported"] and f"published weights; each line starts from the {m['start_state']} state",
+    "Adapted from": lambda m: m["adapted_from"],
+    "Corpus": lambda m: f"{_names(m['corpus']['sources'])}: {_counts(m['corpus'], 'line word')}",
+    "Training": lambda m: f"{_counts(m, 'step token')}, in {duration(m['seconds'])}",
+    "Unfinished": lambda m: "" if m["finished"] else "repeat its elmo train command with --resume",
+    "Perplexity": _perplexity,
+}
+_TASK: dict[str, Callable[[Result], str]] = {
+    "Task": lambda t: f"{t['task']}, with a {t['settings']['head']} head",
+    "Labels": lambda t: _names(t["schema"]["labels"]),
+    "Fitted on": lambda t: f"{_names(t['sources'])}: {counted(t['train_examples'], 'example')}",
+    "Unfinished": lambda t: t["stopped"] and "repeat its elmo fit command with --resume",
+    "Score": lambda t: f"{t['metric']} {t['score']:.2f}, on the dev examples",
+    "Mix": mix,
+    "Model": lambda t: _MODEL["Model"](t["model"]),
+}
+_DATA: dict[str, Callable[[Result], str]] = {
+    "Token data": lambda d: f"a vocabulary of {counted(d['vocab_size'], d['unit'])}",
+    "Training": lambda d: f"{_counts(d['train'])} ({d['tokens_a_word']:.2f} per word)",
+    "Validation": lambda d: _counts(d["valid"]),
+    "Lines": lambda d: f"{counted(d['duplicate_lines'], 'duplicate')}; the longest has {d['longest_line']:,} tokens",
+}
+
+
+def info_lines(described: Result) -> Iterator[str]:
+    for name, line in {"model": _MODEL, "task": _TASK, "data": _DATA}[described["kind"]].items():
+        try:
+            text = line(described)
+        except KeyError:  # it does not apply to this folder, or an older release did not record it
+            continue
+        except (TypeError, ValueError, OverflowError):
+            text = "damaged; --json shows what is stored"
+        if text:
+            yield f"{name:<14}{text}"
+    yield f"{'On disk':<14}{described['bytes'] / 1e6:,.2f} MB"
+    yield "Add --json for every setting and score."

@@ -1,83 +1,95 @@
-"""Options that several commands share."""
+"""How each keyword of the API is written on the command line. Its default is the API's."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Option
 
-if TYPE_CHECKING:
-    from elmo_cli.text.source import Layout
-
-
-class BackendName(StrEnum):
-    auto = "auto"
-    reference = "reference"
+from elmo_cli.api import types
 
 
-class PrecisionName(StrEnum):
-    auto = "auto"
-    fp32 = "fp32"
-    bf16 = "bf16"
-    int16 = "int16"
-    int8 = "int8"
+def _option(kind: Any, help: str, metavar: str | None = None, *flags: str, least: int | None = None) -> Any:
+    return Annotated[kind, Option(*flags, help=help, metavar=metavar, min=least)]
 
 
-class ContextName(StrEnum):
-    document = "document"
-    line = "line"
+def _switch(flag: str, help: str) -> Any:
+    return _option(bool, help, None, flag)
 
 
-class UnitName(StrEnum):
-    piece = "piece"
-    word = "word"
+def _count(help: str, *flags: str) -> Any:
+    return _option(int, help, "N", *flags, least=1)
 
 
-class Split(StrEnum):
-    whitespace = "whitespace"
-    unicode = "unicode"
-    characters = "characters"
+def _out(metavar: str, help: str = "The folder to write.") -> Any:
+    return _option(Path, help, metavar, "--out", "-o")
 
 
-class FormatName(StrEnum):
-    auto = "auto"
-    text = "text"
-    csv = "csv"
-    json = "json"
-    fasttext = "fasttext"
-    conll = "conll"
-    conllu = "conllu"
-    fasta = "fasta"
-
-
-def layout(
-    format: FormatName, text: list[str] | None, label: str | None = None, header: bool | None = None
-) -> "Layout":
-    from elmo_cli.text.source import Layout
-
-    return Layout(format.value, tuple(text or ()), label, header)
-
-
-Model = Annotated[Path, Argument(help="A model's folder, or hf://owner/name.")]
-Format = Annotated[FormatName, Option(help="auto goes by the file's name and content; csv covers TSV too.")]
-TextColumns = Annotated[
-    list[str] | None, Option("--text-column", metavar="COLUMN", help="A name, or a number from 1. May be repeated.")
-]
-Label = Annotated[str | None, Option(metavar="COLUMN", help="The labels' column: a name, or a number from 1.")]
-Header = Annotated[bool | None, Option("--header/--no-header", help="Whether a table's first row names its columns.")]
-Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output, once the new one is whole.")]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The text's encoding, if not UTF-8.")]
-Threads = Annotated[int | None, Option(min=1, metavar="N", help="Cores to use; all by default.")]
-Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:N, mps, or auto for CUDA where there is one.")]
-Backend = Annotated[
-    BackendName, Option(help="auto is the fused path, on a CPU or on CUDA; reference is plain PyTorch.")
-]
-Precision = Annotated[PrecisionName, Option(help="auto is the device's fastest for training, and otherwise fp32.")]
-BatchSize = Annotated[int, Option(min=1, metavar="N", help="Lines or documents read side by side.")]
-Context = Annotated[ContextName, Option(help="document carries state across lines, up to a blank one.")]
-Valid = Annotated[Path | None, Option(metavar="FILE", help="Validation text; by default some is held out in training.")]
-Unit = Annotated[UnitName | None, Option(help="Pieces (the default) lose no text; words match published tables.")]
-VocabSize = Annotated[
-    int | None, Option(min=1, metavar="N", help="At most so many ids; by default, to suit the corpus.")
-]
+# A row named `command.keyword` is for that command alone, and wins over the row named `keyword`.
+OPTIONS: dict[str, Any] = {
+    "format": _option(types.Format, "auto goes by the file's name and content; csv covers TSV too."),
+    "text_column": _option(list[str], "A name, or a number from 1. May be repeated.", "COLUMN"),
+    "label": _option(str, "The labels' column: a name, or a number from 1.", "COLUMN"),
+    "header": _switch("--header/--no-header", "Whether a table's first row names its columns."),
+    "encoding": _option(str, "The text's encoding, if not UTF-8.", "NAME"),
+    "backend": _option(types.BackendName, "auto is the fused kernels, on a CPU or CUDA; reference is plain PyTorch."),
+    "precision": _option(types.Precision, "auto is the device's fastest for training, and otherwise fp32."),
+    "device": _option(str, "cpu, cuda, cuda:N, mps, or auto for CUDA where there is one.", "NAME"),
+    "threads": _count("Cores to use; all by default."),
+    "batch_size": _count("Lines or documents in a batch."),
+    "context": _option(types.Context, "document carries the LSTM state across lines, up to a blank one."),
+    "valid": _option(Path, "Validation text; by default some is held out in training.", "FILE"),
+    "unit": _option(types.Unit, "Pieces (the default) lose no text; words match published tables."),
+    "vocab_size": _count("The largest vocabulary size; by default, to suit the corpus."),
+    "seed": _option(int, "The seed of every random choice; 0 by default.", "N"),
+    "resume": _switch("--resume", "Continue the run in --out from its last checkpoint."),
+    "overwrite": _switch("--overwrite", "Replace the output, once the new one is complete."),
+    "as_json": _switch("--json", "Print the result as one JSON object."),
+    "out": _out("MODEL"),
+    "tokenize.out": _out("DATA"),
+    "tokenize.tokenizer": _option(Path, "Use this folder's tokenizer.", "MODEL|DATA"),
+    "train.minutes": _option(float, "Wall time for the whole command.", "M"),
+    "train.steps": _option(int, "Stop after this many steps.", "N"),
+    "train.epochs": _option(float, "Stop after this many passes over the corpus.", "E"),
+    "train.config": _option(str, "tiny, small, base, large, paper, characters, or a file.", "NAME|FILE"),
+    "train.assignments": _option(list[str], "Set a config key. May be repeated.", "KEY=VALUE", "--set"),
+    "train.start_from": _option(Path, "Adapt this model to new text.", "MODEL", "--from"),
+    "train.batch_size": _option(int, "Rows of text in a step, over all processes.", "N"),
+    "train.accumulate": _option(int, "Split each step into this many micro-batches, to save memory.", "N"),
+    "train.tensorboard": _option(Path, "Log the curves for TensorBoard too.", "FOLDER"),
+    "eval.per_line": _option(Path, "Write each line's score, as JSON lines.", "FILE"),
+    "embed.out": _out("X.npy", "With X.offsets.npy and X.words.jsonl; or X.hdf5."),
+    "embed.layers": _option(str, "top and average drop the layer axis.", "all|top|average|0,2"),
+    "embed.all": _switch("--all", "The same as --layers all."),
+    "embed.top": _switch("--top", "The same as --layers top."),
+    "embed.average": _switch("--average", "The same as --layers average."),
+    "embed.pool": _option(types.Pool, "mean and max give one row per line."),
+    "embed.split": _option(types.Split, "How text is split into words; unicode separates punctuation."),
+    "embed.mix": _option(Path, "One vector per word: this task's mix of the layers.", "TASK"),
+    "embed.format": _option(types.Format, "auto reads any text but FASTA as lines."),
+    "embed.forget_sentences": _switch("--forget-sentences", "Leave sentence_to_index out of X.hdf5."),
+    "embed.dtype": _option(types.Dtype, "The type of the stored vectors; float16 takes half the space."),
+    "fit.task": _option(types.TaskName, "What to learn."),
+    "fit.out": _out("TASK"),
+    "fit.dev": _option(Path, "Examples for early stopping; by default a tenth of TRAIN.", "FILE"),
+    "fit.head": _option(Literal["bilstm", "linear"], "bilstm by default; linear probes the vectors alone."),
+    "fit.layers": _option(str, "The layers to mix.", "all|top|average|0,2"),
+    "fit.baseline": _switch("--baseline", "Fit the same head without the language models."),
+    "fit.vectors": _option(Path, "GloVe or word2vec text, to initialise the word embeddings.", "FILE"),
+    "fit.split": _option(types.Split, "How raw text is split into words; unicode by default."),
+    "fit.epochs": _option(float, "At most this many passes over the examples.", "E"),
+    "fit.batch_size": _option(int, "Examples in a step.", "N"),
+    "fit.assignments": _option(list[str], "Set a key of the head. May be repeated.", "KEY=VALUE", "--set"),
+    "predict.out": _out("FILE", "JSON lines; or by its suffix, .conll, .csv or .tsv."),
+    "import.state": _option(types.StartState, "The LSTM state that each line starts from; zero by default."),
+    "import.warm_up": _option(Path, "A few lines to make the warm state from.", "FILE"),
+    "export.out": _out("X.onnx", "The file to write."),
+    "neighbors.top": _count("Uses to show for each layer.", "--top", "-k"),
+    "neighbors.same_word": _switch("--same-word", "Only uses of the marked word; much faster."),
+    "neighbors.split": _option(types.Split, "How text is split into words."),
+    "sample.prompt": _option(str, "How each line starts; or, backward, how it ends.", "TEXT"),
+    "sample.direction": _option(types.Direction, "Which of the two language models writes."),
+    "sample.lines": _count("Lines to generate.", "--lines", "-n"),
+    "sample.tokens": _count("The most tokens to generate for a line."),
+    "sample.temperature": _option(float, "0 is the likeliest text, and 1 the model's own distribution.", "T"),
+    "sample.seed": _option(int, "The same seed gives the same text.", "N", least=0),
+}

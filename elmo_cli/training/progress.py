@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from elmo_cli import ranks
-from elmo_cli.errors import require
+from elmo_cli.errors import counted as counted
+from elmo_cli.errors import printable, require
 
 _LOG_SECONDS = 10  # between status lines, where they cannot be redrawn in place
 _LIVE_LINE = threading.Lock()  # a console has one, however many threads run jobs
@@ -70,13 +71,13 @@ class _Display(Progress):
 
     def update(self, text: str, fraction: float | None = None) -> None:
         if self._bar:
-            self._bar.update(self._task, description=text, completed=fraction, total=1 if fraction else None)
+            self._bar.update(self._task, description=printable(text), completed=fraction, total=1 if fraction else None)
         elif time.monotonic() >= self._next_line:
             self._next_line = time.monotonic() + _LOG_SECONDS
             self.say(text)
 
     def say(self, text: str) -> None:
-        console().print(text)
+        console().print(printable(text))
 
     def record(self, step: int, values: Mapping[str, float]) -> None:
         if not self._tensorboard:
@@ -107,8 +108,3 @@ def duration(seconds: float) -> str:
     """As 4:05 or 1:04:05."""
     minutes, rest = divmod(max(round(seconds), 0), 60)
     return f"{minutes}:{rest:02d}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02d}:{rest:02d}"
-
-
-def counted(number: float, noun: str) -> str:
-    """As "1 epoch", "2.5 epochs" or "1,200 steps"."""
-    return f"{number:,.12g} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -48,7 +48,7 @@ def test_info_says_what_a_model_was_trained_on(elmo, model, corpus, tmp_path):
     found = elmo("info", model, "--json").json
     assert found["corpus"]["sources"] == ["corpus.txt"] and found["corpus"]["words"] == len(corpus.read_text().split())
     assert found["parameters"] == sum(weight.numel() for weight in Elmo.load(model).model.network.parameters())
-    assert "valid_perplexity: " in elmo("info", model).out
+    assert f"{found['valid_perplexity']:.5g} per word" in elmo("info", model).out
     assert elmo("info", tmp_path).refused("is not a model, a task or token data")
 
 

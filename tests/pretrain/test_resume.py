@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import torch
-from conftest import TINY, run_main
+from conftest import TINY, replaced, run_main
 from stopping import FLAGS, KILLED_AT_RENAME, during_step, interrupt
 
 from elmo_cli import storage
@@ -110,22 +110,22 @@ def test_resume_refuses_other_text_or_settings_but_takes_a_larger_budget(elmo, c
 def test_the_seed_matters_and_the_thread_count_does_not(elmo, corpus, unbroken, tmp_path):
     assert elmo("train", corpus, "-o", tmp_path / "one", "--config", unbroken / "config.json", "--threads", 1).code == 0
     assert_identical(tmp_path / "one", unbroken)
-    assert elmo("train", corpus, "-o", tmp_path / "other", *FLAGS, "--seed", 4).code == 0
+    assert elmo("train", corpus, "-o", tmp_path / "other", *replaced(FLAGS, "--seed", 4)).code == 0
     assert (tmp_path / "other/weights.safetensors").read_bytes() != (unbroken / "weights.safetensors").read_bytes()
 
 
 def test_an_overwrite_stopped_before_its_first_checkpoint_starts_again(elmo, corpus, unbroken, tmp_path):
-    assert elmo("train", corpus, "-o", tmp_path / "m", *FLAGS, "--steps", 2).code == 0
+    assert elmo("train", corpus, "-o", tmp_path / "m", *replaced(FLAGS, "--steps", 2)).code == 0
     assert "from the beginning" in elmo("train", corpus, "-o", tmp_path / "m", *FLAGS, "--overwrite", "--resume").err
     assert_identical(tmp_path / "m", unbroken)
 
 
 def test_an_abandoned_overwrite_never_replaces_a_later_model(elmo, corpus, tmp_path, monkeypatch):
     arguments = [corpus, "-o", tmp_path / "m", *FLAGS]
-    assert elmo("train", *arguments, "--steps", 2).code == 0
+    assert elmo("train", *replaced(arguments, "--steps", 2)).code == 0
     interrupt(elmo, monkeypatch, *arguments, "--overwrite")
     shutil.rmtree(tmp_path / "m")
-    assert elmo("train", *arguments, "--steps", 3).code == 0
+    assert elmo("train", *replaced(arguments, "--steps", 3)).code == 0
     assert elmo("train", corpus, "-o", tmp_path / "m", "--resume", "--json").json["steps"] == 3
 
 

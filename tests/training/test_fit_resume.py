@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import labelled
 import pytest
 import torch
-from conftest import TINY, run_main
+from conftest import TINY, replaced, run_main
 from labelled import SMALL
 
 from elmo_cli import Task
@@ -44,7 +44,7 @@ def fit(elmo, model, train, tmp_path, monkeypatch):
 
         with monkeypatch.context() as patch:
             patch.setattr(loop.Fitter, "_update", update)
-            return elmo("fit", model, train, "-o", tmp_path / out, *FLAGS, *flags)
+            return elmo("fit", model, train, "-o", tmp_path / out, *replaced(FLAGS, *flags))
 
     return run
 

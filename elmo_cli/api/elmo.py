@@ -1,0 +1,280 @@
+"""`Elmo`: training a model, and all that can be done with one."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from elmo_cli import ranks
+from elmo_cli.api import inputs, types
+from elmo_cli.api.stored import Stored
+from elmo_cli.arguments import Count, PathLike, Rule, checked
+from elmo_cli.errors import ElmoError
+from elmo_cli.training.progress import Progress
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from elmo_cli.kernels.backend import Backend
+    from elmo_cli.model.folder import Pretrained
+
+
+def _words(sentences: types.Sentences, split: str) -> Iterator[list[str]]:
+    from elmo_cli.text.words import SPLITS
+
+    inputs.refuse_rows(sentences, "sentences")
+    for number, sentence in enumerate(sentences):
+        try:
+            if isinstance(sentence, Mapping):
+                raise TypeError("it is a mapping")
+            words = SPLITS[split](sentence) if isinstance(sentence, str) else list(sentence)
+            "".join(words).encode()
+        except (TypeError, UnicodeError) as error:
+            raise ElmoError(
+                f"Sentence {number} of sentences is not text ({error}). Give a string or a list of strings."
+            ) from None
+        yield words
+
+
+class Elmo(Stored):
+    """A pretrained model that turns sentences into contextual word vectors. It keeps no state between calls.
+
+    Keywords are the flags of the command of the same name. `progress` is True to show it, or your own `Progress`.
+    """
+
+    @checked
+    def __init__(
+        self,
+        model: Annotated["Pretrained", Rule("a loaded model (for a folder, write Elmo.load(folder))")],
+        backend: Annotated["Backend", Rule("a Backend")],
+    ) -> None:
+        self.model, self.backend = model, backend
+
+    @property
+    def layers(self) -> int:
+        """L + 1: the context-free layer and the LSTM layers."""
+        return self.model.config.layers + 1
+
+    @property
+    def dimension(self) -> int:
+        """The length of a vector: the two directions' states, side by side."""
+        return 2 * self.model.config.width
+
+    @classmethod
+    def _read(cls, path: Path, backend: "Backend") -> Self:
+        from elmo_cli.model.folder import load_model
+
+        return cls(load_model(path, backend.device), backend)
+
+    @classmethod
+    @checked
+    def train(
+        cls,
+        corpus: types.Corpus,
+        out: PathLike,
+        *,
+        valid: types.Corpus | None = None,
+        config: PathLike | None = None,
+        assignments: Sequence[str] | None = None,
+        start_from: PathLike | None = None,
+        resume: bool = False,
+        overwrite: bool = False,
+        format: types.Format = "auto",
+        text_column: types.Columns = None,
+        header: bool | None = None,
+        encoding: str | None = None,
+        tensorboard: PathLike | None = None,
+        backend: types.BackendName = "auto",
+        precision: types.Precision = "auto",
+        device: types.Device = "cpu",
+        threads: Count | None = None,
+        workers: Count | None = 1,
+        progress: Progress | bool | None = None,
+        **settings: Any,
+    ) -> "Elmo":
+        """Train a model into the folder `out`. `corpus` and `valid` are paths, or iterables of lines of text.
+
+        `settings` are config keys, such as `minutes` and `width`. They override `assignments`, which are written as
+        for `--set`, and those override `config`, a preset or a file. `workers` processes tokenize the text, one per
+        core if it is None; a script that asks for more than one needs `if __name__ == "__main__"`.
+        """
+        started = time.monotonic()  # importing torch counts against `minutes`
+        from elmo_cli.config import gather
+
+        chosen = gather(str(config) if config else None, assignments or (), inputs.settings_of(settings))
+        out, logs = Path(out), inputs.path_or_none(tensorboard)
+        if overwrite and logs and logs.resolve().is_relative_to(out.resolve()):
+            raise ElmoError(f"--overwrite would delete the logs in {logs} with the old model. Put them elsewhere.")
+
+        from elmo_cli.kernels.choose import choose_backend
+        from elmo_cli.pretrain.request import Request
+        from elmo_cli.pretrain.train import check_request, follow, train
+
+        given = inputs.corpus_of(corpus, valid, encoding, inputs.layout_of(format, text_column, None, header))
+        with given as (files, valid_file, layout), inputs.listener(progress, logs) as listener:
+            earlier = inputs.path_or_none(start_from)
+            request = Request(files, out, chosen, valid_file, earlier, encoding, resume, overwrite, started, layout)
+            request.workers = workers or ranks.allowed_cores()
+            request.config_file = Path(config) if config and Path(config).is_file() else None
+            if not ranks.is_follower():
+                check_request(request)
+            before = time.monotonic()
+            training = choose_backend(backend, precision, ranks.own_device(str(device)), threads, training=True)
+            request.allow_for_compiling(time.monotonic() - before)
+            with ranks.joined(training.device) as request.team:
+                if ranks.is_follower():
+                    follow(request, training)
+                else:
+                    train(request, training, listener)
+        return cls._open(out, replace(training, precision="fp32") if precision == "auto" else training)
+
+    @checked
+    def evaluate(
+        self,
+        corpus: types.Corpus,
+        *,
+        context: types.Context = "document",
+        per_line: PathLike | None = None,
+        overwrite: bool = False,
+        batch_size: Count = 64,
+        format: types.Format = "auto",
+        text_column: types.Columns = None,
+        label: types.Column | None = None,
+        header: bool | None = None,
+        encoding: str | None = None,
+        progress: Progress | bool | None = False,
+    ) -> dict[str, Any]:
+        """Score paths, or an iterable of lines of text. Returns what `elmo eval --json` prints."""
+        from elmo_cli import storage
+        from elmo_cli.pretrain.perplexity import evaluate
+        from elmo_cli.text.corpus import lines_to_score
+
+        given = inputs.corpus_of(corpus, None, encoding, inputs.layout_of(format, text_column, label, header))
+        with given as (files, _, layout), inputs.listener(progress) as listener, ExitStack() as stack:
+            file, advance = None, listener.counter("tokens")
+            if out := inputs.path_or_none(per_line):
+                stack.enter_context(storage.claim(out))
+                storage.check_file_output(out, overwrite, [*files, *self._files()])
+                file = stack.enter_context(stack.enter_context(storage.new_file(out)).open("w", newline="\n"))
+            lines, stored = lines_to_score(files, encoding, self.model.tokenizer, self.folder or Path("MODEL"), layout)
+            scores = evaluate(
+                self.model, lines, self.backend, context=context, batch_size=batch_size, per_line=file, advance=advance
+            )
+        scores.counts = stored or scores.counts
+        how = {"context": context, "backend": self.backend.name, "precision": self.backend.precision}
+        return scores.as_dict() | how
+
+    @checked
+    def embed(
+        self,
+        sentences: types.Sentences,
+        *,
+        layers: types.LayerChoice = "all",
+        pool: types.Pool = "none",
+        split: types.Split = "whitespace",
+        context: types.Context = "line",
+        batch_size: Count = 64,
+        mix: types.Mix | None = None,
+    ) -> "list[np.ndarray]":
+        """One float32 (words, layers, dimension) array per sentence.
+
+        A sentence is a list of words, each of which gets one vector, or a string to be split.
+        `top`, `average` and the `mix` of a `Task` drop the layer axis, and pooling drops the word axis.
+        """
+        from elmo_cli.embed.vectors import embed_sentences, layers_or_mix
+        from elmo_cli.model.encoder import Encoder
+
+        chosen = layers_or_mix(self.model, inputs.layer_choice(layers), mix)
+        encoder = Encoder(self.model, chosen, self.backend, context, batch_size)
+        return embed_sentences(encoder, _words(sentences, split), pool)
+
+    @checked
+    def embed_file(
+        self,
+        path: PathLike,
+        out: PathLike,
+        *,
+        layers: types.LayerChoice = "all",
+        pool: types.Pool = "none",
+        split: types.Split = "whitespace",
+        context: types.Context = "line",
+        batch_size: Count = 64,
+        mix: types.Mix | None = None,
+        dtype: types.Dtype = "float32",
+        forget_sentences: bool = False,
+        format: types.Format = "auto",
+        text_column: types.Columns = None,
+        encoding: str | None = None,
+        overwrite: bool = False,
+        progress: Progress | bool | None = False,
+    ) -> dict[str, Any]:
+        """Write the vectors of a file's lines to X.npy or X.hdf5. Returns what `elmo embed --json` prints."""
+        from elmo_cli.embed.files import embed_file
+
+        options: dict[str, Any] = {"layers": inputs.layer_choice(layers), "mix": mix, "pool": pool, "dtype": dtype}
+        options |= {"split": split, "context": context, "batch_size": batch_size, "overwrite": overwrite}
+        options |= {"format": format, "text_columns": inputs.layout_of(format, text_column).text, "encoding": encoding}
+        options["inputs"] = [*self._files(), *(mix._files() if isinstance(mix, Stored) else ())]
+        with inputs.listener(progress) as listener, ranks.joined("cpu") as team:
+            options |= {"keep_sentences": not forget_sentences, "advance": listener.counter("words"), "team": team}
+            return embed_file(self.model, Path(path), Path(out), self.backend, **options)
+
+    @checked
+    def neighbors(
+        self,
+        corpus: PathLike,
+        query: str,
+        *,
+        top: Count = 5,
+        same_word: bool = False,
+        split: types.Split = "unicode",
+        batch_size: Count = 64,
+        format: types.Format = "auto",
+        text_column: types.Columns = None,
+        header: bool | None = None,
+        encoding: str | None = None,
+        progress: Progress | bool | None = False,
+    ) -> dict[str, Any]:
+        """The uses nearest to the marked word of "a [bank] loan". Returns what `elmo neighbors --json` prints."""
+        from elmo_cli.explore.neighbors import nearest, parse_query, passages
+
+        marked, layout = parse_query(query, split), inputs.layout_of(format, text_column, None, header)
+        text = passages(Path(corpus), self.model, self.folder or Path("MODEL"), encoding, layout)
+        with inputs.listener(progress) as listener:
+            options: dict[str, Any] = {"top": top, "same_word": same_word, "split": split, "batch_size": batch_size}
+            found = nearest(self.model, marked, text, self.backend, advance=listener.counter("words"), **options)
+        return {"query": query, "layers": [{"layer": depth, "neighbors": uses} for depth, uses in enumerate(found)]}
+
+    @checked
+    def sample(
+        self,
+        prompt: str = "",
+        *,
+        direction: types.Direction = "forward",
+        lines: Count = 5,
+        tokens: Count = 80,
+        temperature: float = 0.8,
+        seed: types.Seed = 0,
+    ) -> dict[str, Any]:
+        """Generate lines that start with `prompt` or, backward, end with it: what `elmo sample --json` prints."""
+        from elmo_cli.explore.sample import sample
+
+        options: dict[str, Any] = {"count": lines, "most_tokens": tokens, "temperature": temperature, "seed": seed}
+        samples = sample(self.model, self.backend, prompt=prompt, direction=direction, **options)
+        return {"direction": direction, "samples": samples}
+
+    @checked
+    def export(self, out: PathLike, *, overwrite: bool = False) -> dict[str, Any]:
+        """Write the model as an ONNX graph. Returns what `elmo export --json` prints."""
+        from elmo_cli.interop.export import export
+
+        return export(self.model, Path(out), overwrite, self._files())
+
+    @checked
+    def onnx_inputs(self, sentences: types.Sentences, *, split: types.Split = "whitespace") -> "dict[str, np.ndarray]":
+        """The exported graph's inputs for these sentences, by name."""
+        from elmo_cli.model.encoder import graph_inputs
+
+        return graph_inputs(self.model, list(_words(sentences, split)))

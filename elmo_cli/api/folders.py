@@ -1,0 +1,88 @@
+"""Making token data, importing a published model, and opening or describing any folder that elmo wrote."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from elmo_cli import ranks
+from elmo_cli.api import inputs
+from elmo_cli.api.elmo import Elmo
+from elmo_cli.api.task import Task
+from elmo_cli.api.types import Columns, Corpus, Format, StartState, Unit
+from elmo_cli.arguments import Count, PathLike, checked
+from elmo_cli.errors import ElmoError
+from elmo_cli.training.progress import Progress
+
+
+@checked
+def tokenize(
+    corpus: Corpus,
+    out: PathLike,
+    *,
+    valid: Corpus | None = None,
+    unit: Unit | None = None,
+    vocab_size: Count | None = None,
+    tokenizer: PathLike | None = None,
+    format: Format = "auto",
+    text_column: Columns = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    overwrite: bool = False,
+    workers: Count | None = 1,
+    progress: Progress | bool | None = False,
+) -> dict[str, Any]:
+    """Write token data to the folder `out`, and return what `elmo tokenize --json` prints.
+
+    `corpus`, `valid` and `workers` are as in `Elmo.train`. `tokenizer` is a folder whose tokenizer is reused.
+    """
+    from elmo_cli.text import corpus as text
+
+    options: dict[str, Any] = {"unit": unit, "vocab_size": vocab_size, "tokenizer_from": inputs.path_or_none(tokenizer)}
+    given = inputs.corpus_of(corpus, valid, encoding, inputs.layout_of(format, text_column, None, header))
+    with given as (files, valid_file, layout), inputs.listener(progress) as listener:
+        options |= {"valid": valid_file, "layout": layout, "workers": workers or ranks.allowed_cores()}
+        options |= {"encoding": encoding, "overwrite": overwrite, "advance": listener.update}
+        data = text.tokenize(files, Path(out), **options)
+    counts = {name: asdict(split.counts) for name, split in data.splits.items()}
+    vocabulary = {"unit": data.tokenizer.unit, "vocab_size": data.tokenizer.size}
+    return {**vocabulary, **counts["train"], "valid": counts.get("valid")}
+
+
+@checked
+def import_published(
+    options: PathLike,
+    weights: PathLike | None = None,
+    *,
+    out: PathLike,
+    state: StartState | None = None,
+    warm_up: PathLike | None = None,
+    encoding: str | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Convert a published model, as `elmo import --json` does. Without `weights`, `options` is the folder of both."""
+    from elmo_cli.interop.published import files_of, import_model
+    from elmo_cli.kernels.choose import choose_backend
+
+    if warm_up and state == "zero":
+        raise ElmoError("--warm-up makes a warm state, and --state zero asks for none. Give only one of the two.")
+    backend = choose_backend() if state == "warm" or warm_up else None
+    files = (Path(options), Path(weights)) if weights else files_of(Path(options))
+    shape = import_model(*files, Path(out), backend, inputs.path_or_none(warm_up), encoding, overwrite).network.shape
+    sizes = {"layers": shape.layers + 1, "dimension": 2 * shape.width, "parameters": shape.parameters}
+    return sizes | {"start_state": shape.start_state}
+
+
+@checked
+def info(path: PathLike) -> dict[str, Any]:
+    """Describe a model, a task or token data: what `elmo info --json` prints."""
+    from elmo_cli.explore.describe import describe
+
+    return describe(Path(path))
+
+
+@checked
+def load(path: PathLike, **options: Any) -> Elmo | Task:
+    """`Task.load` or `Elmo.load`, whichever suits the folder."""
+    from elmo_cli import hub, storage
+
+    return (Task if storage.kind_of(hub.local(Path(path))) == storage.TASK else Elmo).load(path, **options)

@@ -1,0 +1,158 @@
+"""Turns the API's arguments into what the rest of the package takes."""
+
+import json
+import os
+import re
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from itertools import chain, filterfalse, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from elmo_cli.api.types import Column, Columns, Corpus, LayerChoice
+from elmo_cli.errors import ElmoError
+from elmo_cli.training.progress import SILENT, Progress, console, show_progress
+
+if TYPE_CHECKING:
+    from elmo_cli.text.source import Layout
+
+_IN_MEMORY = "text in memory"  # the name of its file, in messages and the model card
+_ITEMS_INSPECTED = 1000  # to tell paths from text
+_FILE_NAME = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z][A-Za-z0-9]{0,6}|.+\.(txt|gz|[ct]sv|jsonl?|conllu?)")
+
+
+def is_rows(value: object) -> bool:
+    """Whether this is a DataFrame, a Dataset, a dict of columns or a list of dicts."""
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    return isinstance(first, Mapping) or hasattr(type(value), "columns") or hasattr(type(value), "column_names")
+
+
+def read_rows(rows: Any, argument: str, stack: ExitStack) -> Path:
+    """Rows in memory as a source that the tasks can read, which lasts as long as `stack`."""
+    path = Path(stack.enter_context(TemporaryDirectory()), f"{argument} in memory")
+    try:
+        if isinstance(rows, Mapping):
+            rows = [dict(zip(rows, cells, strict=True)) for cells in zip(*rows.values(), strict=True)]
+        elif hasattr(rows, "iloc") or hasattr(rows, "to_dicts"):  # pandas or Polars
+            rows = rows.to_dict("records") if hasattr(rows, "iloc") else rows.to_dicts()
+        path.write_text("".join(json.dumps(dict(row), default=lambda array: array.tolist()) + "\n" for row in rows))
+    except (TypeError, ValueError, AttributeError) as error:
+        raise ElmoError(f"{argument} is not a table of text, numbers and lists ({error}).") from None
+    return path
+
+
+def refuse_rows(value: object, argument: str) -> None:
+    if is_rows(value):
+        raise ElmoError(f"{argument} is a table. Give a list of texts, or its text column, such as rows['text'].")
+
+
+def example_files(examples: Any, argument: str, stack: ExitStack) -> list[Path]:
+    if isinstance(examples, str | os.PathLike):
+        return [Path(examples)]
+    if is_rows(examples) or is_rows(examples := list(examples)):
+        return [read_rows(examples, argument, stack)]
+    if not examples or not all(isinstance(path, str | os.PathLike) for path in examples):
+        raise ElmoError(f"{argument} must hold paths or dicts, but is {reprlib.repr(examples)}.")
+    return [Path(path) for path in examples]
+
+
+def _are_paths(items: list[Any], argument: str) -> bool:
+    """Paths are told from lines of text by whether they exist. A list that is not clearly either is refused."""
+    if not items:
+        raise ElmoError(f"{argument} is empty. Give paths or lines of text.")
+    strings = [item for item in items if isinstance(item, str) and item != "-" and not item.startswith("hf://")]
+    unknown = list(filterfalse(os.path.exists, strings))  # unlike Path.exists, this accepts a string of any length
+    files = [*filter(os.path.isfile, strings), *(item for item in items if isinstance(item, os.PathLike))]
+    if not unknown:
+        return all(isinstance(item, str | os.PathLike) for item in items)
+    if files:
+        raise ElmoError(
+            f"{argument} mixes paths and text: {str(files[0])!r} is a path, but there is no file {unknown[0][:80]!r}. "
+            "Check the names, or give only paths or only lines of text."
+        )
+    if all(len(item) < 260 and _FILE_NAME.fullmatch(item) for item in unknown):
+        raise ElmoError(
+            f"{argument} looks like a list of file names, but {unknown[0]!r} does not exist. Check the names; "
+            "if they are the text itself, save them to a file and give that."
+        )
+    return False
+
+
+def _write_lines(lines: Iterable[Any], path: Path, encoding: str, argument: str) -> None:
+    try:
+        file, has_words = path.open("w", encoding=encoding, newline=""), False
+    except LookupError:
+        raise ElmoError(f"The encoding {encoding!r} is not known. Text in memory needs none.") from None
+    with file:
+        for number, line in enumerate(lines):
+            try:
+                file.write(str.removesuffix(line, "\n") + "\n")
+            except (TypeError, UnicodeError):
+                raise ElmoError(f"Item {number} of {argument} is not {encoding} text: {reprlib.repr(line)}.") from None
+            has_words = has_words or bool(line.strip())
+    if not has_words:
+        raise ElmoError(f"{argument} has no words. Give paths or lines of text.")
+
+
+def _corpus_files(corpus: Corpus, argument: str, encoding: str | None, stack: ExitStack) -> list[Path]:
+    """The files to read. Text in memory is written to a temporary one, which lasts as long as `stack`."""
+    if isinstance(corpus, str | os.PathLike):
+        return [Path(corpus)]
+    refuse_rows(corpus, argument)
+    head: list[Any] = list(islice(rest := iter(corpus), _ITEMS_INSPECTED))
+    if _are_paths(head, argument):
+        return example_files(chain(head, rest), argument, stack)
+    path = Path(stack.enter_context(TemporaryDirectory()), _IN_MEMORY)
+    _write_lines(chain(head, rest), path, encoding or "utf-8", argument)
+    return [path]
+
+
+@contextmanager
+def corpus_of(
+    corpus: Corpus, valid: Corpus | None, encoding: str | None, layout: "Layout"
+) -> Iterator[tuple[list[Path], Path | None, "Layout"]]:
+    """The training files, the validation file and their layout. The format of text in memory is never guessed."""
+    with ExitStack() as stack:
+        files = _corpus_files(corpus, "corpus", encoding, stack)
+        valid_files = [] if valid is None else _corpus_files(valid, "valid", encoding, stack)
+        if len(valid_files) > 1:
+            raise ElmoError(f"valid has {len(valid_files)} paths. Give one file, or the folder that holds them.")
+        if layout.format == "auto" and not layout.text and all(path.name == _IN_MEMORY for path in files + valid_files):
+            layout = layout_of("text")
+        yield files, valid_files[0] if valid_files else None, layout
+
+
+def layout_of(
+    format: str, text_column: Columns = None, label: Column | None = None, header: bool | None = None
+) -> "Layout":
+    from elmo_cli.text.source import Layout
+
+    texts = [text_column] if isinstance(text_column, str | int) else text_column or ()
+    return Layout(format, tuple(map(str, texts)), None if label is None else str(label), header)
+
+
+def path_or_none(path: str | os.PathLike[str] | None) -> Path | None:
+    return Path(path) if path else None
+
+
+def layer_choice(layers: LayerChoice) -> str:
+    """As `--layers` is written."""
+    return str(layers) if isinstance(layers, str | int) else ",".join(map(str, layers))
+
+
+def settings_of(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """With NumPy's values made Python's, and without those that are None."""
+    return {key: v.tolist() if hasattr(v, "tolist") else v for key, v in keywords.items() if v is not None}
+
+
+def listener(progress: Progress | bool | None, tensorboard: Path | None = None) -> AbstractContextManager[Progress]:
+    """True is elmo's own display, and None is that display if there is a terminal or a notebook to show it in."""
+    if progress is None:
+        progress = bool(tensorboard) or console().is_terminal or console().is_jupyter
+    if progress is True:
+        return show_progress(tensorboard)
+    if tensorboard:
+        raise ElmoError("The tensorboard logs are written by elmo's own progress display. Leave out progress.")
+    return nullcontext(progress or SILENT)

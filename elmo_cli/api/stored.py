@@ -1,0 +1,56 @@
+"""What `Elmo` and `Task` share: each is loaded from a folder."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from elmo_cli.api import types
+from elmo_cli.arguments import Count, PathLike, checked
+
+if TYPE_CHECKING:
+    from elmo_cli.kernels.backend import Backend
+
+
+class Stored:
+    folder: Path | None = None
+
+    @classmethod
+    @checked
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        backend: types.BackendName = "auto",
+        precision: types.Precision = "auto",
+        device: types.Device = "cpu",
+        threads: Count | None = None,
+    ) -> Self:
+        """Open a folder, or `hf://owner/name`."""
+        from elmo_cli.kernels.choose import choose_backend
+
+        return cls._open(Path(path), choose_backend(backend, precision, str(device), threads))
+
+    @classmethod
+    def _open(cls, path: Path, backend: "Backend") -> Self:
+        from elmo_cli import hub
+
+        loaded = cls._read(path, backend)
+        loaded.folder = hub.local(path).absolute()
+        return loaded
+
+    @classmethod
+    def _read(cls, path: Path, backend: "Backend") -> Self:
+        raise NotImplementedError
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What the command that made the folder printed with `--json`."""
+        from elmo_cli.storage import SUMMARY, read_json
+
+        return read_json(self.folder / SUMMARY) if self.folder and (self.folder / SUMMARY).exists() else {}
+
+    def _files(self) -> list[Path]:
+        """The files that elmo wrote in the folder, which no output may replace."""
+        from elmo_cli import storage
+
+        return storage.own_files(self.folder) if self.folder else []

@@ -1,0 +1,187 @@
+"""`Task`: fitting a task on a model, and using it."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from elmo_cli.api import inputs, types
+from elmo_cli.api.elmo import Elmo
+from elmo_cli.api.stored import Stored
+from elmo_cli.arguments import Count, PathLike, Rule, checked
+from elmo_cli.errors import ElmoError, log
+from elmo_cli.training.progress import Progress
+
+if TYPE_CHECKING:
+    from elmo_cli.kernels.backend import Backend
+    from elmo_cli.model.folder import Pretrained
+    from elmo_cli.model.layers import Layers
+    from elmo_cli.tasks.folder import Fitted
+
+
+class Task(Stored):
+    """A fitted tagger, classifier or other task.
+
+    Keywords are the flags of the command of the same name. `progress` is True to show it, or your own `Progress`.
+    """
+
+    @checked
+    def __init__(
+        self,
+        fitted: Annotated["Fitted", Rule("a loaded task (for a folder, write Task.load(folder))")],
+        backend: Annotated["Backend", Rule("a Backend")],
+    ) -> None:
+        self.fitted, self.backend = fitted, backend
+
+    @property
+    def mix(self) -> list[float]:
+        """The weight of each of the language models' layers; empty for a baseline."""
+        return self.fitted.mix()["mix"]
+
+    @property
+    def gamma(self) -> float | None:
+        """The scale of the mix; None for a baseline."""
+        return self.fitted.mix()["gamma"]
+
+    @classmethod
+    def _read(cls, path: Path, backend: "Backend") -> Self:
+        from elmo_cli.tasks.folder import load_task
+
+        return cls(load_task(path, backend.device), backend)
+
+    @classmethod
+    @checked
+    def fit(
+        cls,
+        model: Annotated[Elmo | PathLike, Rule("an Elmo or its folder")],
+        train: types.Examples,
+        *,
+        task: types.TaskName,
+        out: PathLike,
+        dev: types.Examples | None = None,
+        layers: types.LayerChoice = "all",
+        baseline: bool = False,
+        vectors: PathLike | None = None,
+        split: types.Split | None = None,
+        format: types.Format = "auto",
+        text_column: types.Columns = (),
+        label: types.Column | None = None,
+        header: bool | None = None,
+        encoding: str | None = None,
+        resume: bool = False,
+        overwrite: bool = False,
+        backend: types.BackendName = "auto",
+        precision: types.Precision = "auto",
+        device: types.Device = "cpu",
+        threads: Count | None = None,
+        assignments: Sequence[str] | None = None,
+        progress: Progress | bool | None = None,
+        **settings: Any,
+    ) -> "Task":
+        """Fit a task on labelled examples, into the folder `out`.
+
+        `settings` are the keys of `--set`, such as `head` and `epochs`. They override `assignments`, as in "epochs=3".
+        """
+        from elmo_cli.config import parse_assignment
+        from elmo_cli.model.folder import save_model
+        from elmo_cli.tasks import fit
+
+        chosen = dict(map(parse_assignment, assignments or ())) | inputs.settings_of(settings)
+        with ExitStack() as stack:
+            files = inputs.example_files(train, "train", stack)
+            has_dev = dev is not None and not (isinstance(dev, str) and not dev)
+            dev_files = inputs.example_files(dev, "dev", stack) if has_dev else []
+            if len(dev_files) > 1:
+                raise ElmoError(f"dev has {len(dev_files)} paths. Give one.")
+            if isinstance(model, Elmo):  # its folder may have changed, or gone, since it was loaded
+                save_model(folder := Path(stack.enter_context(TemporaryDirectory())), model.model)
+            else:
+                folder = Path(model)
+            request = fit.Request(folder, files, task, Path(out), dev_files[0] if dev_files else None, chosen)
+            request.layers, request.baseline, request.split = inputs.layer_choice(layers), baseline, split
+            request.layout, request.encoding = inputs.layout_of(format, text_column, label, header), encoding
+            request.vectors, request.overwrite, request.resume = inputs.path_or_none(vectors), overwrite, resume
+            listener = stack.enter_context(inputs.listener(progress))
+            training, exact = fit.choose_backends(backend, precision, str(device), threads)
+            fit.fit(request, training, exact, listener)
+        return cls._open(request.out, exact)
+
+    @checked
+    def predict(self, inputs: types.Data, *, batch_size: Count = 64) -> list[dict[str, Any]]:
+        """A record for each input: a string or a list of words, or two of them for `pair` and `qa`."""
+        from elmo_cli.api.inputs import refuse_rows
+        from elmo_cli.tasks.predict import predict
+
+        if not isinstance(inputs, list | tuple):  # the task itself checks a list's items, which for qa may be dicts
+            refuse_rows(inputs, "inputs")
+        split = self.fitted.reading().split
+        examples = (self.fitted.kind.example(value, split) for value in inputs)
+        return list(predict(self.fitted, examples, self.backend, batch_size))
+
+    @checked
+    def predict_file(
+        self,
+        path: PathLike,
+        out: PathLike | types.BinaryStream | None = None,
+        *,
+        batch_size: Count = 64,
+        format: types.Format = "auto",
+        text_column: types.Columns = (),
+        header: bool | None = None,
+        encoding: str | None = None,
+        overwrite: bool = False,
+        progress: Progress | bool | None = False,
+    ) -> dict[str, Any]:
+        """Label a file, and return what `elmo predict --json` prints. Without `out`, that holds the predictions."""
+        from elmo_cli.tasks.predict import predict_file
+
+        target: Any = Path(out) if isinstance(out, str | os.PathLike) else out
+        layout, kept = inputs.layout_of(format, text_column, None, header), [self.folder] if self.folder else []
+        with inputs.listener(progress) as listener:
+            advance = listener.counter("words")
+            return predict_file(
+                self.fitted, Path(path), target, layout, encoding, self.backend, batch_size, advance, overwrite, kept
+            )
+
+    @checked
+    def evaluate(
+        self,
+        path: types.Examples,
+        *,
+        batch_size: Count = 64,
+        format: types.Format = "auto",
+        text_column: types.Columns = (),
+        label: types.Column | None = None,
+        header: bool | None = None,
+        encoding: str | None = None,
+        progress: Progress | bool | None = False,
+    ) -> dict[str, Any]:
+        """Score labelled examples. Returns what `elmo eval TASK FILE --json` prints."""
+        from elmo_cli.tasks.predict import evaluate
+
+        layout = inputs.layout_of(format, text_column, label, header)
+        with ExitStack() as stack, inputs.listener(progress) as listener:
+            files = inputs.example_files(path, "path", stack)
+            return evaluate(self.fitted, files, layout, encoding, self.backend, batch_size, listener.counter("words"))
+
+    @checked
+    def layers_of(self, model: Annotated["Pretrained", Rule("a loaded model, such as elmo.model")]) -> "Layers":
+        """This task's mix, as a choice of `model`'s layers."""
+        from elmo_cli.model.folder import is_same_model
+        from elmo_cli.model.layers import Layers
+
+        fitted_on, layers, mix = self.fitted.model, self.fitted.layers, self.fitted.network.mix
+        if not (fitted_on and layers and mix):
+            raise ElmoError("This task is a baseline, which has no mix. Fit it again without --baseline.")
+        if fitted_on.config.layers != model.config.layers:
+            raise ElmoError(
+                f"The task's mix is of {fitted_on.config.layers + 1} layers, and this model has "
+                f"{model.config.layers + 1}. Embed with the task's own copy, TASK/model."
+            )
+        if not is_same_model(fitted_on, model):
+            log.warning(
+                "The task was fitted on another model, so its mix may not suit this one. Its own is TASK/model."
+            )
+        return Layers(layers.weights, False, mix)

@@ -1,0 +1,105 @@
+"""The API's results as lines of text."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from elmo_cli.api import duration
+from elmo_cli.cli.display import table
+from elmo_cli.errors import counted
+
+Result = dict[str, Any]
+
+_OTHER_SCORES = ("precision", "recall", "macro_f1", "exact_match", "predicate_f1", "mention_f1")
+_MAX_LABELS = 60
+_KEPT_FOR_LONGER_RUN = "valid start_from config assignments unit vocab_size batch_size accumulate encoding text_column"
+_FLAGS = {"start_from": "--from", "assignments": "--set"}
+
+
+def speed(result: Result) -> str:
+    return f"at {counted(round(result['words_per_second']), 'word')} per second"
+
+
+def token_data(result: Result, out: Path) -> list[str]:
+    names = [key for key in result if key not in ("unit", "vocab_size", "valid")]
+    splits = {"train": result, "valid": result["valid"]}
+    rows = [[split, *(f"{counts[name]:,}" for name in names)] for split, counts in splits.items() if counts]
+    vocabulary = counted(result["vocab_size"], result["unit"])
+    return [f"Wrote {out}, with a vocabulary of {vocabulary}.", *table([["", *names], *rows])]
+
+
+def _same_data_and_model(corpus: list[Path], options: Result) -> Iterator[str]:
+    """The arguments of `elmo train` that a longer run repeats."""
+    from elmo_cli.api.reports import STDIN, name_of
+
+    yield from ("-" if path == STDIN else name_of(path) for path in corpus)
+    for key in [*_KEPT_FOR_LONGER_RUN.split(), "format", "device", "seed"]:
+        for value in options[key] if isinstance(options[key], list) else [options[key]]:
+            if value is not None and (key, value) not in (("format", "auto"), ("device", "cpu")):
+                yield _FLAGS.get(key, f"--{key.replace('_', '-')}")
+                yield name_of(value) if isinstance(value, Path) else str(value)
+    if options["header"] is not None:
+        yield "--header" if options["header"] else "--no-header"
+
+
+def training(summary: Result, corpus: list[Path], options: Result) -> Iterator[str]:
+    from elmo_cli.api.reports import ADVICE, CURVES, summary_lines
+
+    out, verdict = options["out"], summary.get("verdict")
+    yield from summary_lines(summary, out)
+    if verdict in ADVICE:
+        yield f"{ADVICE[verdict]} Curves: {out / CURVES}"
+    if verdict == "improving":
+        budget = ["--out", f"{out}-longer", "--minutes", str(max(math.ceil(summary["seconds"] / 15), 2))]
+        yield f"To train for longer:  elmo train {shlex.join([*_same_data_and_model(corpus, options), *budget])}"
+    yield f"To see what it learned:  elmo sample {shlex.quote(str(out))}"
+    yield f"To fit it to your labels:  elmo fit {shlex.quote(str(out))} LABELLED_FILE --task tag --out tagger"
+
+
+def perplexities(result: Result) -> list[str]:
+    from elmo_cli.api.reports import score_table
+
+    rows, notes = score_table(result)
+    return [*table(rows), *notes]
+
+
+def _scores(result: Result) -> Iterator[str]:
+    labels, rows = result["labels"], [["", "precision", "recall", "F1", "support"]]
+    for label in sorted(sorted(labels, key=lambda label: -labels[label]["support"])[:_MAX_LABELS]):
+        figures = (f"{labels[label][key]:.2f}" for key in ("precision", "recall", "f1"))
+        rows.append([label, *figures, f"{labels[label]['support']:,}"])
+    yield from table(rows) if labels else ()
+    if len(labels) > _MAX_LABELS:
+        yield f"--json also has {counted(len(labels) - _MAX_LABELS, 'rarer label')}."
+    others = ", ".join(f"{key} {result[key]:.2f}" for key in _OTHER_SCORES if key in result)
+    yield f"{result['metric']}: {result['score']:.2f}" + f" ({others})" * bool(others)
+
+
+def task_scores(result: Result) -> list[str]:
+    return [*_scores(result), f"{counted(result['examples'], 'example')}; {counted(result['words'], 'word')}."]
+
+
+def mix(result: Result) -> str:
+    weights = ", ".join(f"layer {depth} {weight:.2f}" for depth, weight in enumerate(result["mix"]))
+    return f"{weights}; gamma {result['gamma']:.2f}" if weights else "none, since a baseline has no language models"
+
+
+def fitting(summary: Result, out: Path, dev: Path | None) -> Iterator[str]:
+    where = "held out of the training file" if summary["held_out"] else f"of {dev}"
+    examples = f"the {counted(summary['dev_examples'], 'example')} {where}, which also chose when to stop"
+    yield f"Fitted {out} in {duration(summary['seconds'])}. On {examples}:"
+    yield from _scores(summary)
+    yield f"Mix: {mix(summary)}."
+    if summary["mix"]:
+        yield "To measure what pretraining adds, fit again with --baseline."
+    yield f"Charts: {out / 'report.html'}"
+
+
+def neighbors(result: Result, name_files: bool) -> Iterator[str]:
+    for layer in result["layers"]:
+        yield f"Layer {layer['layer']}{'' if layer['layer'] else ' (no context)'}"
+        for use in layer["neighbors"]:
+            place = ", ".join(filter(None, [use["file"] * name_files, use["line"] and f"line {use['line']:,}"]))
+            yield f"  {use['cosine']:.3f}  {use['context']}  {place and f'({place})'}".rstrip()
