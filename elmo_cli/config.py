@@ -95,10 +95,6 @@ class Architecture(_Encoding):
         return pkgutil.resolve_name(_IMPORTED_ENCODER if self.imported else TOKEN_ENCODERS[self.encoder])(self)
 
     @property
-    def encoder_parameters(self) -> int:
-        return self.token_encoder.parameters
-
-    @property
     def recurrent_weights(self) -> int:
         """Matrix entries in one direction's LSTM stack: the multiply-adds that it spends on a token."""
         projection = self.cells * self.width if self.cells != self.width else 0
