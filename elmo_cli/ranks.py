@@ -1,4 +1,4 @@
-"""The processes of a distributed run, and the messages between them. A lone process is a team of one."""
+"""The processes of a distributed run, and the messages between them."""
 
 import os
 from collections.abc import Iterator
@@ -67,12 +67,12 @@ def _distributed() -> Iterator[Any]:
 
 @dataclass(frozen=True)
 class Team:
-    """All the processes of a run. Every rank must make the same calls in the same order, except send and receive."""
+    """The process group, of size 1 by default. All ranks must make the same collective calls in the same order."""
 
     rank: int = 0
     size: int = 1
     channels: tuple[Any, ...] = ()  # process groups for tensors: one per direction, since the two train in parallel
-    patient: Any = None  # a process group with a long timeout, for waiting on rank 0's work
+    slow_group: Any = None  # a process group with a long timeout, for waiting on rank 0's work
 
     @property
     def leads(self) -> bool:
@@ -83,7 +83,7 @@ class Team:
         box = [value]
         if self.size > 1:
             with _distributed() as distributed:
-                distributed.broadcast_object_list(box, 0, self.patient)
+                distributed.broadcast_object_list(box, 0, self.slow_group)
         return box[0]
 
     def all_gather(self, value: T) -> list[T]:
@@ -106,14 +106,12 @@ class Team:
     def send(self, value: Any) -> None:
         """Send `value` to rank 0, which must call `receive`."""
         with _distributed() as distributed:
-            distributed.send_object_list([value], 0, self.patient)
+            distributed.send_object_list([value], 0, self.slow_group)
 
     def receive(self, rank: int) -> Any:
         with _distributed() as distributed:
-            distributed.recv_object_list(box := [None], rank, self.patient)
+            distributed.recv_object_list(box := [None], rank, self.slow_group)
         return box[0]
-
-    leaders, everyones, add_up, copy = broadcast, all_gather, all_reduce, broadcast_tensor  # their names in 0.1.0
 
 
 ALONE = Team()
@@ -135,8 +133,8 @@ def joined(device: str) -> Iterator[Team]:
         distributed.init_process_group("gloo", rank=rank, world_size=size, timeout=_TIMEOUT)
         transport = "nccl" if is_cuda else "gloo"
         channels = tuple(distributed.new_group(backend=transport, timeout=_TIMEOUT) for _ in range(2))
-        patient = distributed.new_group(backend="gloo", timeout=_LONG_TIMEOUT)
-    team = Team(rank, size, channels, patient)
+        slow_group = distributed.new_group(backend="gloo", timeout=_LONG_TIMEOUT)
+    team = Team(rank, size, channels, slow_group)
     # After an error the connections stay open until the exit, so that its message is out before the others fail.
     yield team
     team.broadcast(None)

@@ -16,8 +16,8 @@ from elmo_cli.pretrain.schedule import Intensity
 from elmo_cli.pretrain.step import Trainer
 from elmo_cli.text.shards import Stream
 
-# Work is counted in multiply-adds of one direction's forward pass; all of a step is in proportion.
-NOMINAL_RATE = 1.3e10  # work a second on a typical pair of laptop cores, for plans that must not need a clock
+# Work is counted in multiply-adds of one direction's forward pass; the rest of a step is in proportion.
+NOMINAL_RATE = 1.3e10  # work per second on two typical laptop cores, for plans that must not depend on timing
 _BASE_BYTES = 600e6  # Python, torch, the compiler and the tokenizer
 
 
@@ -37,13 +37,13 @@ def token_work(config: Config) -> float:
     )
 
 
-def scoring_share(config: Config) -> float:
-    """The time to score a token with the full softmax, as a share of the time to train on one."""
+def scoring_cost(config: Config) -> float:
+    """The time to score a token with the full softmax, as a fraction of the time to train on one."""
     work = 1.5 * config.architecture.recurrent_weights + config.vocab_size * (config.width + 40)
     return work / (3 * token_work(config))
 
 
-def one_share(config: Config, ranks: int) -> Config:
+def per_process(config: Config, ranks: int) -> Config:
     """The part of a step that one process holds at a time."""
     parts = ranks * config.accumulate
     return replace(config, batch_size=-(-config.batch_size // parts), lanes=-(-config.lanes // parts), accumulate=1)
@@ -80,7 +80,7 @@ def check_memory(config: Config) -> None:
 
 
 def measure_rate(config: Config, stream: Stream, counts: np.ndarray, backend: Backend, seconds: float) -> float:
-    """Work a second on this machine, from real steps of a throwaway model for about `seconds`."""
+    """Work per second on this machine, from real steps of a throwaway model for about `seconds`."""
     network = BiLM(config.architecture, [f"w{index}" for index in range(config.vocab_size)])
     randomise(network, 0)
     trainer = Trainer(network.to(backend.device), stream, counts, np.arange(config.vocab_size), config, backend)

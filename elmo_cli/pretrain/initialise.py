@@ -1,4 +1,4 @@
-"""A new model's first weights. Counting gives it word frequencies and rough word classes for free."""
+"""A new model's initial weights. Counts from the corpus give it word frequencies and rough word classes."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,13 @@ from torch import Tensor
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.language_model import BiLM
-from elmo_cli.pretrain.batches import WEIGHTS, generator
+from elmo_cli.pretrain.batches import WEIGHTS, seeded
 from elmo_cli.text.shards import Stream, plain
 
-_CONTEXTS = 512  # the most frequent tokens, whose presence next to a token describes it
-_DESCRIBED = 32_768  # tokens that get such a description; rarer ones start as noise
-_COUNTED = 6_000_000  # tokens of the corpus that are looked at
-_SIGNAL, _NOISE = 0.3, 0.03  # standard deviations in the embedding
+_CONTEXTS = 512  # the most frequent tokens, which are counted as neighbours
+_MAX_COUNTED_IDS = 32_768  # ids whose embeddings start from their neighbours; rarer ones start as noise
+_SAMPLE_TOKENS = 6_000_000  # of the corpus, in which neighbours are counted
+_COUNTED_STD, _NOISE_STD = 0.3, 0.03  # of the two parts of an initial embedding
 
 
 def count_tokens(stream: Stream, vocab_size: int) -> np.ndarray:
@@ -26,11 +26,11 @@ def count_tokens(stream: Stream, vocab_size: int) -> np.ndarray:
 
 
 def _neighbours(stream: Stream, rank: np.ndarray, rows: int) -> Tensor:
-    """(rows, 2, contexts): by rank, how often each context stands before and after each token."""
+    """(rows, 2, contexts): how often each context is just before and just after each id, both by frequency rank."""
     contexts = min(_CONTEXTS, rows)
     table = np.zeros((rows + 1) * 2 * contexts, np.float32)
     chunk = 1 << 18
-    for start in range(0, len(stream), chunk * max(round(len(stream) / _COUNTED), 1)):
+    for start in range(0, len(stream), chunk * max(round(len(stream) / _SAMPLE_TOKENS), 1)):
         ranks = rank[plain(stream.read(start, start + chunk))]
         row, context = np.minimum(ranks, rows) * 2 * contexts, np.minimum(ranks, contexts - 1)
         np.add.at(table, row[1:] + context[:-1], np.float32(1))
@@ -38,37 +38,37 @@ def _neighbours(stream: Stream, rank: np.ndarray, rows: int) -> Tensor:
     return torch.from_numpy(table).view(rows + 1, 2, contexts)[:rows]
 
 
-def _word_classes(table: Tensor, width: int, random: torch.Generator, backend: Backend) -> Tensor:
-    """The main components of the smoothed pointwise mutual information, mixed over `width` features."""
+def _word_classes(table: Tensor, width: int, generator: torch.Generator, backend: Backend) -> Tensor:
+    """(rows, D): the principal components of the smoothed pointwise mutual information, randomly rotated."""
     by_context = table.sum(0) / table.sum((0, 2)).clamp(min=1).unsqueeze(1)
     for part in table.split(1024):
         part.copy_(((part + 0.5) / (part.sum(2, keepdim=True) * by_context + 0.5)).log())
     table = table.flatten(1)
     table /= table.norm(dim=1, keepdim=True) + 1
     table -= table.mean(0)
-    strengths, axes = torch.linalg.eigh(backend.matmul(table.T, table).double())
-    strengths, axes = strengths[-width:], axes[:, -width:]
-    axes = axes * strengths.clamp(min=1e-3 * float(strengths[-1]) + 1e-12) ** -0.25
-    mixing = torch.linalg.qr(torch.randn(width, len(strengths), generator=random)).Q.T
-    vectors = backend.matmul(table, axes.float() @ mixing)
+    eigenvalues, axes = torch.linalg.eigh(backend.matmul(table.T, table).double())
+    eigenvalues, axes = eigenvalues[-width:], axes[:, -width:]
+    axes = axes * eigenvalues.clamp(min=1e-3 * float(eigenvalues[-1]) + 1e-12) ** -0.25
+    rotation = torch.linalg.qr(torch.randn(width, len(eigenvalues), generator=generator)).Q.T
+    vectors = backend.matmul(table, axes.float() @ rotation)
     return vectors / (vectors.std() + 1e-12)
 
 
-def _seeded(seed: int) -> torch.Generator:
-    return torch.Generator().manual_seed(int(generator(seed, WEIGHTS).integers(2**62)))
+def _torch_generator(seed: int) -> torch.Generator:
+    return torch.Generator().manual_seed(int(seeded(seed, WEIGHTS).integers(2**62)))
 
 
 @torch.no_grad()
 def randomise(network: BiLM, seed: int) -> None:
     """Set every weight without looking at any text."""
-    random = _seeded(seed)
+    generator = _torch_generator(seed)
     for name, weight in network.named_parameters():
         if name.endswith(("embedding", "softmax_weight")):
-            weight.normal_(0, _NOISE, generator=random)
-        elif network.token_encoder.initialise(name, weight, random):
+            weight.normal_(0, _NOISE_STD, generator=generator)
+        elif network.token_encoder.initialise(name, weight, generator):
             continue
         elif weight.dim() == 2:
-            weight.normal_(0, len(weight) ** -0.5, generator=random)
+            weight.normal_(0, len(weight) ** -0.5, generator=generator)
         elif name.endswith(".bias"):
             weight.zero_().view(4, -1)[1] = 1  # the forget gate starts open
         else:
@@ -77,20 +77,20 @@ def randomise(network: BiLM, seed: int) -> None:
 
 @torch.no_grad()
 def initialise(network: BiLM, stream: Stream, counts: np.ndarray, seed: int, backend: Backend) -> None:
-    """`network` is on the CPU."""
+    """Set the weights of `network`, which is on the CPU. `counts` (V,) is how often each id occurs in `stream`."""
     randomise(network, seed)
     by_frequency = np.argsort(-counts, kind="stable")
-    described = torch.from_numpy(by_frequency[: min(np.count_nonzero(counts), _DESCRIBED)])
-    table = _neighbours(stream, np.argsort(by_frequency), len(described))
-    vectors = _SIGNAL * _word_classes(table, network.shape.width, _seeded(seed), backend)
+    frequent = torch.from_numpy(by_frequency[: min(np.count_nonzero(counts), _MAX_COUNTED_IDS)])
+    table = _neighbours(stream, np.argsort(by_frequency), len(frequent))
+    vectors = _COUNTED_STD * _word_classes(table, network.shape.width, _torch_generator(seed), backend)
     for model in network.directions:
         for weight in model.tables.values():
-            weight[described] += vectors
+            weight[frequent] += vectors
         model.output_bias.copy_(torch.from_numpy(np.log((counts + 0.5) / (counts + 0.5).sum())))
 
 
 @torch.no_grad()
-def take_over(network: BiLM, names: Sequence[str], earlier: Pretrained) -> None:
+def copy_pretrained(network: BiLM, names: Sequence[str], earlier: Pretrained) -> None:
     """Copy a character model's encoder and LSTMs into `network`, and its softmax's rows for the words in `names`."""
     rows = {name: index for index, name in enumerate(earlier.tokenizer.names)}
     new, old = zip(*((index, rows[name]) for index, name in enumerate(names) if name in rows), strict=True)
@@ -99,7 +99,7 @@ def take_over(network: BiLM, names: Sequence[str], earlier: Pretrained) -> None:
     for model, source in zip(network.directions, earlier.network.directions, strict=True):
         model.layers.load_state_dict(source.layers.state_dict())
         if encoder.has_softmax:
-            # New words start as noise: their counted descriptions mean nothing beside the trained rows.
-            model.output_table.normal_(0, _NOISE, generator=_seeded(len(names)))
+            # New words start as noise: vectors from counts are not in the same space as the trained rows.
+            model.output_table.normal_(0, _NOISE_STD, generator=_torch_generator(len(names)))
             model.output_table[list(new)] = source.output_table[list(old)]
             model.output_bias[list(new)] = source.output_bias[list(old)]

@@ -14,7 +14,7 @@ from elmo_cli.errors import ElmoError, Interrupted
 from elmo_cli.model.folder import WEIGHTS
 from elmo_cli.pretrain import report, schedule, validation
 from elmo_cli.pretrain.checkpoint import Run
-from elmo_cli.pretrain.cost import scoring_share
+from elmo_cli.pretrain.cost import scoring_cost
 from elmo_cli.pretrain.step import Trainer
 from elmo_cli.tensors import write_tensors
 from elmo_cli.text.tokenizer import Tokenizer
@@ -24,7 +24,7 @@ from elmo_cli.training.interrupts import deferred_signals
 from elmo_cli.training.progress import Progress
 
 METRICS = "metrics.jsonl"
-_CLOSING_FRACTION = 0.02  # of a --minutes budget, at most, for the final validation
+_FINAL_FRACTION = 0.02  # of a --minutes budget, at most, for the final validation
 _EXIT_SECONDS = 0.6  # for the last saves and the interpreter's exit
 
 
@@ -51,14 +51,14 @@ class Job:
     def scoring_seconds(self, tokens: float) -> float:
         """The time to score so many tokens, estimated from the speed of training so far."""
         run = self.run
-        return tokens * scoring_share(run.config) * run.train_seconds / (run.step * run.config.step_tokens)
+        return tokens * scoring_cost(run.config) * run.train_seconds / (run.step * run.config.step_tokens)
 
-    def closing_tokens(self) -> int:
+    def final_tokens(self) -> int:
         """How much of the validation text the budget can afford to score at the end."""
         config, whole = self.run.config, self._valid_tokens
         if config.minutes is None:
             return whole
-        return min(int(_CLOSING_FRACTION * config.minutes * 60 / self.scoring_seconds(1)), whole)
+        return min(int(_FINAL_FRACTION * config.minutes * 60 / self.scoring_seconds(1)), whole)
 
 
 def _diverged(run: Run) -> ElmoError:
@@ -77,10 +77,10 @@ def write_metrics(job: Job) -> None:
 
 
 def _validate(job: Job, passages: list[np.ndarray]) -> dict[str, Any]:
-    """Score the model, note the result, and keep the weights if they are the best so far."""
+    """Score the model, record the result, and keep the weights if they are the best so far."""
     run, trainer = job.run, job.trainer
     result = validation.validate(trainer.network, job.tokenizer, passages, trainer.backend)
-    if not math.isfinite(result.loss):
+    if not math.isfinite(result["valid_loss"]):
         raise _diverged(run)
     row = {
         "step": run.step,
@@ -88,7 +88,7 @@ def _validate(job: Job, passages: list[np.ndarray]) -> dict[str, Any]:
         "seconds": round(job.clock.elapsed(), 2),
         "learning_rate": run.config.learning_rate * schedule.intensity(run.config, run.step - 1).rate,
         "train_loss": run.loss,
-        **result.as_dict(),
+        **result,
     }
     run.metrics.append(row)
     if run.best is row:
@@ -97,18 +97,19 @@ def _validate(job: Job, passages: list[np.ndarray]) -> dict[str, Any]:
     return row
 
 
-def _seconds_for_steps(job: Job, budget: float, check_tokens: int) -> float:
-    config, closing = job.run.config, job.closing_tokens()
-    checks = config.validations - len(job.run.metrics)
-    scoring = max(checks, 1) * check_tokens + (closing if closing > check_tokens else 0)
+def _seconds_for_steps(job: Job, budget: float, valid_tokens: int) -> float:
+    """What is left of the budget, less the time for the remaining validations of `valid_tokens` each."""
+    config, final = job.run.config, job.final_tokens()
+    remaining = config.validations - len(job.run.metrics)
+    scoring = max(remaining, 1) * valid_tokens + (final if final > valid_tokens else 0)
     return budget - job.clock.elapsed() - job.scoring_seconds(scoring) - _EXIT_SECONDS
 
 
 def run_loop(job: Job, progress: Progress) -> None:
     """Train to the last step. Raises Interrupted, after saving, if any process is asked to stop."""
     run, team = job.run, job.trainer.team
-    checked = validation.sample(job.passages, run.config.valid_tokens)
-    check_tokens, budget = validation.count(checked), 60 * (run.config.minutes or 0)
+    passages = validation.sample(job.passages, run.config.valid_tokens)
+    valid_tokens, budget = validation.count(passages), 60 * (run.config.minutes or 0)
     pacer = schedule.Pacer(budget, run.most_steps)
     with job.trainer.stepping() as take_step, deferred_signals() as stop:
         while run.step < run.config.steps:
@@ -121,7 +122,7 @@ def run_loop(job: Job, progress: Progress) -> None:
             run.train_seconds += seconds
             run.loss += (loss - run.loss) / min(run.step, 50)
             if budget and team.leads:
-                config = pacer.adjust(config, run.step, seconds, _seconds_for_steps(job, budget, check_tokens))
+                config = pacer.adjust(config, run.step, seconds, _seconds_for_steps(job, budget, valid_tokens))
 
             # Rank 0's clock decides the last step and the checkpoints. A signal to any rank stops them all.
             reports = team.all_gather((config.steps, job.clock.is_checkpoint_due(config.checkpoint_seconds), stop[:1]))
@@ -132,7 +133,7 @@ def run_loop(job: Job, progress: Progress) -> None:
             report.show_step(run, progress)
 
             if team.leads and schedule.validation_due(run.config, run.step):
-                report.show_validation(_validate(job, checked), progress)
+                report.show_validation(_validate(job, passages), progress)
             every = run.config.checkpoint_steps
             if signals or overdue or (every and run.step % every == 0) or run.step == total:
                 job.trainer.synchronise()

@@ -11,32 +11,32 @@ from elmo_cli.config import Config
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.language_model import LanguageModel
 
-_MEMORY = 0.999  # of squared gradients
-_TINY = 1e-8
+_BETA2 = 0.999  # the decay of the running mean of squared gradients
+_EPSILON = 1e-8
 
 
 class Gradient(NamedTuple):
-    values: Tensor
-    rows: Tensor | None = None  # for a table, the rows that `values` are for
+    values: Tensor  # of the weight's shape; for an embedding table, (rows used, D)
+    rows: Tensor | None = None  # (rows used,) for an embedding table
 
-    def over(self, rows: Tensor) -> "Gradient":
-        """The same, with zeros for more rows."""
+    def expanded(self, rows: Tensor) -> "Gradient":
+        """The same gradient on `rows`, a sorted superset of its own, with zeros in the new ones."""
         assert self.rows is not None
         zeros = self.values.new_zeros(len(rows), self.values.shape[1])
         return Gradient(zeros.index_copy_(0, torch.searchsorted(rows, self.rows), self.values), rows)
 
 
-def add_up(parts: Sequence[Gradient]) -> Gradient:
-    """The sum, with each row of a table once. Uses `parts` up."""
+def sum_gradients(parts: Sequence[Gradient]) -> Gradient:
+    """The sum, with each row of a table once, in sorted order. May overwrite `parts`."""
     if parts[0].rows is None:
         for part in parts[1:]:
             parts[0].values.add_(part.values)
         return parts[0]
-    named = [part.rows for part in parts if part.rows is not None]
-    rows, places = torch.cat(named).unique(return_inverse=True)
+    used = [part.rows for part in parts if part.rows is not None]
+    rows, inverse = torch.cat(used).unique(return_inverse=True)
     total = parts[0].values.new_zeros(len(rows), parts[0].values.shape[1])
-    for part, place in zip(parts, places.split([len(ids) for ids in named]), strict=True):
-        total.index_add_(0, place, part.values)
+    for part, indices in zip(parts, inverse.split([len(ids) for ids in used]), strict=True):
+        total.index_add_(0, indices, part.values)
     return Gradient(total, rows)
 
 
@@ -47,7 +47,7 @@ class Rule(ABC):
 
     @abstractmethod
     def update(self, gradient: Gradient, step: int, rate: float) -> None:
-        """Move the weight. May overwrite the gradient."""
+        """Update the weight in place. May overwrite the gradient."""
 
 
 class Adam(Rule):
@@ -58,15 +58,15 @@ class Adam(Rule):
 
     def update(self, gradient: Gradient, step: int, rate: float) -> None:
         mean = self.state["mean"].lerp_(gradient.values, 0.1)
-        square = self.state["square"].lerp_(gradient.values.square(), 1 - _MEMORY)
-        size = (square / (1 - _MEMORY ** (step + 1))).sqrt_().add_(_TINY)
-        self.weight.addcdiv_(mean, size, value=-rate / (1 - 0.9 ** (step + 1)))
+        square = self.state["square"].lerp_(gradient.values.square(), 1 - _BETA2)
+        rms = (square / (1 - _BETA2 ** (step + 1))).sqrt_().add_(_EPSILON)
+        self.weight.addcdiv_(mean, rms, value=-rate / (1 - 0.9 ** (step + 1)))
 
 
 class RowRms(Rule):
-    """For tables: RMSProp with one scale a row. With no momentum, only rows that were used move."""
+    """For (V, D) embedding tables: RMSProp with one scale per row. With no momentum, only the rows used change."""
 
-    _DECAY_EVERY = 16  # steps; decay is the one pass over the whole table
+    _DECAY_EVERY = 16  # steps; weight decay is the only pass over the whole table
 
     def __init__(self, weight: Tensor, rate: float, decay: float) -> None:
         super().__init__(weight, rate, decay, square=weight.shape[:1])
@@ -74,16 +74,16 @@ class RowRms(Rule):
     def update(self, gradient: Gradient, step: int, rate: float) -> None:
         values, rows = gradient
         assert rows is not None
-        square = self.state["square"].mul_(_MEMORY)
-        square[rows] += (1 - _MEMORY) / values.shape[1] * values.norm(dim=1).square()
-        size = (square[rows] / (1 - _MEMORY ** (step + 1))).sqrt_().add_(_TINY)
+        square = self.state["square"].mul_(_BETA2)
+        square[rows] += (1 - _BETA2) / values.shape[1] * values.norm(dim=1).square()
+        rms = (square[rows] / (1 - _BETA2 ** (step + 1))).sqrt_().add_(_EPSILON)
         if self.decay and step % self._DECAY_EVERY == 0:
             self.weight.mul_((1 - rate * self.decay) ** self._DECAY_EVERY)
-        self.weight.index_add_(0, rows, values.mul_((-rate / size).unsqueeze(1)))
+        self.weight.index_add_(0, rows, values.mul_((-rate / rms).unsqueeze(1)))
 
 
 class Whitened(Rule):
-    """For the LSTM's matrices: momentum, evened out over the directions of its shorter side.
+    """For the LSTM's matrices: momentum, whitened along the matrix's shorter side.
 
     This is Muon's update (Jordan et al. 2024), but the whitening matrix is reused for many steps,
     as in Shampoo, so a step costs one matrix product and not fifteen.
@@ -91,7 +91,7 @@ class Whitened(Rule):
 
     _MOMENTUM = 0.95
     _REFRESH_EVERY = 25  # steps
-    _SIZE = 0.2  # the update's root mean square, which is about Adam's
+    _UPDATE_RMS = 0.2  # about that of Adam's updates
 
     def __init__(self, weight: Tensor, rate: float, decay: float, backend: Backend) -> None:
         side = min(weight.shape)
@@ -100,18 +100,18 @@ class Whitened(Rule):
 
     def update(self, gradient: Gradient, step: int, rate: float) -> None:
         mean = self.state["mean"].lerp_(gradient.values, 1 - self._MOMENTUM)
-        ahead, weight = gradient.values.lerp_(mean, self._MOMENTUM), self.weight
+        momentum, weight = gradient.values.lerp_(mean, self._MOMENTUM), self.weight  # Nesterov momentum
         if len(weight) > weight.shape[1]:
-            ahead, weight = ahead.T, weight.T
+            momentum, weight = momentum.T, weight.T  # (shorter side, longer side)
         if step < 5 or step % self._REFRESH_EVERY == 0:
-            spread = self.state["spread"].lerp_(self._backend.matmul(ahead, ahead.T), 0.5 if step < 5 else 0.3)
-            on_device = spread.cpu() if spread.is_mps else spread  # Apple's GPUs have no eigh
-            strengths, axes = torch.linalg.eigh(on_device / (on_device.trace() + 1e-30))
-            axes = axes * (strengths.clamp(min=0) + 1e-5 * strengths[-1] + 1e-20) ** -0.25
-            self.state["whitener"].copy_(axes @ axes.T)
-        change = self._backend.matmul(self.state["whitener"], ahead)
-        size = float(change.norm()) / change.numel() ** 0.5 + 1e-20
-        weight.mul_(1 - rate * self.decay).add_(change, alpha=-rate * self._SIZE / size)
+            gram = self.state["spread"].lerp_(self._backend.matmul(momentum, momentum.T), 0.5 if step < 5 else 0.3)
+            gram = gram.cpu() if gram.is_mps else gram  # Apple's GPUs have no eigh
+            eigenvalues, vectors = torch.linalg.eigh(gram / (gram.trace() + 1e-30))
+            vectors = vectors * (eigenvalues.clamp(min=0) + 1e-5 * eigenvalues[-1] + 1e-20) ** -0.25
+            self.state["whitener"].copy_(vectors @ vectors.T)  # the inverse square root of the Gram matrix
+        change = self._backend.matmul(self.state["whitener"], momentum)
+        rms = float(change.norm()) / change.numel() ** 0.5 + 1e-20
+        weight.mul_(1 - rate * self.decay).add_(change, alpha=-rate * self._UPDATE_RMS / rms)
 
 
 def rules_for(model: LanguageModel, config: Config, backend: Backend) -> dict[str, Rule]:
@@ -120,8 +120,8 @@ def rules_for(model: LanguageModel, config: Config, backend: Backend) -> dict[st
             return RowRms(weight, config.embedding_rate, config.embedding_decay)
         if weight.dim() == 2 and name not in model.token_encoder.adam_weights:
             # No layer norm follows a projection, so the more cells it sums, the less each may move.
-            share = min(weight.shape[1] / weight.shape[0], 1)
-            return Whitened(weight, share * config.learning_rate, config.weight_decay, backend)
+            factor = min(weight.shape[1] / weight.shape[0], 1)
+            return Whitened(weight, factor * config.learning_rate, config.weight_decay, backend)
         return Adam(weight, config.learning_rate / 2)
 
     return {name: rule(name, weight) for name, weight in model.named_parameters()}

@@ -40,10 +40,10 @@ def token_losses(
         model, order = network.directions[direction], slice(None, None, -1 if direction else 1)
         read = [passages[member][order] for member in members]
         targets = np.concatenate([ids[1:] for ids in read]).astype(np.int64)
-        places = np.concatenate([np.arange(starts[m], starts[m] + lengths[m])[order] for m in members])
+        indices = np.concatenate([np.arange(starts[m], starts[m] + lengths[m])[order] for m in members])
         for window in sweep(model, [ids[:-1] for ids in read], backend):
             wanted = torch.from_numpy(targets[window.places]).to(backend.device)
-            losses[direction, places[window.places]] = model.losses(window.layers[-1], wanted, backend).cpu().numpy()
+            losses[direction, indices[window.places]] = model.losses(window.layers[-1], wanted, backend).cpu().numpy()
             advance(0 if direction else len(wanted))
 
     with backend.pool() as pool:
@@ -52,14 +52,9 @@ def token_losses(
     return losses
 
 
-def perplexity(loss: float, count: int) -> float | None:
-    """None where it is too large for a float, as when each "word" is a whole protein."""
-    return math.exp(loss / count) if loss / count < 709 else None
-
-
-def mean_perplexity(losses: Iterable[float], count: int) -> float | None:
-    forward, backward = (perplexity(loss, count) for loss in losses)
-    return None if forward is None or backward is None else forward / 2 + backward / 2
+def mean_perplexity(losses: Sequence[float], count: int) -> float | None:
+    """The mean of the two directions' exp(loss / count), or None where that is too large for a float."""
+    return sum(math.exp(loss / count) / 2 for loss in losses) if max(losses) / count < 709 else None
 
 
 def lacks_spaces(words: int, lines: int, characters: int) -> bool:

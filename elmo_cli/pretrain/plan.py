@@ -13,9 +13,9 @@ from elmo_cli.pretrain import cost
 
 DEFAULT_MINUTES = 10  # at the nominal rate, when no budget is given
 _WIDTHS = (48, 64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
-_MOST_EPOCHS = 20
-_MOST_CAPACITY = 16  # more only memorises the corpus
-_MEMORY, _GPU_MEMORY = 1.8e9, 6e9  # for each process
+_MAX_EPOCHS = 20
+_MAX_CAPACITY = 16  # weights per corpus token; more only memorise the corpus
+_CPU_BYTES, _GPU_BYTES = 1.8e9, 6e9  # for each process
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,12 @@ class Situation:
 
 
 def most_characters(minutes: float, workers: int) -> int:
-    """A few times the text that so many minutes can train on: encoding more would only eat the budget."""
+    """A few times the text that so many minutes can train on: encoding more would only waste the budget."""
     return int(round(24e6 * (minutes * max(workers, 2) / 2) ** 0.5, -5)) + 10**6
 
 
 def _repeats(tokens: float, situation: Situation) -> float:
-    """How many times the number of epochs has doubled past one."""
+    """log2 of the number of epochs, and 0 for less than one."""
     return math.log2(max(tokens / situation.corpus_tokens, 1))
 
 
@@ -44,33 +44,31 @@ def _capacity(shape: Architecture, situation: Situation) -> float:
     return shape.parameters / 2 / situation.corpus_tokens
 
 
-def _earns_its_width(config: Config, situation: Situation) -> bool:
-    """A weight needs many tokens of new text to pay for itself, but few once the text is being repeated."""
+def _is_trainable(config: Config, situation: Situation) -> bool:
+    """Whether there are enough training tokens per weight. Fewer are needed once the text is being repeated."""
     tokens, shape = config.steps * config.step_tokens, config.architecture
     needed = max(14 / (1 + 1.6 * _repeats(tokens, situation)), 3, min(config.width / 48, 8))
-    return tokens >= needed * shape.recurrent_weights and _capacity(shape, situation) <= _MOST_CAPACITY
+    return tokens >= needed * shape.recurrent_weights and _capacity(shape, situation) <= _MAX_CAPACITY
 
 
 def _recipe(settings: Settings, situation: Situation, width: int, tokens: float) -> Config:
     """The best known settings for training on so many tokens, wherever the user chose none."""
-    repeats, tied = (
-        _repeats(tokens, situation),
-        tokens > 0.8 * situation.corpus_tokens and not has_open_vocabulary(settings),
-    )
+    repeats = _repeats(tokens, situation)
+    tied = tokens > 0.8 * situation.corpus_tokens and not has_open_vocabulary(settings)
     shape = Architecture(situation.vocab_size, width, settings.get("cells", width), settings.get("layers", 2))
     # Overfitting takes both a text that is repeated and the weights to remember it.
     risk = repeats * min(_capacity(shape, situation) / 8, 1) ** 0.3
-    cores, turns = max(situation.workers // 2, 1), settings.get("accumulate", 1)
-    each = 8 * min(max(int(tokens / 5e5 / situation.ranks), 1), 16) if situation.gpu else min(8 * cores, 128)
-    rows, parts = turns * max(32 if tokens > 3e5 else 16, each * situation.ranks), turns * situation.ranks
+    cores, accumulate = max(situation.workers // 2, 1), settings.get("accumulate", 1)
+    per_rank = 8 * min(max(int(tokens / 5e5 / situation.ranks), 1), 16) if situation.gpu else min(8 * cores, 128)
+    rows, parts = accumulate * max(32 if tokens > 3e5 else 16, per_rank * situation.ranks), accumulate * situation.ranks
     chosen = {key: value for key, value in settings.items() if key not in (*BUDGETS, "vocab_size")}
     window, rows = chosen.get("window", 32 if tokens > 3e4 else 16), chosen.get("batch_size", rows)
     steps = max(math.ceil(tokens / (rows * window)), 1)
     rate = min(0.014 * (1000 / steps) ** 0.3, 0.016) * min(max(128 / width, 1) ** 0.7, 2)
     rate *= 0.3 if situation.adapting else 1
     table_rate = (0.9 + 0.25 * min(repeats, 2)) * rate
-    # What each step takes off the weights: enough to forget the last epoch's particulars by the next.
-    forgetting = min(0.022 * risk * (situation.corpus_tokens / (rows * window)) ** -0.5, 0.02)
+    # The weight decay per step: enough to forget what one epoch memorised before the next.
+    step_decay = min(0.022 * risk * (situation.corpus_tokens / (rows * window)) ** -0.5, 0.02)
     config = Config(
         unit=situation.unit,
         vocab_size=situation.vocab_size,
@@ -86,8 +84,8 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
         dropout=round(min(0.11 * risk, 0.45), 2),
         activation_penalty=round(min(0.2 * risk, 0.5), 2),
         line_reset=0.1,
-        weight_decay=round(max(forgetting / rate, 0.1), 2),
-        embedding_decay=round(max(0.55 * forgetting / table_rate, 0.05), 2),
+        weight_decay=round(max(step_decay / rate, 0.1), 2),
+        embedding_decay=round(max(0.55 * step_decay / table_rate, 0.05), 2),
         batch_size=rows,
         window=window,
         negatives=min(max(8 * width, 1024), 4096),
@@ -107,7 +105,7 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
         checkpoint_seconds=30.0,
     )
     config = dataclasses.replace(config, **chosen)
-    affordable = 0.01 * tokens / cost.scoring_share(config) / config.validations
+    affordable = 0.01 * tokens / cost.scoring_cost(config) / config.validations
     return dataclasses.replace(config, valid_tokens=chosen.get("valid_tokens", int(min(max(affordable, 2000), 50_000))))
 
 
@@ -121,21 +119,21 @@ def _fit_budget(settings: Settings, situation: Situation, width: int, work: floa
         return dataclasses.replace(config, steps=settings["steps"])
     if "epochs" in settings:
         return _recipe(settings, situation, width, settings["epochs"] * situation.corpus_tokens)
-    return _recipe(settings, situation, width, min(work / cost.token_work(config), most_tokens(situation)))
+    return _recipe(settings, situation, width, min(work / cost.token_work(config), max_tokens(situation)))
 
 
-def most_tokens(situation: Situation) -> int:
-    """Past this, the corpus has nothing more to teach."""
-    return _MOST_EPOCHS * situation.corpus_tokens
+def max_tokens(situation: Situation) -> int:
+    """The training tokens beyond which more passes over the corpus do not help."""
+    return _MAX_EPOCHS * situation.corpus_tokens
 
 
 def for_ranks(config: Config, ranks: int) -> Config:
-    """With as many lanes for each process and each turn of accumulation, if the batch has the rows for that."""
+    """Round the lanes up to a multiple of processes times accumulation steps, if the batch has enough rows."""
     parts = ranks * config.accumulate
     if max(config.lanes, parts) > config.batch_size:
         raise ElmoError(
             f"{max(config.lanes, parts)} lanes cannot share a batch_size of {config.batch_size}. "
-            "Give fewer lanes, processes or turns of --accumulate, or a larger batch."
+            "Give fewer lanes or processes, a lower --accumulate, or a larger batch."
         )
     return dataclasses.replace(config, lanes=min(-(-config.lanes // parts) * parts, config.batch_size))
 
@@ -144,10 +142,10 @@ def plan(settings: Settings, situation: Situation, work: float = DEFAULT_MINUTES
     """The widest model that the budget can train well. `work` is the budget, unless steps or epochs are."""
     widths = [settings["width"]] if "width" in settings else _WIDTHS
     narrowest, *wider = (_fit_budget(settings, situation, width, work) for width in widths)
-    memory = _GPU_MEMORY if situation.gpu else _MEMORY
-    fitting = (config for config in wider if cost.peak_bytes(cost.one_share(config, situation.ranks)) < memory)
-    sound = [config for config in fitting if _earns_its_width(config, situation)]
-    config = for_ranks(sound[-1] if sound else narrowest, situation.ranks)
+    memory = _GPU_BYTES if situation.gpu else _CPU_BYTES
+    fitting = (config for config in wider if cost.peak_bytes(cost.per_process(config, situation.ranks)) < memory)
+    trainable = [config for config in fitting if _is_trainable(config, situation)]
+    config = for_ranks(trainable[-1] if trainable else narrowest, situation.ranks)
     config.architecture.token_encoder.check(config.unit)
     if config.pace and (config.pace[0][0] != 0 or config.pace[-1][1] != config.steps):
         raise ElmoError(f"pace must run from step 0 to the last step, {config.steps}. Leave it out of the config.")

@@ -1,4 +1,4 @@
-"""From the command's arguments to a job for the loop: a new run, or one that is resumed."""
+"""Builds the `Job` of a new or a resumed run from a `Request`."""
 
 import dataclasses
 import math
@@ -16,7 +16,7 @@ from elmo_cli.model.folder import Pretrained, load_model
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain import cost, plan, validation
 from elmo_cli.pretrain.checkpoint import Run, resplit_carried_state
-from elmo_cli.pretrain.initialise import count_tokens, initialise, take_over
+from elmo_cli.pretrain.initialise import copy_pretrained, count_tokens, initialise
 from elmo_cli.pretrain.loop import Job
 from elmo_cli.pretrain.request import TOKENS, Request, checksums, load_data, reopen_data
 from elmo_cli.pretrain.step import Trainer
@@ -27,7 +27,7 @@ from elmo_cli.training.checkpoint import Checkpoint
 from elmo_cli.training.clock import Clock
 from elmo_cli.training.progress import counted
 
-_MAY_CHANGE = ("checkpoint_steps", "checkpoint_seconds", "accumulate")  # on resuming, beside the budget
+_MAY_CHANGE = ("checkpoint_steps", "checkpoint_seconds", "accumulate")  # on resuming, as may the budget
 
 
 def _describe(request: Request, data: TokenData) -> dict[str, Any]:
@@ -40,64 +40,55 @@ def _name(model: Path | None) -> str | None:
     return None if model is None else model.resolve().name if hub.name_in(model) is None else name_of(model)
 
 
-def _inherit(settings: Settings, earlier: Pretrained, owner: Path | None) -> Settings:
+def _inherit(settings: Settings, earlier: Pretrained, source: Path | None) -> Settings:
+    """Add the settings that the --from model fixes."""
     fixed = {key: getattr(earlier.network.shape, key) for key in SHAPE_KEYS} | {"unit": earlier.tokenizer.unit}
     if earlier.network.token_encoder.open_vocabulary:  # it can read any word, so its softmax is made for the new text's
         del fixed["vocab_size"]
     if not earlier.network.token_encoder.has_softmax:
-        log.warning(f"{owner} was imported and has no softmax, so it gets a new one over this corpus's words.")
+        log.warning(f"{source} was imported and has no softmax, so it gets a new one over this corpus's words.")
     for key in fixed.keys() & settings.keys():
         if settings[key] != fixed[key]:
             raise ElmoError(
-                f"{owner} has {key}={fixed[key]}, which --from cannot change to {settings[key]}. Leave it out."
+                f"{source} has {key}={fixed[key]}, which --from cannot change to {settings[key]}. Leave it out."
             )
     return settings | fixed
 
 
-def _too_short(minutes: float, spent: float, step: float) -> ElmoError:
-    enough = math.ceil((spent + 10 * step + 2) / 6) / 10
-    return ElmoError(
-        f"--minutes {minutes:g} is too short to finish a step: getting ready took {spent:.1f} s, and a step needs "
-        f"about {step:.2f} s. Give --minutes {enough:g} or more, or count in --steps."
-    )
-
-
 def _plan_for_minutes(
-    request: Request,
-    settings: Settings,
-    situation: plan.Situation,
-    stream: Stream,
-    counts: np.ndarray,
-    backend: Backend,
+    settings: Settings, started: float, situation: plan.Situation, stream: Stream, counts: np.ndarray, backend: Backend
 ) -> Config:
     """Plan for a nominal machine, time that plan's steps on this one, and plan again."""
-    budget = settings["minutes"] * 60
-    ranks = situation.ranks
-    guess = cost.one_share(plan.plan(settings, situation, budget * cost.NOMINAL_RATE * ranks), ranks)
+    budget, ranks = settings["minutes"] * 60, situation.ranks
+    guess = cost.per_process(plan.plan(settings, situation, budget * cost.NOMINAL_RATE * ranks), ranks)
     cost.check_memory(guess)
     rate = cost.measure_rate(guess, stream, counts, backend, min(0.01 * budget + 0.1, 2))
-    rate *= max(0.8 * ranks, 1)  # some time goes on adding up gradients
-    spent = time.monotonic() - request.started
+    rate *= max(0.8 * ranks, 1)  # some time goes on the all-reduce
+    spent = time.monotonic() - started
     config = plan.plan(settings, situation, max(0.95 * (budget - spent), 0.1) * rate)
     step_seconds = config.step_tokens * cost.token_work(config) / rate
     if spent + step_seconds > budget:
-        raise _too_short(settings["minutes"], spent, step_seconds)
+        enough = math.ceil((spent + 10 * step_seconds + 2) / 6) / 10
+        raise ElmoError(
+            f"--minutes {settings['minutes']:g} is too short to finish a step: getting ready took {spent:.1f} s, and a "
+            f"step needs about {step_seconds:.2f} s. Give --minutes {enough:g} or more, or count in --steps."
+        )
     return config
 
 
-def begin(request: Request, folder: Path, backend: Backend) -> Job:
-    """Create `folder`, whole and with a first checkpoint."""
+def new_job(request: Request, folder: Path, backend: Backend) -> Job:
+    """Plan a run, and create `folder` atomically with its checkpoint at step 0."""
     earlier = load_model(request.start_from) if request.start_from else None
     settings = _inherit(request.settings, earlier, request.start_from) if earlier else request.settings
     if has_open_vocabulary(settings):
         settings = {"unit": "word"} | settings
         request = dataclasses.replace(request, settings={"unit": settings["unit"]} | request.settings)
-    kept = earlier if earlier and not has_open_vocabulary(settings) else None  # whose tokenizer and weights stay whole
+    kept = earlier if earlier and not has_open_vocabulary(settings) else None  # its tokenizer and weights are reused
     if "minutes" in settings and backend.device == "cpu":
         settings = {"most_characters": plan.most_characters(settings["minutes"], backend.workers)} | settings
-    most = settings.get("most_characters", 0)
+    limit = settings.get("most_characters", 0)
     with storage.new_folder(folder) as staging:
-        data = load_data(request, staging / TOKENS, most, kept.tokenizer if kept else None, request.start_from)
+        data = load_data(request, staging / TOKENS, limit, kept.tokenizer if kept else None, request.start_from)
         tokenizer, (stream, _), ranks = data.tokenizer, validation.separate(data), request.team.size
         if "valid" not in data.streams and len(stream) == len(data.streams["train"]):
             log.warning("The corpus is too small to hold any out, so validation uses the training text.")
@@ -106,16 +97,16 @@ def begin(request: Request, folder: Path, backend: Backend) -> Job:
             tokenizer.unit, tokenizer.size, len(stream), backend.workers, earlier is not None, ranks, is_gpu
         )
         if "minutes" in settings:
-            config = _plan_for_minutes(request, settings, situation, stream, counts, backend)
+            config = _plan_for_minutes(settings, request.started, situation, stream, counts, backend)
         else:
             config = plan.plan(settings, situation)
-        cost.check_memory(cost.one_share(config, ranks))
+        cost.check_memory(cost.per_process(config, ranks))
         network = kept.network if kept else BiLM(config.architecture, tokenizer.names)
         if not kept:
             with backend.pool():
                 initialise(network, stream, counts, config.seed, backend)
             if earlier:
-                take_over(network, tokenizer.names, earlier)
+                copy_pretrained(network, tokenizer.names, earlier)
         run = Run(
             config=config,
             settings=request.settings,
@@ -123,20 +114,20 @@ def begin(request: Request, folder: Path, backend: Backend) -> Job:
             arithmetic=str(backend),
             adapted_from=_name(request.start_from),
             corpus_tokens=len(stream),
-            most_steps=math.ceil(plan.most_tokens(situation) / config.step_tokens),
+            most_steps=math.ceil(plan.max_tokens(situation) / config.step_tokens),
             ranks=ranks,
             corpus=_describe(request, data),
         )
         tokenizer.save(staging)
         save_config(staging, config)
         assemble(request, staging, run, counts, backend, network).save()
-    return assemble(request, folder, run, counts, backend, network)  # whose shards are read under their lasting name
+    return assemble(request, folder, run, counts, backend, network)  # again, since the shards' folder was renamed
 
 
 def assemble(
     request: Request, folder: Path, run: Run, counts: np.ndarray, backend: Backend, network: BiLM | None = None
 ) -> Job:
-    """A job on the data that has been made ready. Without a `network`, its weights are still to be filled in."""
+    """A job on data that `load_data` has prepared. Without a `network`, the caller must fill in the weights."""
     data = reopen_data(request, folder / TOKENS)
     tokenizer, (stream, passages) = data.tokenizer, validation.separate(data)
     network = (network or BiLM(run.config.architecture, tokenizer.names)).to(backend.device)
@@ -160,8 +151,8 @@ def _change_budget(run: Run, key: str, value: float) -> None:
         run.settings = {name: kept for name, kept in run.settings.items() if name not in BUDGETS} | {key: value}
 
 
-def carry_on(request: Request, folder: Path, checkpoint: Checkpoint[Run], backend: Backend) -> Job:
-    """Pick up the run in `folder` from its checkpoint."""
+def resume_job(request: Request, folder: Path, checkpoint: Checkpoint[Run], backend: Backend) -> Job:
+    """Continue the run in `folder` from its checkpoint."""
     run, tokenizer = checkpoint.run, load_tokenizer(folder)
     changed = {key: value for key, value in request.settings.items() if value != run.settings.get(key)}
     for key in sorted(changed.keys() - {*BUDGETS, *_MAY_CHANGE}):
@@ -185,7 +176,7 @@ def carry_on(request: Request, folder: Path, checkpoint: Checkpoint[Run], backen
         )
     run.config, run.ranks = plan.for_ranks(run.config, ranks), ranks
     resplit_carried_state(checkpoint.tensors, run.config.lanes)
-    cost.check_memory(cost.one_share(run.config, ranks))
+    cost.check_memory(cost.per_process(run.config, ranks))
     job = assemble(request, folder, run, count_tokens(validation.separate(data)[0], tokenizer.size), backend)
     checkpoint.restore(job.trainer.tensors())
     return job

@@ -14,9 +14,9 @@ ADVICE = {
     "improving": "The validation loss was still falling at the end, so a longer run should give a better model.",
     "overfitting": "The model is overfitting: it fits the training text far better than held-out text, and the best "
     "weights are the ones kept. More text would help most; failing that, more dropout or a smaller width.",
-    "level": "The validation loss has levelled off: the model has learned what this text can teach. More text would "
+    "level": "The validation loss has levelled off: the model has learned what it can from this text. More text would "
     "help, and more minutes would not.",
-    "saturated": "The model has read this text about as often as helps. More text would give a better one.",
+    "saturated": "More passes over this text would not help. More text would give a better model.",
     "unstable": "The validation loss rose, and not from overfitting. Train again with a lower --set learning_rate and "
     "--set embedding_rate.",
     "unknown": "The run had one validation, so it has no curve to judge by.",
@@ -27,14 +27,14 @@ def plan_text(run: Run, backend: Backend) -> str:
     config = run.config
     cells = "" if config.cells == config.width else f" ({config.cells} cells)"
     processes = f" in each of {run.ranks} processes" * (run.ranks > 1)
-    length = counted(config.steps, "step")
+    length, epochs = counted(config.steps, "step"), config.steps * config.step_tokens / run.corpus_tokens
     if config.minutes:
         length = f"about {length} in {counted(round(config.minutes, 4), 'minute')}"
     return (
         f"Plan: {counted(config.layers, 'layer')} of width {config.width}{cells} in each direction, "
         f"{config.architecture.parameters:,} parameters, a vocabulary of {config.vocab_size:,} {config.unit}s.\n"
         f"      {length}, each of {config.batch_size} x {config.window} tokens: "
-        f"{config.steps * config.step_tokens / run.corpus_tokens:,.2f} epochs over {run.corpus_tokens:,} tokens.\n"
+        f"{epochs:,.2f} epochs over {counted(run.corpus_tokens, 'token')}.\n"
         f"      Dropout {config.dropout:g}; learning rate {config.learning_rate:g}, "
         f"decaying over the last {config.decay:.0%}.\n"
         f"      Backend: {backend}, with {counted(backend.threads, 'thread')}{processes}."
@@ -61,22 +61,22 @@ def show_validation(row: dict[str, Any], progress: Progress) -> None:
     )
 
 
-def _figure(perplexity: float | None) -> str:
+def _format(perplexity: float | None) -> str:
     return "too large" if perplexity is None else f"{perplexity:,.2f}" if perplexity < 1e7 else f"{perplexity:.2e}"
 
 
 def _main_perplexity(row: dict[str, Any]) -> str:
     """Per word, or per character for text without spaces."""
     if "valid_character_perplexity" in row:
-        return f"{_figure(row['valid_character_perplexity'])} per character"
-    return f"{_figure(row['valid_perplexity'])} per word"
+        return f"{_format(row['valid_character_perplexity'])} per character"
+    return f"{_format(row['valid_perplexity'])} per word"
 
 
 def summary_lines(summary: dict[str, Any], out: Path) -> list[str]:
     """What `elmo train` prints at the end."""
     return [
-        f"Trained {out}: {counted(summary['steps'], 'step')} and {summary['tokens']:,} tokens in each direction, "
-        f"in {duration(summary['seconds'])} ({summary['tokens_per_second']:,.0f} tokens per second).",
+        f"Trained {out}: {counted(summary['steps'], 'step')} and {counted(summary['tokens'], 'token')} in each "
+        f"direction, in {duration(summary['seconds'])} ({summary['tokens_per_second']:,.0f} tokens per second).",
         f"Validation perplexity: {_main_perplexity(summary)}, over {counted(summary['valid_tokens'], 'token')}. "
         "Lower is better. It compares runs on this corpus; elmo eval measures other text.",
     ]
@@ -87,7 +87,7 @@ def score_table(result: dict[str, Any]) -> tuple[list[list[str]], list[str]]:
     unit = "character" if "character_perplexity" in result["average"] else "word"
     rows = [["", f"per-{unit} perplexity", "per-token perplexity", "bits per byte"]]
     for name in ("forward", "backward", "average"):
-        perplexities = (_figure(result[name][f"{per}_perplexity"]) for per in (unit, "token"))
+        perplexities = (_format(result[name][f"{per}_perplexity"]) for per in (unit, "token"))
         rows.append([name, *perplexities, f"{result[name]['bits_per_byte']:.4f}"])
     counts = ", ".join(counted(result[f"{noun}s"], noun) for noun in ("word", "line", "token", "byte"))
     return rows, [

@@ -16,7 +16,7 @@ from elmo_cli.text.source import AUTOMATIC, Layout
 from elmo_cli.text.tokenizer import Tokenizer
 
 TOKENS = "tokens"  # the encoded corpus, in the model's folder until training ends
-_BYTES_A_SECOND = 100e6  # more than any machine reads, checks and samples
+_MAX_BYTES_PER_SECOND = 100e6  # more than any machine reads, checks and samples
 
 
 @dataclass
@@ -38,15 +38,15 @@ class Request:
     config_file: Path | None = None  # where `settings` came from
 
     def allow_for_compiling(self, seconds: float) -> None:
-        """Compiling happens once on a machine. It counts against --minutes unless it would ruin the run."""
+        """Compiling happens once on a machine. It counts against --minutes unless it takes over a third of them."""
         if seconds > max(self.settings.get("minutes", math.inf) * 60 / 3, 4):
-            log.warning(f"Compiling the kernels took {seconds:.0f} s, this once. That is not counted in --minutes.")
+            log.warning(f"Compiling the kernels took {seconds:.0f} s, once only. That is not counted in --minutes.")
             self.started += seconds
 
 
 def _check_readable_in_time(files: Sequence[Path], minutes: float) -> None:
     size = sum(path.stat().st_size for path in files if path.is_file())
-    if size / _BYTES_A_SECOND > max(minutes * 60, 5):
+    if size / _MAX_BYTES_PER_SECOND > max(minutes * 60, 5):
         raise ElmoError(
             f"--minutes {minutes:g} is too short even to read the corpus's {size / 1e9:.1f} GB. "
             "Run elmo tokenize on it once, and train on the data that it writes."
@@ -69,7 +69,7 @@ def _other_text(request: Request, scratch: Path) -> ElmoError:
 
 
 def _encode(
-    scratch: Path, request: Request, source: Tokenizer | corpus.Learner, most: int, expected: dict[str, str] | None
+    scratch: Path, request: Request, source: Tokenizer | corpus.Learner, limit: int, expected: dict[str, str] | None
 ) -> None:
     """Encode text into `scratch`, unless a stopped run left it there and the files are unchanged."""
     files, valid_files = corpus.list_inputs([] if corpus.is_data(request.sources) else request.sources, request.valid)
@@ -81,7 +81,7 @@ def _encode(
     _check_readable_in_time(files, request.settings.get("minutes", math.inf))
     with storage.new_folder(scratch) as folder:  # what is there may be the only copy of the run's text
         corpus.start_afresh(folder, job)
-        corpus.write_data(folder, files, valid_files, request.encoding, source, most, request.layout, request.workers)
+        corpus.write_data(folder, files, valid_files, request.encoding, source, limit, request.layout, request.workers)
         if expected and checksums(open_data(folder)) != (expected if files else {"valid": expected.get("valid")}):
             raise _other_text(request, scratch)
 
@@ -89,26 +89,26 @@ def _encode(
 def load_data(
     request: Request,
     scratch: Path,
-    most: int,
+    limit: int,
     tokenizer: Tokenizer | None,
     owner: Path | None,
     expected: dict[str, str] | None = None,
 ) -> TokenData:
-    """Open token data, or encode at most `most` characters of text.
+    """Open token data, or encode at most `limit` characters of text.
 
-    `tokenizer`, from `owner`, must be used, and the splits must have the `expected` checksums.
+    If they are given, `tokenizer` (of the model `owner`) is used, and the splits must have the `expected` checksums.
     """
     first, unit, size = request.sources[0], request.settings.get("unit"), request.settings.get("vocab_size")
     if not corpus.is_data(request.sources):
-        _encode(scratch, request, tokenizer or corpus.learner(unit, size), most, expected)
+        _encode(scratch, request, tokenizer or corpus.learner(unit, size), limit, expected)
     else:
-        own = open_data(first).tokenizer
+        stored = open_data(first).tokenizer
         if tokenizer:
-            corpus.check_same_tokenizer(own, first, tokenizer, owner)
+            corpus.check_same_tokenizer(stored, first, tokenizer, owner)
         else:
-            corpus.check_choices(own, unit, size, first)
+            corpus.check_choices(stored, unit, size, first)
         if request.valid:
-            _encode(scratch, request, own, most, expected)
+            _encode(scratch, request, stored, limit, expected)
     (data := reopen_data(request, scratch)).verify()
     if expected and checksums(data) != expected:
         raise _other_text(request, scratch)
@@ -116,7 +116,7 @@ def load_data(
 
 
 def reopen_data(request: Request, scratch: Path) -> TokenData:
-    """What `load_data` has made ready."""
+    """Open the data that `load_data` has prepared."""
     if not corpus.is_data(request.sources):
         return open_data(scratch)
     data = open_data(request.sources[0])

@@ -20,7 +20,7 @@ from elmo_cli.pretrain.request import TOKENS, Request
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tensors import read_tensors
 from elmo_cli.training.checkpoint import keep_newest
-from elmo_cli.training.progress import SILENT, Progress
+from elmo_cli.training.progress import SILENT, Progress, counted
 
 
 def _replacement(out: Path) -> Path:
@@ -56,9 +56,9 @@ def _open(request: Request, backend: Backend) -> Job:
         if folder and (saved := checkpoint.load_checkpoint(folder)):
             if saved.run.best and not (folder / WEIGHTS).exists():
                 raise ElmoError(f"{folder / WEIGHTS} is gone. Restore it, or start again with --overwrite.")
-            job = prepare.carry_on(request, folder, saved, backend)
+            job = prepare.resume_job(request, folder, saved, backend)
             if job.run.step == job.run.config.steps:
-                log.warning(f"{out} has already finished its {job.run.step} steps.")
+                log.warning(f"{out} has already finished its {counted(job.run.step, 'step')}.")
             elif job.run.step:
                 log.warning(f"Resuming from step {job.run.step}.")
             else:
@@ -71,21 +71,21 @@ def _open(request: Request, backend: Backend) -> Job:
             )
         log.warning("There is no checkpoint yet: starting from the beginning.")
     shutil.rmtree(replacement, ignore_errors=True)  # of a run that this one supersedes
-    return prepare.begin(request, out if storage.is_vacant(out) else replacement, backend)
+    return prepare.new_job(request, out if storage.is_vacant(out) else replacement, backend)
 
 
-def _closing_validation(job: Job) -> dict[str, Any]:
+def _final_validation(job: Job) -> dict[str, Any]:
     """The best weights' score: exactly that of `elmo eval`, or as near as a --minutes budget allows."""
     best, backend = job.run.best, job.trainer.backend
     assert best is not None
     if job.run.config.minutes is None:
         passages, backend = job.passages, dataclasses.replace(backend, precision="fp32")
-    elif (tokens := job.closing_tokens()) > best["valid_tokens"]:
+    elif (tokens := job.final_tokens()) > best["valid_tokens"]:
         passages = validation.sample(job.passages, tokens)
     else:
         return {key: value for key, value in best.items() if key.startswith("valid_")}
     job.trainer.network.load_state_dict(read_tensors(job.folder / WEIGHTS)[0])
-    return validation.validate(job.trainer.network, job.tokenizer, passages, backend).as_dict()
+    return validation.validate(job.trainer.network, job.tokenizer, passages, backend)
 
 
 def _summarise(job: Job) -> dict[str, Any]:
@@ -96,7 +96,7 @@ def _summarise(job: Job) -> dict[str, Any]:
         "train_seconds": run.train_seconds,
         "tokens_per_second": tokens / run.train_seconds,
         "parameters": run.config.architecture.parameters,
-        **_closing_validation(job),
+        **_final_validation(job),
         "best_step": run.best and run.best["step"],
         "adapted_from": run.adapted_from,
         "corpus": run.corpus,
@@ -113,8 +113,8 @@ def _warn_if_saturated(run: Run) -> bool:
     saturated = run.config.steps >= run.most_steps and not run.settings.keys() & {"steps", "epochs"}
     if saturated:
         log.warning(
-            f"The corpus is so small ({run.corpus_tokens:,} tokens) that more minutes cannot help: "
-            f"training stops early, after {run.config.steps:,} steps. More text would help."
+            f"The corpus is so small ({counted(run.corpus_tokens, 'token')}) that more minutes cannot help: "
+            f"training stops early, after {counted(run.config.steps, 'step')}. More text would help."
         )
     return saturated
 

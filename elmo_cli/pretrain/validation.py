@@ -1,8 +1,8 @@
-"""Validation text: holding it out, sampling it so that checks are cheap, and scoring it."""
+"""Validation text: holding it out, sampling it to save time, and scoring it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from elmo_cli.pretrain.perplexity import lacks_spaces, mean_perplexity, token_lo
 from elmo_cli.text.shards import DOCUMENT_END, Shard, Stream, TokenData, plain
 from elmo_cli.text.tokenizer import END, Tokenizer
 
-_HELD_OUT_SHARE, _HELD_OUT_TOKENS = 0.05, 20_000  # whichever is less
+_HELD_OUT_FRACTION, _HELD_OUT_TOKENS = 0.05, 20_000  # whichever is less
 _PASSAGE = 1024  # tokens, about
 
 
@@ -31,7 +31,7 @@ def separate(data: TokenData) -> tuple[Stream, list[np.ndarray]]:
     stream = data.streams["train"]
     if valid := data.streams.get("valid"):
         return stream, _documents(valid.read(0, len(valid)))
-    size = min(int(len(stream) * _HELD_OUT_SHARE), _HELD_OUT_TOKENS)
+    size = min(int(len(stream) * _HELD_OUT_FRACTION), _HELD_OUT_TOKENS)
     if size < 4:
         return stream, _documents(stream.read(0, len(stream)))
     blocks = max(size // 512, 1)
@@ -50,7 +50,7 @@ def count(passages: Sequence[np.ndarray]) -> int:
 
 
 def sample(passages: Sequence[np.ndarray], tokens: int) -> list[np.ndarray]:
-    """About so many tokens, from all over, in passages short enough to be scored side by side."""
+    """About `tokens` tokens from all over the text, in passages short enough to be scored in parallel."""
     short = []
     for passage in passages:
         whole = Stream([passage.astype(np.uint32)])
@@ -60,29 +60,18 @@ def sample(passages: Sequence[np.ndarray], tokens: int) -> list[np.ndarray]:
     return [short[int((index + 0.5) * len(short) / wanted)] for index in range(wanted)]
 
 
-@dataclass
-class Validation:
-    loss: float  # nats per token, the mean of the two directions
-    word_perplexity: float | None
-    token_perplexity: float | None
-    tokens: int
-    character_perplexity: float | None = None  # only for text without spaces
-
-    def as_dict(self) -> dict[str, float | None]:
-        return {
-            "valid_loss": self.loss,
-            "valid_perplexity": self.word_perplexity,
-            "valid_token_perplexity": self.token_perplexity,
-            "valid_tokens": self.tokens,
-            **({"valid_character_perplexity": self.character_perplexity} if self.character_perplexity else {}),
-        }
-
-
-def validate(network: BiLM, tokenizer: Tokenizer, passages: Sequence[np.ndarray], backend: Backend) -> Validation:
+def validate(network: BiLM, tokenizer: Tokenizer, passages: Sequence[np.ndarray], backend: Backend) -> dict[str, Any]:
+    """The `valid_` keys of a metrics row. The loss is in nats per token, averaged over the two directions."""
     losses, tokens = token_losses(network, passages, backend).sum(1).tolist(), count(passages)
     texts = [tokenizer.decode(passage[1:].tolist()) for passage in passages]
     words, lines = sum(len(text.split()) for text in texts), sum(text.count("\n") for text in texts)
     characters = sum(map(len, texts))
-    per_word, per_token, per_character = (mean_perplexity(losses, n or 1) for n in (words + lines, tokens, characters))
-    is_unspaced = lacks_spaces(words, lines, characters)
-    return Validation(sum(losses) / 2 / tokens, per_word, per_token, tokens, per_character if is_unspaced else None)
+    result = {
+        "valid_loss": sum(losses) / 2 / tokens,
+        "valid_perplexity": mean_perplexity(losses, words + lines or 1),
+        "valid_token_perplexity": mean_perplexity(losses, tokens),
+        "valid_tokens": tokens,
+    }
+    if characters and lacks_spaces(words, lines, characters):
+        result["valid_character_perplexity"] = mean_perplexity(losses, characters)
+    return result

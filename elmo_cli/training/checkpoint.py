@@ -1,4 +1,4 @@
-"""A run's state as one value, and its checkpoints: one file each, which appears whole or not at all."""
+"""A run's state as one value, and its checkpoints: one file each, written atomically."""
 
 import json
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""Stopping between two steps, where the state is whole and can be saved."""
+"""Stopping between two steps, where the state is consistent and can be saved."""
 
 import signal
 import threading

@@ -1,5 +1,6 @@
 """Two processes on the loopback address, under torchrun."""
 
+import io
 import json
 import os
 import signal
@@ -48,7 +49,7 @@ def torchrun(*arguments):
     return json.loads(done.stdout), done.stderr
 
 
-def by_hand(number, *arguments):
+def srun(number, *arguments):
     """Two processes as srun starts them, with no launcher to end one when the other dies. Their codes and messages."""
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     shared |= {"SLURM_STEP_NUM_TASKS": "2", "OMP_NUM_THREADS": "1"}
@@ -82,6 +83,17 @@ def test_slurms_tasks_are_one_run_only_with_a_master_address_and_torchrun_comes_
     assert ranks.is_launched() and not ranks.is_follower()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="cgroups are Linux's")
+@pytest.mark.parametrize(("quota", "cores"), [("300000 100000", 3), ("50000 100000", 1), ("max 100000", 64)])
+def test_a_containers_quota_limits_the_cores(monkeypatch, quota, cores):
+    limit, exists, real = "/sys/fs/cgroup/cpu.max", os.path.exists, open
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _pid: set(range(64)))
+    monkeypatch.setattr(os.path, "exists", lambda path: path == limit or exists(path))
+    monkeypatch.setattr("builtins.open", lambda p, *a, **k: io.StringIO(quota) if p == limit else real(p, *a, **k))
+    assert ranks.allowed_cores() == cores
+
+
 def assert_same_step(folder, other):
     """After one step the optimizer's means are multiples of the gradient, and a table's scales are of its squares."""
     found, expected = (load_checkpoint(own).tensors for own in (folder, other))
@@ -109,7 +121,7 @@ def test_one_process_reports_and_its_validation_is_evals(elmo, unbroken):
 
 def test_a_killed_process_ends_the_run_and_resuming_equals_an_unbroken_one(unbroken, tmp_path):
     folder, arguments, *_ = unbroken
-    codes, said = by_hand(signal.SIGKILL, *arguments, "-o", tmp_path / "m")
+    codes, said = srun(signal.SIGKILL, *arguments, "-o", tmp_path / "m")
     assert codes == [1, -signal.SIGKILL] and "Another process" in said[0] and "Traceback" not in said[0]
     assert "Resuming from step 20" in torchrun(*arguments, "-o", tmp_path / "m", "--resume")[1]
     found, expected = (load_checkpoint(own).tensors for own in (tmp_path / "m", folder / "model"))
@@ -118,7 +130,7 @@ def test_a_killed_process_ends_the_run_and_resuming_equals_an_unbroken_one(unbro
 
 def test_a_signal_to_any_process_saves_and_one_process_can_go_on(elmo, unbroken, tmp_path):
     _, arguments, summary, _ = unbroken
-    codes, said = by_hand(signal.SIGTERM, *arguments, "-o", tmp_path / "m")
+    codes, said = srun(signal.SIGTERM, *arguments, "-o", tmp_path / "m")
     assert codes == [128 + signal.SIGTERM] * 2 and "saved at step 26" in said[0]
     run = elmo(*arguments, "-o", tmp_path / "m", "--resume", "--json")
     assert "had 2 processes" in run.err
