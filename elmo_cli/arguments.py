@@ -73,7 +73,7 @@ def _describe(hint: Any) -> str:
         return f"one of {', '.join(map(repr, parts))}"
     if origin in (Iterable, Sequence):
         return f"a list in which each item is {_describe(parts[0])}"
-    return parts[1].description if origin is Annotated else _WORDS.get(hint) or f"a {hint.__name__}"
+    return parts[1].description if origin is Annotated else _WORDS.get(hint) or f"an instance of {hint.__name__}"
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:

@@ -136,7 +136,7 @@ class Elmo(nn.Module):
         self.mixes = nn.ModuleList(mixes)
         if scalar_mix_parameters is not None:
             if len(scalar_mix_parameters) != layers:
-                raise ElmoError(f"scalar_mix_parameters has {len(scalar_mix_parameters)} numbers. Give {layers}.")
+                raise ElmoError(f"scalar_mix_parameters has length {len(scalar_mix_parameters)}. Give {layers}.")
             for mix in mixes:
                 mix.requires_grad_(False).scalars.copy_(torch.as_tensor(scalar_mix_parameters))
 

@@ -18,12 +18,12 @@ section { overflow-x: auto }
 Points = Sequence[tuple[float, float]]
 
 
-def page(title: str, lead: str, sections: Mapping[str, str]) -> str:
+def page(title: str, introduction: str, sections: Mapping[str, str]) -> str:
     """`sections` has a chart or a table under each heading."""
     body = "".join(f"<h2>{escape(heading)}</h2>\n<section>{html}</section>\n" for heading, html in sections.items())
     return (
         f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>{escape(title)}</title>\n'
-        f"<style>{_STYLE}</style>\n<h1>{escape(title)}</h1>\n<p>{escape(lead)}</p>\n{body}</html>\n"
+        f"<style>{_STYLE}</style>\n<h1>{escape(title)}</h1>\n<p>{escape(introduction)}</p>\n{body}</html>\n"
     )
 
 
@@ -37,33 +37,34 @@ def _ticks(values: Sequence[float]) -> list[float]:
     return [step * n for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
 
 
-def _text(x: float, y: float, text: str, anchor: str = "middle", more: str = "") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" {more}>{escape(text)}</text>'
+def _text(x: float, y: float, text: str, anchor: str = "middle", attributes: str = "") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" {attributes}>{escape(text)}</text>'
 
 
 def lines(series: Mapping[str, Points], x_title: str, y_title: str) -> str:
+    """An SVG line chart of each series of (x, y) points."""
     every = [point for points in series.values() for point in points]
     xs, ys = _ticks([0, *(x for x, _ in every)]), _ticks([y for _, y in every])
 
-    def across(x: float) -> float:
+    def x_pixel(x: float) -> float:
         return _LEFT + (x - xs[0]) / (xs[-1] - xs[0]) * (_RIGHT - _LEFT)
 
-    def up(y: float) -> float:
+    def y_pixel(y: float) -> float:
         return _BOTTOM - (y - ys[0]) / (ys[-1] - ys[0]) * (_BOTTOM - _TOP)
 
-    parts = [_text(across(x), _BOTTOM + 18, f"{x:,.10g}") for x in xs]
+    parts = [_text(x_pixel(x), _BOTTOM + 18, f"{x:,.10g}") for x in xs]
     for y in ys:
         parts += [
-            f'<path d="M{_LEFT} {up(y):.0f}H{_RIGHT}" stroke="#ddd"/>',
-            _text(_LEFT - 8, up(y) + 4, f"{y:,.6g}", "end"),
+            f'<path d="M{_LEFT} {y_pixel(y):.0f}H{_RIGHT}" stroke="#ddd"/>',
+            _text(_LEFT - 8, y_pixel(y) + 4, f"{y:,.6g}", "end"),
         ]
     parts += [_text((_LEFT + _RIGHT) / 2, _HEIGHT - 10, x_title)]
-    parts += [_text(-(_TOP + _BOTTOM) / 2, 16, y_title, more='transform="rotate(-90)"')]
+    parts += [_text(-(_TOP + _BOTTOM) / 2, 16, y_title, attributes='transform="rotate(-90)"')]
     for number, (name, points) in enumerate(series.items()):
-        colour, places = _COLOURS[number % len(_COLOURS)], [(across(x), up(y)) for x, y in points]
-        path = " ".join(f"{x:.1f},{y:.1f}" for x, y in places)
+        colour, pixels = _COLOURS[number % len(_COLOURS)], [(x_pixel(x), y_pixel(y)) for x, y in points]
+        path = " ".join(f"{x:.1f},{y:.1f}" for x, y in pixels)
         parts += [f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>']
-        parts += [f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3" fill="{colour}"/>' for x, y in places]
+        parts += [f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3" fill="{colour}"/>' for x, y in pixels]
         parts += [_text(_LEFT + 130 * number, 18, f"● {name}", "start", f'fill="{colour}"')]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT}" font-family="sans-serif" '
@@ -84,13 +85,13 @@ def table(header: Sequence[str], rows: Mapping[str, Sequence[str]]) -> str:
     return _rows(header, {name: [f"<td>{escape(cell)}</td>" for cell in cells] for name, cells in rows.items()})
 
 
-def bars(shares: Mapping[str, float]) -> str:
+def bars(fractions: Mapping[str, float]) -> str:
     bar = '<td>{:.2f}</td><td><div style="width: {:.0f}px; height: 1em; background: {}"></div></td>'
-    return _rows([], {name: [bar.format(share, 400 * share, _COLOURS[0])] for name, share in shares.items()})
+    return _rows([], {name: [bar.format(value, 400 * value, _COLOURS[0])] for name, value in fractions.items()})
 
 
 def heat_map(corner: str, names: Sequence[str], counts: Sequence[Sequence[int]]) -> str:
-    """Each count is shaded by its share of its row: blue on the diagonal, and red off it."""
+    """Each count is shaded by its fraction of its row's total: blue on the diagonal, and red off it."""
 
     def cell(count: int, total: int, is_diagonal: bool) -> str:
         shade = f"{_COLOURS[not is_diagonal]}{round(160 * (count / max(total, 1)) ** 0.5):02x}"

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from elmo_cli.api import Elmo, types
+from elmo_cli.arguments import checked
 from elmo_cli.model.mix import ScalarMix
 
 
@@ -15,6 +16,7 @@ class ElmoEmbedding(nn.Module):
     `layer_norm`, `dropout` and `penalty` are those of `ScalarMix`, and `split` is that of `Elmo.embed`.
     """
 
+    @checked
     def __init__(
         self,
         elmo: Elmo,

@@ -91,8 +91,7 @@ class Task(Stored):
         chosen = dict(map(parse_assignment, assignments or ())) | inputs.settings_of(settings)
         with ExitStack() as stack:
             files = inputs.example_files(train, "train", stack)
-            has_dev = dev is not None and not (isinstance(dev, str) and not dev)
-            dev_files = inputs.example_files(dev, "dev", stack) if has_dev else []
+            dev_files = [] if isinstance(dev, str | None) and not dev else inputs.example_files(dev, "dev", stack)
             if len(dev_files) > 1:
                 raise ElmoError(f"dev has {len(dev_files)} paths. Give one.")
             if isinstance(model, Elmo):  # its folder may have changed, or gone, since it was loaded

@@ -16,7 +16,7 @@ from elmo_cli.cli.parsing import command
 from elmo_cli.errors import ElmoError, counted
 
 Model = Annotated[Path, Argument(help="A model's folder, or hf://owner/name.")]
-_SOURCES = "Text files, folders, data sets, hf://owner/name"
+_SOURCES = "Text files, folders, data sets, hf://owner/name, - for standard input"
 _SETTINGS = dict.fromkeys(["minutes", "steps", "epochs", "seed", "unit", "vocab_size", "batch_size", "accumulate"])
 
 
@@ -26,9 +26,7 @@ def _hardware(options: dict[str, Any]) -> dict[str, Any]:
 
 
 @command("tokenize", api.tokenize, threads=None)
-def tokenize(
-    corpus: Annotated[list[Path], Argument(help=f"{_SOURCES}, or - for stdin.")], as_json: bool, **options: Any
-) -> None:
+def tokenize(corpus: Annotated[list[Path], Argument(help=f"{_SOURCES}.")], as_json: bool, **options: Any) -> None:
     """Turn raw text into token data, to train on more than once. If it is stopped, the same command continues it.
 
     Example: elmo tokenize corpus.txt --out data
@@ -39,9 +37,7 @@ def tokenize(
 
 @command("train", Elmo.train, **_SETTINGS)
 def train(
-    corpus: Annotated[list[Path], Argument(help=f"{_SOURCES}, - for standard input, or token data.")],
-    as_json: bool,
-    **options: Any,
+    corpus: Annotated[list[Path], Argument(help=f"{_SOURCES}, or token data.")], as_json: bool, **options: Any
 ) -> None:
     """Train a forward and a backward language model. What you leave unset is planned for you.
 
@@ -161,8 +157,7 @@ def export(model: Model, out: Path, overwrite: bool, as_json: bool) -> None:
 
 @command("info")
 def info(
-    folder: Annotated[Path, Argument(metavar="MODEL|TASK|DATA", help="A folder that elmo wrote, or hf://owner/name.")],
-    as_json: bool,
+    folder: Annotated[Path, Argument(metavar="MODEL|TASK|DATA", help="A folder, or hf://owner/name.")], as_json: bool
 ) -> None:
     """Describe a model, a task or token data, and warn of problems in the data.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from elmo_cli import __version__
 from elmo_cli.config import Architecture
+from elmo_cli.errors import counted
 
 CARD = "README.md"
 
@@ -56,19 +57,18 @@ def card(shape: Architecture, unit: str, summary: Mapping[str, Any]) -> str:
     encoder = shape.token_encoder
     facts = {
         "a word's vectors": f"{shape.layers + 1} of {2 * shape.width} numbers",
-        "each direction": f"{shape.layers} layers of {shape.cells} cells",
+        "each direction": f"{counted(shape.layers, 'layer')} of {shape.cells} cells",
         "reads": encoder.description(unit),
         "parameters": f"{shape.parameters:,}",
     }
     if corpus := summary.get("corpus"):
         names = ", ".join(map(_code, corpus["sources"][:10])) + " and more" * (len(corpus["sources"]) > 10)
-        facts["text"] = f"{corpus['words']:,} words, from {names}"
+        facts["text"] = f"{counted(corpus['words'], 'word')}, from {names}"
     if summary.get("adapted_from"):
         facts["adapted from"] = f"{_code(summary['adapted_from'])}, whose licence still applies"
     if summary:
-        facts["training"] = (
-            f"{summary['steps']:,} steps, {summary['epochs']:.2f} epochs, {summary['seconds'] / 60:.1f} minutes"
-        )
+        steps = counted(summary["steps"], "step")
+        facts["training"] = f"{steps}, {summary['epochs']:.2f} epochs, {summary['seconds'] / 60:.1f} minutes"
     if summary.get("valid_perplexity"):
         facts["validation perplexity per word"] = (
             f"{summary['valid_perplexity']:,.6g}, over {summary['valid_tokens']:,} tokens"

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from elmo_cli.errors import ElmoError
+from elmo_cli.arguments import checked
+from elmo_cli.errors import ElmoError, counted
 
 
 class ScalarMix(nn.Module):
@@ -16,6 +17,7 @@ class ScalarMix(nn.Module):
     the result, in training. `penalty` is the strength of `penalty()`.
     """
 
+    @checked
     def __init__(
         self, layers: int = 3, *, layer_norm: bool = False, dropout: float = 0.0, penalty: float = 0.0
     ) -> None:
@@ -38,7 +40,7 @@ class ScalarMix(nn.Module):
         layers = (stack.unbind(-2) if stack.dim() > 1 else ()) if isinstance(stack, Tensor) else stack
         if len(layers) != len(self.scalars):
             raise ElmoError(
-                f"This mix is of {len(self.scalars)} layers, and was given {len(layers)}. "
+                f"This mix is of {counted(len(self.scalars), 'layer')}, and was given {len(layers)}. "
                 "Give a tensor of shape (..., layers, features)."
             )
         if self.layer_norm:

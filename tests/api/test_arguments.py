@@ -7,7 +7,7 @@ import pytest
 import torch
 from labelled import as_csv, classified
 
-from elmo_cli import Elmo, ElmoError, Task, api
+from elmo_cli import Elmo, ElmoEmbedding, ElmoError, ScalarMix, Task, api
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +34,8 @@ def calls(model, corpus, tmp_path_factory):
         "Task.predict_file": (task.predict_file, {"path": corpus}),
         "Task.evaluate": (task.evaluate, {"path": table}),
         "Task.layers_of": (task.layers_of, {"model": elmo.model}),
+        "ElmoEmbedding": (ElmoEmbedding, {"elmo": elmo}),
+        "ScalarMix": (ScalarMix, {}),
         "tokenize": (api.tokenize, {"corpus": corpus, "out": out}),
         "import_published": (api.import_published, {"options": folder, "out": out}),
         "info": (api.info, {"path": model}),

@@ -91,6 +91,7 @@ def test_one_of_anything_is_singular(elmo, model, corpus, write, tmp_path):
     }
     for phrase, run in runs.items():
         assert phrase in run.out and not ONE_WITH_PLURAL.search(run.out + run.err)
+    assert not ONE_WITH_PLURAL.search((tmp_path / "model/README.md").read_text("utf-8"))
 
 
 def test_info_is_a_few_sentences(elmo):
