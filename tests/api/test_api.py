@@ -144,3 +144,14 @@ def test_progress_is_shown_unasked_in_a_notebook_but_not_in_a_log(model, task, t
 def test_importing_the_api_does_not_load_torch():
     script = "import sys; from elmo_cli import Elmo, Task; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_dev_rows_are_scored_and_nothing_is_held_out(model, tmp_path):
+    summary = Task.fit(model, ROWS[:20], dev=pd.DataFrame(ROWS[20:27]), out=tmp_path / "task", **QUICK).summary
+    assert (summary["train_examples"], summary["dev_examples"], summary["held_out"]) == (20, 7, False)
+
+
+def test_vectors_never_replace_a_file_of_the_mix(model, task, corpus, tmp_path):
+    (tmp_path / "x.words.jsonl").symlink_to(task.folder / "metrics.jsonl")
+    with pytest.raises(ElmoError, match="input"):
+        Elmo.load(model).embed_file(corpus, tmp_path / "x.npy", mix=task, overwrite=True)

@@ -1,0 +1,28 @@
+"""Results as text."""
+
+from pathlib import Path
+
+import typer
+
+from elmo_cli.cli import results
+from elmo_cli.cli.app import app
+
+
+def test_the_table_of_many_labels_shows_the_commonest():
+    labels = {f"L{n:02d}": {"precision": 1.0, "recall": 2.0, "f1": 3.0, "support": n} for n in range(61)}
+    lines = results.task_scores({"labels": labels, "metric": "accuracy", "score": 50.0, "examples": 1, "words": 2})
+    assert [line.split()[0] for line in lines[1:-3]] == list(labels)[1:]
+    assert lines[1].split() == ["L01", "1.00", "2.00", "3.00", "1"]
+    assert lines[-3:] == ["--json also has 1 rarer label.", "accuracy: 50.00", "1 example; 2 words."]
+
+
+def test_the_advice_for_a_longer_run_repeats_the_data_and_model_flags():
+    options = {option.name: option.default for option in typer.main.get_command(app).commands["train"].params}
+    options |= {"out": Path("m"), "steps": 9, "seed": 0, "header": False, "start_from": Path("old")}
+    options |= {"assignments": ["width=8", "layers=1"], "text_column": ["my text"]}
+    summary = {"steps": 9, "tokens": 90, "seconds": 60, "tokens_per_second": 1.5, "verdict": "improving"}
+    summary |= {"valid_perplexity": 5.0, "valid_tokens": 7}
+    assert (
+        "To train for longer:  elmo train a.csv --from old --set width=8 --set layers=1 --text-column 'my text' "
+        "--seed 0 --no-header --out m-longer --minutes 4"
+    ) in results.training(summary, [Path("a.csv")], options)
