@@ -1,10 +1,10 @@
 """AllenNLP's ELMo classes, for a script that changes its import line. docs/published.md says what differs."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import numpy as np
 import torch
@@ -12,17 +12,18 @@ from torch import Tensor, nn
 
 from elmo_cli import storage
 from elmo_cli.embed.files import write_vectors
-from elmo_cli.embed.vectors import check_batch_size
+from elmo_cli.embed.vectors import check_batch_size, embed_sentences, pad_lines
 from elmo_cli.embed.writers import Line, hdf5_writer
 from elmo_cli.errors import ElmoError
 from elmo_cli.interop.published import read_published
+from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.layers import choose_layers
 from elmo_cli.model.mix import ScalarMix
 from elmo_cli.text.spelling import spell_lines, warn_if_cut, words_of
 
-_PLACES = 50  # in AllenNLP's spelling of a word, whatever the model
+_WORD_LENGTH = 50  # character ids per word in AllenNLP, whatever the model
 
 PathLike = str | os.PathLike[str]
 Batch = Sequence[Sequence[str]]
@@ -31,8 +32,8 @@ Batch = Sequence[Sequence[str]]
 def batch_to_ids(batch: Batch) -> Tensor:
     """(sentences, words, 50) character ids, with zeros past each sentence's end."""
     batch = _encodable(batch)
-    warn_if_cut({word for sentence in batch for word in sentence}, _PLACES)
-    return torch.from_numpy(spell_lines(batch, _PLACES))
+    warn_if_cut({word for sentence in batch for word in sentence}, _WORD_LENGTH)
+    return torch.from_numpy(spell_lines(batch, _WORD_LENGTH))
 
 
 def _encodable(sentences: Iterable[Sequence[str]]) -> list[list[str]]:
@@ -51,29 +52,27 @@ class ElmoEmbedder:
     ) -> None:
         if not (options_file and weight_file) or any("://" in str(file) for file in (options_file, weight_file)):
             raise ElmoError("Nothing is downloaded. Give the paths of options_file and weight_file on this machine.")
-        self.cuda_device, self._backend = (
-            cuda_device,
-            choose_backend(device=f"cuda:{cuda_device}" if cuda_device >= 0 else "cpu"),
-        )
+        backend = choose_backend(device=f"cuda:{cuda_device}" if cuda_device >= 0 else "cpu")
         self._files = Path(options_file), Path(weight_file)
         self._model = read_published(*self._files)
-        self._model.network.to(self._backend.device)
-        self._layers = choose_layers("all", self._model.config.layers + 1)
+        self._row = self._model.config.layers + 1, 2 * self._model.config.width  # a word's vectors: (L + 1, 2D)
+        self.cuda_device = cuda_device
+        self._use(backend)
 
-    def _embed(self, batch: Batch) -> list[np.ndarray]:
-        vectors = Encoder(self._model, self._layers, self._backend).encode(batch).swapaxes(0, 1)
-        ends = np.cumsum([len(sentence) for sentence in batch], dtype=np.int64)
-        return [np.ascontiguousarray(own) for own in np.split(vectors, ends, axis=1)[:-1]]
+    def _use(self, backend: Backend) -> None:
+        self._backend = backend
+        self._model.network.to(backend.device)
+
+    def _encoder(self, layers: str = "all", batch_size: int = 64) -> Encoder:
+        return Encoder(self._model, choose_layers(layers, self._row[0]), self._backend, batch_size=batch_size)
 
     def _padded(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        lengths, shape = torch.tensor([len(sentence) for sentence in batch]), self._model.config
-        values = torch.zeros(len(batch), shape.layers + 1, max(map(len, batch), default=0), 2 * shape.width)
-        for row, array in zip(values, self._embed(batch), strict=True):
-            row[:, : array.shape[1]] = torch.from_numpy(array)
-        return values, torch.arange(values.shape[2]) < lengths.unsqueeze(1)
+        """Values (sentences, words, L + 1, 2D) and a mask (sentences, words), on the CPU."""
+        return pad_lines(embed_sentences(self._encoder(), batch), self._row)
 
     def embed_batch(self, batch: Batch) -> list[np.ndarray]:
-        return self._embed(_encodable(batch))
+        arrays = embed_sentences(self._encoder(), _encodable(batch))
+        return [np.ascontiguousarray(array.swapaxes(0, 1)) for array in arrays]
 
     def embed_sentence(self, sentence: Sequence[str]) -> np.ndarray:
         return self.embed_batch([sentence])[0]
@@ -87,7 +86,7 @@ class ElmoEmbedder:
     def batch_to_embeddings(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Values (sentences, L + 1, words, 2D) and a mask (sentences, words)."""
         values, mask = self._padded(_encodable(batch))
-        return values.to(self._backend.device), mask.long().to(self._backend.device)
+        return values.transpose(1, 2).contiguous().to(self._backend.device), mask.long().to(self._backend.device)
 
     def embed_file(
         self,
@@ -102,12 +101,12 @@ class ElmoEmbedder:
             raise ElmoError(
                 "Sentences as keys break on / and on repeats. Find a line by its number or sentence_to_index."
             )
-        out, layers = Path(output_file_path), choose_layers(output_format, self._model.config.layers + 1)
+        out, encoder = Path(output_file_path), self._encoder(output_format, batch_size)
         check_batch_size(batch_size)
         storage.check_file_output(out, True, [Path(str(getattr(input_file, "name", "-"))), *self._files])
         lines = (Line(line, _encodable([line.split()])[0]) for line in input_file)
         with storage.new_file(out) as partial, hdf5_writer(partial, False, not forget_sentences) as write:
-            write_vectors(self._model, lines, write, layers, self._backend, out.parent, batch_size=batch_size)
+            write_vectors(encoder, lines, write, out.parent)
 
 
 class Elmo(nn.Module):
@@ -129,7 +128,7 @@ class Elmo(nn.Module):
                 "The language models stay frozen here. To adapt them, use elmo import and elmo train --from."
             )
         self._embedder = ElmoEmbedder(options_file, weight_file)
-        layers = self._embedder._model.config.layers + 1
+        layers = self._embedder._row[0]
         mixes = [
             ScalarMix(layers, layer_norm=do_layer_norm, dropout=dropout) for _ in range(num_output_representations)
         ]
@@ -140,12 +139,19 @@ class Elmo(nn.Module):
             for mix in mixes:
                 mix.requires_grad_(False).scalars.copy_(torch.as_tensor(scalar_mix_parameters))
 
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """`.to()` and `.cuda()` call this. The language models are no submodule, so that no state dict holds them."""
+        probe = torch.empty(0, device=self._embedder._backend.device)
+        if (device := fn(probe).device) != probe.device:
+            self._embedder._use(choose_backend(device=str(device)))
+        return super()._apply(fn, recurse)
+
     def get_output_dim(self) -> int:
-        return 2 * self._embedder._model.config.width
+        return self._embedder._row[1]
 
     def forward(self, inputs: Tensor, word_inputs: None = None) -> dict[str, Any]:
+        """From ids (..., words, 50) to one (..., words, 2D) tensor per mix, and a mask (..., words)."""
         values, mask = self._embedder._padded(words_of(inputs.flatten(0, -3).cpu().numpy()))
-        mixed = [
-            mix(values.to(inputs.device).unbind(1)).view(*inputs.shape[:-1], values.shape[-1]) for mix in self.mixes
-        ]
+        values = values.view(*inputs.shape[:-1], *self._embedder._row)
+        mixed = [mix(values.to(inputs.device, next(mix.parameters()).dtype)) for mix in self.mixes]
         return {"elmo_representations": mixed, "mask": mask.view(inputs.shape[:-1]).to(inputs.device)}

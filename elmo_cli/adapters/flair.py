@@ -13,23 +13,23 @@ from elmo_cli.errors import require
 
 require("flair", "flair")
 
-from flair.embeddings import TokenEmbeddings  # noqa: E402
+from flair.embeddings import StackedEmbeddings, TokenEmbeddings  # noqa: E402
 from flair.embeddings.base import register_embeddings  # noqa: E402
 
 
 @register_embeddings
 class ElmoFlairEmbeddings(TokenEmbeddings):
-    """Each token's `layers`, side by side. A Flair model that is saved with it keeps the path, and not the weights."""
+    """Each token's `layers`, concatenated. A Flair model that is saved with it keeps the path, and not the weights."""
 
     def __init__(
         self, model: str | os.PathLike[str], layers: str | Sequence[int] = "all", precision: types.Precision = "auto"
     ) -> None:
         super().__init__()
-        place = str(model) if hub.name_in(Path(model)) else str(Path(model).resolve())
-        self._params = {"model": place, "layers": layers, "precision": precision}
+        location = str(model) if hub.name_in(Path(model)) else str(Path(model).resolve())
+        self._params = {"model": location, "layers": layers, "precision": precision}
         self._elmo, self._layers = Elmo.load(model, precision=precision), layers
         self._length = self._elmo.embed([["a"]], layers=layers)[0].size
-        self.name, self.static_embeddings = f"elmo-{place}-{layers}", True
+        self.name, self.static_embeddings = f"elmo-{location}-{layers}", True
         self.eval()
 
     @property
@@ -44,8 +44,29 @@ class ElmoFlairEmbeddings(TokenEmbeddings):
         return sentences
 
     def to_params(self) -> dict[str, Any]:
-        return dict(self._params)
+        return self._params | {"name": self.name}
 
     @classmethod
     def from_params(cls, params: dict[str, Any]) -> "ElmoFlairEmbeddings":
-        return cls(**params)
+        embeddings = cls(**{key: value for key, value in params.items() if key != "name"})
+        embeddings.name = params.get("name", embeddings.name)  # 0.1.0 saved no name
+        return embeddings
+
+
+@register_embeddings("StackedEmbeddings")
+class _StackLoader(StackedEmbeddings):
+    """Restores the order of a saved stack that holds an ELMo model. Other stacks load as Flair loads them.
+
+    Flair concatenates the parts in the order of their names, which a new stack prefixes with "0-", "1-" and so on.
+    Some of Flair's own embeddings do not save their names, so they lose the prefix.
+    """
+
+    @classmethod
+    def from_params(cls, params: dict[str, Any]) -> Any:
+        stack = StackedEmbeddings.from_params(params)
+        lost = {index: part for index, part in enumerate(stack.embeddings) if not part.name.startswith(f"{index}-")}
+        was_numbered = len(lost) < len(stack.embeddings)
+        if was_numbered and any(isinstance(part, ElmoFlairEmbeddings) for part in stack.embeddings):
+            for index, part in lost.items():
+                part.name = f"{index}-{part.name}"
+        return stack

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-import torch
 from torch import Tensor, nn
 
 from elmo_cli.api import Elmo, types
 from elmo_cli.arguments import checked
+from elmo_cli.embed.vectors import pad_lines
 from elmo_cli.model.mix import ScalarMix
 
 
@@ -14,6 +14,7 @@ class ElmoEmbedding(nn.Module):
     """Sentences to (mixed vectors, mask). Only the mix is a parameter: the language models never change.
 
     `layer_norm`, `dropout` and `penalty` are those of `ScalarMix`, and `split` is that of `Elmo.embed`.
+    `.to()` moves the mix and the results; `elmo` stays on the device that it was loaded on.
     """
 
     @checked
@@ -32,10 +33,5 @@ class ElmoEmbedding(nn.Module):
 
     def forward(self, sentences: Iterable[str | Sequence[str]]) -> tuple[Tensor, Tensor]:
         """(sentences, words, 2D), with zeros past each sentence's end, and a mask that is true at real words."""
-        arrays = self.elmo.embed(sentences, split=self.split)
-        lengths = torch.tensor([len(array) for array in arrays], dtype=torch.int64)
-        stack = torch.zeros(len(arrays), max(lengths.tolist(), default=0), self.elmo.layers, self.dimension)
-        for row, array in zip(stack, arrays, strict=True):
-            row[: len(array)] = torch.from_numpy(array)
-        mask = torch.arange(stack.shape[1]) < lengths.unsqueeze(1)
+        stack, mask = pad_lines(self.elmo.embed(sentences, split=self.split), (self.elmo.layers, self.dimension))
         return self.mix(stack.to(self.mix.gamma)), mask.to(self.mix.gamma.device)

@@ -1,7 +1,7 @@
 """A scikit-learn transformer from texts to vectors."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted  # noqa: E402
 
 
 class ElmoTransformer(TransformerMixin, BaseEstimator):
-    """A row for each text, with its layers side by side. The options are those of `Elmo.load` and `Elmo.embed`."""
+    """One row per text, with its layers concatenated. The options are those of `Elmo.load` and `Elmo.embed`."""
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class ElmoTransformer(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> "ElmoTransformer":
         """Loads the model. Nothing is learned from `X`, so nothing can leak between folds."""
         if self.pool not in ("mean", "max"):
-            raise ElmoError(f"pool={self.pool!r} does not give one row a text. Choose mean or max.")
+            raise ElmoError(f"pool={self.pool!r} does not give one row per text. Choose mean or max.")
         self.elmo_ = Elmo.load(self.model, precision=self.precision, device=self.device, threads=self.threads)
         self.n_features_out_ = self._embed([""])[0].size
         return self
@@ -44,16 +44,16 @@ class ElmoTransformer(TransformerMixin, BaseEstimator):
         return self.elmo_.embed(texts, layers=self.layers, pool=self.pool, split=self.split)
 
     def transform(self, X: Any) -> np.ndarray:
-        """`X` has strings or lists of words; as a table, it has one column."""
+        """(texts, features). `X` has strings or lists of words. A list of one string is a table's row, and is split."""
         check_is_fitted(self)
-        if getattr(X, "ndim", 1) == 2:
+        if len(getattr(X, "shape", ())) == 2:
             if X.shape[1] != 1:
                 raise ElmoError(
                     f"X has {X.shape[1]} columns, and one of text is needed. Pick it with a ColumnTransformer."
                 )
-            X = np.asarray(X)[:, 0]
-        elif isinstance(X, list) and all(isinstance(row, list | tuple) and len(row) == 1 for row in X):
-            X = [row[0] for row in X]
+            X = np.asarray(X).ravel()
+        elif isinstance(X, Iterable) and not isinstance(X, str | bytes | Mapping):  # `embed` refuses the rest
+            X = [row[0] if isinstance(row, list | tuple) and len(row) == 1 else row for row in X]
         return np.array(self._embed(X), np.float32).reshape(-1, self.n_features_out_)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

@@ -23,7 +23,6 @@ from elmo_cli.errors import ElmoError, log, quietly
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
-from elmo_cli.model.layers import Layers
 from elmo_cli.ranks import ALONE, Team
 from elmo_cli.text.arrow import is_data_set
 from elmo_cli.text.read import STDIN
@@ -65,15 +64,11 @@ def _zeros(folder: Path, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def write_vectors(
-    model: Pretrained,
+    encoder: Encoder,
     lines: Iterable[Line],
     write: Write,
-    layers: Layers,
-    backend: Backend,
     scratch: Path,
     pool: str = "none",
-    context: str = "line",
-    batch_size: int = 64,
     advance: Callable[[int], None] = lambda _words: None,
     team: Team = ALONE,
 ) -> tuple[int, int]:
@@ -82,14 +77,13 @@ def write_vectors(
     A team's members all read `lines`, and take turns at the chunks. Only its leader writes.
     """
     (ahead, behind), count, words = tee(lines), 0, 0
-    encoder = Encoder(model, layers, backend, context, batch_size)
     writing: Future[None] | None = None
     with ThreadPoolExecutor(1) as writer:
         for number, chunk in enumerate(encoder.chunks(line.words for line in ahead)):
             lengths, own, owner = [len(line) for line in chunk], list(islice(behind, len(chunk))), number % team.size
             vectors = None
             if owner == team.rank:
-                vectors = layers.finish(encoder.encode(chunk, count + 1, partial(_zeros, scratch)))
+                vectors = encoder.layers.finish(encoder.encode(chunk, count + 1, partial(_zeros, scratch)))
                 vectors = vectors if pool == "none" else pool_lines(vectors, lengths, pool)
             if team.leads:
                 if writing:
@@ -155,9 +149,8 @@ def embed_file(
                 if paths[1:]
                 else hdf5_writer(partials[0], pooled, keep_sentences, dtype)
             )
-        lines, words = write_vectors(
-            model, lines_of(opened, split), write, chosen, backend, out.parent, pool, context, batch_size, advance, team
-        )
+        encoder = Encoder(model, chosen, backend, context, batch_size)
+        lines, words = write_vectors(encoder, lines_of(opened, split), write, out.parent, pool, advance, team)
         if not lines:
             raise ElmoError(f"{opened.name} is empty. Give a file with a sentence on each line.")
     if team.leads and stale_ids:

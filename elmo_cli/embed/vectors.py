@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
@@ -39,6 +41,15 @@ def pool_lines(vectors: np.ndarray, lengths: Sequence[int], how: str) -> np.ndar
         if len(part):
             pooled[index] = part.max(0) if how == "max" else part.mean(0, dtype=np.float64)
     return pooled
+
+
+def pad_lines(arrays: Sequence[np.ndarray], row: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    """From one (words, *row) array per line to zero-padded (lines, longest, *row), and a mask (lines, longest)."""
+    lengths = torch.tensor([len(array) for array in arrays])
+    padded = torch.zeros(len(arrays), max(map(len, arrays), default=0), *row)
+    for line, array in zip(padded, arrays, strict=True):
+        line[: len(array)] = torch.from_numpy(array)
+    return padded, torch.arange(padded.shape[1]) < lengths.unsqueeze(1)
 
 
 def embed_sentences(encoder: Encoder, lines: Iterable[Sequence[str]], pool: str = "none") -> list[np.ndarray]:

@@ -4,6 +4,8 @@ import heapq
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from itertools import islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,14 +23,14 @@ from elmo_cli.text.running import is_plain, lines_in
 from elmo_cli.text.source import Layout, open_source
 from elmo_cli.text.words import SPLITS, word_offsets
 
-_SHOWN = 60  # characters on each side
+_CONTEXT = 60  # characters shown on each side of a word
 
 Use = dict[str, Any]
 
 
 class Query(NamedTuple):
     words: list[str]
-    start: int  # of those that are marked
+    start: int  # words[start:end] are the marked ones
     end: int
 
 
@@ -38,11 +40,23 @@ class Passage(NamedTuple):
     text: str
 
 
-class _Candidate(NamedTuple):
-    row: int  # of its first word, among the vectors
+@dataclass
+class _Line:
     passage: Passage
-    words: Sequence[str]  # all of the passage's
-    first: int
+    words: Sequence[str]
+
+    @cached_property
+    def offsets(self) -> list[tuple[int, int]]:
+        """Computed once, since a long line may have a use at every word."""
+        return word_offsets(self.passage.text, self.words)
+
+    def use(self, first: int, count: int, cosine: float) -> Use:
+        """Describe the `count` words from `first` on."""
+        (file, line, text), start, end = self.passage, self.offsets[first][0], self.offsets[first + count - 1][1]
+        before, after = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
+        context = f"{'…' * (start > _CONTEXT)}{before}[{text[start:end]}]{after}{'…' * (len(text) > end + _CONTEXT)}"
+        found = {"word": text[start:end], "cosine": round(cosine, 4), "context": context}
+        return found | {"file": file, "line": line, "start": start, "end": end}
 
 
 def parse_query(text: str, split: str) -> Query:
@@ -52,12 +66,12 @@ def parse_query(text: str, split: str) -> Query:
         raise ElmoError(f'The query {text[:80]!r} has {found}. Put one in square brackets, as in "a [bank] loan".')
     plain, words = "".join(parts), SPLITS[split]("".join(parts))
     bounds, start, end = word_offsets(plain, words), len(parts[0]), len(parts[0]) + len(parts[1])
-    marked = [place for place, (first, past) in enumerate(bounds) if first < end and start < past]
+    marked = [index for index, (left, right) in enumerate(bounds) if left < end and start < right]
     return Query(words, marked[0], marked[-1] + 1)
 
 
 def passages(corpus: Path, model: Pretrained, owner: Path, encoding: str | None, layout: Layout) -> Iterator[Passage]:
-    """Only those of a plain file have line numbers."""
+    """The corpus's lines. Only those of a plain text file have line numbers."""
     for path in [corpus] if is_data([corpus]) else files_in([corpus]):
         if is_data([path]):
             lines, is_numbered = lines_to_score([path], None, model.tokenizer, owner, splits=("train",))[0], False
@@ -67,30 +81,18 @@ def passages(corpus: Path, model: Pretrained, owner: Path, encoding: str | None,
         yield from (Passage(name_of(path), n if is_numbered else None, text) for n, text in enumerate(lines, 1))
 
 
-def _use(candidate: _Candidate, count: int, cosine: float) -> Use:
-    _, passage, words, first = candidate
-    text, bounds = passage.text, word_offsets(passage.text, words[: first + count])
-    start, end = bounds[first][0], bounds[-1][1]
-    before, after = text[max(start - _SHOWN, 0) : start], text[end : end + _SHOWN]
-    context = f"{'…' * (start > _SHOWN)}{before}[{text[start:end]}]{after}{'…' * (len(text) > end + _SHOWN)}"
-    found = {"word": text[start:end], "cosine": round(cosine, 4), "context": context}
-    return found | {"file": passage.file, "line": passage.line, "start": start, "end": end}
-
-
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-30)
 
 
-def _candidates(
-    sources: Iterable[Passage], lines: Sequence[Sequence[str]], span: int, wanted: list[str] | None
-) -> Iterator[_Candidate]:
-    """Each run of `span` words; or only those that are the `wanted` ones."""
+def _candidates(lines: Iterable[_Line], span: int, wanted: list[str] | None) -> Iterator[tuple[int, _Line, int]]:
+    """Each run of `span` words, or only those equal to `wanted`: its first word's row, line and index in the line."""
     row = 0
-    for passage, words in zip(sources, lines, strict=True):
-        for first in range(len(words) - span + 1):
-            if not wanted or [word.casefold() for word in words[first : first + span]] == wanted:
-                yield _Candidate(row + first, passage, words, first)
-        row += len(words)
+    for line in lines:
+        for first in range(len(line.words) - span + 1):
+            if not wanted or [word.casefold() for word in line.words[first : first + span]] == wanted:
+                yield row + first, line, first
+        row += len(line.words)
 
 
 def _first_distinct(uses: Iterable[Use], key: str, count: int) -> list[Use]:
@@ -116,21 +118,24 @@ def nearest(
 ) -> list[list[Use]]:
     """For each layer, the `top` uses by cosine. Several marked words are compared with as many in a row.
 
-    A passage that is repeated counts once; so does a word in layer 0, which knows no context.
+    A repeated passage counts once. So does a repeated word in layer 0, which has no context.
     """
     encoder = Encoder(model, choose_layers("all", model.config.layers + 1), backend, batch_size=batch_size)
     span = query.end - query.start
     wanted = _unit(encoder.encode([query.words])[query.start : query.end].sum(0))
     marked = [word.casefold() for word in query.words[query.start : query.end]]
-    useful = (own for own in corpus if not same_word or marked[0] in own.text.casefold())
-    (ahead, behind), best = tee(useful), [list[Use]() for _ in wanted]
-    for chunk in encoder.chunks(SPLITS[split](own.text) for own in ahead):
-        vectors = encoder.encode(chunk)
-        candidates = list(_candidates(islice(behind, len(chunk)), chunk, span, marked if same_word else None))
-        rows = np.array([candidate.row for candidate in candidates], int)
+    relevant = (passage for passage in corpus if not same_word or marked[0] in passage.text.casefold())
+    ahead, behind = tee(_Line(passage, SPLITS[split](passage.text)) for passage in relevant)
+    best = [list[Use]() for _ in wanted]
+    for chunk in encoder.chunks(line.words for line in ahead):
+        vectors = encoder.encode(chunk)  # (words, L + 1, 2D)
+        candidates = list(_candidates(islice(behind, len(chunk)), span, marked if same_word else None))
+        rows = np.array([row for row, _, _ in candidates], int)
         for depth, kept in enumerate(best):
-            cosines = _unit(np.sum([vectors[rows + more, depth] for more in range(span)], 0)) @ wanted[depth]
-            uses = (_use(candidates[n], span, float(cosines[n])) for n in np.argsort(-cosines, kind="stable"))
+            summed = reduce(np.add, (vectors[rows + offset, depth] for offset in range(span)))
+            cosines = _unit(summed) @ wanted[depth]
+            order = ((candidates[n], float(cosines[n])) for n in np.argsort(-cosines, kind="stable"))
+            uses = (line.use(first, span, cosine) for (_, line, first), cosine in order)
             ranked = heapq.merge(kept, uses, key=lambda use: -use["cosine"])
             best[depth] = _first_distinct(ranked, "context" if depth else "word", top)
         advance(len(vectors))

@@ -40,8 +40,8 @@ def _read_options(path: Path) -> dict[str, Any]:
     try:
         options = json.loads(head)
     except (ValueError, RecursionError):
-        found = "an HDF5 file: the options come first" if head.startswith(b"\x89HDF") else "not valid JSON"
-        raise ElmoError(f"{path} is {found}. {_SUPPORTED}") from None
+        known = {b"\x89HDF": "an HDF5 file: the options come first", b"PK\x03\x04": "a zip archive: unpack it first"}
+        raise ElmoError(f"{path} is {known.get(head[:4], 'not valid JSON')}. {_SUPPORTED}") from None
     if isinstance(options, dict) and options.keys() & {"token_embedder", "config_path"}:
         raise ElmoError(f"{path} is the config of an ELMoForManyLangs model, which is another format. {_SUPPORTED}")
     if not isinstance(options, dict) or "lstm" not in options:
@@ -184,12 +184,20 @@ def warmed_up(model: Pretrained, lines: Sequence[str], backend: Backend) -> Pret
 
 
 def files_of(folder: Path) -> tuple[Path, Path]:
-    """The options and the weights, where the user gave one path in place of two."""
-    options, weights = ([*folder.glob(pattern)] for pattern in ("*options*.json", "*weights*.hdf5"))
+    """The options and the weights in a folder, as AllenNLP (`*weights*.hdf5`) or NLPL (`model.hdf5`) names them."""
+    files = sorted(folder.glob("[!.]*"))
+    options = [path for path in files if path.match("*options*.json")]
+    weights = [path for path in files if path.suffix in (".hdf5", ".h5")]
+    weights = [path for path in weights if "weights" in path.name] or weights
     if len(options) == len(weights) == 1:
         return options[0], weights[0]
-    _read_options(folder)  # which names a folder, or a file of another kind, for what it is
-    raise ElmoError(f"The weights are missing. Write: elmo import {folder} WEIGHTS.hdf5 --out MODEL")
+    if not options:
+        _read_options(folder)  # raises for a folder or a file of another kind, and says what it is
+    found = f"{folder} has several candidates: {', '.join(path.name for path in options + weights)}"
+    raise ElmoError(
+        f"{found if weights else 'The weights are missing'}. "
+        f"Write: elmo import {options[0] if options else folder} WEIGHTS.hdf5 --out MODEL"
+    )
 
 
 def import_model(

@@ -9,7 +9,7 @@ import pytest
 from labelled import classified, tagged
 
 import elmo_cli
-from elmo_cli import Elmo, ElmoError
+from elmo_cli import Elmo, ElmoEmbedding, ElmoError
 
 
 def test_the_transformer_works_in_a_pipeline_under_cross_validation(model):
@@ -50,6 +50,70 @@ def test_a_flair_tagger_learns_is_saved_and_loads(model, tmp_path):
     tagger = SequenceTagger(embeddings, corpus.make_label_dictionary("role"), "role", hidden_size=16, use_crf=False)
     ModelTrainer(tagger, corpus).train(tmp_path, max_epochs=8, mini_batch_size=4, learning_rate=0.5)
     assert SequenceTagger.load(tmp_path / "final-model.pt").evaluate(corpus.test, "role").main_score > 0.9
+
+
+@pytest.mark.parametrize("parts", ["ab", "ba", "ca", "ac", "oa", "bco", "obca"])
+@pytest.mark.parametrize("numbered", [True, False])
+def test_a_flair_stack_keeps_its_order_when_saved_and_loaded(model, tmp_path, parts, numbered):
+    """Flair's character and one-hot embeddings do not save their names, by which a stack is ordered."""
+    pytest.importorskip("flair")
+    from flair.data import Dictionary, Sentence
+    from flair.embeddings import CharacterEmbeddings, OneHotEmbeddings, StackedEmbeddings
+    from flair.models import SequenceTagger
+
+    def vector(tagger):
+        tagger.embeddings.embed(sentence := Sentence(["The", "bank"]))
+        return sentence[1].get_embedding(tagger.embeddings.get_names()).detach()
+
+    items = Dictionary()
+    for item in ["bank", *"Thebank"]:
+        items.add_item(item)
+    make = {
+        "a": lambda: elmo_cli.ElmoFlairEmbeddings(model, "average"),
+        "b": lambda: elmo_cli.ElmoFlairEmbeddings(model, "top"),
+        "c": lambda: CharacterEmbeddings(items),
+        "o": lambda: OneHotEmbeddings(items, embedding_length=5),
+    }
+    stack = StackedEmbeddings([make[part]() for part in parts], overwrite_names=numbered)
+    (tagger := SequenceTagger(stack, items, "role", hidden_size=4, use_crf=False)).save(tmp_path / "tagger.pt")
+    loaded = SequenceTagger.load(tmp_path / "tagger.pt")
+    assert type(loaded.embeddings) is StackedEmbeddings and np.array_equal(vector(loaded), vector(tagger))
+
+
+def test_flair_embeddings_that_were_saved_without_a_name_load(model):
+    pytest.importorskip("flair")
+    saved = {"model": str(model), "layers": "top", "precision": "auto"}
+    assert elmo_cli.ElmoFlairEmbeddings.from_params(saved).embedding_length == 48
+
+
+@pytest.mark.parametrize("batch", [list, tuple, iter])
+@pytest.mark.parametrize("other", ["我们是学生", ["我们是学生"], list("我们是学生")])
+def test_the_transformer_reads_each_text_by_itself(model, batch, other):
+    text, words = "The cat rests.", ["The", "cat", "rests", "."]
+    transformer, expected = elmo_cli.ElmoTransformer(model).fit([]), Elmo.load(model).embed([words])[0].mean((0, 1))
+    for row in (text, [text], (text,), words):
+        alone, together = transformer.transform(batch([row])), transformer.transform(batch([row, *[other] * 20]))
+        np.testing.assert_array_equal(alone[0], together[0])
+        np.testing.assert_allclose(alone[0], expected, atol=1e-6)
+
+
+def test_the_transformer_takes_a_polars_column(model):
+    polars, transformer = pytest.importorskip("polars"), elmo_cli.ElmoTransformer(model).fit([])
+    table = polars.DataFrame({"text": ["a cat", "The dog"]})
+    for given in (table, table["text"]):
+        np.testing.assert_array_equal(transformer.transform(given), transformer.transform(["a cat", "The dog"]))
+
+
+def test_the_embedding_pads_masks_and_trains_only_its_mix(model):
+    elmo = Elmo.load(model)
+    layer, sentences = ElmoEmbedding(elmo), [["The", "bank", "closed"], "a cat", ""]
+    vectors, mask = layer(sentences)
+    assert vectors.shape == (3, 3, layer.dimension) and mask.tolist() == [[1, 1, 1], [1, 1, 0], [0, 0, 0]]
+    np.testing.assert_allclose(vectors[mask].detach(), np.concatenate(elmo.embed(sentences)).mean(1), atol=1e-6)
+    assert not vectors[~mask].any()
+    vectors.square().sum().backward()
+    assert list(layer.state_dict()) == ["mix.scalars", "mix.gamma"] and all(w.grad.any() for w in layer.parameters())
+    assert all(weight.grad is None for weight in elmo.model.network.parameters())
 
 
 def test_each_is_optional():

@@ -13,6 +13,7 @@ from conftest import TINY, made_up_text
 from labelled import as_csv
 
 from elmo_cli import Elmo
+from elmo_cli.explore import neighbors
 from elmo_cli.explore.sample import sample
 from elmo_cli.model import encoder
 from elmo_cli.pretrain.perplexity import token_losses
@@ -72,6 +73,15 @@ def test_neighbors_are_those_of_a_plain_search(elmo, model, write, monkeypatch, 
     assert layers[0]["neighbors"][0]["cosine"] == 1 and len({use["word"] for use in layers[0]["neighbors"]}) == 4
     same = elmo("neighbors", model, text, query, "--same-word", "--json").json["layers"][2]["neighbors"]
     assert {use["word"] for use in same} == {re.search(r"\[(.*)\]", query)[1]}
+
+
+def test_neighbors_finds_each_words_offsets_once_in_a_long_line(elmo, model, write, monkeypatch):
+    """With fewer distinct words than --top, every word of the line is looked at."""
+    counts, real = [], neighbors.word_offsets
+    monkeypatch.setattr(neighbors, "word_offsets", lambda text, words: counts.append(len(words)) or real(text, words))
+    layers = elmo("neighbors", model, write("text", "a cat " * 500), "a [cat]", "--json").json["layers"]
+    assert [(use["word"], use["start"]) for use in layers[0]["neighbors"]] == [("cat", 2), ("a", 0)]
+    assert sum(counts) == 2 + 1000  # the query and the line
 
 
 def test_a_query_needs_one_marked_word_and_text_stays_text(elmo, model, write):

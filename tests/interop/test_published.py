@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from conftest import TINY, run_main
 
 from elmo_cli import Elmo, ElmoEmbedder, batch_to_ids, compat
 from elmo_cli.interop.published import read_published
+from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model import encoder, word_encoder
 
@@ -278,6 +280,47 @@ def test_blank_lines_alone_run_in_onnx_and_an_iterator_is_a_batch(elmo, files, i
         (found,) = onnxruntime.InferenceSession(tmp_path / "x.onnx").run(None, Elmo.load(source).onnx_inputs(["", ""]))
         assert len(found) == 2 and not found.any()
     assert [own.shape[1] for own in ElmoEmbedder(*files).embed_batch(map(str.split, ["a b", "c"]))] == [2, 1]
+
+
+@pytest.mark.parametrize("name", ["model.hdf5", "model.h5", "elmo_2x1024_weights.hdf5", "seqvec.hdf5"])
+def test_a_folder_imports_whatever_its_weights_are_called(elmo, imported, write, tmp_path, name):
+    """The other files are those of a download from the NLPL repository, unpacked on a Mac."""
+    for other in ("meta.json", "vocab.txt", "README", "._options.json", f"._{name}"):
+        folder = write(f"144/{other}", "{}").parent
+    write_bilm(folder)[1].rename(folder / name)
+    assert elmo("import", folder, "-o", tmp_path / "model").code == 0
+    np.testing.assert_array_equal(*(Elmo.load(path).embed(LINES)[0] for path in (tmp_path / "model", imported)))
+
+
+def test_an_unclear_folder_or_an_archive_is_refused(elmo, write, tmp_path):
+    folder, out = write("144/a.hdf5", "").parent, tmp_path / "model"
+    weights = write_bilm(folder)[1]
+    assert elmo("import", folder, "-o", tmp_path / "named").code == 0
+    weights.rename(folder / "model.hdf5")
+    assert elmo("import", folder, "-o", out).refused("several", "a.hdf5, model.hdf5", folder / "options.json")
+    assert elmo("import", shutil.make_archive(folder, "zip", folder), "-o", out).refused("unpack it")
+    for path in folder.glob("*.hdf5"):
+        path.unlink()
+    assert elmo("import", folder, "-o", out).refused("weights are missing")
+
+
+def test_moving_the_allennlp_module_moves_the_language_models(files, monkeypatch):
+    """The meta device stands in for a GPU."""
+    module, ids = compat.Elmo(*files, 1, dropout=0), batch_to_ids(LINES)
+    expected, embedder = module(ids)["elmo_representations"][0], module._embedder
+    torch.testing.assert_close(module.double()(ids)["elmo_representations"][0], expected.double(), atol=1e-6, rtol=0)
+    monkeypatch.setattr(compat, "choose_backend", lambda device: Backend(device=device))
+    torch.nn.Sequential(module).to("meta")
+    assert {weight.device.type for weight in [*embedder._model.network.parameters(), *module.parameters()]} == {"meta"}
+    assert embedder._backend.device == "meta" and list(module.state_dict()) == ["mixes.0.scalars", "mixes.0.gamma"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_allennlp_module_gives_the_same_vectors_on_a_gpu(files):
+    module, ids = compat.Elmo(*files, 1, dropout=0), batch_to_ids(LINES)
+    expected = module(ids)["elmo_representations"][0]
+    torch.testing.assert_close(module.cuda()(ids.cuda())["elmo_representations"][0].cpu(), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(module.cpu()(ids)["elmo_representations"][0], expected)
 
 
 def test_a_folder_imports_and_fasta_warms_up_by_residues(elmo, files, write, tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from elmo_cli import Elmo, ElmoEmbedding, ElmoError, ScalarMix
+from elmo_cli import ElmoError, ScalarMix
 
 
 def _mix(**options):
@@ -29,15 +29,3 @@ def test_layer_norm_is_of_each_word_alone():
 def test_dropout_is_only_for_training():
     mix, stack = ScalarMix(2, dropout=0.5), torch.ones(200, 2, 8)
     assert set(mix(stack).unique().tolist()) == {0, 2} and (mix.eval()(stack) == 1).all()
-
-
-def test_the_embedding_pads_masks_and_trains_only_its_mix(model):
-    elmo = Elmo.load(model)
-    layer, sentences = ElmoEmbedding(elmo), [["The", "bank", "closed"], "a cat", ""]
-    vectors, mask = layer(sentences)
-    assert vectors.shape == (3, 3, layer.dimension) and mask.tolist() == [[1, 1, 1], [1, 1, 0], [0, 0, 0]]
-    np.testing.assert_allclose(vectors[mask].detach(), np.concatenate(elmo.embed(sentences)).mean(1), atol=1e-6)
-    assert not vectors[~mask].any()
-    vectors.square().sum().backward()
-    assert list(layer.state_dict()) == ["mix.scalars", "mix.gamma"] and all(w.grad.any() for w in layer.parameters())
-    assert all(weight.grad is None for weight in elmo.model.network.parameters())
