@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from elmo_cli import storage
 from elmo_cli.embed.files import write_vectors
-from elmo_cli.embed.vectors import check_batch_size, embed_sentences, pad_lines
+from elmo_cli.embed.vectors import embed_sentences, pad_lines
 from elmo_cli.embed.writers import Line, hdf5_writer
 from elmo_cli.errors import ElmoError
 from elmo_cli.interop.published import read_published
@@ -36,8 +36,14 @@ def batch_to_ids(batch: Batch) -> Tensor:
     return torch.from_numpy(spell_lines(batch, _WORD_LENGTH))
 
 
+def _batch_size(size: int) -> int:
+    if size < 1:
+        raise ElmoError(f"batch_size={size} holds no sentence. Give 1 or more.")
+    return size
+
+
 def _encodable(sentences: Iterable[Sequence[str]]) -> list[list[str]]:
-    """AllenNLP drops what UTF-8 cannot hold."""
+    """Drop lone surrogates, which UTF-8 cannot encode, as AllenNLP does."""
     batch = list(sentences)
     if any(isinstance(sentence, str) for sentence in batch):
         raise ElmoError("A sentence is a list of words here, and a string was given. Split it first.")
@@ -64,7 +70,9 @@ class ElmoEmbedder:
         self._model.network.to(backend.device)
 
     def _encoder(self, layers: str = "all", batch_size: int = 64) -> Encoder:
-        return Encoder(self._model, choose_layers(layers, self._row[0]), self._backend, batch_size=batch_size)
+        return Encoder(
+            self._model, choose_layers(layers, self._row[0]), self._backend, batch_size=_batch_size(batch_size)
+        )
 
     def _padded(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Values (sentences, words, L + 1, 2D) and a mask (sentences, words), on the CPU."""
@@ -78,9 +86,8 @@ class ElmoEmbedder:
         return self.embed_batch([sentence])[0]
 
     def embed_sentences(self, sentences: Iterable[Sequence[str]], batch_size: int = 64) -> Iterator[np.ndarray]:
-        check_batch_size(batch_size)
         rest = iter(sentences)
-        while batch := list(islice(rest, batch_size)):
+        while batch := list(islice(rest, _batch_size(batch_size))):
             yield from self.embed_batch(batch)
 
     def batch_to_embeddings(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -102,7 +109,6 @@ class ElmoEmbedder:
                 "Sentences as keys break on / and on repeats. Find a line by its number or sentence_to_index."
             )
         out, encoder = Path(output_file_path), self._encoder(output_format, batch_size)
-        check_batch_size(batch_size)
         storage.check_file_output(out, True, [Path(str(getattr(input_file, "name", "-"))), *self._files])
         lines = (Line(line, _encodable([line.split()])[0]) for line in input_file)
         with storage.new_file(out) as partial, hdf5_writer(partial, False, not forget_sentences) as write:

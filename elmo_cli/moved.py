@@ -14,6 +14,7 @@ MOVED: dict[str, list[str]] = {
     "kernels.graphs": ["kernels.cuda.graphs"],
     "kernels.triton_cell": ["kernels.cuda.triton_cell"],
     "embed.module": ["adapters.pytorch"],
+    "embed.tokens": ["model.token_encoder", "model.encoder"],
     "embed.api": ["api.elmo"],
     "tasks.api": ["api.task"],
 }

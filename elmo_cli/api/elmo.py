@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from elmo_cli.kernels.backend import Backend
+    from elmo_cli.model.encoder import Encoder
     from elmo_cli.model.folder import Pretrained
 
 
@@ -166,6 +167,15 @@ class Elmo(Stored):
         how = {"context": context, "backend": self.backend.name, "precision": self.backend.precision}
         return scores.as_dict() | how
 
+    def _encoder(self, layers: types.LayerChoice, mix: types.Mix | None, context: str, batch_size: int) -> "Encoder":
+        from elmo_cli.model.encoder import Encoder
+        from elmo_cli.model.layers import choose_layers
+
+        if mix and layers != "all":
+            raise ElmoError("A task's mix already says which layers to use. Give the layers or the mix, not both.")
+        chosen = mix.layers_of(self.model) if mix else choose_layers(layers, self.layers)
+        return Encoder(self.model, chosen, self.backend, context, batch_size)
+
     @checked
     def embed(
         self,
@@ -183,12 +193,9 @@ class Elmo(Stored):
         A sentence is a list of words, each of which gets one vector, or a string to be split.
         `top`, `average` and the `mix` of a `Task` drop the layer axis, and pooling drops the word axis.
         """
-        from elmo_cli.embed.vectors import embed_sentences, layers_or_mix
-        from elmo_cli.model.encoder import Encoder
+        from elmo_cli.embed.vectors import embed_sentences
 
-        chosen = layers_or_mix(self.model, inputs.layer_choice(layers), mix)
-        encoder = Encoder(self.model, chosen, self.backend, context, batch_size)
-        return embed_sentences(encoder, _words(sentences, split), pool)
+        return embed_sentences(self._encoder(layers, mix, context, batch_size), _words(sentences, split), pool)
 
     @checked
     def embed_file(
@@ -213,13 +220,12 @@ class Elmo(Stored):
         """Write the vectors of a file's lines to X.npy or X.hdf5. Returns what `elmo embed --json` prints."""
         from elmo_cli.embed.files import embed_file
 
-        options: dict[str, Any] = {"layers": inputs.layer_choice(layers), "mix": mix, "pool": pool, "dtype": dtype}
-        options |= {"split": split, "context": context, "batch_size": batch_size, "overwrite": overwrite}
+        options: dict[str, Any] = {"pool": pool, "dtype": dtype, "split": split, "overwrite": overwrite}
         options |= {"format": format, "text_columns": inputs.layout_of(format, text_column).text, "encoding": encoding}
         options["inputs"] = [*self._files(), *(mix._files() if isinstance(mix, Stored) else ())]
         with inputs.listener(progress) as listener, ranks.joined("cpu") as team:
             options |= {"keep_sentences": not forget_sentences, "advance": listener.counter("words"), "team": team}
-            return embed_file(self.model, Path(path), Path(out), self.backend, **options)
+            return embed_file(self._encoder(layers, mix, context, batch_size), Path(path), Path(out), **options)
 
     @checked
     def neighbors(
@@ -275,6 +281,4 @@ class Elmo(Stored):
     @checked
     def onnx_inputs(self, sentences: types.Sentences, *, split: types.Split = "whitespace") -> "dict[str, np.ndarray]":
         """The exported graph's inputs for these sentences, by name."""
-        from elmo_cli.model.encoder import graph_inputs
-
-        return graph_inputs(self.model, list(_words(sentences, split)))
+        return self.model.network.token_encoder.onnx_inputs(self.model.tokenizer, list(_words(sentences, split)))

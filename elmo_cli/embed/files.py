@@ -17,24 +17,22 @@ import numpy as np
 
 from elmo_cli import storage
 from elmo_cli.embed.inputs import lines_of
-from elmo_cli.embed.vectors import Mixer, layers_or_mix, pool_lines
+from elmo_cli.embed.vectors import pool_lines
 from elmo_cli.embed.writers import Line, Write, hdf5_writer, npy_writer, output_paths
 from elmo_cli.errors import ElmoError, log, quietly
-from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.encoder import Encoder
-from elmo_cli.model.folder import Pretrained
 from elmo_cli.ranks import ALONE, Team
 from elmo_cli.text.arrow import is_data_set
 from elmo_cli.text.read import STDIN
 from elmo_cli.text.source import Layout, open_source
 
-_IN_MEMORY_BYTES = 700 << 20  # a longer line or document is put together on disk
+_IN_MEMORY_BYTES = 700 << 20  # the vectors of a longer line or document go to a temporary file
 
 
-def _check_room(lines: Iterable[Line], out: Path, row_bytes: int, pooled: bool) -> None:
-    """Reading the text once more costs little beside embedding it, and finds a bad byte before the work does."""
-    each = 16 if out.suffix == ".npy" else 400  # bytes a line, beside its vectors and its text
-    needed = sum(row_bytes * (1 if pooled else len(line.words)) + 2 * len(line.text) + each for line in lines)
+def _check_disk_space(lines: Iterable[Line], out: Path, row_bytes: int, pooled: bool) -> None:
+    """An extra pass over the text is cheap compared with embedding it, and also finds a bad byte early."""
+    extra = 16 if out.suffix == ".npy" else 400  # bytes per line, in addition to its vectors and its text
+    needed = sum(row_bytes * (1 if pooled else len(line.words)) + 2 * len(line.text) + extra for line in lines)
     if needed > (free := shutil.disk_usage(out.resolve().parent).free):
         raise ElmoError(
             f"{out} would take about {needed / 1e9:,.3f} GB, and its disk has {free / 1e9:,.3f} GB free. "
@@ -74,21 +72,21 @@ def write_vectors(
 ) -> tuple[int, int]:
     """Each chunk is written while the next is computed. Returns the numbers of lines and of words.
 
-    A team's members all read `lines`, and take turns at the chunks. Only its leader writes.
+    With several processes, all read `lines` and take the chunks in turn. Only rank 0 writes.
     """
     (ahead, behind), count, words = tee(lines), 0, 0
     writing: Future[None] | None = None
     with ThreadPoolExecutor(1) as writer:
         for number, chunk in enumerate(encoder.chunks(line.words for line in ahead)):
-            lengths, own, owner = [len(line) for line in chunk], list(islice(behind, len(chunk))), number % team.size
+            lengths, batch, rank = [len(line) for line in chunk], list(islice(behind, len(chunk))), number % team.size
             vectors = None
-            if owner == team.rank:
+            if rank == team.rank:
                 vectors = encoder.layers.finish(encoder.encode(chunk, count + 1, partial(_zeros, scratch)))
                 vectors = vectors if pool == "none" else pool_lines(vectors, lengths, pool)
             if team.leads:
                 if writing:
                     writing.result()
-                writing = writer.submit(write, own, team.receive(owner) if vectors is None else vectors)
+                writing = writer.submit(write, batch, team.receive(rank) if vectors is None else vectors)
             elif vectors is not None:
                 team.send(np.asarray(vectors))
             count, words = count + len(chunk), words + sum(lengths)
@@ -99,20 +97,15 @@ def write_vectors(
 
 
 def embed_file(
-    model: Pretrained,
+    encoder: Encoder,
     source: Path,
     out: Path,
-    backend: Backend,
     *,
-    layers: str = "all",
     pool: str = "none",
     split: str = "whitespace",
-    context: str = "line",
-    batch_size: int = 64,
     encoding: str | None = None,
     overwrite: bool = False,
     advance: Callable[[int], None] = lambda _words: None,
-    mix: Mixer | None = None,
     format: str = "auto",
     keep_sentences: bool = True,
     text_columns: Sequence[str] = (),
@@ -123,16 +116,16 @@ def embed_file(
     """The arguments are those of `elmo embed`. `inputs` are the model's and the task's files, which must be kept."""
     if source.is_dir() and not is_data_set(source):
         raise ElmoError(f"{source} is a folder, and rows must line up with the lines of one file. Give a file.")
-    is_stored = source != STDIN and (source.is_file() or source.is_dir())
+    can_reread = source != STDIN and (source.is_file() or source.is_dir())
     if team.size > 1 and (source == STDIN or source.is_fifo()):
         raise ElmoError("Several processes cannot all read one pipe. Save the text to a file.")
-    began, chosen = time.monotonic(), layers_or_mix(model, layers, mix)
+    began = time.monotonic()
     opening = partial(open_source, source, Layout(format, tuple(text_columns)), encoding, composed=True, streamed=True)
     opened = opening()
-    if opened.format == "fasta" and context == "document":
+    if opened.format == "fasta" and encoder.context == "document":
         raise ElmoError("A FASTA file's records are not one document. Leave out --context document.")
     paths, pooled = output_paths(out, opened.format == "fasta"), pool != "none"
-    row = (len(chosen.weights), 2 * model.config.width)[0 if chosen.has_axis else 1 :]
+    row = encoder.row if encoder.layers.has_axis else encoder.row[1:]
     with ExitStack() as stack:
         write: Write = lambda _lines, _vectors: None  # noqa: E731
         if team.leads:
@@ -140,16 +133,17 @@ def embed_file(
                 stack.enter_context(storage.claim(path))
                 storage.check_file_output(path, overwrite, [source, *inputs])
             stale_ids = _stale_ids(out, source) if len(paths) == 3 else None
-            if is_stored:
+            if can_reread:
                 with quietly():
-                    _check_room(lines_of(opening(), split), out, math.prod(row) * np.dtype(dtype).itemsize, pooled)
+                    _check_disk_space(
+                        lines_of(opening(), split), out, math.prod(row) * np.dtype(dtype).itemsize, pooled
+                    )
             partials = stack.enter_context(storage.new_files(paths))
             write = stack.enter_context(
                 npy_writer(partials, row, pooled, dtype)
                 if paths[1:]
                 else hdf5_writer(partials[0], pooled, keep_sentences, dtype)
             )
-        encoder = Encoder(model, chosen, backend, context, batch_size)
         lines, words = write_vectors(encoder, lines_of(opened, split), write, out.parent, pool, advance, team)
         if not lines:
             raise ElmoError(f"{opened.name} is empty. Give a file with a sentence on each line.")
@@ -161,6 +155,6 @@ def embed_file(
         "shape": [lines if pooled else words, *row],
         "dtype": dtype,
         "words_per_second": words / (time.monotonic() - began),
-        "backend": backend.name,
-        "precision": backend.precision,
+        "backend": encoder.backend.name,
+        "precision": encoder.backend.precision,
     }

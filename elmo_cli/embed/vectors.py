@@ -1,41 +1,16 @@
-"""Sentences to arrays in memory, with a row for each word or pooled."""
+"""Sentences to arrays in memory: one row per word, pooled or padded."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from elmo_cli.errors import ElmoError
-from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.encoder import Encoder
-from elmo_cli.model.folder import Pretrained
-from elmo_cli.model.layers import Layers, choose_layers
-from elmo_cli.model.token_encoder import Lines
-
-
-class Mixer(Protocol):
-    """A fitted task, whose learned mix can serve as the choice of layers."""
-
-    def layers_of(self, model: Pretrained) -> Layers: ...
-
-
-def check_batch_size(batch_size: int) -> None:
-    if batch_size < 1:
-        raise ElmoError(f"batch_size={batch_size} holds no sentence. Give 1 or more.")
-
-
-def layers_or_mix(model: Pretrained, choice: str | Sequence[int], mix: Mixer | None) -> Layers:
-    if mix and not hasattr(mix, "layers_of"):
-        raise ElmoError(f"mix={mix!r} is not a task. Write mix=Task.load(folder).")
-    if mix and choice != "all":
-        raise ElmoError("A task's mix already says which layers to use. Give the layers or the mix, not both.")
-    return mix.layers_of(model) if mix else choose_layers(choice, model.config.layers + 1)
 
 
 def pool_lines(vectors: np.ndarray, lengths: Sequence[int], how: str) -> np.ndarray:
-    """One row for each line: the `mean` or `max` of its words, and zeros for a blank one."""
+    """From (words, ...) to (lines, ...): the `mean` or `max` of each line's words, or zeros for a blank line."""
     pooled = np.zeros((len(lengths), *vectors.shape[1:]), np.float32)
     for index, part in enumerate(np.split(vectors, np.cumsum(lengths)[:-1])):
         if len(part):
@@ -61,22 +36,3 @@ def embed_sentences(encoder: Encoder, lines: Iterable[Sequence[str]], pool: str 
             np.split(vectors, np.cumsum(lengths)[:-1]) if pool == "none" else pool_lines(vectors, lengths, pool)
         )
     return arrays
-
-
-def embed_lines(
-    model: Pretrained,
-    lines: Lines,
-    layers: Layers,
-    backend: Backend,
-    context: str = "line",
-    batch_size: int = 64,
-    *args: Any,
-    **kwargs: Any,
-) -> np.ndarray:
-    """`Encoder.encode` under its earlier name."""
-    return Encoder(model, layers, backend, context, batch_size).encode(lines, *args, **kwargs)
-
-
-def in_chunks(model: Pretrained, lines: Iterable[Sequence[str]], layers: Layers, context: str) -> Iterator[Lines]:
-    """`Encoder.chunks` under its earlier name."""
-    return Encoder(model, layers, Backend(), context).chunks(lines)

@@ -19,7 +19,7 @@ class Line(NamedTuple):
     name: str | None = None  # a FASTA record's id
 
 
-Write = Callable[[Sequence[Line], np.ndarray], None]  # lines, and their vectors: a row a word, or pooled, a row a line
+Write = Callable[[Sequence[Line], np.ndarray], None]  # lines and their vectors: one row per word, or per line if pooled
 
 
 def output_paths(out: Path, named: bool = False) -> list[Path]:
@@ -47,7 +47,7 @@ def _growing_npy(path: Path, dtype: str, row: tuple[int, ...]) -> Iterator[Calla
         np.lib.format.write_array_header_1_0(file, header | {"shape": (count, *row)})
 
 
-def _as(dtype: str, vectors: np.ndarray) -> np.ndarray:
+def _cast(dtype: str, vectors: np.ndarray) -> np.ndarray:
     try:
         with np.errstate(over="raise"):
             return vectors.astype(dtype, copy=False)
@@ -71,7 +71,7 @@ def npy_writer(paths: Sequence[Path], row: tuple[int, ...], pooled: bool, dtype:
 
         def write(lines: Sequence[Line], vectors: np.ndarray) -> None:
             nonlocal rows
-            add_vectors(_as(dtype, vectors))
+            add_vectors(_cast(dtype, vectors))
             add_offsets(rows + np.cumsum([1 if pooled else len(line.words) for line in lines]))
             words.write(_json_lines(line.words for line in lines))
             for file in names:
@@ -81,8 +81,8 @@ def npy_writer(paths: Sequence[Path], row: tuple[int, ...], pooled: bool, dtype:
         yield write
 
 
-class _Guarded(io.FileIO):
-    """The HDF5 library crashes after a write that fails. So it is told that all is well, and `check` raises."""
+class _DeferredErrors(io.FileIO):
+    """The HDF5 library crashes after a write that fails. This file hides the error, and `check` raises it."""
 
     _error: OSError | None = None
 
@@ -109,15 +109,15 @@ class _Guarded(io.FileIO):
 
 @contextmanager
 def hdf5_writer(path: Path, pooled: bool, keep_sentences: bool, dtype: str = "float32") -> Iterator[Write]:
-    """A data set for each line, named by its number from 0, with the layer axis first."""
+    """One HDF5 dataset (layers, words, 2D) per line, named by the line's number from 0."""
     h5py, numbers, names, count = require("h5py", "hdf5"), dict[str, str](), list[str](), 0
-    with _Guarded(path, "w+") as raw, h5py.File(raw, "w") as file:
+    with _DeferredErrors(path, "w+") as raw, h5py.File(raw, "w") as file:
 
         def write(lines: Sequence[Line], vectors: np.ndarray) -> None:
             nonlocal count
-            vectors, ends = _as(dtype, vectors), np.cumsum([len(line.words) for line in lines])[:-1]
-            for line, own in zip(lines, vectors if pooled else np.split(vectors, ends), strict=True):
-                file.create_dataset(str(count), data=own.swapaxes(0, 1) if own.ndim == 3 else own)
+            vectors, ends = _cast(dtype, vectors), np.cumsum([len(line.words) for line in lines])[:-1]
+            for line, array in zip(lines, vectors if pooled else np.split(vectors, ends), strict=True):
+                file.create_dataset(str(count), data=array.swapaxes(0, 1) if array.ndim == 3 else array)
                 if line.name is not None:
                     names.append(line.name)
                 if keep_sentences:

@@ -1,4 +1,4 @@
-"""What in token data will hurt a model: repeats, leaks, extreme lines, and words in very many pieces."""
+"""Checks of token data: duplicate lines, validation leaks, extreme lengths, and words of very many pieces."""
 
 from collections.abc import Iterator
 from itertools import islice, pairwise
@@ -9,10 +9,10 @@ import numpy as np
 from elmo_cli.text.shards import Stream, TokenData, plain
 from elmo_cli.text.tokenizer import END
 
-_TELLING = 5  # tokens; shorter lines repeat by nature
+_MIN_DUPLICATE = 5  # tokens; shorter lines repeat by chance
 _LONG_LINE = 2000  # tokens
 _MANY_PIECES = 15
-_SAMPLES, _STRETCH = 200, 2000  # of the text that words are looked at in
+_SAMPLES, _SAMPLE_TOKENS = 200, 2000  # for finding words of many pieces
 
 
 def _lines(stream: Stream) -> Iterator[np.ndarray]:
@@ -24,8 +24,7 @@ def _lines(stream: Stream) -> Iterator[np.ndarray]:
         rest = ids[breaks[-1] :]
 
 
-def _measured(stream: Stream) -> tuple[np.ndarray, np.ndarray]:
-    """Each line's length and hash."""
+def _lengths_and_hashes(stream: Stream) -> tuple[np.ndarray, np.ndarray]:
     rows = np.fromiter(((len(line), hash(line.tobytes())) for line in _lines(stream)), np.dtype((np.int64, 2)))
     return rows[:, 0], rows[:, 1]
 
@@ -38,37 +37,36 @@ def _quoted(data: TokenData, split: str, number: int) -> str:
 def _broken_words(data: TokenData) -> tuple[dict[str, int], float]:
     """In a sample: the words of very many pieces, and their share of the pieces."""
     stream, tokenizer = data.streams["train"], data.tokenizer
-    starts = range(0, len(stream), max(len(stream) // _SAMPLES, _STRETCH))
+    starts = range(0, len(stream), max(len(stream) // _SAMPLES, _SAMPLE_TOKENS))
     words = [
         word
         for start in starts
-        for word in tokenizer.decode(plain(stream.read(start, start + _STRETCH)).tolist()).split()
+        for word in tokenizer.decode(plain(stream.read(start, start + _SAMPLE_TOKENS)).tolist()).split()
     ]
     pieces = tokenizer.encode_words([words])[0][1]
     many = pieces >= _MANY_PIECES
-    return {words[place]: int(pieces[place]) for place in np.flatnonzero(many)}, pieces[many].sum() / max(
-        pieces.sum(), 1
-    )
+    share = pieces[many].sum() / max(pieces.sum(), 1)
+    return {words[index]: int(pieces[index]) for index in np.flatnonzero(many)}, share
 
 
 def audit(data: TokenData) -> dict[str, Any]:
-    """Counts, and `warnings` in words."""
-    (lengths, hashes), counts, warnings = _measured(data.streams["train"]), data.splits["train"].counts, []
-    repeats = lengths >= _TELLING
+    """The counts that `elmo info` prints, and a list of `warnings`."""
+    (lengths, hashes), counts, warnings = _lengths_and_hashes(data.streams["train"]), data.splits["train"].counts, []
+    repeats = lengths >= _MIN_DUPLICATE
     repeats[np.unique(hashes, return_index=True)[1]] = False
     if repeats.sum() > 0.01 * len(lengths):
         warnings.append(
             f"{repeats.sum():,} of the {len(lengths):,} training lines are duplicates of an earlier one (first: "
-            f"{_quoted(data, 'train', int(repeats.argmax()))}). The model will learn them by heart: keep one of each."
+            f"{_quoted(data, 'train', int(repeats.argmax()))}). The model will memorise them: keep one of each."
         )
     leaks = np.zeros(0, bool)
     if "valid" in data.streams:
-        valid_lengths, valid_hashes = _measured(data.streams["valid"])
-        leaks = np.isin(valid_hashes, hashes) & (valid_lengths >= _TELLING)
+        valid_lengths, valid_hashes = _lengths_and_hashes(data.streams["valid"])
+        leaks = np.isin(valid_hashes, hashes) & (valid_lengths >= _MIN_DUPLICATE)
     if leaks.any():
         warnings.append(
             f"{leaks.sum():,} of the {len(leaks):,} validation lines are also in the training text (first: "
-            f"{_quoted(data, 'valid', int(leaks.argmax()))}). They flatter the perplexity: take them out of one."
+            f"{_quoted(data, 'valid', int(leaks.argmax()))}). They make the perplexity too low: remove them from one."
         )
     if long := int((lengths > _LONG_LINE).sum()):
         warnings.append(

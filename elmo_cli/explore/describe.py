@@ -62,9 +62,9 @@ def _model(folder: Path) -> dict[str, Any]:
 
 def describe(path: Path) -> dict[str, Any]:
     folder = hub.local(path)
-    # A manifest that cannot be read is named by whichever reader is its own.
+    # If a manifest is damaged, its kind is unknown, and the reader for its file name reports it.
     for kind, reader in {storage.DATA: _data, storage.TASK: _task, storage.MODEL: _model}.items():
         if storage.kind_of(folder) in (kind, None) and (folder / storage.MANIFESTS[kind]).exists():
-            return reader(folder) | {"bytes": sum(own.stat().st_size for own in folder.rglob("*") if own.is_file())}
+            return reader(folder) | {"bytes": sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())}
     found = "is not a model, a task or token data" if folder.exists() else "does not exist"
     raise ElmoError(f"{path} {found}. Give a folder that elmo wrote.")

@@ -16,20 +16,15 @@ from elmo_cli.text.tokenizer import END, UNKNOWN
 
 
 def _draw(
-    model: LanguageModel,
-    x: Tensor,
-    most: int,
-    temperature: float,
-    random: np.random.Generator,
-    backend: Backend,
+    model: LanguageModel, x: Tensor, limit: int, temperature: float, random: np.random.Generator, backend: Backend
 ) -> list[int]:
-    """The ids that follow the embedded tokens `x`, up to and with END. No unknown word is drawn, nor an empty line."""
+    """Sample the ids after the embedded tokens `x` (N, D), including END. Never <unk>, and never an empty line."""
     state, drawn = model.start_state(1), list[int]()
-    while len(drawn) < most and END not in drawn[-1:]:
+    while len(drawn) < limit and END not in drawn[-1:]:
         layers, state = model(x, state, [1] * len(x), backend)
         logits = (model.output_table @ layers[-1][-1] + model.output_bias).cpu().double().numpy()
         logits[[UNKNOWN] if len(x) > 1 or drawn else [UNKNOWN, END]] = -np.inf
-        # The largest of the logits with Gumbel noise is a draw from their softmax.
+        # Gumbel-max: the argmax of the noisy logits is a sample from their softmax.
         drawn.append(int(np.argmax(logits + temperature * random.gumbel(size=len(logits)))))
         x = model.tokens(torch.tensor(drawn[-1:], device=backend.device), backend)
     return drawn
@@ -47,7 +42,7 @@ def sample(
     temperature: float = 0.8,
     seed: int = 0,
 ) -> list[dict[str, Any]]:
-    """Lines that start with `prompt`; or, read backward, that end with it. One cut at the limit has not `ended`."""
+    """Lines that start with `prompt` or, backward, end with it. `ended` is false for one cut at `most_tokens`."""
     check_softmax(model)
     if not 0 <= temperature < math.inf:
         raise ElmoError(f"A temperature of {temperature} has no meaning. Give 0, for the likeliest text, or more.")
@@ -56,13 +51,13 @@ def sample(
     except UnicodeError:
         raise ElmoError("The prompt has bytes that are not text in this locale. Use a UTF-8 terminal.") from None
     words, tokenizer, lines = unicodedata.normalize("NFC", prompt).split(), model.tokenizer, []
-    writer, order = model.network.directions[DIRECTIONS.index(direction)], 1 if direction == "forward" else -1
+    lm, order = model.network.directions[DIRECTIONS.index(direction)], 1 if direction == "forward" else -1
     given = tokenizer.encode_text([words])[0][:-1].tolist()
-    x = writer.token_encoder.embed_prompt(writer.token_weights, words[::order], given[::order], backend)
+    x = lm.token_encoder.embed_prompt(lm.token_weights, words[::order], given[::order], backend)
     for number in range(count):
-        drawn = _draw(writer, x, most_tokens, temperature, np.random.default_rng([seed, number]), backend)
+        drawn = _draw(lm, x, most_tokens, temperature, np.random.default_rng([seed, number]), backend)
         ids = [index for index in drawn if index != END]
-        if tokenizer.unit == "word":  # which may not know the prompt's
+        if tokenizer.unit == "word":  # the prompt's words may be outside the vocabulary
             text = " ".join([*words[::order], *(tokenizer.names[index] for index in ids)][::order])
         else:
             text = tokenizer.decode((given[::order] + ids)[::order])

@@ -1,4 +1,4 @@
-"""A model as an ONNX graph, with free batch and length: the work of `elmo export`.
+"""A model as an ONNX graph, with dynamic batch size and length: the work of `elmo export`.
 
 Axes: B lines, T positions, D the width, H cells.
 """
@@ -40,11 +40,11 @@ def _step(outer: Graph, cell: Cell, shape: Architecture) -> Any:
 
 def _direction(g: Graph, model: LanguageModel, x: str, first: np.ndarray, batch: str) -> str:
     """From tokens (B, T, D) in reading order to their layers (B, T, L + 1, D)."""
-    x = g("Transpose", g("Concat", g.each_line(first, batch), x, axis=1), perm=[1, 0, 2])
+    x = g("Transpose", g("Concat", g.repeat_for_batch(first, batch), x, axis=1), perm=[1, 0, 2])
     layers, below = [x], g("Mul", x, model.token_encoder.input_gain)
     for depth, (layer, start) in enumerate(zip(model.layers, model.start_state(1), strict=True)):
         cell: Cell = layer.cell  # type: ignore[assignment]
-        state = [g.each_line(part[0].cpu().numpy(), batch) for part in start]
+        state = [g.repeat_for_batch(part[0].cpu().numpy(), batch) for part in start]
         z = g("MatMul", below, cell.input_weight)
         h = g.many(3, "Scan", *state, z, body=_step(g, cell, model.shape), num_scan_inputs=1)[2]
         layers.append(below := g("Add", h, below) if depth and model.shape.residual else h)

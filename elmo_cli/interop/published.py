@@ -28,7 +28,7 @@ _WARM_UP = [
     "Prices rose by three percent last month , more than most people had expected .",
     "He told reporters that it was too early to say what would happen next .",
 ]
-_MOST_WARM_UP = 2000  # words
+_MAX_WARM_UP_WORDS = 2000
 
 
 def _read_options(path: Path) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def _architecture(path: Path) -> Architecture:
 
 
 class _Weights:
-    """Reads data sets of known shapes, and knows which were never asked for."""
+    """Reads HDF5 datasets and checks their shapes. `unread` holds those that are left."""
 
     def __init__(self, file: Any, name: Path, options: Path) -> None:
         self._name, self._options, self.unread = name, options, dict[str, Any]()
@@ -119,7 +119,8 @@ def _encoder_tensors(shape: Architecture, read: _Weights) -> Iterator[tuple[str,
         yield "projection.offset", read("CNN_proj/b_proj", shape.width)
 
 
-def _in_our_order(gates: np.ndarray) -> np.ndarray:
+def _reorder_gates(gates: np.ndarray) -> np.ndarray:
+    """From TensorFlow's order along the last axis (4H) to torch's."""
     i, g, f, o = np.split(gates, 4, axis=-1)
     return np.concatenate([i, f, g, o], axis=-1)
 
@@ -128,7 +129,7 @@ def _layer_tensors(shape: Architecture, read: _Weights, direction: int, depth: i
     stacked, alone = f"RNN_{direction}/RNN/MultiRNNCell/Cell{depth}/LSTMCell", f"RNN_{direction}/RNN/LSTMCell"
     cell = alone if shape.layers == 1 and f"{alone}/W_0" in read.unread else stacked
     weight, bias = (
-        _in_our_order(read(f"{cell}/{k}", *s, 4 * shape.cells)) for k, s in (("W_0", [2 * shape.width]), ("B", []))
+        _reorder_gates(read(f"{cell}/{k}", *s, 4 * shape.cells)) for k, s in (("W_0", [2 * shape.width]), ("B", []))
     )
     bias[shape.cells : 2 * shape.cells] += 1  # TensorFlow adds this to the forget gate as it runs
     yield from {"input_weight": weight[: shape.width], "recurrent_weight": weight[shape.width :], "bias": bias}.items()
@@ -152,8 +153,8 @@ def read_published(options: Path, weights: Path) -> Pretrained:
             tensors = {f"encoder.{name}": array for name, array in _encoder_tensors(shape, read)}
             for number, direction in enumerate(DIRECTIONS):
                 for depth in range(shape.layers):
-                    own = _layer_tensors(shape, read, number, depth)
-                    tensors |= {f"{direction}_lm.layers.{depth}.{name}": array for name, array in own}
+                    layer = _layer_tensors(shape, read, number, depth)
+                    tensors |= {f"{direction}_lm.layers.{depth}.{name}": array for name, array in layer}
     except (OSError, KeyError, RuntimeError) as error:
         raise ElmoError(f"{weights} is cut short or damaged ({error}). Get a whole copy of it.") from None
     if needed := [key for key in read.unread if key.startswith(("CNN", "RNN_"))]:
@@ -172,7 +173,7 @@ def _assembled(shape: Architecture, tensors: dict[str, torch.Tensor]) -> Pretrai
 
 @torch.no_grad()
 def warmed_up(model: Pretrained, lines: Sequence[str], backend: Backend) -> Pretrained:
-    """The same model, starting every line from the state that these lines leave behind."""
+    """The same model, starting every line from the LSTM state after reading `lines`."""
     words = [word for line in lines if line.strip() for word in (OPENING, *line.split(), CLOSING)]
     shape, tensors = model.network.shape, model.network.state_dict()
     x = model.network.token_weights[0](spell(words, shape.word_places), backend)
@@ -209,14 +210,16 @@ def import_model(
     encoding: str | None = None,
     overwrite: bool = False,
 ) -> Pretrained:
-    """Given a `backend` to run on, the model gets a warm start state: from the text in `warm_up`, or from ours."""
+    """With a `backend`, the model gets a warm start state, from the text in `warm_up` or a built-in one."""
     with storage.claim(out):
         storage.check_folder_output(out, storage.MODEL, overwrite, filter(None, [options, weights, warm_up]))
         model = read_published(options, weights)
         if backend:
             lines = list(running_text(warm_up, encoding, AUTOMATIC)) if warm_up else _WARM_UP
-            if not 0 < (words := sum(len(line.split()) for line in lines)) <= _MOST_WARM_UP:
-                raise ElmoError(f"{warm_up} has {words:,} words. Give a few lines, of at most {_MOST_WARM_UP:,} words.")
+            if not 0 < (words := sum(len(line.split()) for line in lines)) <= _MAX_WARM_UP_WORDS:
+                raise ElmoError(
+                    f"{warm_up} has {words:,} words. Give a few lines, of 1 to {_MAX_WARM_UP_WORDS:,} words."
+                )
             model = warmed_up(model, lines, backend)
         with storage.new_folder(out) as folder:
             save_model(folder, model)

@@ -20,7 +20,7 @@ _WINDOWS = 1024  # convolved at once, so that their features stay in the CPU's c
 
 
 def _batch_invariant(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """Go through float64, since the last bit of torch's sigmoid and tanh depends on a number's place in the batch."""
+    """Go through float64, since the last bit of torch's sigmoid and tanh depends on the position in the batch."""
     return function(x.double()).to(x.dtype) if x.is_cpu and not x.requires_grad else function(x)
 
 
@@ -52,11 +52,11 @@ class CharacterEncoder(nn.Module):
         return torch.cat(matrices, 1), torch.cat([part.offset for part in filters])
 
     def _max_pool(self, ids: np.ndarray, backend: Backend) -> Tensor:
-        """Each filter's maximum over each word. Windows of padding alone are all equal, so only one is computed."""
+        """Each filter's maximum over each word (N, features). Of the equal all-padding windows, one is computed."""
         (matrix, offset), length = self.joined_filters(), ids.shape[1]
         spans = np.repeat(*np.array(self.shape.filters).T)
         windows = np.minimum((ids != FILLER).sum(1) + 1, length)
-        padded, peaks = np.pad(ids, ((0, 0), (0, spans.max() - 1)), constant_values=FILLER), []
+        padded, maxima = np.pad(ids, ((0, 0), (0, spans.max() - 1)), constant_values=FILLER), []
         for count in np.unique(windows):
             members = np.flatnonzero(windows == count)
             past_the_end = np.arange(count)[:, None] + spans > length
@@ -66,14 +66,14 @@ class CharacterEncoder(nn.Module):
                 y = backend.linear(x.view(-1, len(matrix)), matrix).view(len(part), count, -1)
                 if past_the_end.any():
                     y = y.masked_fill(torch.as_tensor(past_the_end, device=y.device), -np.inf)
-                peaks.append(y.amax(1))
+                maxima.append(y.amax(1))
         unsort = torch.as_tensor(np.argsort(np.argsort(windows, kind="stable")), device=matrix.device)
-        return torch.cat(peaks).index_select(0, unsort) + offset
+        return torch.cat(maxima).index_select(0, unsort) + offset
 
     def forward(self, ids: np.ndarray, backend: Backend) -> Tensor:
         """From spelled words (N, word_places) to their vectors (N, D)."""
-        peaks = self._max_pool(ids, backend)
-        x = peaks.relu() if self.shape.letter_activation == "relu" else _batch_invariant(torch.tanh, peaks)
+        maxima = self._max_pool(ids, backend)
+        x = maxima.relu() if self.shape.letter_activation == "relu" else _batch_invariant(torch.tanh, maxima)
         for highway in self.highways:
             gate, transformed = highway(x, backend).chunk(2, 1)
             x = x + (transformed.relu() - x) * _batch_invariant(torch.sigmoid, gate)
@@ -83,12 +83,12 @@ class CharacterEncoder(nn.Module):
         """From (B, T, word_places) ids, each one more than its byte, to (B, T, D)."""
         shape, letters = self.shape, self.letters.detach().cpu().numpy()
         x = g("Gather", np.vstack([np.zeros_like(letters[:1]), letters]), g("Reshape", ids, [-1, shape.word_places]))
-        x, peaks = g("Transpose", x, perm=[0, 2, 1]), []
+        x, maxima = g("Transpose", x, perm=[0, 2, 1]), []
         filters: list[Affine] = list(self.filters)  # type: ignore[arg-type]
         for (span, count), layer in zip(shape.filters, filters, strict=True):
             kernel = layer.matrix.view(span, shape.letter_size, count).permute(2, 1, 0)
-            peaks.append(g("ReduceMax", g("Conv", x, kernel, layer.offset), axes=[2], keepdims=0))
-        x = g(shape.letter_activation.capitalize(), g("Concat", *peaks, axis=1))
+            maxima.append(g("ReduceMax", g("Conv", x, kernel, layer.offset), axes=[2], keepdims=0))
+        x = g(shape.letter_activation.capitalize(), g("Concat", *maxima, axis=1))
         for highway in self.highways:
             gate, transformed = g.many(2, "Split", g.affine(x, highway), axis=1)
             x = g("Add", x, g("Mul", g("Sigmoid", gate), g("Sub", g("Relu", transformed), x)))
@@ -129,7 +129,7 @@ class CharacterTokens(WordEncoder):
         if name.endswith("letters"):
             weight.normal_(0, 0.5, generator=generator)
         elif "highways" in name and name.endswith("offset"):
-            weight.zero_().view(2, -1)[0] = -2  # a highway starts by carrying its input through
+            weight.zero_().view(2, -1)[0] = -2  # the gate starts almost closed, so a highway passes its input through
         else:
             return False
         return True

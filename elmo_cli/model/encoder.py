@@ -1,5 +1,6 @@
-"""From lines of words to each word's layers: the one way in which a pretrained model is read."""
+"""From lines of words to each word's layers. Embedding, the tasks and the adapters all go through this."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,15 +30,6 @@ def _zeros(shape: tuple[int, ...]) -> np.ndarray:
     return np.zeros(shape, np.float32)
 
 
-def tokens_of(model: Pretrained, lines: Lines, backend: Backend) -> Tokens:
-    return model.network.token_encoder.tokens(model.network.token_weights, model.tokenizer, lines, backend)
-
-
-def graph_inputs(model: Pretrained, lines: Lines) -> dict[str, np.ndarray]:
-    """The inputs of the model's ONNX graph. They have at least one position, even if every line is blank."""
-    return model.network.token_encoder.onnx_inputs(model.tokenizer, lines)
-
-
 @dataclass(frozen=True)
 class Encoder:
     """Runs both language models over words, without gradients. A line's vectors do not depend on its batch."""
@@ -48,9 +40,14 @@ class Encoder:
     context: str = "line"  # or "document": the state is carried from line to line, up to a blank line
     batch_size: int = 64
 
+    @property
+    def row(self) -> tuple[int, int]:
+        """The shape of one word's vectors: (outputs, 2D)."""
+        return len(self.layers.weights), 2 * self.model.config.width
+
     def chunks(self, lines: Iterable[Sequence[str]]) -> Iterator[Lines]:
         """Groups of lines whose vectors fit in memory, cut only where no state is carried across."""
-        limit = max(_CHUNK_BYTES // (len(self.layers.weights) * 2 * self.model.config.width * 4), _CHUNK_WORDS)
+        limit = max(_CHUNK_BYTES // (4 * math.prod(self.row)), _CHUNK_WORDS)
         chunk, size = [], 0
         for words in lines:
             chunk.append(words)
@@ -66,10 +63,10 @@ class Encoder:
 
         `first_line` is the number that error messages give `lines[0]`, and `zeros` allocates the result.
         """
-        tokens, directions = tokens_of(self.model, lines, self.backend), self.model.network.directions
-        weights, width = self.layers.weights, self.model.config.width
+        network, weights = self.model.network, self.layers.weights
+        tokens = network.token_encoder.tokens(network.token_weights, self.model.tokenizer, lines, self.backend)
         sequences, pieces = _sequences(tokens, self.context)
-        vectors = zeros((len(pieces), len(weights), 2, width))
+        vectors = zeros((len(pieces), len(weights), 2, network.shape.width))
 
         def attempt(direction: int, batch: np.ndarray) -> list[np.ndarray]:
             """Fill in one direction of one batch. If memory runs out, returns the batch's halves to try instead."""
@@ -77,7 +74,7 @@ class Encoder:
             ids = [sequences[index].ids[order][:-1] for index in batch]  # the last boundary token is not read
             words = np.concatenate([sequences[index].words[order][:-1] for index in batch])
             try:
-                for window in sweep(directions[direction], ids, self.backend, tokens.tables[direction]):
+                for window in sweep(network.directions[direction], ids, self.backend, tokens.tables[direction]):
                     _add(half, words[window.places], pieces, window.layers, weights)
             except (MemoryError, RuntimeError) as error:
                 if not is_out_of_memory(error):
@@ -102,7 +99,7 @@ class Encoder:
         with self.backend.pool() as pool:
             for job in [pool.submit(run, direction, batch) for batch in batches for direction in (0, 1)]:
                 job.result()
-        return vectors.reshape(len(pieces), len(weights), 2 * width)
+        return vectors.reshape(len(pieces), *self.row)
 
 
 def _sequences(tokens: Tokens, context: str) -> tuple[list[_Sequence], np.ndarray]:

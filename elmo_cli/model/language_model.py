@@ -68,7 +68,7 @@ class LanguageModel(_Model):
 
     @property
     def tables(self) -> dict[str, nn.Parameter]:
-        """The (V, D) weights by name: the embedding and the softmax's, as far as the model has them."""
+        """The (V, D) weights by name: the embedding and the softmax's, whichever the model has."""
         return {name: weight for name, weight in self.named_parameters(recurse=False) if weight.dim() == 2}
 
     @property
@@ -137,11 +137,6 @@ class BiLM(_Model):
     def token_weights(self) -> list[Weights]:
         """The token encoder's weights for each direction."""
         return [self.encoder if self.token_encoder.shared else model.token_weights for model in self.directions]
-
-    @property
-    def encoders(self) -> list[nn.Module]:
-        """The token encoder's modules: none for a table, one if they are shared, and otherwise two."""
-        return [encoder for encoder in (self.encoder, self.forward_lm.encoder, self.backward_lm.encoder) if encoder]
 
     @property
     def directions(self) -> tuple[LanguageModel, LanguageModel]:

@@ -26,7 +26,7 @@ class Layers(NamedTuple):
         return vectors if self.has_axis else vectors[:, 0]
 
 
-def choose_layers(choice: str | Sequence[int], count: int) -> Layers:
+def choose_layers(choice: str | int | Sequence[int | str], count: int) -> Layers:
     """`all`, `top`, `average`, or layer numbers such as `0,2`."""
     each = np.eye(count, dtype=np.float32)
     named = {"all": Layers(each, True), "top": Layers(each[-1:], False), "average": Layers(each.mean(0)[None], False)}

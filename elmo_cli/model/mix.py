@@ -1,4 +1,4 @@
-"""A task's own weighted sum of a word's layers (Peters et al. 2018, equation 1)."""
+"""A learned weighted sum of a word's layers (Peters et al. 2018, equation 1)."""
 
 from collections.abc import Sequence
 
@@ -36,7 +36,7 @@ class ScalarMix(nn.Module):
         return self.strength * (self.scalars - self.scalars.mean()).square().sum()
 
     def forward(self, stack: Tensor | Sequence[Tensor]) -> Tensor:
-        """From (..., layers, features), or one (..., features) a layer, to (..., features)."""
+        """From (..., layers, features), or one (..., features) per layer, to (..., features)."""
         layers = (stack.unbind(-2) if stack.dim() > 1 else ()) if isinstance(stack, Tensor) else stack
         if len(layers) != len(self.scalars):
             raise ElmoError(

@@ -47,6 +47,6 @@ class Graph:
     def clip(self, x: str, limit: float) -> str:
         return self("Clip", x, -limit, limit) if limit else x
 
-    def each_line(self, row: Any, batch: str) -> str:
+    def repeat_for_batch(self, row: Any, batch: str) -> str:
         """(B, ...) copies of `row`."""
         return self("Expand", row, self("Concat", batch, list(np.shape(row)), axis=0))

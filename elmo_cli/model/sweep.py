@@ -1,4 +1,4 @@
-"""Running a language model over sequences of any length, a bounded window at a time."""
+"""Running a language model over sequences of any length, in windows of bounded size."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.language_model import LanguageModel
 
 _WINDOW = 2048  # positions computed at once, which bounds memory whatever a sequence's length
-_CELLS = 1 << 20  # or fewer, of so many cells in all
+_WINDOW_CELLS = 1 << 20  # the limit on positions times cells, which shortens a wide model's window
 
 
 class Window(NamedTuple):
-    places: np.ndarray  # (N,) where each position lies in the sequences laid end to end
+    places: np.ndarray  # (N,) each position's index in the concatenated sequences
     layers: list[Tensor]  # L + 1 of (N, D)
 
 
@@ -24,7 +24,7 @@ def sweep(
 ) -> Iterator[Window]:
     """Each sequence starts from the start state, and none is padded or affects another.
 
-    The ids are rows of `table`, if one is given, and otherwise the model's own.
+    The ids are rows of `table`, if one is given, and otherwise ids of the model's vocabulary.
     """
     lengths = np.array([len(sequence) for sequence in sequences])
     order = np.argsort(-lengths, kind="stable")
@@ -34,12 +34,12 @@ def sweep(
     state = model.start_state(len(sequences))
     step = 0
     while step < len(sizes):
-        window = sizes[step : step + max(min(_WINDOW, _CELLS // model.shape.cells) // sizes[step], 1)]
+        window = sizes[step : step + max(min(_WINDOW, _WINDOW_CELLS // model.shape.cells) // sizes[step], 1)]
         steps, rows = np.nonzero(np.arange(window[0]) < window[:, None])
         places = starts[rows] + step + steps
         with torch.no_grad():
-            read = torch.from_numpy(ids[places]).to(backend.device)
-            x = model.tokens(read, backend) if table is None else table[read]
+            inputs = torch.from_numpy(ids[places]).to(backend.device)
+            x = model.tokens(inputs, backend) if table is None else table[inputs]
             state = [(h[: window[0]], c[: window[0]]) for h, c in state]
             layers, state = model(x, state, window.tolist(), backend)
         yield Window(places, layers)

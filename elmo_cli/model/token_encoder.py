@@ -40,7 +40,7 @@ class OnnxTokens(NamedTuple):
 
 
 class TokenEncoder(ABC):
-    """All that differs between kinds of model input. It holds no weights: the language models own them.
+    """Everything that differs between kinds of token encoder. It holds no weights: the language models own them.
 
     `weights` is one direction's, and `pair` is the forward and the backward direction's.
     """
@@ -101,6 +101,7 @@ class TokenEncoder(ABC):
         """The ids and layer 0 of any words, for inference."""
 
     def onnx_inputs(self, tokenizer: Tokenizer, lines: Lines) -> dict[str, np.ndarray]:
+        """The graph's inputs by name. They have at least one position, even if every line is blank."""
         raise self._no_onnx()
 
     def onnx_tokens(self, g: Graph, pair: Sequence[Weights]) -> OnnxTokens:

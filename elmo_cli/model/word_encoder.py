@@ -45,7 +45,7 @@ class WordEncoder(TokenEncoder):
         """Layer 0 (N, D) of N words."""
 
     def normalise(self, lines: Lines) -> Lines:
-        """As the training text was."""
+        """Compose accents (NFC), as in the training text."""
         return [[unicodedata.normalize("NFC", word) for word in words] for words in lines]
 
     def warn_about(self, words: Sequence[str]) -> None:

@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Oracle
 
 from elmo_cli import Elmo, ElmoError
-from elmo_cli.embed import files, vectors
+from elmo_cli.embed import files
 from elmo_cli.model import encoder, sweep
+from elmo_cli.model.layers import choose_layers
 from elmo_cli.text.tokenizer import END, load_tokenizer
 
 A, B = "The sailor finds a zebra near the bank.", "A dog rests"
@@ -160,8 +161,8 @@ def test_a_chunks_vectors_are_freed_without_the_garbage_collector(model):
     loaded = Elmo.load(model)
     gc.disable()
     try:
-        layers = vectors.choose_layers("all", 3)
-        freed = weakref.ref(vectors.embed_lines(loaded.model, [["a", "cat"]], layers, loaded.backend).base)
+        reader = encoder.Encoder(loaded.model, choose_layers("all", 3), loaded.backend)
+        freed = weakref.ref(reader.encode([["a", "cat"]]).base)
         assert freed() is None
     finally:
         gc.enable()

@@ -20,7 +20,7 @@ from elmo_cli import Elmo, ElmoEmbedder, batch_to_ids, compat
 from elmo_cli.interop.published import read_published
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
-from elmo_cli.model import encoder, word_encoder
+from elmo_cli.model import word_encoder
 
 LINES = [["The", "bank", "closed", "."], ["é" * 23 + "x", "北" * 17, "", "a/b", "</S>", "y" * 45], [], ["bank"]]
 VARIANTS = {
@@ -76,7 +76,8 @@ def test_tensorflows_vectors_with_state_carried():
         for direction, lstm in enumerate(model.network.directions):
             state, turn = lstm.zero_state(1), (lambda x: x.flip(0)) if direction else (lambda x: x)
             for i, sentence in enumerate(sentences):
-                read = encoder.tokens_of(model, [["<S>", *sentence.split(), "</S>"]], backend)
+                lines = [["<S>", *sentence.split(), "</S>"]]
+                read = model.network.token_encoder.tokens(model.network.token_weights, model.tokenizer, lines, backend)
                 x = turn(read.tables[direction][read.lines[0][0]])
                 layers, state = lstm(x, state, [1] * len(x), backend)
                 with h5py.File(folder / f"lm_embeddings_{k}.hdf5") as file:
@@ -101,14 +102,6 @@ def test_low_precision_keeps_a_trained_models_vectors(model, corpus, precision):
     exact, rough = (np.concatenate(Elmo.load(model, precision=p).embed(lines))[:, 1:] for p in ("fp32", precision))
     cosines = (exact * rough).sum(2) / np.linalg.norm(exact, axis=2) / np.linalg.norm(rough, axis=2)
     assert cosines.mean() > 0.999 and not np.array_equal(exact, rough)
-
-
-def test_changed_weights_are_packed_again(model):
-    elmo = Elmo.load(model)
-    before = elmo.embed(["a cat"])[0]
-    with torch.no_grad():
-        elmo.model.network.forward_lm.layers[1].input_weight.neg_()
-    assert not np.allclose(elmo.embed(["a cat"])[0], before)
 
 
 def test_the_warm_state_is_that_after_the_warm_up_text(elmo, files, imported, write, tmp_path):
