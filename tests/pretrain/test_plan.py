@@ -41,9 +41,10 @@ def test_what_the_user_sets_wins():
     assert planned(10**6, 1, epochs=0.5, batch_size=10, window=50).steps == 1000
 
 
-def test_the_rate_warms_up_holds_and_decays():
+def test_the_rate_warms_up_holds_and_decays_and_dropout_grows():
     config = planned(10**6, 1, steps=100, warmup=0.1, decay=0.5)
     assert [schedule.intensity(config, step).rate for step in (0, 30, 74, 99)] == pytest.approx([0.05, 1, 0.51, 0.01])
+    assert [schedule.intensity(config, step).dropout for step in (3, 17, 80)] == pytest.approx([0.05, 0.25, 1])
 
 
 def test_a_new_total_keeps_the_past_and_spreads_the_rest():
