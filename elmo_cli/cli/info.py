@@ -25,7 +25,7 @@ def _perplexity(model: Result) -> str:
 _MODEL: dict[str, Callable[[Result], str]] = {
     "Model": lambda m: f"{m['parameters']:,} parameters, {counted(m['layers'] - 1, 'LSTM layer')} in each direction",
     "Vectors": lambda m: f"{m['layers']} per word, each of {m['dimension']:,} numbers",
-    "Token encoder": lambda m: m["encoder"],
+    "Encoder": lambda m: m["encoder"],
     "Vocabulary": lambda m: counted(m["vocab_size"], m["config"]["unit"]),
     "Imported": lambda m: m["imported"] and f"published weights; each line starts from the {m['start_state']} state",
     "Adapted from": lambda m: m["adapted_from"],

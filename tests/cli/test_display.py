@@ -98,7 +98,7 @@ def test_info_is_a_few_sentences(elmo):
     assert elmo("info", SAMPLES / "v2/model").out.splitlines()[:7] == [
         "Model         5,544 parameters, 2 LSTM layers in each direction",
         "Vectors       3 per word, each of 12 numbers",
-        "Input         token ids",
+        "Encoder       table",
         "Vocabulary    300 pieces",
         "Corpus        data: 30 lines, 180 words",
         "Training      20 steps, 640 tokens, in 0:02",

@@ -84,6 +84,12 @@ def test_neighbors_finds_each_words_offsets_once_in_a_long_line(elmo, model, wri
     assert sum(counts) == 2 + 1000  # the query and the line
 
 
+def test_a_uses_context_is_marked_where_it_is_cut(elmo, model, write):
+    text = write("text", f"{'a ' * 30}cat{' a' * 31}\n{'b ' * 31}cat{' b' * 30}\n")
+    uses = elmo("neighbors", model, text, "[cat]", "--same-word", "--json").json["layers"][1]["neighbors"]
+    assert {use["context"] for use in uses} == {f"{'a ' * 30}[cat]{' a' * 30}…", f"…{'b ' * 30}[cat]{' b' * 30}"}
+
+
 def test_a_query_needs_one_marked_word_and_text_stays_text(elmo, model, write):
     text = write("text", "[red]a cat[/red] \x1b[2J\n")
     assert elmo("neighbors", model, text, "a bank loan").refused("no marked word", "[bank]")

@@ -40,6 +40,14 @@ def test_composed_and_decomposed_accents_give_the_same_vectors(kind):
     np.testing.assert_array_equal(*Elmo.load(MODELS / kind).embed([["caf\u00e9"], ["cafe\u0301"]]))
 
 
+@pytest.mark.parametrize("kind", ["pieces", "words", "characters"])
+def test_a_prompt_is_embedded_as_the_start_of_a_training_line(kind):
+    elmo = Elmo.load(MODELS / kind)
+    tokenizer, lm, ids = elmo.model.tokenizer, elmo.model.network.forward_lm, [5, 3, 4]
+    found = lm.token_encoder.embed_prompt(lm.token_weights, tokenizer.decode(ids).split(), ids, elmo.backend)
+    torch.testing.assert_close(found, lm.tokens(torch.tensor([0, *ids]), elmo.backend))  # 0 is the boundary token
+
+
 def test_only_the_config_and_the_model_ask_for_the_kind_of_encoder():
     package, asks = Path(elmo_cli.__file__).parent, re.compile(r"""encoder\W{0,2} [!=]= |\.imported\b""")
     found = {
