@@ -21,7 +21,7 @@ from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.layers import choose_layers
 from elmo_cli.model.mix import ScalarMix
-from elmo_cli.text.spelling import spell_lines, warn_if_cut, words_of
+from elmo_cli.tokens.spelling import spell_lines, warn_if_cut, words_of
 
 _WORD_LENGTH = 50  # character ids per word in AllenNLP, whatever the model
 

@@ -17,6 +17,14 @@ MOVED: dict[str, list[str]] = {
     "embed.tokens": ["model.token_encoder", "model.encoder"],
     "embed.api": ["api.elmo"],
     "tasks.api": ["api.task"],
+    **{f"text.{name}": [f"tokens.{name}"] for name in ("corpus", "encoding", "shards", "spelling")},
+    **{f"text.{name}": [f"tokens.{name}"] for name in ("tokenizer", "vocabulary", "words")},
+    "text.read": ["documents.lines"],
+    "text.running": ["documents.running"],
+    "text.source": ["documents.source", "documents.files"],
+    "tasks.spans": ["documents.tags"],
+    "tasks.crf": ["kernels.crf"],
+    "tasks.clusters": ["tasks.coref.score"],
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from elmo_cli import Elmo, Task
-from elmo_cli.text.shards import open_data
+from elmo_cli.tokens.shards import open_data
 
 SAMPLES = sorted((Path(__file__).parent / "samples").glob("v*"))
 

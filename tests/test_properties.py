@@ -10,14 +10,15 @@ import numpy as np
 import pytest
 
 from elmo_cli import Elmo
+from elmo_cli.documents.files import open_source
+from elmo_cli.documents.formats.delimited import read_table
+from elmo_cli.documents.source import Layout, Wanted
+from elmo_cli.documents.tags import Span, scheme_of, spans_of, tags_of
 from elmo_cli.model import encoder, sweep
-from elmo_cli.tasks.spans import Span, scheme_of, spans_of, tags_of
-from elmo_cli.text import encoding
-from elmo_cli.text.corpus import tokenize
-from elmo_cli.text.shards import plain
-from elmo_cli.text.source import Layout, open_source
-from elmo_cli.text.tables import read_table
-from elmo_cli.text.words import SPLITS
+from elmo_cli.tokens import encoding
+from elmo_cli.tokens.corpus import tokenize
+from elmo_cli.tokens.shards import plain
+from elmo_cli.tokens.words import SPLITS
 
 AWKWARD = [*" \t\x0b\x0c\x1c\x85\xa0\u2028\u200c\u200d\u0301▁▅.,'\"(", "The", "cat", "<unk>", "<0x41>"]
 SEEDS = range(5)
@@ -97,5 +98,5 @@ def test_any_table_that_python_writes_is_read_back(tmp_path, seed, delimiter, st
     ]
     with (tmp_path / "a.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows([["label", "text"], *rows])
-    table = read_table(open_source(tmp_path / "a.csv", streamed=streamed), ["label", "text"])
-    assert [row for _, row in table.every()] == rows
+    table = read_table(open_source(tmp_path / "a.csv", streamed=streamed), Wanted())
+    assert [list(row.values()) for _, row in table.rows] == rows

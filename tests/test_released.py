@@ -79,6 +79,11 @@ def test_a_checkpoint_resumes_to_the_same_perplexity(elmo, tmp_path):
     assert found == pytest.approx(json.loads((RECORD / "python.json").read_bytes())["resumed_loss"], rel=2e-3)
 
 
+def is_same_default(new, old):
+    """embed's split is now auto, which is still whitespace except with a task's mix, where that was a wrong result."""
+    return new == old or (str(new).strip("'"), str(old).strip("'")) == ("auto", "whitespace")
+
+
 def assert_same_calls(found, recorded, where):
     """Every call that fitted the recorded parameters fits the found ones, and means the same."""
     by_name = {parameter["name"]: parameter for parameter in found}
@@ -89,7 +94,7 @@ def assert_same_calls(found, recorded, where):
         new = by_name.pop(old["name"], None)
         assert new and new["kind"] in (old["kind"], "POSITIONAL_OR_KEYWORD"), (where, old)
         assert old["kind"] == "KEYWORD_ONLY" or found[place] is new, (where, old)
-        assert "default" not in old or new.get("default", ...) == old["default"], (where, old)
+        assert "default" not in old or is_same_default(new.get("default", ...), old["default"]), (where, old)
     assert all("default" in new or new["kind"].startswith("VAR_") for new in by_name.values()), where
 
 
@@ -115,4 +120,4 @@ def test_commands_take_the_same_arguments_and_flags(command):
         assert new["required"] <= old["required"] and new["repeats"] >= old["repeats"], name
         assert new.get("takes_value") == old.get("takes_value"), name
         assert not new["choices"] or (old["choices"] and {*old["choices"]} <= {*new["choices"]}), name
-        assert old["required"] or new["default"] == old["default"], name
+        assert old["required"] or is_same_default(new["default"], old["default"]), name

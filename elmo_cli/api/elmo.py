@@ -1,7 +1,7 @@
 """`Elmo`: training a model, and all that can be done with one."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -22,15 +22,21 @@ if TYPE_CHECKING:
     from elmo_cli.model.folder import Pretrained
 
 
-def _words(sentences: types.Sentences, split: str) -> Iterator[list[str]]:
-    from elmo_cli.text.words import SPLITS
+def _splitter(split: str, mix: object = None) -> Callable[[str], Sequence[str]]:
+    """`auto` splits as the task whose mix is used does, and otherwise at whitespace."""
+    from elmo_cli.tokens.words import SPLITS
 
-    inputs.refuse_rows(sentences, "sentences")
+    fitted = getattr(mix, "fitted", None) if split == "auto" else None
+    return fitted.splitter if fitted else SPLITS.get(split, str.split)
+
+
+def _words(sentences: types.Sentences, split: Callable[[str], Sequence[str]]) -> Iterator[list[str]]:
+    inputs.refuse_table(sentences, "sentences")
     for number, sentence in enumerate(sentences):
         try:
             if isinstance(sentence, Mapping):
                 raise TypeError("it is a mapping")
-            words = SPLITS[split](sentence) if isinstance(sentence, str) else list(sentence)
+            words = list(split(sentence) if isinstance(sentence, str) else sentence)
             "".join(words).encode()
         except (TypeError, UnicodeError) as error:
             raise ElmoError(
@@ -150,7 +156,7 @@ class Elmo(Stored):
         """Score paths, or an iterable of lines of text. Returns what `elmo eval --json` prints."""
         from elmo_cli import storage
         from elmo_cli.pretrain.perplexity import evaluate
-        from elmo_cli.text.corpus import lines_to_score
+        from elmo_cli.tokens.corpus import lines_to_score
 
         given = inputs.corpus_of(corpus, None, encoding, inputs.layout_of(format, text_column, label, header))
         with given as (files, _, layout), inputs.listener(progress) as listener, ExitStack() as stack:
@@ -183,7 +189,7 @@ class Elmo(Stored):
         *,
         layers: types.LayerChoice = "all",
         pool: types.Pool = "none",
-        split: types.Split = "whitespace",
+        split: types.EmbedSplit = "auto",
         context: types.Context = "line",
         batch_size: Count = 64,
         mix: types.Mix | None = None,
@@ -195,7 +201,7 @@ class Elmo(Stored):
         """
         from elmo_cli.embed.vectors import embed_sentences
 
-        return embed_sentences(self._encoder(layers, mix, context, batch_size), _words(sentences, split), pool)
+        return embed_sentences(self._encoder(layers, mix, context, batch_size), _words(sentences, _splitter(split, mix)), pool)
 
     @checked
     def embed_file(
@@ -205,7 +211,7 @@ class Elmo(Stored):
         *,
         layers: types.LayerChoice = "all",
         pool: types.Pool = "none",
-        split: types.Split = "whitespace",
+        split: types.EmbedSplit = "auto",
         context: types.Context = "line",
         batch_size: Count = 64,
         mix: types.Mix | None = None,
@@ -220,7 +226,7 @@ class Elmo(Stored):
         """Write the vectors of a file's lines to X.npy or X.hdf5. Returns what `elmo embed --json` prints."""
         from elmo_cli.embed.files import embed_file
 
-        options: dict[str, Any] = {"pool": pool, "dtype": dtype, "split": split, "overwrite": overwrite}
+        options: dict[str, Any] = {"pool": pool, "dtype": dtype, "split": _splitter(split, mix), "overwrite": overwrite}
         options |= {"format": format, "text_columns": inputs.layout_of(format, text_column).text, "encoding": encoding}
         options["inputs"] = [*self._files(), *(mix._files() if isinstance(mix, Stored) else ())]
         with inputs.listener(progress) as listener, ranks.joined("cpu") as team:
@@ -281,4 +287,4 @@ class Elmo(Stored):
     @checked
     def onnx_inputs(self, sentences: types.Sentences, *, split: types.Split = "whitespace") -> "dict[str, np.ndarray]":
         """The exported graph's inputs for these sentences, by name."""
-        return self.model.network.token_encoder.onnx_inputs(self.model.tokenizer, list(_words(sentences, split)))
+        return self.model.network.token_encoder.onnx_inputs(self.model.tokenizer, list(_words(sentences, _splitter(split))))

@@ -1,6 +1,5 @@
 """Turns the API's arguments into what the rest of the package takes."""
 
-import json
 import os
 import re
 import reprlib
@@ -16,43 +15,27 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.training.progress import SILENT, Progress, console, show_progress
 
 if TYPE_CHECKING:
-    from elmo_cli.text.source import Layout
+    from elmo_cli.documents.source import Input, Layout
 
 _IN_MEMORY = "text in memory"  # the name of its file, in messages and the model card
 _ITEMS_INSPECTED = 1000  # to tell paths from text
 _FILE_NAME = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z][A-Za-z0-9]{0,6}|.+\.(txt|gz|[ct]sv|jsonl?|conllu?)")
 
 
-def is_rows(value: object) -> bool:
-    """Whether this is a DataFrame, a Dataset, a dict of columns or a list of dicts."""
-    first = value[0] if isinstance(value, list | tuple) and value else value
-    return isinstance(first, Mapping) or hasattr(type(value), "columns") or hasattr(type(value), "column_names")
+def refuse_table(value: object, argument: str) -> None:
+    from elmo_cli.documents.formats.memory import is_table
 
-
-def read_rows(rows: Any, argument: str, stack: ExitStack) -> Path:
-    """Rows in memory as a source that the tasks can read, which lasts as long as `stack`."""
-    path = Path(stack.enter_context(TemporaryDirectory()), f"{argument} in memory")
-    try:
-        if isinstance(rows, Mapping):
-            rows = [dict(zip(rows, cells, strict=True)) for cells in zip(*rows.values(), strict=True)]
-        elif hasattr(rows, "iloc") or hasattr(rows, "to_dicts"):  # pandas or Polars
-            rows = rows.to_dict("records") if hasattr(rows, "iloc") else rows.to_dicts()
-        path.write_text("".join(json.dumps(dict(row), default=lambda array: array.tolist()) + "\n" for row in rows))
-    except (TypeError, ValueError, AttributeError) as error:
-        raise ElmoError(f"{argument} is not a table of text, numbers and lists ({error}).") from None
-    return path
-
-
-def refuse_rows(value: object, argument: str) -> None:
-    if is_rows(value):
+    if is_table(value):
         raise ElmoError(f"{argument} is a table. Give a list of texts, or its text column, such as rows['text'].")
 
 
-def example_files(examples: Any, argument: str, stack: ExitStack) -> list[Path]:
+def examples_in(examples: Any, argument: str) -> list["Input"]:
+    from elmo_cli.documents.formats.memory import is_table, rows_of
+
     if isinstance(examples, str | os.PathLike):
         return [Path(examples)]
-    if is_rows(examples) or is_rows(examples := list(examples)):
-        return [read_rows(examples, argument, stack)]
+    if is_table(examples) or is_table(examples := list(examples)):
+        return [rows_of(examples, argument)]
     if not examples or not all(isinstance(path, str | os.PathLike) for path in examples):
         raise ElmoError(f"{argument} must hold paths or dicts, but is {reprlib.repr(examples)}.")
     return [Path(path) for path in examples]
@@ -100,10 +83,10 @@ def _corpus_files(corpus: Corpus, argument: str, encoding: str | None, stack: Ex
     """The files to read. Text in memory is written to a temporary one, which lasts as long as `stack`."""
     if isinstance(corpus, str | os.PathLike):
         return [Path(corpus)]
-    refuse_rows(corpus, argument)
+    refuse_table(corpus, argument)
     head: list[Any] = list(islice(rest := iter(corpus), _ITEMS_INSPECTED))
     if _are_paths(head, argument):
-        return example_files(chain(head, rest), argument, stack)
+        return [path for path in examples_in(chain(head, rest), argument) if isinstance(path, Path)]
     path = Path(stack.enter_context(TemporaryDirectory()), _IN_MEMORY)
     _write_lines(chain(head, rest), path, encoding or "utf-8", argument)
     return [path]
@@ -125,12 +108,16 @@ def corpus_of(
 
 
 def layout_of(
-    format: str, text_column: Columns = None, label: Column | None = None, header: bool | None = None
+    format: str,
+    text_column: Columns = None,
+    label: Column | None = None,
+    header: bool | None = None,
+    tags: str = "auto",
 ) -> "Layout":
-    from elmo_cli.text.source import Layout
+    from elmo_cli.documents.source import Layout
 
     texts = [text_column] if isinstance(text_column, str | int) else text_column or ()
-    return Layout(format, tuple(map(str, texts)), None if label is None else str(label), header)
+    return Layout(format, tuple(map(str, texts)), None if label is None else str(label), header, tags)
 
 
 def path_or_none(path: str | os.PathLike[str] | None) -> Path | None:

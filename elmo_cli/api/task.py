@@ -70,6 +70,7 @@ class Task(Stored):
         label: types.Column | None = None,
         header: bool | None = None,
         encoding: str | None = None,
+        tags: types.Tags = "auto",
         resume: bool = False,
         overwrite: bool = False,
         backend: types.BackendName = "auto",
@@ -90,8 +91,8 @@ class Task(Stored):
 
         chosen = dict(map(parse_assignment, assignments or ())) | inputs.settings_of(settings)
         with ExitStack() as stack:
-            files = inputs.example_files(train, "train", stack)
-            dev_files = [] if isinstance(dev, str | None) and not dev else inputs.example_files(dev, "dev", stack)
+            files = inputs.examples_in(train, "train")
+            dev_files = [] if isinstance(dev, str | None) and not dev else inputs.examples_in(dev, "dev")
             if len(dev_files) > 1:
                 raise ElmoError(f"dev has {len(dev_files)} paths. Give one.")
             if isinstance(model, Elmo):  # its folder may have changed, or gone, since it was loaded
@@ -100,7 +101,7 @@ class Task(Stored):
                 folder = Path(model)
             request = fit.Request(folder, files, task, Path(out), dev_files[0] if dev_files else None, chosen)
             request.layers, request.baseline, request.split = inputs.layer_choice(layers), baseline, split
-            request.layout, request.encoding = inputs.layout_of(format, text_column, label, header), encoding
+            request.layout, request.encoding = inputs.layout_of(format, text_column, label, header, tags), encoding
             request.vectors, request.overwrite, request.resume = inputs.path_or_none(vectors), overwrite, resume
             listener = stack.enter_context(inputs.listener(progress))
             training, exact = fit.choose_backends(backend, precision, str(device), threads)
@@ -109,15 +110,12 @@ class Task(Stored):
 
     @checked
     def predict(self, inputs: types.Data, *, batch_size: Count = 64) -> list[dict[str, Any]]:
-        """A record for each input: a string or a list of words, or two of them for `pair` and `qa`."""
-        from elmo_cli.api.inputs import refuse_rows
-        from elmo_cli.tasks.predict import predict
+        """A record for each input: a string or a list of words (two for `pair` and `qa`), or a row of a table."""
+        from elmo_cli.tasks.predict import documents_in, predict, records_of
 
-        if not isinstance(inputs, list | tuple):  # the task itself checks a list's items, which for qa may be dicts
-            refuse_rows(inputs, "inputs")
-        split = self.fitted.reading().split
-        examples = (self.fitted.kind.example(value, split) for value in inputs)
-        return list(predict(self.fitted, examples, self.backend, batch_size))
+        return records_of(
+            self.fitted, predict(self.fitted, documents_in(self.fitted, inputs), self.backend, batch_size)
+        )
 
     @checked
     def predict_file(
@@ -161,8 +159,8 @@ class Task(Stored):
         from elmo_cli.tasks.predict import evaluate
 
         layout = inputs.layout_of(format, text_column, label, header)
-        with ExitStack() as stack, inputs.listener(progress) as listener:
-            files = inputs.example_files(path, "path", stack)
+        with inputs.listener(progress) as listener:
+            files = inputs.examples_in(path, "path")
             return evaluate(self.fitted, files, layout, encoding, self.backend, batch_size, listener.counter("words"))
 
     @checked

@@ -12,8 +12,10 @@ if TYPE_CHECKING:
 
 BackendName = Literal["auto", "reference"]
 Precision = Literal["auto", "fp32", "bf16", "int16", "int8"]
-Format = Literal["auto", "text", "csv", "json", "fasttext", "conll", "conllu", "fasta"]
+Format = Literal["auto", "text", "csv", "json", "fasttext", "conll", "conllu", "fasta", "webanno"]
+Tags = Literal["auto", "spans", "plain"]
 Split = Literal["whitespace", "unicode", "characters"]
+EmbedSplit = Literal["auto", Split]
 Context = Literal["document", "line"]
 Pool = Literal["none", "mean", "max"]
 Dtype = Literal["float32", "float16"]

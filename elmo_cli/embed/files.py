@@ -16,15 +16,18 @@ from typing import Any
 import numpy as np
 
 from elmo_cli import storage
+from elmo_cli.documents.document import Split
+from elmo_cli.documents.files import open_source
+from elmo_cli.documents.formats.arrow import is_data_set
+from elmo_cli.documents.lines import STDIN
+from elmo_cli.documents.source import Layout
 from elmo_cli.embed.inputs import lines_of
 from elmo_cli.embed.vectors import pool_lines
 from elmo_cli.embed.writers import Line, Write, hdf5_writer, npy_writer, output_paths
 from elmo_cli.errors import ElmoError, log, quietly
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.ranks import ALONE, Team
-from elmo_cli.text.arrow import is_data_set
-from elmo_cli.text.read import STDIN
-from elmo_cli.text.source import Layout, open_source
+from elmo_cli.tokens.words import SPLITS
 
 _IN_MEMORY_BYTES = 700 << 20  # the vectors of a longer line or document go to a temporary file
 
@@ -102,7 +105,7 @@ def embed_file(
     out: Path,
     *,
     pool: str = "none",
-    split: str = "whitespace",
+    split: Split = str.split,
     encoding: str | None = None,
     overwrite: bool = False,
     advance: Callable[[int], None] = lambda _words: None,

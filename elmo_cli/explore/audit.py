@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from elmo_cli.text.shards import Stream, TokenData, plain
-from elmo_cli.text.tokenizer import END
+from elmo_cli.tokens.shards import Stream, TokenData, plain
+from elmo_cli.tokens.tokenizer import END
 
 _MIN_DUPLICATE = 5  # tokens; shorter lines repeat by chance
 _LONG_LINE = 2000  # tokens

@@ -11,7 +11,7 @@ from elmo_cli import hub, storage
 from elmo_cli.config import Config, load_description
 from elmo_cli.errors import ElmoError
 from elmo_cli.explore.audit import audit
-from elmo_cli.text.shards import open_data
+from elmo_cli.tokens.shards import open_data
 
 
 def _summary(folder: Path) -> dict[str, Any]:

@@ -12,16 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from elmo_cli.documents.files import open_source
+from elmo_cli.documents.lines import files_in, name_of
+from elmo_cli.documents.running import is_plain, lines_in
+from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.layers import choose_layers
-from elmo_cli.text.corpus import is_data, lines_to_score
-from elmo_cli.text.read import files_in, name_of
-from elmo_cli.text.running import is_plain, lines_in
-from elmo_cli.text.source import Layout, open_source
-from elmo_cli.text.words import SPLITS, word_offsets
+from elmo_cli.tokens.corpus import is_data, lines_to_score
+from elmo_cli.tokens.words import SPLITS, word_offsets
 
 _CONTEXT = 60  # characters shown on each side of a word
 

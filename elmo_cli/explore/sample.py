@@ -12,7 +12,7 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, check_softmax
 from elmo_cli.model.language_model import DIRECTIONS, LanguageModel
-from elmo_cli.text.tokenizer import END, UNKNOWN
+from elmo_cli.tokens.tokenizer import END, UNKNOWN
 
 
 def _draw(

@@ -13,8 +13,8 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.onnx_graph import FLOAT, INT64, Graph
 from elmo_cli.model.token_encoder import Lines, OnnxTokens
 from elmo_cli.model.word_encoder import WordEncoder
-from elmo_cli.text.spelling import CHARACTER_IDS, CLOSING, FILLER, OPENING, spell, spell_lines, warn_if_cut
-from elmo_cli.text.tokenizer import Tokenizer
+from elmo_cli.tokens.spelling import CHARACTER_IDS, CLOSING, FILLER, OPENING, spell, spell_lines, warn_if_cut
+from elmo_cli.tokens.tokenizer import Tokenizer
 
 _WINDOWS = 1024  # convolved at once, so that their features stay in the CPU's cache
 

@@ -13,7 +13,7 @@ from elmo_cli.model.card import CARD, card
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tensors import check_tensors, checksum, read_tensors, write_tensors
-from elmo_cli.text.tokenizer import Tokenizer, load_tokenizer
+from elmo_cli.tokens.tokenizer import Tokenizer, load_tokenizer
 
 WEIGHTS = "weights.safetensors"
 # The settings that change a model's vectors without changing its weights. Stored fingerprints depend on this list.

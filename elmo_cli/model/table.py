@@ -10,7 +10,7 @@ from elmo_cli.errors import log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.onnx_graph import FLOAT, INT64, Graph
 from elmo_cli.model.token_encoder import Lines, OnnxTokens, TokenEncoder, Tokens
-from elmo_cli.text.tokenizer import END, UNKNOWN, Tokenizer
+from elmo_cli.tokens.tokenizer import END, UNKNOWN, Tokenizer
 
 
 class TableEncoder(TokenEncoder):

@@ -15,7 +15,7 @@ from elmo_cli.config import Architecture
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.onnx_graph import Graph
-from elmo_cli.text.tokenizer import Tokenizer
+from elmo_cli.tokens.tokenizer import Tokenizer
 
 Lines = Sequence[Sequence[str]]
 Weights = Any  # what `new_weights` returns: a parameter or a module

@@ -15,8 +15,8 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.versions import version
 from elmo_cli.model.token_encoder import Lines, TokenEncoder, Tokens
-from elmo_cli.text.spelling import CLOSING, OPENING
-from elmo_cli.text.tokenizer import END, Tokenizer
+from elmo_cli.tokens.spelling import CLOSING, OPENING
+from elmo_cli.tokens.tokenizer import END, Tokenizer
 
 _CACHE_BYTES = 128 << 20
 _BATCH_WORDS = 256

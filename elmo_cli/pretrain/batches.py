@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from elmo_cli.config import Config
-from elmo_cli.text.shards import DOCUMENT_END, Stream, plain
-from elmo_cli.text.tokenizer import END
+from elmo_cli.tokens.shards import DOCUMENT_END, Stream, plain
+from elmo_cli.tokens.tokenizer import END
 
 _SPAN = 1024  # consecutive tokens that a row reads, with its LSTM state carried, before it jumps elsewhere
 _SUBSTITUTION_RATE = 0.125  # of rows, whose inputs are spelled as a task gives them, such as with spaced punctuation

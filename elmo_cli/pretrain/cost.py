@@ -14,7 +14,7 @@ from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain.initialise import randomise
 from elmo_cli.pretrain.schedule import Intensity
 from elmo_cli.pretrain.step import Trainer
-from elmo_cli.text.shards import Stream
+from elmo_cli.tokens.shards import Stream
 
 # Work is counted in multiply-adds of one direction's forward pass; the rest of a step is in proportion.
 NOMINAL_RATE = 1.3e10  # work per second on two typical laptop cores, for plans that must not depend on timing

@@ -10,7 +10,7 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain.batches import WEIGHTS, seeded
-from elmo_cli.text.shards import Stream, plain
+from elmo_cli.tokens.shards import Stream, plain
 
 _CONTEXTS = 512  # the most frequent tokens, which are counted as neighbours
 _MAX_COUNTED_IDS = 32_768  # ids whose embeddings start from their neighbours; rarer ones start as noise

@@ -17,7 +17,7 @@ from elmo_cli.pretrain.checkpoint import Run
 from elmo_cli.pretrain.cost import scoring_cost
 from elmo_cli.pretrain.step import Trainer
 from elmo_cli.tensors import write_tensors
-from elmo_cli.text.tokenizer import Tokenizer
+from elmo_cli.tokens.tokenizer import Tokenizer
 from elmo_cli.training.checkpoint import save_checkpoint
 from elmo_cli.training.clock import Clock
 from elmo_cli.training.interrupts import deferred_signals

@@ -14,8 +14,8 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, check_softmax
 from elmo_cli.model.language_model import DIRECTIONS, BiLM
 from elmo_cli.model.sweep import by_length, sweep
-from elmo_cli.text.shards import Counts
-from elmo_cli.text.tokenizer import END
+from elmo_cli.tokens.shards import Counts
+from elmo_cli.tokens.tokenizer import END
 
 _CHUNK_WORDS = 100_000  # read at once; a longer document is held whole
 

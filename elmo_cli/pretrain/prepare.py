@@ -10,6 +10,7 @@ import numpy as np
 
 from elmo_cli import hub, storage
 from elmo_cli.config import BUDGETS, SHAPE_KEYS, Config, Settings, has_open_vocabulary, save_config
+from elmo_cli.documents.lines import name_of
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, load_model
@@ -20,9 +21,8 @@ from elmo_cli.pretrain.initialise import copy_pretrained, count_tokens, initiali
 from elmo_cli.pretrain.loop import Job
 from elmo_cli.pretrain.request import TOKENS, Request, checksums, load_data, reopen_data
 from elmo_cli.pretrain.step import Trainer
-from elmo_cli.text.read import name_of
-from elmo_cli.text.shards import Stream, TokenData
-from elmo_cli.text.tokenizer import load_tokenizer
+from elmo_cli.tokens.shards import Stream, TokenData
+from elmo_cli.tokens.tokenizer import load_tokenizer
 from elmo_cli.training.checkpoint import Checkpoint
 from elmo_cli.training.clock import Clock
 from elmo_cli.training.progress import counted

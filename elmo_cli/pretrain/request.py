@@ -8,12 +8,12 @@ from pathlib import Path
 
 from elmo_cli import storage
 from elmo_cli.config import Settings
+from elmo_cli.documents.source import AUTOMATIC, Layout
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.ranks import ALONE, Team
-from elmo_cli.text import corpus
-from elmo_cli.text.shards import TokenData, open_data
-from elmo_cli.text.source import AUTOMATIC, Layout
-from elmo_cli.text.tokenizer import Tokenizer
+from elmo_cli.tokens import corpus
+from elmo_cli.tokens.shards import TokenData, open_data
+from elmo_cli.tokens.tokenizer import Tokenizer
 
 TOKENS = "tokens"  # the encoded corpus, in the model's folder until training ends
 _MAX_BYTES_PER_SECOND = 100e6  # more than any machine reads, checks and samples

@@ -19,8 +19,8 @@ from elmo_cli.pretrain.optimizer import Gradient, rules_for, sum_gradients
 from elmo_cli.pretrain.sampling import Sample, Sampler
 from elmo_cli.pretrain.schedule import Intensity
 from elmo_cli.ranks import ALONE, Team
-from elmo_cli.text.shards import Stream
-from elmo_cli.text.tokenizer import UNKNOWN
+from elmo_cli.tokens.shards import Stream
+from elmo_cli.tokens.tokenizer import UNKNOWN
 
 Map = Callable[..., Iterator[Any]]  # `map`, or a thread pool's
 NamedGradients = list[tuple[str, Gradient]]  # a table's name may come more than once

@@ -9,8 +9,8 @@ import numpy as np
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain.perplexity import lacks_spaces, mean_perplexity, token_losses
-from elmo_cli.text.shards import DOCUMENT_END, Shard, Stream, TokenData, plain
-from elmo_cli.text.tokenizer import END, Tokenizer
+from elmo_cli.tokens.shards import DOCUMENT_END, Shard, Stream, TokenData, plain
+from elmo_cli.tokens.tokenizer import END, Tokenizer
 
 _HELD_OUT_FRACTION, _HELD_OUT_TOKENS = 0.05, 20_000  # whichever is less
 _PASSAGE = 1024  # tokens, about

@@ -1,69 +1,113 @@
-"""Labelled files to the examples that a task is fitted and scored on."""
+"""From files to the examples that a task is fitted on, scored on, or predicts for."""
 
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
+from elmo_cli.documents.document import Document, Split, Tally
+from elmo_cli.documents.files import read_documents
+from elmo_cli.documents.source import Columns, Source
 from elmo_cli.errors import ElmoError, log
-from elmo_cli.tasks.example import Example, Reading
+from elmo_cli.tasks import checks
+from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Kind, Schema
-from elmo_cli.text.columns import Columns
-from elmo_cli.text.source import Layout, open_source
 
 _HELD_SHARE, _MOST_HELD = 0.1, 2000
+_FEWEST_TO_HOLD = 4  # examples of a class, for one of them to be held out whatever its share
+
+Examples = list[Example[object]]
 
 
-class Labelled(NamedTuple):
-    examples: list[Example]
-    columns: Columns | None
+def examples_of(kind: Kind[object, object], documents: Iterable[Document], split: Split) -> Iterator[Example[object]]:
+    remembering = lru_cache(4)(split)  # a passage comes again with each of its questions
+    return kind.examples(document.split(remembering) for document in documents)
 
 
 def read_labelled(
-    kind: Kind, path: Path, layout: Layout, encoding: str | None, reading: Reading, schema: Schema | None = None
-) -> Labelled:
+    kind: Kind[object, object], source: Source, split: Split, usual: Columns | None = None, schema: Schema | None = None
+) -> tuple[Examples, Columns | None]:
     """Given the `schema` of a task, this is a file to score it on; otherwise, one to fit it to."""
-    source = open_source(path, layout, encoding)
-    found, columns = kind.read(source, reading)
-    examples = list(found)
-    if columns and columns != reading.usual:
-        log.warning(f"Reading {source}, with {columns}.")
-    unlabelled = [e.place for e in examples if e.gold is None for _ in range(e.count)]
-    if examples and all(example.gold is None for example in examples):
-        raise source.error(unlabelled[0], "this example has no label or answer, and nor has any other. Check the file.")
-    source.tally(unlabelled, "examples with no label, left out")
-    examples = [example for example in examples if example.gold is not None]
-    fate = "scored as wrong" if schema else "left out"
-    source.tally([example.place for example in examples if example.is_blank], f"examples with no text, {fate}")
-    if not examples:
-        raise source.no_examples()
-    if all(example.is_blank for example in examples):
-        raise source.error(examples[0].place, "this example has no text, and nor has any other. Check the columns.")
-    if schema is None:
-        return Labelled([example for example in examples if not example.is_blank], columns)
-    known = set(schema.get("labels", ()))
-    new = [
-        (example.place, label) for example in examples for label in kind.labels(example, schema) if label not in known
+    found, columns = read_documents(source, kind.wanted._replace(labelled=True, usual=usual))
+    documents, known = list(found), set(schema.get("labels", ())) if schema else set()
+    absent = checks.placeholders_among({d.label for d in documents if d.label}, known)
+    with Tally() as tally:
+        for document in (document for document in documents if document.label in absent):
+            tally.add(f'examples labelled {document.label!r}, read as "no label" and left out', document.place)
+        everything = list(examples_of(kind, (d for d in documents if d.label not in absent), split))
+        if not everything:
+            raise source.no_examples()
+        if not (examples := [example for example in everything if example.is_labelled]):
+            what = "predicates, each a column of brackets with (V*)" if kind.annotation == "frames" else kind.annotation
+            raise everything[0].place.error(f"this example has no {what}, and nor has any other. Check the file.")
+        if all(example.is_blank for example in examples):
+            raise examples[0].place.error("this example has no text, and nor has any other. Check the columns.")
+        unlabelled = (d.place for example in everything if not example.is_labelled for d in example.documents)
+        tally.add("examples with no label, left out", *unlabelled)
+        fate = "scored as wrong" if schema else "left out"
+        tally.add(f"examples with no text, {fate}", *(example.place for example in examples if example.is_blank))
+        if schema is None:
+            return [example for example in examples if not example.is_blank], columns
+        new = [(label, e.place) for e in examples for label in kind.labels(e, schema) if label not in known]
+        names = checks.listing(Counter(label for label, _ in new))
+        tally.add(f"labels that training never saw ({names}), scored as wrong", *(place for _, place in new))
+    return examples, columns
+
+
+def with_own_groups(examples: Examples, prefix: str) -> Examples:
+    """So that the groups of several files stay apart."""
+    return [
+        replace(e, documents=[replace(d, group=f"{prefix} {d.group}") for d in e.documents])
+        if e.documents[0].group
+        else e
+        for e in examples
     ]
-    names = ", ".join(repr(label[:30]) for label, _ in Counter(label for _, label in new).most_common(5))
-    source.tally([place for place, _ in new], f"labels that training never saw ({names}), scored as wrong")
-    return Labelled(examples, columns)
 
 
-def hold_out(examples: Sequence[Example], name: str) -> tuple[list[Example], list[Example]]:
-    """A tenth, the same for every seed: whole documents where there are enough, and some of every class."""
+def _units(examples: Examples) -> list[list[int]]:
+    """Examples that are held out together: whole articles where there are enough, and otherwise copies of a text."""
+    sizes = Counter(example.documents[0].group for example in examples if example.documents[0].group)
+    is_grouped = len(sizes) >= 20 and max(sizes.values()) <= len(examples) / 3
+    units: dict[object, list[int]] = {}
+    for index, example in enumerate(examples):
+        key = (is_grouped and example.documents[0].group) or tuple(text.words for text in example.texts)
+        units.setdefault(key, []).append(index)
+    return list(units.values()) if len(units) > 1 else [[index] for index in range(len(examples))]
+
+
+def hold_out(examples: Examples, labels: Sequence[Sequence[str]], name: str) -> tuple[Examples, Examples]:
+    """A tenth, the same for every seed, in which the classes keep their shares. `labels` has each example's.
+
+    A class's last example always stays in training.
+    """
     if len(examples) < 2:
         raise ElmoError(f"{name} has one example, and some must be held out to stop on. Give more, or add --dev.")
-    sizes = Counter(example.group for example in examples if example.group)
-    grouped = len(sizes) >= 20 and max(sizes.values()) <= len(examples) / 3
-    groups: dict[object, list[int]] = {}
-    for number, example in enumerate(examples):
-        groups.setdefault((grouped and example.group) or tuple(example.texts), []).append(number)
-    parts = list(groups.values()) if len(groups) > 1 else [[number] for number in range(len(examples))]
-    shuffled = [parts[index] for index in np.random.default_rng(0).permutation(len(parts))]
-    shuffled.sort(key=lambda part: gold if isinstance(gold := examples[part[0]].gold, str) else "")
-    wanted = max(round(len(parts) * min(_HELD_SHARE, _MOST_HELD / len(examples))), 1)
-    held = {n for place in (np.arange(wanted) + 0.5) * len(parts) / wanted for n in shuffled[int(place)]}
+    units = _units(examples)
+    units = [units[index] for index in np.random.default_rng(0).permutation(len(units))]
+    classes = [sorted({label for index in unit for label in labels[index]}) for unit in units]
+    total = Counter(label for found in classes for label in found)
+    order = sorted(range(len(units)), key=lambda n: min(classes[n], key=total.__getitem__, default=""))
+    wanted = max(round(len(units) * min(_HELD_SHARE, _MOST_HELD / len(examples))), 1)
+    chosen, taken = set[int](), Counter[str]()
+
+    def take(unit: int) -> None:
+        if unit not in chosen and all(taken[label] + 1 < total[label] for label in classes[unit]):
+            chosen.add(unit)
+            taken.update(classes[unit])
+
+    for step in range(wanted):
+        take(order[int((step + 0.5) * len(units) / wanted)])
+    for unit in order:
+        lacks = any(not taken[label] and total[label] >= _FEWEST_TO_HOLD for label in classes[unit])
+        if not chosen or (lacks and len(chosen) < len(units) / 4):
+            take(unit)
+    held = {index for unit in chosen or {order[0]} for index in units[unit]}
+    if rare := Counter(label for found in labels for label in found if not taken[label]):
+        first = next(e.place for e, found in zip(examples, labels, strict=True) if rare.keys() & set(found))
+        log.warning(
+            f"{name} has classes too rare to hold out, on which the dev score is silent: {checks.listing(rare)} "
+            f"(first: {first.where}). Label more of them, or give --dev."
+        )
     return [e for n, e in enumerate(examples) if n not in held], [e for n, e in enumerate(examples) if n in held]

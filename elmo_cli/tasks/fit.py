@@ -10,22 +10,26 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from elmo_cli import storage
+from elmo_cli.documents.files import open_source
+from elmo_cli.documents.lines import STDIN, name_of
+from elmo_cli.documents.source import AUTOMATIC, Columns, Input, Layout
 from elmo_cli.errors import ElmoError, Interrupted, Terminated
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import load_model
 from elmo_cli.storage import SUMMARY
-from elmo_cli.tasks.datasets import hold_out, read_labelled
-from elmo_cli.tasks.example import Example, Reading
-from elmo_cli.tasks.folder import Fitted, save_task
-from elmo_cli.tasks.kind import Kind, kind_named
-from elmo_cli.tasks.layers import Pass
+from elmo_cli.tasks import checks
+from elmo_cli.tasks.datasets import Examples, hold_out, read_labelled, with_own_groups
+from elmo_cli.tasks.example import count_documents
+from elmo_cli.tasks.folder import LEARNED, Fitted, save_task
+from elmo_cli.tasks.kind import Kind, Schema, kind_named
+from elmo_cli.tasks.layers import Context
 from elmo_cli.tasks.loop import FitState, Fitter
 from elmo_cli.tasks.metrics import Confusions, Score
 from elmo_cli.tasks.network import Network
@@ -35,9 +39,7 @@ from elmo_cli.tasks.settings import checked, resolve
 from elmo_cli.tasks.states import States
 from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
 from elmo_cli.tensors import checksum
-from elmo_cli.text.read import STDIN, name_of
-from elmo_cli.text.source import AUTOMATIC, Layout
-from elmo_cli.text.words import SPLITS, is_unsplit
+from elmo_cli.tokens.words import SPLITS, is_unsplit
 from elmo_cli.training.progress import SILENT, Progress, counted
 
 
@@ -46,10 +48,10 @@ class Request:
     """The arguments of `elmo fit`."""
 
     model: Path
-    train: Sequence[Path]
+    train: Sequence[Input]
     task: str
     out: Path
-    dev: Path | None = None
+    dev: Input | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     layers: str = "all"
     baseline: bool = False
@@ -62,7 +64,7 @@ class Request:
 
     @property
     def inputs(self) -> list[Path]:
-        return [self.model, *self.train, *filter(None, [self.dev, self.vectors])]
+        return [path for path in (self.model, *self.train, self.dev, self.vectors) if isinstance(path, Path)]
 
 
 def _check(request: Request) -> None:
@@ -73,53 +75,76 @@ def _check(request: Request) -> None:
         raise ElmoError("Standard input (-) is named twice, and can be read only once. Save the text to a file.")
     if request.baseline and request.layers != "all":
         raise ElmoError("--baseline uses no language models, so it has no --layers. Give only one of the two.")
+    if request.layout.tags != "auto" and request.task != "tag":
+        raise ElmoError(f"--tags is for --task tag, and this is {request.task}. Leave it out.")
     if request.split not in (None, *SPLITS):
         raise ElmoError(f"The split {request.split} is not known. Choose {', '.join(SPLITS)}.")
 
 
-def _split_for(kind: Kind, examples: Sequence[Example], name: str) -> str:
+def _split_for(kind: Kind[object, object], examples: Examples, name: str) -> str:
     """How raw text is to be split, where the user has not said."""
     words = [word for example in examples[:1000] for text in example.texts for word in text.words]
-    if kind.has_words:
-        return "characters" if all(len(word) == 1 for word in words) else "unicode"
+    if kind.wanted.needs_words:
+        return "characters" if all(len(SPLITS["characters"](word)) == 1 for word in words) else LEARNED
     if sum(map(is_unsplit, words)) > len(words) / 2:
         raise ElmoError(
-            f"The texts of {name} have no spaces, so each would be one word. For a word a character, as in proteins, "
-            "add --split characters; to keep them whole, --split whitespace."
+            f"The texts of {name} have no spaces, so each would be one word. To make each character a word, "
+            "as in proteins, add --split characters; to keep them whole, --split whitespace."
         )
     return "unicode"
 
 
-def _prepare(request: Request, device: str) -> tuple[Fitted, list[Example], list[Example]]:
+class _Data(NamedTuple):
+    train: Examples
+    dev: Examples
+    schema: Schema
+    split: str
+    columns: Columns | None
+
+
+def _read(request: Request, kind: Kind[object, object], progress: Progress) -> _Data:
+    split, train, usual, names = SPLITS[request.split or "unicode"], Examples(), None, list[str]()
+    for number, path in enumerate(request.train):
+        source = open_source(path, request.layout, request.encoding)
+        examples, columns = read_labelled(kind, source, split, usual)
+        usual, names = usual or columns, [*names, source.name]
+        train += with_own_groups(examples, str(number)) if number else examples
+    name = " and ".join(names)
+    schema, split_name = kind.schema(train, name, request.layout), request.split or _split_for(kind, train, name)
+    labels = [list(kind.labels(example, schema)) for example in train]
+    uses = [(label, example.place) for example, found in zip(train, labels, strict=True) for label in found]
+    progress.say(checks.summary(train, uses, bool(schema.get("scheme"))))
+    checks.warn_of_odd_labels(uses, name)
+    if not request.dev:
+        return _Data(*hold_out(train, labels, name), schema, split_name, usual)
+    dev = read_labelled(kind, open_source(request.dev, request.layout, request.encoding), split, usual, schema)[0]
+    checks.warn_of_overlap(dev, checks.digests(train))
+    return _Data(train, dev, schema, split_name, usual)
+
+
+def _prepare(request: Request, device: str, progress: Progress) -> tuple[Fitted, Examples, Examples]:
     """An untrained task, with its training and dev examples."""
     kind, chosen = kind_named(request.task), checked(request.settings, "The fit's settings")
     model = None if request.baseline else load_model(request.model, device)
-    reading, name = Reading(SPLITS[request.split or "unicode"]), " and ".join(map(name_of, request.train))
-    train = list[Example]()
-    for number, path in enumerate(request.train):
-        examples, columns = read_labelled(kind, path, request.layout, request.encoding, reading)
-        reading = reading._replace(usual=reading.usual or columns)
-        train += [dataclasses.replace(e, group=e.group and f"{number} {e.group}") for e in examples]
-    schema, split = kind.schema(train, name), request.split or _split_for(kind, train, name)
-    if request.dev:
-        dev = read_labelled(kind, request.dev, request.layout, request.encoding, reading, schema).examples
-    else:
-        train, dev = hold_out(train, name)
-    vocabulary, given = Vocabulary.of(text for example in train for text in example.texts), None
+    train, dev, schema, split, columns = _read(request, kind, progress)
+    held = [] if request.dev else dev
+    held_texts = (text for example in held for text in example.texts if split == LEARNED)
+    vocabulary, given = Vocabulary.of((text for example in train for text in example.texts), held_texts), None
     if request.vectors:
         vocabulary, given = with_vectors(vocabulary, request.vectors, request.encoding)
         if chosen.setdefault("word_size", given.shape[1]) != given.shape[1]:
             raise ElmoError(f"{request.vectors} has vectors of {given.shape[1]} numbers. Leave word_size out.")
     settings = resolve(kind.defaults, chosen, len(train), sum(example.size for example in train), request.baseline)
-    task = Fitted(kind, schema, settings, vocabulary, split, reading.usual, model, request.layers, given is not None)
+    task = Fitted(kind, schema, settings, vocabulary, split, columns, model, request.layers, given is not None)
+    task.trained_on = checks.digests(train + held)
     if given is not None:
         task.network.given = torch.from_numpy(given)
     task.network.to(device)
     return task, train, dev
 
 
-def _new_state(task: Fitted, train: list[Example], dev: list[Example], backend: Backend) -> FitState:
-    def of_examples(examples: list[Example]) -> str:
+def _new_state(task: Fitted, train: Examples, dev: Examples, backend: Backend) -> FitState:
+    def of_examples(examples: Examples) -> str:
         return fingerprint(([text.words for text in example.texts], example.gold) for example in examples)
 
     settings = {"task": task.kind.name, "baseline": task.model is None, "layers": task.layer_choice}
@@ -166,7 +191,7 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
     began, out = time.monotonic(), request.out
     with storage.claim(out):
         _check(request)
-        task, train, dev = _prepare(request, exact.device)
+        task, train, dev = _prepare(request, exact.device, progress)
         state, settings = _new_state(task, train, dev, training), task.settings
         if request.resume and not request.overwrite and is_done(out, state):
             return dict(storage.read_json(out / SUMMARY))
@@ -175,14 +200,14 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
         fitter = Fitter(task.network, [example.size for example in train], settings, state, unfinished_folder(out))
         if saved:
             saved.restore(fitter.tensors())
-        counts = [sum(example.count for example in part) for part in (train, dev)]
+        counts = count_documents(train), count_documents(dev)
         progress.say(
             f"Plan: a {settings.head} head on {counted(counts[0], 'example')}, for at most "
             f"{counted(settings.epochs, 'epoch')} in batches of {settings.batch_size}, checked on {counts[1]:,} more."
         )
 
         def loss(indices: list[int], generator: np.random.Generator) -> tuple[torch.Tensor, int]:
-            return task.network.loss([train[index] for index in indices], states, Pass(training, generator))
+            return task.network.loss([train[index] for index in indices], states, Context(training, generator))
 
         def score(network: Network, backend: Backend = training) -> Score:
             return task.kind.score(dev, network.predict(dev, states, backend), task.schema)
@@ -202,7 +227,7 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
         assert state.best
         summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline}
         summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": request.dev is None}
-        summary |= {"sources": [name_of(path) if path == STDIN else path.name for path in request.train]}
+        summary |= {"sources": [name_of(STDIN) if path == STDIN else path.name for path in request.train]}
         summary |= {"steps": state.step, "best_step": state.best["step"], "seconds": time.monotonic() - began}
         summary |= {"fingerprint": fingerprint([state.settings, state.data])}
         _save(out, task, state, summary, found.confusions)

@@ -1,34 +1,37 @@
 """The task folder: task.json, vocabulary.json, head.safetensors and a copy of the language models."""
 
 import dataclasses
-import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import torch
 
 from elmo_cli import hub, storage
+from elmo_cli.documents.document import Split
+from elmo_cli.documents.source import Columns
+from elmo_cli.errors import ElmoError
 from elmo_cli.model.folder import Pretrained, fill, load_model, save_model
 from elmo_cli.model.layers import Layers, choose_layers
-from elmo_cli.tasks.example import Reading
-from elmo_cli.tasks.kind import Kind, Schema, check_schema, kind_named
+from elmo_cli.tasks.kind import MOST_SPAN_LABELS, Kind, Schema, kind_named
 from elmo_cli.tasks.network import Inputs, Network
 from elmo_cli.tasks.settings import Settings, checked
 from elmo_cli.tasks.vocabulary import Vocabulary
 from elmo_cli.tensors import read_tensors, write_tensors
-from elmo_cli.text.columns import Columns
-from elmo_cli.text.words import SPLITS
+from elmo_cli.tokens.words import SPLITS
 from elmo_cli.training.seeding import PrivateGenerator
 
 HEAD, VOCABULARY, MODEL = "head.safetensors", "vocabulary.json", "model"
+LEARNED = "learned"  # a way to split, beside SPLITS
 
 
 @dataclass
 class Fitted:
     """All that it takes to predict."""
 
-    kind: Kind
+    kind: Kind[object, object]
     schema: Schema
     settings: Settings
     vocabulary: Vocabulary
@@ -37,6 +40,7 @@ class Fitted:
     model: Pretrained | None  # None for a baseline
     layer_choice: str
     given_vectors: bool
+    trained_on: frozenset[str] = frozenset()  # a digest of each example
     network: Network = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
@@ -49,9 +53,12 @@ class Fitted:
     def layers(self) -> Layers | None:
         return choose_layers(self.layer_choice, self.model.config.layers + 1) if self.model else None
 
-    def reading(self, labelled: bool = True) -> Reading:
-        like_training = self.kind.has_words and self.split == "unicode"
-        return Reading(self.vocabulary.split if like_training else SPLITS[self.split], labelled, self.columns)
+    @cached_property
+    def splitter(self) -> Split:
+        """From raw text to words. Where the training file gave the words, they come out as it had them."""
+        if self.split == LEARNED or (self.kind.wanted.needs_words and self.split == "unicode"):
+            return self.vocabulary.splitter(generalise=self.split == LEARNED)
+        return SPLITS[self.split]
 
     def mix(self) -> dict[str, Any]:
         """The weight of each of the model's L + 1 layers, and gamma."""
@@ -61,20 +68,41 @@ class Fitted:
         return {"mix": (mix.weights.detach().cpu().numpy() @ layers.weights).tolist(), "gamma": mix.gamma.item()}
 
 
+class _Manifest(msgspec.Struct):
+    """task.json. Version 1 has no `model`."""
+
+    task: str
+    baseline: bool
+    layers: str
+    split: str
+    columns: dict[str, Any] | None
+    given_vectors: bool
+    settings: dict[str, Any]
+    schema: Schema
+    model: str = ""  # the fingerprint of the model that it was fitted on
+
+
+class _Words(msgspec.Struct):
+    """vocabulary.json. Version 1 has only the first two."""
+
+    counts: dict[str, int]
+    characters: str
+    dotless_i: bool = False
+    held_out: dict[str, int] = {}
+    examples: list[str] = []
+
+
 def save_task(folder: Path, task: Fitted) -> None:
-    described = {
-        "task": task.kind.name,
-        "baseline": task.model is None,
-        "layers": task.layer_choice,
-        "split": task.split,
-        "columns": task.columns and task.columns._asdict(),
-        "given_vectors": task.given_vectors,
-        "settings": dataclasses.asdict(task.settings),
-        "schema": task.schema,
-    }
-    words = {"counts": task.vocabulary.counts, "characters": task.vocabulary.characters}
-    storage.write_manifest(folder, storage.TASK, described)
-    storage.write_text(folder / VOCABULARY, json.dumps(words, ensure_ascii=False))
+    columns, vocabulary = task.columns and task.columns._asdict(), task.vocabulary
+    about = task.kind.name, task.model is None, task.layer_choice, task.split, columns, task.given_vectors
+    manifest = _Manifest(
+        *about, dataclasses.asdict(task.settings), task.schema, task.model.fingerprint if task.model else ""
+    )
+    words = _Words(
+        vocabulary.counts, vocabulary.characters, vocabulary.dotless_i, vocabulary.held_out, sorted(task.trained_on)
+    )
+    storage.write_manifest(folder, storage.TASK, msgspec.structs.asdict(manifest))
+    storage.write_bytes(folder / VOCABULARY, msgspec.json.encode(words))
     write_tensors(folder / HEAD, task.network.state_dict())
     if task.model:
         save_model(folder / MODEL, task.model)
@@ -82,30 +110,37 @@ def save_task(folder: Path, task: Fitted) -> None:
 
 def load_task(folder: Path, device: str = "cpu") -> Fitted:
     folder = hub.local(folder)
-    described, manifest = storage.read_manifest(folder, storage.TASK), folder / storage.MANIFESTS[storage.TASK]
+    path = folder / storage.MANIFESTS[storage.TASK]
+    manifest = storage.parse(storage.read_manifest(folder, storage.TASK), _Manifest, path)
     for name in (VOCABULARY, HEAD):
         if not (folder / name).is_file():
             raise storage.damaged(folder, f"it has no {name}")
+    if manifest.split not in (LEARNED, *SPLITS):
+        raise storage.damaged(path, f"the split {manifest.split!r} is not known")
+    words = storage.parse(storage.read_json(folder / VOCABULARY), _Words, folder / VOCABULARY)
+    model = None if manifest.baseline else load_model(storage.contained(folder / MODEL), device)
+    if model and manifest.model not in ("", model.fingerprint):
+        raise ElmoError(
+            f"{folder / MODEL} is not the model that this task was fitted on, so its predictions would be nonsense. "
+            "Put that model back, or fit the task again on this one."
+        )
     try:
-        vocabulary = Vocabulary(**storage.read_json(folder / VOCABULARY))
-    except (ValueError, TypeError, AttributeError) as error:
-        raise storage.damaged(folder / VOCABULARY, error) from None
-    model = None if described.get("baseline") else load_model(storage.contained(folder / MODEL), device)
-    try:
+        if manifest.schema.get("scheme") and len(manifest.schema["labels"]) > MOST_SPAN_LABELS:
+            raise ValueError("it has too many kinds of span")
         with torch.device("meta"):  # nothing is allocated on the manifest's word alone
             task = Fitted(
-                kind_named(described["task"]),
-                check_schema(described["schema"]),
-                Settings(**checked(described["settings"], str(manifest))),
-                vocabulary,
-                described["split"],
-                described["columns"] and Columns(**described["columns"]),
+                kind_named(manifest.task),
+                manifest.schema,
+                Settings(**checked(manifest.settings, str(path))),
+                Vocabulary(words.counts, words.characters, words.dotless_i, words.held_out),
+                manifest.split,
+                Columns(**manifest.columns) if manifest.columns else None,
                 model,
-                described["layers"],
-                described["given_vectors"],
+                manifest.layers,
+                manifest.given_vectors,
+                frozenset(words.examples),
             )
-        task.reading()
-    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-        raise storage.damaged(manifest, repr(error)) from None
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise storage.damaged(path, repr(error)) from None
     fill(task.network, read_tensors(folder / HEAD)[0], folder / HEAD, device)
     return task

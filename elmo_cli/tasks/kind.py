@@ -1,79 +1,86 @@
-"""What a task's file provides to the one loop that fits them all."""
+"""What a task's folder provides to the one loop that fits them all, and the table of tasks."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Annotated, Generic, TypedDict, TypeVar
 
+from msgspec import Meta
 from torch import Tensor, nn
 
+from elmo_cli.documents.document import Annotation, Document
+from elmo_cli.documents.source import Layout, Wanted
+from elmo_cli.documents.tags import Scheme
 from elmo_cli.errors import ElmoError
-from elmo_cli.tasks.example import Dataset, Example, Reading, Record, Split
-from elmo_cli.tasks.layers import Pass
+from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.layers import Context
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.settings import Settings
-from elmo_cli.text.source import Source
 
-KINDS = ("tag", "classify", "pair", "srl", "qa", "coref")
+KINDS = ("tag", "classify", "pair", "srl", "qa", "coref")  # each is a folder here, whose KIND describes it
 
-Schema = dict[str, Any]  # what a head takes from its training data, such as "labels"; stored as JSON
-Writer = Callable[[Iterable[Record]], Iterator[str]]
+MOST_LABELS, MOST_SPAN_LABELS = 10_000, 500
 
-_MOST_LABELS = 10_000
-MOST_SPAN_LABELS = 500  # decoding's work grows with the square
+Target = TypeVar("Target")
+Prediction = TypeVar("Prediction")
 
 
-class Head(nn.Module, ABC):
+class Schema(TypedDict, total=False):
+    """What a head takes from its training data. It is stored with the task."""
+
+    labels: Annotated[list[str], Meta(max_length=MOST_LABELS)]
+    scheme: Scheme | None  # None for plain tags
+    joiner: str  # between a tag's prefix and its kind
+    crf: bool  # whether transitions between tags are learned; true if absent
+    window: Annotated[int, Meta(ge=0)]  # words of the other text that a word attends to; all if absent
+    longest: Annotated[int, Meta(gt=0, le=1_000_000)]  # answer or mention, in words
+    may_abstain: bool  # whether a question can have no answer
+    density: float  # spans kept as mentions for each word, at most
+    singletons: bool  # whether a cluster can have a single mention
+
+
+class Head(nn.Module, ABC, Generic[Target, Prediction]):
     """`x` (N, width) has a row for each word of each text of each example, in order. No example is blank."""
 
     @abstractmethod
-    def loss(self, x: Tensor, examples: Sequence[Example], run: Pass) -> tuple[Tensor, int]:
-        """Its sum, and the number of things that it is summed over."""
+    def loss(self, x: Tensor, examples: Sequence[Example[Target]], ctx: Context) -> tuple[Tensor, int]:
+        """The summed loss, and the number of terms in the sum."""
 
     @abstractmethod
-    def predict(self, x: Tensor, examples: Sequence[Example], run: Pass) -> list[Any]:
+    def predict(self, x: Tensor, examples: Sequence[Example[Target]], ctx: Context) -> Sequence[Prediction]:
         """A prediction for each example, which depends on that example alone."""
 
 
-class Kind(NamedTuple):
-    """In `score` and `records`, the prediction for a blank example is None."""
+@dataclass(frozen=True, kw_only=True)
+class Kind(Generic[Target, Prediction]):
+    """In `score` and `annotate`, the prediction for a blank example is None."""
 
     name: str
+    wanted: Wanted  # from a reader
     defaults: Settings
-    read: Callable[[Source, Reading], Dataset]
-    example: Callable[[Any, Split], Example]  # from one input without labels
-    labels: Callable[[Example, Schema], Iterable[str]]  # that a head must know to get this example right
-    schema: Callable[[Sequence[Example], str], Schema]  # from the training examples and their file's name
-    head: Callable[[int, Schema, Settings], Head]
-    score: Callable[[Sequence[Example], Sequence[Any], Schema], Score]
-    records: Callable[[Example, Any, Schema], list[Record]]
-    writers: dict[str, Writer]  # by suffix, beside JSON lines
-    has_words: bool = False  # its files give the words, so raw text is split to resemble them
-    texts: int = 1  # in an input
-    inputs: Callable[[Iterator[str]], Iterable[Any]] = iter  # from the lines of a plain text file
+    examples: Callable[[Iterable[Document]], Iterator[Example[Target]]]
+    schema: Callable[[Sequence[Example[Target]], str, Layout], Schema]  # from the training examples and their file
+    head: Callable[[int, Schema, Settings], Head[Target, Prediction]]  # given the width of its input
+    score: Callable[[Sequence[Example[Target]], Sequence[Prediction | None], Schema], Score]
+    annotate: Callable[[Example[Target], Prediction | None, Schema], list[Document]]
+    labels: Callable[[Example[Target], Schema], Iterable[str]] = lambda _example, _schema: ()  # that it has
+
+    @property
+    def annotation(self) -> Annotation:
+        assert self.wanted.annotation
+        return self.wanted.annotation
 
 
-def kind_named(name: str) -> Kind:
+def kind_named(name: str) -> Kind[object, object]:
     if name not in KINDS:
         raise ElmoError(f"There is no task called {name}. Choose {', '.join(KINDS)}.")
-    kind: Kind = import_module(f"elmo_cli.tasks.{name}").KIND
+    kind: Kind[object, object] = import_module(f"elmo_cli.tasks.{name}").KIND
     return kind
 
 
-def check_schema(schema: Schema) -> Schema:
-    """Of a stored task, before a head is built to its sizes."""
-    labels = schema.get("labels", [])
-    most = MOST_SPAN_LABELS if schema.get("scheme") else _MOST_LABELS
-    if len(labels) > most or not all(isinstance(label, str) for label in labels):
-        raise ValueError(f"its labels must be at most {most:,} strings")
-    if not 0 < schema.get("longest", 1) <= 1e6:
-        raise ValueError("its longest span is out of range")
-    return schema
-
-
-def label_set(labels: Iterable[str], name: str, least: int = 2, most: int = _MOST_LABELS) -> list[str]:
-    found = sorted(Counter(labels))
+def label_set(labels: Iterable[str], name: str, least: int = 2, most: int = MOST_LABELS) -> list[str]:
+    found = sorted(set(labels))
     if len(found) < least:
         has = f"a single class, {found[0]!r}" if found else "no labels"
         raise ElmoError(f"{name} has {has}, so there is nothing to tell apart. Check the file, or give --label.")

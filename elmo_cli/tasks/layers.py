@@ -8,31 +8,31 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from elmo_cli.documents.document import Document
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.reference import Cell
 from elmo_cli.model.dropout import drop_units
-from elmo_cli.tasks.example import Text
 from elmo_cli.tasks.settings import Settings
 
 NEVER = -1e9  # a score whose softmax is exactly 0
 
 
 @dataclass(frozen=True)
-class Pass:
-    """What a pass through a network runs on. It is a training pass if it has a source of chance."""
+class Context:
+    """The backend and, in training, the random generator for dropout."""
 
     backend: Backend
-    random: np.random.Generator | None = None
+    generator: np.random.Generator | None = None
 
-    def dropout(self, x: Tensor, share: float) -> Tensor:
-        return x if self.random is None else drop_units(x, share, self.random)
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        return x if self.generator is None else drop_units(x, rate, self.generator)
 
     def tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(np.asarray(values), device=self.backend.device)
 
-    def rows(self, x: Tensor, places: Any) -> Tensor:
-        """x[places], with a gradient that is summed in a fixed order."""
-        index = self.tensor(np.asarray(places, np.int64))
+    def gather(self, x: Tensor, indices: Any) -> Tensor:
+        """x[indices], with a gradient that is summed in a fixed order."""
+        index = self.tensor(np.asarray(indices, np.int64))
         return x.index_select(0, index.flatten()).view(*index.shape, *x.shape[1:])
 
 
@@ -45,11 +45,11 @@ def random_weight(rows: int, columns: int, std: float) -> nn.Parameter:
 class Dense(nn.Linear):
     """A linear layer on the backend's matrix product, for those that are large enough to gain by it."""
 
-    def forward(self, x: Tensor, run: Pass) -> Tensor:  # type: ignore[override]
-        return (run.backend.linear(x.flatten(0, -2), self.weight.T) + self.bias).unflatten(0, x.shape[:-1])
+    def forward(self, x: Tensor, ctx: Context) -> Tensor:  # type: ignore[override]
+        return (ctx.backend.linear(x.flatten(0, -2), self.weight.T) + self.bias).unflatten(0, x.shape[:-1])
 
 
-def lengths_of(texts: Iterable[Text]) -> np.ndarray:
+def lengths_of(texts: Iterable[Document]) -> np.ndarray:
     return np.array([len(text.words) for text in texts], np.int64)
 
 
@@ -74,7 +74,7 @@ def pool(x: Tensor, lengths: np.ndarray, how: str) -> Tensor:
 
 
 def grid(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of each sequence (B, T), its last repeated to fill, and a mask of those that are real."""
+    """The rows of each sequence (B, T), its last repeated to fill, and a mask (B, T) that is false on the filling."""
     steps = np.arange(lengths.max())
     return starts[:, None] + np.minimum(steps, lengths[:, None] - 1), steps < lengths[:, None]
 
@@ -87,10 +87,10 @@ class _Direction(nn.Module):
         self.bias = nn.Parameter(torch.tensor([0.0, 1, 0, 0]).repeat_interleave(cells))  # the forget gate starts open
         self.gain = nn.Parameter(torch.ones(4 * cells))
 
-    def forward(self, x: Tensor, order: np.ndarray, sizes: list[int], run: Pass) -> Tensor:
+    def forward(self, x: Tensor, order: np.ndarray, sizes: list[int], ctx: Context) -> Tensor:
         zeros, cell = x.new_zeros(sizes[0], len(self.recurrent_weight)), Cell(*self.parameters())  # type: ignore[arg-type]
-        out, _ = run.backend.recurrence(run.rows(x, order), cell, (zeros, zeros), sizes)
-        return run.rows(out, np.argsort(order))
+        out, _ = ctx.backend.recurrence(ctx.gather(x, order), cell, (zeros, zeros), sizes)
+        return ctx.gather(out, np.argsort(order))
 
 
 class BiLSTM(nn.Module):
@@ -105,12 +105,12 @@ class BiLSTM(nn.Module):
             nn.ModuleList(_Direction(w, settings.hidden) for w in widths) for _ in range(2)
         )
 
-    def forward(self, x: Tensor, lengths: np.ndarray, run: Pass) -> Tensor:
+    def forward(self, x: Tensor, lengths: np.ndarray, ctx: Context) -> Tensor:
         by_length = np.argsort(-lengths, kind="stable")
         sizes = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]  # sequences still running at each step
-        steps, owners = np.repeat(np.arange(len(sizes)), sizes), by_length[ranges(np.zeros_like(sizes), sizes)]
-        orders = starts_of(lengths)[owners] + steps, np.cumsum(lengths)[owners] - 1 - steps
+        steps, sequence = np.repeat(np.arange(len(sizes)), sizes), by_length[ranges(np.zeros_like(sizes), sizes)]
+        orders = starts_of(lengths)[sequence] + steps, np.cumsum(lengths)[sequence] - 1 - steps
         for depth, pair in enumerate(zip(self.forwards, self.backwards, strict=True)):
-            h = torch.cat([lstm(x, order, sizes.tolist(), run) for lstm, order in zip(pair, orders, strict=True)], 1)
-            x = run.dropout(h, self._dropout) + x if depth else run.dropout(h, self._dropout)
+            h = torch.cat([lstm(x, order, sizes.tolist(), ctx) for lstm, order in zip(pair, orders, strict=True)], 1)
+            x = ctx.dropout(h, self._dropout) + x if depth else ctx.dropout(h, self._dropout)
         return x

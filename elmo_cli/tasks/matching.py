@@ -2,28 +2,23 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elmo_cli.errors import ElmoError
-from elmo_cli.tasks.example import Split, Text, text_of
-from elmo_cli.tasks.layers import NEVER, Pass, grid
+from elmo_cli.documents.document import Document
+from elmo_cli.tasks.layers import NEVER, Context, grid, ranges
 
 MATCHES = 3
 
+_BLOCK = 256  # words of a long text that attend together
+_MOST_PAIRS = 1 << 21  # of words, that are compared at once
 
-def two_texts(value: Any, split: Split, what: str) -> list[Text]:
-    """From two texts, or from one line with a tab between them. A blank line is two blank texts."""
-    parts = (value.split("\t") if value.strip() else ["", ""]) if isinstance(value, str) else value
-    if not isinstance(parts, Sequence) or len(parts) != 2:
-        raise ElmoError(f"{str(value)[:40]!r} is not {what}. Give the two, in a file with a tab between them.")
-    return [text_of(part, split) for part in parts]
+Texts = Sequence[np.ndarray]  # the starts (B,) and lengths (B,) of texts among N rows
 
 
-def word_codes(texts: Sequence[Text]) -> np.ndarray:
+def word_codes(texts: Sequence[Document]) -> np.ndarray:
     """(N, MATCHES): numbers that are equal where words are the same; the same but for case; and begin alike."""
     words = [word for text in texts for word in text.words]
     distinct = {word: index for index, word in enumerate(dict.fromkeys(words))}
@@ -37,25 +32,39 @@ def word_codes(texts: Sequence[Text]) -> np.ndarray:
 
 
 class Attention(nn.Module):
-    """Each word of a text weighs the words of another by their likeness, and by whether they are the same."""
+    """Each word of a text weighs the words of another by their likeness, and by whether they are the same.
 
-    def __init__(self, width: int) -> None:
+    With a `window`, it sees only that many of a longer text's words: those at the same relative position.
+    """
+
+    def __init__(self, width: int, window: int = 0) -> None:
         super().__init__()
+        self._window = window
         self.emphasis = nn.Parameter(torch.full((width,), 4 * width**-0.5))
         self.sameness = nn.Parameter(torch.ones(MATCHES))
 
-    def forward(
-        self, h: Tensor, codes: np.ndarray, own: Sequence[np.ndarray], other: Sequence[np.ndarray], run: Pass
-    ) -> tuple[Tensor, np.ndarray]:
-        """`own` and `other` are the starts and lengths of B texts in h (N, width).
+    def _blocks(self, queries: Texts, keys: Texts) -> np.ndarray:
+        """(4, blocks): the start and length of each block of queries, and of the keys that it sees."""
+        counts = -(-queries[1] // _BLOCK)
+        start, length, key_start, key_length = (np.repeat(part, counts) for part in (*queries, *keys))
+        offset, seen = _BLOCK * ranges(0 * counts, counts), np.minimum(key_length, self._window or key_length)
+        size = np.minimum(length - offset, _BLOCK)
+        first = ((2 * offset + size) * key_length // length - seen) // 2
+        return np.stack([start + offset, size, key_start + first.clip(0, key_length - seen), seen])
 
-        Returns, for the words of `own` end to end, what each found, and which kinds of match the other text has.
-        """
-        (rows, real), (other_rows, other_real) = grid(*own), grid(*other)
-        same = codes[rows][:, :, None] == codes[other_rows][:, None]  # (B, T, U, MATCHES)
-        values = run.rows(h, other_rows)
-        scores = run.rows(h, rows) @ (values * self.emphasis).mT + run.tensor(same).to(h.dtype) @ self.sameness
-        found = (scores + run.tensor(np.where(other_real, 0, NEVER).astype(np.float32)).unsqueeze(1)).softmax(
-            2
-        ) @ values
-        return run.rows(found.flatten(0, 1), np.flatnonzero(real)), same.any(2)[real].astype(np.float32)
+    def forward(
+        self, h: Tensor, codes: np.ndarray, queries: Texts, keys: Texts, ctx: Context
+    ) -> tuple[Tensor, np.ndarray]:
+        """For the M words of `queries` in h (N, width): what they attend to (M, width), and matches (M, MATCHES)."""
+        blocks, attended, matches = self._blocks(queries, keys), [], []
+        step = max(_MOST_PAIRS // (blocks[1].max() * blocks[3].max()), 1)
+        for first in range(0, blocks.shape[1], step):
+            part = blocks[:, first : first + step]
+            (rows, mask), (key_rows, key_mask) = grid(*part[:2]), grid(*part[2:])
+            same = codes[rows][:, :, None] == codes[key_rows][:, None]  # (B, T, U, MATCHES)
+            values = ctx.gather(h, key_rows)
+            scores = ctx.gather(h, rows) @ (values * self.emphasis).mT + ctx.tensor(same).to(h.dtype) @ self.sameness
+            weights = (scores + ctx.tensor(np.where(key_mask, 0, NEVER).astype(np.float32)).unsqueeze(1)).softmax(2)
+            attended.append(ctx.gather((weights @ values).flatten(0, 1), np.flatnonzero(mask)))
+            matches.append(same.any(2)[mask])
+        return torch.cat(attended), np.concatenate(matches).astype(np.float32)

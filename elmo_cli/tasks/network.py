@@ -1,7 +1,7 @@
 """A task's network: each word's mix beside its own embedding and spelling, and a head on top."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.mix import ScalarMix
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Kind, Schema
-from elmo_cli.tasks.layers import Dense, Pass, pool, random_weight
+from elmo_cli.tasks.layers import Context, Dense, pool, random_weight
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.states import States
 from elmo_cli.tasks.vocabulary import UNKNOWN, Vocabulary
@@ -39,20 +39,22 @@ class _Spelling(nn.Module):
         self.letters = random_weight(vocabulary.spelling_size, _LETTER_SIZE, 0.5)
         self.filters = nn.Linear(3 * _LETTER_SIZE, size)
 
-    def forward(self, words: list[str], run: Pass) -> Tensor:
+    def forward(self, words: list[str], ctx: Context) -> Tensor:
         distinct = {word: index for index, word in enumerate(dict.fromkeys(words))}
         spellings = [self._vocabulary.spelling(word) for word in distinct]
-        x = run.rows(self.letters, [*(letter for spelling in spellings for letter in spelling), UNKNOWN, UNKNOWN])
+        x = ctx.gather(self.letters, [*(letter for spelling in spellings for letter in spelling), UNKNOWN, UNKNOWN])
         # After each word come two windows that reach into the next one.
         lengths = np.array([(len(spelling) - 2, 2) for spelling in spellings]).ravel()
         peaks = pool(self.filters(torch.cat([x[:-2], x[1:-1], x[2:]], 1)), lengths, "max")
-        return run.rows(peaks, [2 * distinct[word] for word in words])
+        return ctx.gather(peaks, [2 * distinct[word] for word in words])
 
 
 class Network(nn.Module):
     given: Tensor | None
 
-    def __init__(self, kind: Kind, schema: Schema, settings: Settings, vocabulary: Vocabulary, inputs: Inputs) -> None:
+    def __init__(
+        self, kind: Kind[object, object], schema: Schema, settings: Settings, vocabulary: Vocabulary, inputs: Inputs
+    ) -> None:
         super().__init__()
         self._settings, self._vocabulary = settings, vocabulary
         width, size = inputs.dimension + settings.word_size + settings.character_size, settings.word_size
@@ -69,47 +71,49 @@ class Network(nn.Module):
         self.head = kind.head(settings.projection if self.projection else width, schema, settings)
         # A rare word is often read as unknown, as the new words of other text will be.
         counts = np.array([1, *vocabulary.counts.values()])
-        self._forgetting = np.maximum(0.5 / np.maximum(counts, 1), settings.word_dropout)
+        self._unknown_rates = np.maximum(0.5 / np.maximum(counts, 1), settings.word_dropout)
 
-    def _own(self, table: Tensor, words: list[str], run: Pass) -> Tensor:
+    def _embedded(self, table: Tensor, words: list[str], ctx: Context) -> Tensor:
         ids = self._vocabulary.ids(words)
         known = ids < len(table)
-        if run.random:
-            known &= run.random.random(len(ids)) >= self._forgetting[ids]
-        learned = functional.embedding(run.tensor(np.where(known, ids, UNKNOWN)), table, sparse=True)
-        return learned if self.given is None else learned + run.rows(self.given, ids)
+        if ctx.generator:
+            known &= ctx.generator.random(len(ids)) >= self._unknown_rates[ids]
+        learned = functional.embedding(ctx.tensor(np.where(known, ids, UNKNOWN)), table, sparse=True)
+        return learned if self.given is None else learned + ctx.gather(self.given, ids)
 
-    def encode(self, examples: Sequence[Example], states: States, run: Pass) -> Tensor:
+    def encode(self, examples: Sequence[Example[object]], states: States, ctx: Context) -> Tensor:
         texts = [text for example in examples for text in example.texts]
         words, stack, parts = [word for text in texts for word in text.words], states.of(texts), []
         if self.mix is not None and stack is not None:
-            parts.append(self.mix(stack.to(run.backend.device)))
+            parts.append(self.mix(stack.to(ctx.backend.device)))
         if self.words is not None:
-            parts.append(self._own(self.words, words, run))
+            parts.append(self._embedded(self.words, words, ctx))
         if self.spelling is not None:
-            parts.append(self.spelling(words, run))
-        x = run.dropout(torch.cat(parts, 1), self._settings.dropout)
-        return self.projection(x, run) if self.projection else x
+            parts.append(self.spelling(words, ctx))
+        x = ctx.dropout(torch.cat(parts, 1), self._settings.dropout)
+        return self.projection(x, ctx) if self.projection else x
 
-    def loss(self, examples: Sequence[Example], states: States, run: Pass) -> tuple[Tensor, int]:
-        total, count = self.head.loss(self.encode(examples, states, run), examples, run)
+    def loss(self, examples: Sequence[Example[object]], states: States, ctx: Context) -> tuple[Tensor, int]:
+        total, count = self.head.loss(self.encode(examples, states, ctx), examples, ctx)
         return total + count * self.mix.penalty() if self.mix and self.mix.strength else total, count
 
-    def predict(self, examples: Sequence[Example], states: States, backend: Backend, batch_size: int = 64) -> list[Any]:
+    def predict(
+        self, examples: Sequence[Example[object]], states: States, backend: Backend, batch_size: int = 64
+    ) -> Sequence[object]:
         """A prediction for each example, or None for a blank one."""
 
-        def work(members: list[int]) -> list[Any]:
-            batch, run = [examples[member] for member in members], Pass(backend)
+        def work(indices: list[int]) -> Sequence[object]:
+            batch, ctx = [examples[index] for index in indices], Context(backend)
             with torch.no_grad():
-                return self.head.predict(self.encode(batch, states, run), batch, run)
+                return self.head.predict(self.encode(batch, states, ctx), batch, ctx)
 
         sizes = [example.size for example in examples]
         order = sorted((n for n, example in enumerate(examples) if not example.is_blank), key=lambda n: -sizes[n])
-        batches, predictions = list(in_batches(order, sizes, batch_size, 1)), [None] * len(examples)
+        batches, predictions = list(in_batches(order, sizes, batch_size, 1)), list[object]([None] * len(examples))
         with backend.pool() as threads:
-            for members, results in zip(batches, threads.map(work, batches), strict=True):
-                for member, result in zip(members, results, strict=True):
-                    predictions[member] = result
+            for indices, results in zip(batches, threads.map(work, batches), strict=True):
+                for index, result in zip(indices, results, strict=True):
+                    predictions[index] = result
         return predictions
 
 
@@ -117,11 +121,11 @@ def in_batches(order: Iterable[int], sizes: Sequence[int], most: int, least: int
     """`most` examples at a time; or, where they are long, as few as `least`."""
     batch: list[int] = []
     words = 0
-    for member in order:
-        if len(batch) >= most or (len(batch) >= least and words + sizes[member] > _BATCH_WORDS):
+    for index in order:
+        if len(batch) >= most or (len(batch) >= least and words + sizes[index] > _BATCH_WORDS):
             yield batch
             batch, words = [], 0
-        batch.append(member)
-        words += sizes[member]
+        batch.append(index)
+        words += sizes[index]
     if batch:
         yield batch

@@ -1,33 +1,33 @@
 """Using a fitted task: the work of `elmo predict` and of `elmo eval TASK`."""
 
-import json
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
 
 from elmo_cli import storage
-from elmo_cli.errors import ElmoError, log
+from elmo_cli.documents.annotations import record_of
+from elmo_cli.documents.document import Document, Place, Record
+from elmo_cli.documents.files import open_source, read_documents, writer_for
+from elmo_cli.documents.formats.memory import document_of, is_table, rows_of
+from elmo_cli.documents.source import Input, Layout, Source
+from elmo_cli.errors import log
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.tasks.datasets import read_labelled
-from elmo_cli.tasks.example import Example, Record
+from elmo_cli.tasks import checks
+from elmo_cli.tasks.datasets import Examples, examples_of, read_labelled
+from elmo_cli.tasks.example import Example, count_documents
 from elmo_cli.tasks.folder import Fitted
-from elmo_cli.tasks.kind import Kind, Writer
 from elmo_cli.tasks.states import States
-from elmo_cli.text.columns import KNOWN_NAMES, as_text, read_columns
-from elmo_cli.text.fasta import read_sequences
-from elmo_cli.text.running import is_plain
-from elmo_cli.text.source import AUTOMATIC, Layout, Source, open_source
-from elmo_cli.text.tables import plain_name
+from elmo_cli.tokens.splitter import Splitter
 
 _CHUNK_WORDS = 20_000  # that are worked on at once
 
-Advance = Callable[[int], None]  # hears how many more words are done
+Advance = Callable[[int], None]  # is called with the number of words that were just done
 
 
-def _chunks(examples: Iterable[Example]) -> Iterator[list[Example]]:
+def _chunks(examples: Iterable[Example[object]]) -> Iterator[Examples]:
     chunk, words = [], 0
     for example in examples:
         chunk.append(example)
@@ -39,8 +39,8 @@ def _chunks(examples: Iterable[Example]) -> Iterator[list[Example]]:
 
 
 def _predictions(
-    task: Fitted, examples: Iterable[Example], backend: Backend, batch_size: int, advance: Advance
-) -> Iterator[tuple[Example, Any]]:
+    task: Fitted, examples: Iterable[Example[object]], backend: Backend, batch_size: int, advance: Advance
+) -> Iterator[tuple[Example[object], object]]:
     for chunk in _chunks(examples):
         with closing(States(task.model, task.layers)) as states:
             states.add((text for example in chunk for text in example.texts), backend)
@@ -50,93 +50,69 @@ def _predictions(
 
 
 def predict(
-    task: Fitted, examples: Iterable[Example], backend: Backend, batch_size: int = 64, advance: Advance = lambda _: None
-) -> Iterator[Record]:
-    """A record for each input, in order."""
+    task: Fitted,
+    documents: Iterable[Document],
+    backend: Backend,
+    batch_size: int = 64,
+    advance: Advance = lambda _: None,
+) -> Iterator[Document]:
+    """Each document with its prediction, in order."""
+    examples = examples_of(task.kind, _warning_of_raw_text(task, documents), task.splitter)
     for example, prediction in _predictions(task, examples, backend, batch_size, advance):
-        for record in task.kind.records(example, prediction, task.schema):
-            yield record | {name: cell for name, cell in example.other_columns.items() if name not in record}
+        yield from task.kind.annotate(example, prediction, task.schema)
+
+
+def _warning_of_raw_text(task: Fitted, documents: Iterable[Document]) -> Iterator[Document]:
+    must_warn = isinstance(task.splitter, Splitter) and task.splitter.is_approximate
+    for document in documents:
+        if must_warn and document.text and not document.words:
+            must_warn = False
+            log.warning(
+                "In the training file, spaces do not mark where words end. Raw text is split by matching its words, "
+                'so others may be cut wrongly. To be exact, give the words, as in {"words": ["...", "..."]}.'
+            )
+        yield document
+
+
+def records_of(task: Fitted, documents: Iterable[Document]) -> list[Record]:
+    return [record_of(document, task.kind.annotation) for document in documents]
 
 
 def evaluate(
     task: Fitted,
-    paths: Iterable[Path],
+    paths: Iterable[Input],
     layout: Layout,
     encoding: str | None,
     backend: Backend,
     batch_size: int = 64,
     advance: Advance = lambda _: None,
 ) -> dict[str, Any]:
-    datasets = (read_labelled(task.kind, path, layout, encoding, task.reading(), task.schema) for path in paths)
-    examples = [example for dataset in datasets for example in dataset.examples]
+    sources = (open_source(path, layout, encoding) for path in paths)
+    examples = [e for s in sources for e in read_labelled(task.kind, s, task.splitter, task.columns, task.schema)[0]]
+    checks.warn_of_overlap(examples, task.trained_on)
     predictions = [prediction for _, prediction in _predictions(task, examples, backend, batch_size, advance)]
     score = task.kind.score(examples, predictions, task.schema)
-    return {
-        "task": task.kind.name,
-        **score.as_dict(),
-        "examples": sum(example.count for example in examples),
-        "words": sum(e.size for e in examples),
-    }
+    words = sum(example.size for example in examples)
+    return {"task": task.kind.name, **score.as_dict(), "examples": count_documents(examples), "words": words}
 
 
-def _is_raw(task: Fitted, source: Source) -> bool:
-    """Plain lines; for a task of two texts, also lines of two with a tab between and no names above them."""
-    if source.format == "csv" and source.is_guessed and task.kind.texts == 2 and source.layout == AUTOMATIC:
-        known = {*KNOWN_NAMES, "passage", *map(plain_name, (task.columns and task.columns.names) or [])}
-        rows = [line.split("\t") for line in source.head if line.strip()]
-        return len(rows[0]) == 2 and not all(plain_name(cell) in known for cell in rows[0])
-    return is_plain(source)
-
-
-def read_inputs(task: Fitted, path: Path, layout: Layout, encoding: str | None) -> Iterator[Example]:
+def read_inputs(task: Fitted, source: Source) -> Iterator[Document]:
     """Raw text, or any format that the task is fitted from, with or without its labels."""
-    source, kind = open_source(path, layout, encoding, streamed=True), task.kind
-    examples: Iterable[Example]
-    is_raw, columns = _is_raw(task, source), None
-    source.keeps_rows = True
-    if is_raw:
-        examples = _from_raw(task, source, kind.inputs(source.lines))
-    elif source.format == "fasta":
-        records = read_sequences(source)
-        examples = (replace(e := kind.example(text, list), kept=e.kept | {"id": name}) for name, text in records)
-    elif kind.has_words and source.format not in ("conll", "conllu", "json"):  # raw text in a table's column
-        table, columns = read_columns(source, 1, labelled=False)
-        places = columns.text
-        examples = _from_raw(task, source, (" ".join(as_text(row[c]) for c in places) for _, row in table.every()))
-    else:
-        examples, columns = kind.read(source, task.reading(labelled=False))
-    if not is_raw and (columns or source.is_guessed):
-        plain = " --format text reads every line as it is." if source.is_guessed else ""
-        log.warning(f"Reading {source}{f', with {columns}' if columns else ''}.{plain}")
-    example = None
-    for example in examples:
-        yield example
-    if example is None:
+    document = None
+    for document in read_documents(source, task.kind.wanted._replace(usual=task.columns))[0]:
+        yield document
+    if document is None:
         raise source.no_examples()
 
 
-def _from_raw(task: Fitted, source: Source, inputs: Iterable[Any]) -> Iterator[Example]:
-    split = task.reading().split
-    for number, value in enumerate(inputs, 1):
-        try:
-            example = task.kind.example(value, split)
-        except ElmoError as error:
-            raise source.error(f"line {number}", str(error)) from None
-        yield example
-
-
-def _json_lines(records: Iterable[Record]) -> Iterator[str]:
-    return (json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in records)
-
-
-def writer_for(kind: Kind, out: Path | None) -> Writer:
-    """JSON lines, unless the name's suffix is that of another format that the task reads."""
-    suffix = out.suffix.lower() if out else ""
-    if suffix in (".conll", ".conllu", ".csv", ".tsv", ".xlsx", ".gz", ".bz2", ".xz") and suffix not in kind.writers:
-        raise ElmoError(
-            f"A {kind.name} task cannot write {suffix}. End --out in {' or '.join(['.jsonl', *kind.writers])}."
-        )
-    return kind.writers.get(suffix, _json_lines)
+def documents_in(task: Fitted, inputs: Iterable[object]) -> Iterator[Document]:
+    """From a table in memory, or from texts and rows."""
+    runs = [(True, inputs)] if is_table(inputs) and not isinstance(inputs, list | tuple) else None
+    for are_rows, run in runs or groupby(inputs, lambda value: isinstance(value, Mapping)):
+        if not are_rows:
+            yield from (document_of(value, task.kind.wanted, Place()) for value in run)
+        elif (rows := rows_of(run, "inputs")).records:
+            yield from read_inputs(task, open_source(rows))
 
 
 def predict_file(
@@ -154,22 +130,25 @@ def predict_file(
     """Without an `out`, the result holds the predictions. `others` are inputs too, and may not be replaced."""
     began, result = time.monotonic(), dict[str, Any](examples=0, words=0)
 
+    def predicted() -> Iterator[Document]:
+        documents = read_inputs(task, open_source(path, layout, encoding, streamed=True))
+        for document in predict(task, documents, backend, batch_size, count):
+            result["examples"] += 1
+            yield document
+
     def count(words: int) -> None:
         result["words"] += words
         advance(words)
 
-    write = writer_for(task.kind, out if isinstance(out, Path) else None)
-    records = predict(task, read_inputs(task, path, layout, encoding), backend, batch_size, count)
+    write = writer_for(task.kind.annotation, out if isinstance(out, Path) else None)
     with ExitStack() as stack:
         if isinstance(out, Path):
             stack.enter_context(storage.claim(out))
             storage.check_file_output(out, overwrite, [path, *others])
             out = stack.enter_context(stack.enter_context(storage.new_file(out)).open("wb"))
         if out is None:
-            result |= {"predictions": (kept := list(records)), "examples": len(kept)}
+            result["predictions"] = records_of(task, predicted())
         else:
-            for text in write(records):
-                out.write(text.encode())
-                result["examples"] += 1
+            out.writelines(text.encode() for text in write(predicted()))
             out.flush()
     return result | {"words_per_second": result["words"] / (time.monotonic() - began)}

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from elmo_cli.documents.document import Document
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.layers import Layers
-from elmo_cli.tasks.example import Text
 
 _IN_MEMORY_BYTES = 700 << 20
 _LARGEST = float(np.finfo(np.float16).max)
@@ -24,7 +24,7 @@ class States:
 
     def __init__(self, model: Pretrained | None, layers: Layers | None, folder: Path | None = None) -> None:
         self._model, self._layers = model, layers
-        self._places: dict[tuple[str, ...], int] = {}  # of each text's first byte
+        self._offsets: dict[tuple[str, ...], int] = {}  # of each text's first byte
         self._file, self._lock = tempfile.SpooledTemporaryFile(dir=str(folder) if folder else None), threading.Lock()  # noqa: SIM115
         self._row = (len(layers.weights), 2 * model.config.width) if model and layers else (0, 0)
 
@@ -32,31 +32,31 @@ class States:
         self._file.close()
 
     def add(
-        self, texts: Iterable[Text], backend: Backend, advance: Callable[[int, int], None] = lambda *_: None
+        self, texts: Iterable[Document], backend: Backend, advance: Callable[[int, int], None] = lambda *_: None
     ) -> None:
-        """`advance` hears how many words are done, and of how many."""
+        """`advance` is called with the number of words done and their total."""
         if not (self._model and self._layers):
             return
-        new = sorted(dict.fromkeys(text.words for text in texts if text.words not in self._places), key=len)
+        new = sorted(dict.fromkeys(text.words for text in texts if text.words not in self._offsets), key=len)
         done, total, row_bytes = 0, sum(map(len, new)), 2 * self._row[0] * self._row[1]
         if self._file.seek(0, 2) + total * row_bytes > _IN_MEMORY_BYTES:
             self._file.rollover()
         encoder = Encoder(self._model, self._layers, backend)
         for chunk in encoder.chunks(new):
             vectors = torch.from_numpy(encoder.encode(chunk))
-            place = self._file.tell()
+            offset = self._file.tell()
             self._file.write(vectors.clamp_(-_LARGEST, _LARGEST).half().numpy().ravel().data)
             for words in chunk:
-                self._places[tuple(words)], place, done = place, place + len(words) * row_bytes, done + len(words)
+                self._offsets[tuple(words)], offset, done = offset, offset + len(words) * row_bytes, done + len(words)
             advance(done, total)
 
-    def of(self, texts: Sequence[Text]) -> Tensor | None:
+    def of(self, texts: Sequence[Document]) -> Tensor | None:
         """(N, layers, 2D) for the words of `texts`, or None without language models."""
         if not self._model:
             return None
         halves, start = np.empty((sum(len(text.words) for text in texts), *self._row), np.float16), 0
         with self._lock:
             for text in texts:
-                self._file.seek(self._places[text.words])
+                self._file.seek(self._offsets[text.words])
                 self._file.readinto(halves[start : (start := start + len(text.words))].ravel().data)
         return torch.from_numpy(halves).float()

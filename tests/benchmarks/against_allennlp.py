@@ -17,7 +17,7 @@ from corpora import RUNS, public
 from speed import elmo
 
 from elmo_cli import Elmo
-from elmo_cli.text.read import read_lines
+from elmo_cli.documents.lines import read_lines
 
 sys.path.append(str(Path(__file__).parents[1]))
 from bilm import write_bilm

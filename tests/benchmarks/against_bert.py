@@ -13,9 +13,9 @@ from speed import elmo
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
 from elmo_cli import Elmo, Task
+from elmo_cli.documents.files import open_source
 from elmo_cli.tasks import tag
 from elmo_cli.tasks.datasets import read_labelled
-from elmo_cli.text.source import Layout
 
 PEER, BATCH = "dslim/bert-base-NER", 32
 
@@ -23,7 +23,7 @@ PEER, BATCH = "dslim/bert-base-NER", 32
 def bert(examples):
     """Its words a second, and its score."""
     tokenizer, model = AutoTokenizer.from_pretrained(PEER), AutoModelForTokenClassification.from_pretrained(PEER).eval()
-    examples = sorted(examples, key=lambda example: len(tokenizer.tokenize(example.texts[0].string)))
+    examples = sorted(examples, key=lambda example: len(tokenizer.tokenize(example.texts[0].text)))
     began, found = time.perf_counter(), []
     for start in range(0, len(examples), BATCH):
         batch = [list(example.texts[0].words) for example in examples[start : start + BATCH]]
@@ -32,9 +32,9 @@ def bert(examples):
             best = model(**encoded).logits.argmax(2).tolist()
         for row, words in enumerate(batch):
             firsts = map(encoded.word_ids(row).index, range(len(words)))
-            found.append(tag.Tagged([model.config.id2label[best[row][place]] for place in firsts], None, None))
+            found.append(tag.data.Tagged([model.config.id2label[best[row][place]] for place in firsts], None, None))
     rate = sum(example.size for example in examples) / (time.perf_counter() - began)
-    return rate, tag.score(examples, found, {"scheme": "BIO"}).score
+    return rate, tag.KIND.score(examples, found, {"scheme": "BIO"}).score
 
 
 def precisions(folder, test, examples):
@@ -59,7 +59,7 @@ def main():
     fitted = elmo("fit", RUNS / "english", train, "--dev", dev, "--task", "tag", "-o", folder)
     print(f"fit: {time.monotonic() - began:.0f} s, {fitted['peak']:.2f} GB, dev F1 {fitted['score']:.2f}", flush=True)
     task = Task.load(folder)
-    examples = read_labelled(tag.KIND, test, Layout(), None, task.fitted.reading(), task.fitted.schema).examples
+    examples = read_labelled(tag.KIND, open_source(test), str.split, schema=task.fitted.schema)[0]
     ours, score = elmo("predict", folder, test, "-o", folder.with_suffix(".jsonl")), task.evaluate(test)["score"]
     print(f"elmo: {ours['words_per_second']:,.0f} words a second, F1 {score:.2f}", flush=True)
     rate, score = bert(examples)

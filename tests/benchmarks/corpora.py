@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from elmo_cli import storage
-from elmo_cli.text.read import read_lines
+from elmo_cli.documents.lines import read_lines
 
 RUNS = Path(__file__).parents[2] / "runs"
 

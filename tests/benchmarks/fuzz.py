@@ -16,14 +16,15 @@ import labelled
 
 with atheris.instrument_imports(include=["elmo_cli"]):
     from elmo_cli.config import gather
+    from elmo_cli.documents.annotations import record_of
+    from elmo_cli.documents.files import open_source, read_documents
+    from elmo_cli.documents.running import running_text
+    from elmo_cli.documents.source import Layout
     from elmo_cli.errors import ElmoError
-    from elmo_cli.tasks.datasets import read_labelled
-    from elmo_cli.tasks.example import Reading
+    from elmo_cli.tasks.datasets import examples_of, read_labelled
     from elmo_cli.tasks.kind import KINDS, kind_named
     from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
-    from elmo_cli.text.running import running_text
-    from elmo_cli.text.source import Layout, open_source
-    from elmo_cli.text.words import SPLITS
+    from elmo_cli.tokens.words import SPLITS
 
     TASKS = [kind_named(name) for name in KINDS]
 
@@ -51,10 +52,11 @@ SEEDS = [
 def labelled_reader(kind):
     def read(path):
         with suppress(ElmoError):
-            list(kind.read(open_source(path, streamed=True), Reading(Vocabulary.of([]).split, False)).examples)
-        examples = read_labelled(kind, path, Layout(), None, Reading(SPLITS["unicode"])).examples
-        schema = kind.schema(examples, "a")
-        return [kind.records(example, None, schema) for example in examples]
+            documents = read_documents(open_source(path, streamed=True), kind.wanted)[0]
+            list(examples_of(kind, documents, Vocabulary.of([]).splitter(True)))
+        examples = read_labelled(kind, open_source(path), SPLITS["unicode"])[0]
+        schema = kind.schema(examples, "a", Layout())
+        return [record_of(d, kind.annotation) for e in examples if e.is_blank for d in kind.annotate(e, None, schema)]
 
     return read
 

@@ -15,7 +15,7 @@ from elmo_cli.kernels.backend import Backend, TritonBackend
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.kernels.reference import Cell
 from elmo_cli.pretrain import cost, plan
-from elmo_cli.text.shards import Stream
+from elmo_cli.tokens.shards import Stream
 
 PAPER_TOKENS = 10 * 768_648_884  # ten epochs of the One Billion Word benchmark
 

@@ -25,7 +25,7 @@ from labelled import SMALL, as_conll, tagged
 
 from elmo_cli.cli.app import main as elmo
 from elmo_cli.kernels.choose import choose_backend
-from elmo_cli.text import encoding
+from elmo_cli.tokens import encoding
 
 TIMED = {"summary.json", "metrics.jsonl", "curves.html", "README.md"}  # these hold clock readings
 

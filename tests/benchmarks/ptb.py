@@ -13,7 +13,7 @@ import torch
 from corpora import RUNS, public
 from speed import elmo
 
-from elmo_cli.text.shards import open_data, plain
+from elmo_cli.tokens.shards import open_data, plain
 
 BATCH, WINDOW, EPOCHS = 20, 35, 40
 PEERS = [(200, 0.2, 87.2, 30), (650, 0.5, 76.0, 20)]  # width, dropout, test perplexity, our target

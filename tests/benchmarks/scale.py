@@ -12,8 +12,8 @@ import sentencepiece
 from corpora import RUNS, public
 from speed import elmo
 
+from elmo_cli.documents.lines import read_lines
 from elmo_cli.ranks import allowed_cores
-from elmo_cli.text.read import read_lines
 
 FOLDER = RUNS / "scale"
 

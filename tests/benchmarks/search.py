@@ -19,8 +19,8 @@ from elmo_cli.pretrain import cost, plan, schedule, validation
 from elmo_cli.pretrain.initialise import count_tokens, initialise
 from elmo_cli.pretrain.perplexity import token_losses
 from elmo_cli.pretrain.step import Trainer
-from elmo_cli.text.corpus import tokenize
-from elmo_cli.text.shards import open_data
+from elmo_cli.tokens.corpus import tokenize
+from elmo_cli.tokens.shards import open_data
 
 EQUAL_STEPS = "steps=600 width=96 learning_rate=0.016 embedding_rate=0.014 "
 SUITES = {

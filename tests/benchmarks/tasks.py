@@ -15,7 +15,7 @@ from typing import NamedTuple
 from corpora import RUNS, public
 
 from elmo_cli import storage
-from elmo_cli.text.read import read_lines
+from elmo_cli.documents.lines import read_lines
 
 FOLDER = RUNS / "tasks"
 VARIANTS = {

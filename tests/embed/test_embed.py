@@ -14,7 +14,7 @@ from elmo_cli import Elmo, ElmoError
 from elmo_cli.embed import files
 from elmo_cli.model import encoder, sweep
 from elmo_cli.model.layers import choose_layers
-from elmo_cli.text.tokenizer import END, load_tokenizer
+from elmo_cli.tokens.tokenizer import END, load_tokenizer
 
 A, B = "The sailor finds a zebra near the bank.", "A dog rests"
 

@@ -18,7 +18,7 @@ from elmo_cli.explore.sample import sample
 from elmo_cli.model import encoder
 from elmo_cli.pretrain.perplexity import token_losses
 from elmo_cli.pretrain.report import verdict
-from elmo_cli.text.words import SPLITS
+from elmo_cli.tokens.words import SPLITS
 
 
 def test_info_finds_what_will_hurt_and_leaves_clean_data_alone(elmo, write, tmp_path):

@@ -15,7 +15,7 @@ from elmo_cli.kernels.backend import Backend, TritonBackend
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain import plan
 from elmo_cli.pretrain.step import Trainer
-from elmo_cli.text.shards import Stream
+from elmo_cli.tokens.shards import Stream
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 if DEVICE == "cpu":

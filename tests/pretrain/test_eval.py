@@ -12,7 +12,7 @@ from elmo_cli.kernels.backend import FusedBackend
 from elmo_cli.model.folder import load_model
 from elmo_cli.pretrain import perplexity
 from elmo_cli.pretrain.perplexity import token_losses
-from elmo_cli.text.tokenizer import END, load_tokenizer
+from elmo_cli.tokens.tokenizer import END, load_tokenizer
 
 TEXT = made_up_text(20, seed=5) + "Žižek rests.\n"
 

@@ -18,7 +18,7 @@ from elmo_cli.pretrain.sampling import Sampler
 from elmo_cli.pretrain.schedule import Intensity
 from elmo_cli.pretrain.step import Learner
 from elmo_cli.ranks import ALONE
-from elmo_cli.text.shards import DOCUMENT_END, Stream
+from elmo_cli.tokens.shards import DOCUMENT_END, Stream
 
 
 def forward_learner(model, **settings):

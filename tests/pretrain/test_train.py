@@ -15,8 +15,8 @@ from elmo_cli.pretrain.initialise import count_tokens, initialise
 from elmo_cli.pretrain.sampling import Sampler
 from elmo_cli.pretrain.schedule import Intensity
 from elmo_cli.pretrain.step import Trainer
-from elmo_cli.text.corpus import tokenize
-from elmo_cli.text.shards import Stream
+from elmo_cli.tokens.corpus import tokenize
+from elmo_cli.tokens.shards import Stream
 
 
 def config_for(vocab_size, **settings):

@@ -82,3 +82,32 @@ def viterbi(best: np.ndarray, links: np.ndarray, lengths: np.ndarray, reach: np.
                     chosen = i
             path[t] = following = chosen
         start += length
+
+
+@kernel
+def legal_viterbi(
+    best: np.ndarray, starts: np.ndarray, may_end: np.ndarray, lengths: np.ndarray, path: np.ndarray
+) -> None:
+    """As `viterbi`, where links only allow or forbid.
+
+    Tag j follows the tags `starts[j]` and `starts[j] + 1`, which are its span's B and I; or, if `starts[j]` is -1,
+    any tag that `may_end` a span.
+    """
+    start = 0
+    for length in lengths:
+        ended = 0.0  # the best score of a path that has no span open
+        for t in range(start, start + length):
+            for j in range(len(starts)):
+                first, before = starts[j], ended if starts[j] < 0 else -np.inf
+                if first >= 0 and t > start:
+                    before = max(best[t - 1, first], best[t - 1, first + 1])
+                best[t, j] += before
+            ended = -np.inf
+            for j in range(len(starts)):
+                if may_end[j] and best[t, j] > ended:
+                    ended, path[t] = best[t, j], j
+        for t in range(start + length - 2, start - 1, -1):
+            first = starts[path[t + 1]]
+            if first >= 0:
+                path[t] = first + 1 if best[t, first + 1] > best[t, first] else first
+        start += length

@@ -1,0 +1,238 @@
+"""Each annotation as it stands in a row of JSON or of a table: reading it, and writing a prediction."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import accumulate, pairwise
+
+import msgspec
+
+from elmo_cli.documents.brackets import VERB
+from elmo_cli.documents.document import Annotation, Answer, Clusters, Document, Frame, Place, Record, Span, Tally, Value
+from elmo_cli.documents.table import as_label, as_text, as_value, key_in, plain_name, value_in
+from elmo_cli.documents.tags import spans_of
+from elmo_cli.errors import counted
+
+_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++"""
+
+
+def structured(cell: Value) -> Value:
+    """A cell that holds a list or an object, as JSON, Python or NumPy prints it. Any other is left as it is."""
+    if not isinstance(cell, str) or cell[:1] + cell[-1:] not in ("[]", "{}"):
+        return cell
+    with suppress(ValueError, RecursionError):
+        return as_value(json.loads(cell))
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        if re.fullmatch(rf"\[(\s*+({_ITEM})\s*+,?+)*+\s*\]", cell):  # NumPy prints no commas
+            return [ast.literal_eval(item) for item in re.findall(_ITEM, cell)]
+        return as_value(ast.literal_eval(cell))
+    return cell
+
+
+class _Span(msgspec.Struct):
+    start_word: int
+    end_word: int
+    label: str | int = VERB
+
+    def span(self) -> Span:
+        return Span(self.start_word, self.end_word, as_label(self.label))
+
+
+class _Frame(msgspec.Struct):
+    predicate: _Span
+    arguments: list[_Span]
+
+
+class _Answer(msgspec.Struct):
+    text: str
+    answer_start: int | str | None = None
+
+
+class _Answers(msgspec.Struct):
+    """The Hugging Face layout."""
+
+    text: list[str]
+    answer_start: list[int | None] | None = None
+
+
+def _excerpt(document: Document, offsets: Sequence[tuple[int, int]], first: int, past: int) -> Record:
+    start, end = offsets[first][0], offsets[past - 1][1]
+    return {"text": document.text[start:end], "start": start, "end": end, "start_word": first, "end_word": past}
+
+
+def _disagrees(shown: Value, document: Document, spans: Sequence[Span]) -> bool:
+    """Whether the readable copy of `spans`, which a prediction has beside them, was edited."""
+    if not isinstance(shown, list) or not all(isinstance(item, dict) for item in shown):
+        return False
+    offsets = document.offsets()
+    expected = [_excerpt(document, offsets, start, end) | {"label": label} for start, end, label in spans]
+    return len(shown) != len(spans) or any(
+        item.get(key, value) != value
+        for item, other in zip(shown, expected, strict=True)
+        for key, value in other.items()
+    )
+
+
+def read_tags(document: Document, record: Record, key: str, tally: Tally) -> list[str]:
+    cell = structured(record.get(key))
+    cells = cell.split() if isinstance(cell, str) else cell
+    if not isinstance(cells, list) or len(cells) != len(document.words):
+        raise document.place.error(f'"{key}" must be a list of {counted(len(document.words), "tag")}, one for each word.')
+    tags = list(map(as_label, cells))
+    if "offsets" in record and _disagrees(structured(record.get("spans")), document, spans_of(tags, "IO")):
+        tally.add(f'rows whose "spans" disagree with their "{key}", of which only "{key}" is read', document.place)
+    return tags
+
+
+def read_frames(document: Document, record: Record) -> list[Frame] | None:
+    if not (key := key_in(record, "frames")):
+        return None
+    try:
+        given = msgspec.convert(structured(record[key]), list[_Frame])
+        frames = [Frame(f.predicate.span()._replace(label=VERB), sorted(a.span() for a in f.arguments)) for f in given]
+        for spans in (sorted([frame.predicate, *frame.arguments]) for frame in frames):
+            edges = [0, *(edge for span in spans for edge in span[:2]), len(document.words)]
+            if edges != sorted(edges) or any(start == end for start, end, _ in spans):
+                raise ValueError("spans must lie apart, and within the sentence")
+    except (msgspec.ValidationError, ValueError) as error:
+        raise document.place.error(f'"frames" must be as elmo predict writes them ({error}). Mend it.') from None
+    return frames
+
+
+def read_clusters(document: Document, record: Record, tally: Tally) -> Clusters | None:
+    """A mention is its first and its last word, counted from 0 over the whole document."""
+    if not (key := key_in(record, "clusters")):
+        return None
+    try:
+        given = msgspec.convert(structured(record[key]), list[list[tuple[int, int]]])
+        if not all(0 <= first <= last < len(document.words) for cluster in given for first, last in cluster):
+            raise ValueError
+    except (msgspec.ValidationError, ValueError):
+        problem = f'"clusters" must be lists of [first word, last word], from 0 to {len(document.words) - 1}. Mend it.'
+        raise document.place.error(problem) from None
+    clusters, shown = [[(first, last + 1) for first, last in c] for c in given], structured(record.get("mentions"))
+    if isinstance(shown, list) and all(isinstance(mentions, list) for mentions in shown):
+        spans = [Span(*mention, "") for cluster in clusters for mention in cluster]
+        if list(map(len, shown)) != list(map(len, clusters)) or _disagrees(
+            [m for c in shown for m in c], document, spans
+        ):
+            tally.add(
+                'rows whose "mentions" disagree with their "clusters", of which only "clusters" is read', document.place
+            )
+    return clusters
+
+
+def read_answers(place: Place, record: Record, tally: Tally) -> list[Answer] | None:
+    """From SQuAD's list, from the two lists of the Hugging Face layout, or from one answer as a spreadsheet has it."""
+    listed, alone = structured(value_in(record, "answers")), value_in(record, "answer")
+    if record.get("is_impossible") is True:
+        return []
+    if listed is None:
+        start = as_text(value_in(record, "answer_start"))
+        return (
+            None
+            if alone is None
+            else [Answer(as_text(alone), int(start) if re.fullmatch("[0-9]{1,9}", start) else None)]
+        )
+    try:
+        given = msgspec.convert(listed, list[_Answer] | _Answers)
+        if isinstance(given, _Answers):
+            starts = given.answer_start or [None] * len(given.text)
+            given = [_Answer(*pair) for pair in zip(given.text, starts, strict=True)]
+    except (msgspec.ValidationError, ValueError):
+        raise place.error('"answers" must be as in {"text": ["Paris"], "answer_start": [17]}. Mend it.') from None
+    if alone is not None and as_text(alone) not in ([answer.text for answer in given] or [""]):
+        tally.add('rows whose "answer" disagrees with their "answers", of which only "answers" is read', place)
+    return [Answer(a.text, a.answer_start if isinstance(a.answer_start, int) else None) for a in given]
+
+
+def _rounded(probability: float) -> float:
+    return round(float(probability), 4)
+
+
+def _label(document: Document) -> Record:
+    texts = {"text_a": document.text, "text_b": document.second.text} if document.second else {"text": document.text}
+    shown = {label: _rounded(probability) for label, probability in document.probabilities.items()}
+    return {**texts, "label": document.label, "confidence": shown.get(document.label or ""), "probabilities": shown}
+
+
+def _spans(document: Document, offsets: Sequence[tuple[int, int]], spans: Mapping[Span, float]) -> list[Record]:
+    return [
+        {"label": label, **_excerpt(document, offsets, start, end), "confidence": _rounded(confidence)}
+        for (start, end, label), confidence in spans.items()
+    ]
+
+
+def _tags(document: Document) -> Record:
+    offsets = document.offsets()
+    record: Record = {"text": document.text, "words": list(document.words), "tags": list(document.tags or ())}
+    record |= {"confidences": list(map(_rounded, document.confidences)), "offsets": [list(pair) for pair in offsets]}
+    return record if document.spans is None else {**record, "spans": _spans(document, offsets, document.spans)}
+
+
+def _frames(document: Document) -> Record:
+    offsets = document.offsets()
+    frames: list[Record] = [
+        {
+            "predicate": _excerpt(document, offsets, frame.predicate.start, frame.predicate.end),
+            "arguments": _spans(document, offsets, dict(zip(frame.arguments, frame.confidences, strict=True))),
+        }
+        for frame in document.frames or ()
+    ]
+    return {"text": document.text, "words": list(document.words), "frames": frames}
+
+
+def _answers(document: Document) -> Record:
+    """In the Hugging Face layout, with the answer also by itself."""
+    answers = document.answers or []
+    text, start = answers[0] if answers else Answer("")
+    record: Record = {"question": (document.second or Document("")).text, "context": document.text, "answer": text}
+    record |= {"start": start, "end": None if start is None else start + len(text)}
+    listed: Record = {"text": [answer.text for answer in answers], "answer_start": [answer.start for answer in answers]}
+    return {**record, "confidence": _rounded(document.confidences[0]), "answers": listed}
+
+
+def _clusters(document: Document) -> Record:
+    offsets, clusters, name = document.offsets(), document.clusters or [], value_in(document.fields, "doc_key", "id")
+    bounds = pairwise(accumulate(document.sentence_lengths(), initial=0))
+    return {
+        **({} if name is None else {"doc_key": as_value(name)}),
+        "text": document.text,
+        "sentences": [list(document.words[start:end]) for start, end in bounds],
+        "clusters": [[[start, end - 1] for start, end in cluster] for cluster in clusters],
+        "mentions": [[_excerpt(document, offsets, *mention) for mention in cluster] for cluster in clusters],
+    }
+
+
+_WRITERS = {"label": _label, "tags": _tags, "frames": _frames, "answers": _answers, "clusters": _clusters}
+
+
+def _with_fields(record: Record, fields: Mapping[str, Value]) -> Record:
+    """The id goes first and the other columns last. One whose name is taken, such as `label`, becomes `input_label`."""
+    taken, first = {*map(plain_name, record)}, next((key for key in fields if plain_name(key) == "id"), None)
+    record = ({} if first is None else {"id": as_value(fields[first])}) | record
+    for key, value in fields.items():
+        if key != first and not (key == "doc_key" and key in record):
+            while key in record or plain_name(key) in taken:
+                key = f"input_{key}"
+            record[key] = as_value(value)
+    return record
+
+
+def record_of(document: Document, annotation: Annotation) -> Record:
+    """A prediction as `elmo predict` writes it in JSON."""
+    by_word = {f"word_{key}" if key in document.fields else key: v for key, v in (document.word_fields or {}).items()}
+    return _with_fields(_WRITERS[annotation](document), {**document.fields, **by_word})
+
+
+def table_rows(number: int, document: Document, annotation: Annotation) -> Iterator[Record]:
+    """The same for a table: words that each had a row in the input each get one."""
+    if annotation != "tags" or document.word_fields is None:
+        yield record_of(document, annotation)
+        return
+    for index, (word, tag) in enumerate(zip(document.words, document.tags or (), strict=True)):
+        row: Record = {"sentence_number": number, "word": word, "tag": tag}
+        others = {key: cells[index] for key, cells in document.word_fields.items()}
+        yield _with_fields({**row, "confidence": _rounded(document.confidences[index])}, {**document.fields, **others})

@@ -1,0 +1,91 @@
+"""Which of a table's columns hold the text, and which the label."""
+
+from elmo_cli.documents.source import Columns, Layout, Wanted
+from elmo_cli.documents.table import Sample, is_number
+
+TEXT_NAMES = ("text", "sentence", "content", "document", "review", "tweet", "message", "comment", "body", "sequence")
+PAIR_NAMES = (
+    *((f"{stem}{a}", f"{stem}{b}") for stem in ("text", "sentence", "question") for a, b in ("12", "ab")),
+    ("premise", "hypothesis"),
+    ("question", "context"),
+    ("question", "passage"),
+)
+PROSE_NAMES = (*TEXT_NAMES, *(name for pair in PAIR_NAMES for name in pair))
+WORDS_NAMES = ("words", "tokens")
+WORD_NAMES = ("word", "token", "form", *WORDS_NAMES)
+TAG_NAMES = (("upos",), ("tags",), ("tag", "label", "labels"), ("nertags", "nertag", "ner"), ("postags", "pos"))
+_LABEL_NAMES = ("label", "goldlabel", "class", "category", "target", "sentiment", "topic", "intent")
+KNOWN_NAMES = {*PROSE_NAMES, *_LABEL_NAMES, "id"}
+NAMES_OF_WORDS = {*WORD_NAMES, *(name for names in TAG_NAMES for name in names), "sentences", "frames", "clusters"}
+
+
+def is_prose(sample: Sample, column: int) -> bool:
+    cells = sample.texts(column)
+    if not all(isinstance(cell, str | None) for cell in sample.columns[column]) or all(map(is_number, cells)):
+        return False
+    spaced = sum(len(cell.split()) for cell in cells) >= 3 * len(cells)
+    return spaced or sum(len(cell.encode()) for cell in cells if cell[:8].isalpha()) >= 15 * len(cells)
+
+
+def _is_index(sample: Sample, column: int) -> bool:
+    """A column called id, or one that numbers the rows."""
+    cells = sample.texts(column)
+    if column in sample.named(["id"]):
+        return True
+    is_numbered = len(cells) > 2 and all(cell.isdecimal() and len(cell) < 20 for cell in cells)
+    return is_numbered and list(map(int, cells)) == sorted(set(map(int, cells))) and sample.width > 2
+
+
+def _likely_label(sample: Sample, others: list[int], only_one: bool) -> list[int]:
+    """Columns of a few short values; or, if `only_one` column is not text, that with the fewest."""
+    variety = {column: (len(set(cells := sample.texts(column))), sum(map(len, cells))) for column in others}
+    if only_one:
+        return [min(others, key=variety.__getitem__)]
+    rows = len(sample.columns[0])
+    return [column for column in others if 1 < variety[column][0] <= rows / 2 and not is_prose(sample, column)]
+
+
+def _named_texts(sample: Sample, count: int) -> list[int]:
+    if count == 1:
+        found = sample.named(["text"], TEXT_NAMES, WORDS_NAMES)
+        return found if len(found) == 1 else []
+    pairs = ([*sample.named([first]), *sample.named([second])] for first, second in PAIR_NAMES)
+    return next((pair for pair in pairs if len(pair) == 2), [])
+
+
+def _is_laid_out_as(sample: Sample, usual: Columns) -> bool:
+    """Whether positions carry over: not where the text would be numbers or labels, with prose beside them."""
+    if usual.width != sample.width or (usual.names and sample.names):
+        return False
+    prose = {column for column in range(sample.width) if is_prose(sample, column)}
+    return not prose or bool(prose & {*usual.text})
+
+
+def choose_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
+    """By the flags; by the training file's names; by common names; by its positions; and last by what is in them.
+
+    One text may be joined from several columns.
+    """
+    count, usual = wanted.texts, wanted.usual
+    text = [sample.stated(name, "--text-column") for name in layout.text]
+    label = [sample.stated(layout.label, "--label")] if layout.label else []
+    if usual:
+        text, label = text or sample.named_as(usual, usual.text), label or sample.named_as(usual, [usual.label])
+    text = text or [column for column in _named_texts(sample, count) if column not in label]
+    label = label or [column for column in sample.named(["label"], _LABEL_NAMES) if column not in text]
+    if usual and _is_laid_out_as(sample, usual):
+        text, label = text or usual.text, label or ([] if usual.label is None else [usual.label])
+    filled = [column for column in range(sample.width) if sample.texts(column) and not _is_index(sample, column)]
+    if wanted.labelled and not label and len(filled) > max(len(text), count):
+        others = [column for column in filled if column not in text]
+        label = _likely_label(sample, others, len(filled) == max(len(text), count) + 1)
+    if wanted.labelled and (len(label) != 1 or label[0] in text):
+        raise sample.unclear("the label", "--label")
+    if not text:
+        text = [column for column in filled if column not in label]
+        text = text if len(text) == count else [column for column in text if is_prose(sample, column)]
+        text = text if len(text) == count else []
+    if not text or (count > 1 and len(text) != count):
+        what = ("the text", "--text-column; repeat it to join several"), ("each text", "--text-column, twice")
+        raise sample.unclear(*what[count > 1])
+    return sample.choice(text, label[0] if wanted.labelled else None)

@@ -1,0 +1,79 @@
+"""Telling a file's format from its name and its first lines."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+
+from elmo_cli.documents.formats.fasttext import LABEL
+from elmo_cli.documents.formats.webanno import FIRST_LINE
+
+BRAT_LINE = re.compile(r"T\d+\t\S+ \d+ \d+[\t;]")
+
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:')
+_CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]+){9}\s*$")
+_RESIDUES = re.compile(r"([A-Z*-]+|[A-Za-z*-]{30,}|[acgtun]+)\s*$")
+_SPAN_TAG = re.compile(r"O$|[BIESLUM][-_][^\W\d]\S*$|(\([^*()]+)*\*\)*$")
+_TAG = re.compile(rf"[A-Z][A-Z0-9$_:+-]*$|{_SPAN_TAG.pattern}")
+
+
+def format_of(suffix: str, named: str | None, head: Sequence[str]) -> str:
+    """`named` is the format that the suffix stands for, if any."""
+    rows = [line for line in head if line.strip()]
+    if not rows:
+        return "text"
+    if rows[0].startswith(FIRST_LINE):
+        return "webanno"
+    if (named == "fasta" and (suffix != "fa" or rows[0][0] in ">;")) or _is_fasta(rows):  # .fa is also Persian
+        return "fasta"
+    if named == "json" or _JSON.match(" ".join(row[:200] for row in rows[:3])):
+        return "json"
+    if sum(bool(LABEL.search(row)) for row in rows) > 0.8 * len(rows):
+        return "fasttext"
+    if suffix == "csv":
+        return "csv"
+    data = [row for row in rows if not row.startswith("#")]
+    if re.match(r"#\s*global.columns\s*=", rows[0]) or named == "conllu":
+        return "conllu"
+    if 0 < len(data) < len(head) and all(map(_CONLLU_ROW.match, data[:3])):
+        return "conllu"
+    if named == "conll" or any(row.startswith("#begin document") for row in rows) or _has_a_word_a_line(head):
+        return "conll"
+    tabs, count = Counter(row.strip().count("\t") for row in rows).most_common(1)[0]
+    return named if named and named != "fasta" else "csv" if tabs and count > 0.8 * len(rows) else "text"
+
+
+def _is_fasta(rows: list[str]) -> bool:
+    residues = [row.strip() for row in rows if not row.startswith((">", ";"))]
+    return rows[0].startswith(">") and all(map(_RESIDUES.match, residues)) and sum(map(len, residues)) > 4
+
+
+def _marks_spans(tags: list[str]) -> bool:
+    """Not so for lines that merely end in B-12 or S-Bahn: real tags have an O, or a span that goes on."""
+    goes_on = any(a[0] == "B" and b[0] in "IELM" and a[1:] == b[1:] for a, b in pairwise(tags))
+    is_evident = goes_on or "O" in tags or any("*" in tag for tag in tags)
+    return is_evident and sum(bool(_SPAN_TAG.match(tag)) for tag in tags) > 0.6 * len(tags)
+
+
+def _has_a_word_a_line(head: Sequence[str]) -> bool:
+    """With tags beside it. Prose whose lines happen to be of one length does not count."""
+    kept = ["" if line.startswith("-DOCSTART-") else line.strip() for line in head if not line.startswith("#")]
+    blocks = [[line.split(None, 200) for line in lines] for filled, lines in groupby(kept, bool) if filled]
+    rows = [row for block in blocks for row in block]
+    if not rows or sum(len(row) == len(block[0]) for block in blocks for row in block) <= 0.9 * len(rows):
+        return False
+    width, tags = Counter(map(len, rows)).most_common(1)[0][0], [row[-1] for row in rows]
+    if any(line.startswith("-DOCSTART-") for line in head) and len({len(block[0]) for block in blocks}) < 3:
+        return True
+    if width == 1 or len(rows) < 2 * len(blocks):
+        return False
+    if all(len(cell) == 1 for row in rows for cell in row) and "\t" not in "".join(kept):  # a spaced-out protein
+        return False
+    if _marks_spans(tags) or (width == 2 and _marks_spans([row[0] for row in rows])):
+        return True
+    if all("\t" in line for line in kept if line):
+        return len(blocks) > 2 or sum(len(row) == 2 and bool(_TAG.match(row[1])) for row in rows) > 1
+    # Other tags are few beside the words, in sentences of several lengths.
+    words = max(len({row[column] for row in rows if row[column:]}) for column in range(width - 1))
+    is_short = width <= 3 or (width <= 15 and all(map(_TAG.match, tags[:5])))
+    return is_short and len({len(block) for block in blocks}) > 2 and 2 * len(set(tags)) <= words

@@ -1,0 +1,143 @@
+"""A text and what is known about it. Every format reads into this, and every task predicts into it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from sys import intern
+from typing import Literal, NamedTuple, TypeAlias
+
+import regex
+
+from elmo_cli.errors import ElmoError, log
+
+Value: TypeAlias = "str | int | float | Sequence[Value] | Mapping[str, Value] | None"  # anything that JSON can hold
+Record = dict[str, Value]
+Annotation = Literal["label", "tags", "frames", "answers", "clusters"]  # the fields of a Document that are learned
+Split = Callable[[str], Sequence[str]]  # from a text to its words
+Mention = tuple[int, int]  # its first word, and one past its last
+Clusters = Sequence[Sequence[Mention]]
+
+# Unicode's sentence terminals. Those of other scripts, such as the danda, are often left on the last word.
+_SENTENCE_END = regex.compile(r"^[\p{STerm}…]+$|[^\P{STerm}.!?]$")
+_CLOSER = regex.compile(r"""["'\p{Pe}\p{Pf}\p{STerm}…]|''""")
+
+
+class Place(NamedTuple):
+    """Where something was read, for messages."""
+
+    file: str = ""
+    where: str = ""  # such as "line 7"
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, self))
+
+    def error(self, problem: str) -> ElmoError:
+        return ElmoError(f"{self}: {problem}" if any(self) else problem)
+
+
+class Tally:
+    """Counts a file's small faults. On leaving a `with` block, it gives one warning for each kind."""
+
+    def __init__(self) -> None:
+        self._counts, self._first = Counter[str](), dict[str, Place]()
+
+    def add(self, what: str, *places: Place) -> None:
+        for place in places:
+            self._counts[what] += 1
+            self._first.setdefault(what, place)
+
+    def __enter__(self) -> "Tally":
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        for what, (file, where) in () if error else self._first.items():
+            log.warning(f"{file}: {what}: {self._counts[what]:,} (first: {where}).")
+
+
+class Span(NamedTuple):
+    start: int  # the index of its first word
+    end: int  # one past its last word
+    label: str
+
+
+class Frame(NamedTuple):
+    """A predicate and its semantic roles."""
+
+    predicate: Span
+    arguments: Sequence[Span]
+    confidences: Sequence[float] = ()  # one for each predicted argument
+    lemma: str = ""
+
+
+class Answer(NamedTuple):
+    text: str
+    start: int | None = None  # in code points of the passage
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """An annotation is None where it is not known. Confidences are there only in predictions."""
+
+    text: str  # the user's own string: every offset points into it
+    words: tuple[str, ...] = ()  # as they stand in `text`, in order; empty until it is split
+    sentences: tuple[int, ...] = ()  # the number of words in each, if the file says
+    second: "Document | None" = None  # the other text of a pair, or the question about this passage
+
+    label: str | None = None
+    tags: Sequence[str] | None = None  # one for each word
+    frames: Sequence[Frame] | None = None
+    answers: Sequence[Answer] | None = None  # empty if the question has none
+    clusters: Clusters | None = None
+
+    probabilities: Mapping[str, float] = field(default_factory=dict)  # of each label
+    confidences: Sequence[float] = ()  # of each tag, or of the answer
+    spans: Mapping[Span, float] | None = None  # what predicted tags mark, each with its confidence
+
+    fields: Mapping[str, Value] = field(default_factory=dict)  # the row's other columns: they all reach the output
+    word_fields: Mapping[str, Sequence[str]] | None = None  # the same, if the file has a word in each row
+    group: str = ""  # the article that it is part of; a group is held out whole
+    place: Place = Place()  # noqa: RUF009 (it is immutable)
+
+    def split(self, split: Split) -> "Document":
+        """With its words, unless the file gave them."""
+        words = self.words or tuple(map(intern, split(self.text)))
+        return replace(self, words=words, second=self.second and self.second.split(split))
+
+    def offsets(self) -> list[tuple[int, int]]:
+        """Where each word starts and ends in the text, in code points."""
+        return word_offsets(self.text, self.words)
+
+    def sentence_lengths(self) -> list[int]:
+        """In words. A sentence ends at a blank line, or at a stop with the brackets and quotes that close on it."""
+        if self.sentences:
+            return list(self.sentences)
+        offsets, starts, ended = self.offsets(), [0], False
+        for index, word in enumerate(self.words):
+            gap = self.text[offsets[index - 1][1] : offsets[index][0]] if index else ""
+            closes = ended and bool(_CLOSER.fullmatch(word)) and not (gap and word in "\"'")
+            if index and (gap.count("\n") > 1 or (ended and not closes and (gap or not word.isascii()))):
+                starts.append(index)
+            ended = closes or (not word.isalnum() and bool(_SENTENCE_END.search(word)))
+        return [end - start for start, end in pairwise([*starts, len(self.words)]) if end > start]
+
+
+def word_offsets(text: str, words: Iterable[str]) -> list[tuple[int, int]]:
+    """Where each word starts and ends in the text, in which they stand in order."""
+    bounds, end = [], 0
+    for word in words:
+        start = text.index(word, end)
+        bounds.append((start, end := start + len(word)))
+    return bounds
+
+
+def from_words(words: Iterable[str], text: Value = None) -> Document:
+    """Offsets point into `text` if the words are exactly its content, and otherwise into the words with spaces."""
+    words = tuple(map(intern, words))
+    if isinstance(text, str) and "".join(text.split()) == "".join("".join(words).split()):
+        try:
+            word_offsets(text, words)
+            return Document(text, words)
+        except ValueError:  # a word holds another kind of space than the text does
+            pass
+    return Document(" ".join(words), words)

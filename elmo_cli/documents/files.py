@@ -1,0 +1,148 @@
+"""The table of formats, and the way in and out: a file to documents, and documents to a file."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from elmo_cli.documents.annotations import record_of, table_rows
+from elmo_cli.documents.columns import KNOWN_NAMES
+from elmo_cli.documents.detect import BRAT_LINE, format_of
+from elmo_cli.documents.document import Annotation, Document
+from elmo_cli.documents.formats import arrow, conll, delimited, fasta, fasttext, json, text, webanno, workbook
+from elmo_cli.documents.lines import STDIN, files_in, name_of, read_lines
+from elmo_cli.documents.rows import read_rows
+from elmo_cli.documents.source import AUTOMATIC, Columns, Input, Layout, Rows, Source, Wanted, first_lines
+from elmo_cli.documents.table import Table, plain_name
+from elmo_cli.errors import ElmoError, log
+
+_HEAD_LINES = 300  # that the format is told from
+_STREAMED_SAMPLE = 2000
+
+Writer = Callable[[Iterable[Document]], Iterator[str]]
+
+
+class Format(NamedTuple):
+    """A format reads documents, or else a table from which `rows.py` makes them."""
+
+    description: str
+    suffixes: str = ""
+    read: Callable[[Source, Wanted], tuple[Iterator[Document], Columns | None]] | None = None
+    read_table: Callable[[Source, Wanted], Table] = delimited.read_table
+
+
+FORMATS = {
+    "text": Format("plain text", "", text.read),
+    "csv": Format("a table", "csv tsv"),
+    "json": Format("JSON", "json jsonl jsonlines ndjson", read_table=json.read_table),
+    "fasttext": Format("fastText lines", read_table=fasttext.read_table),
+    "conll": Format("CoNLL columns", "conll bio iob iob2 bioes", conll.read),
+    "conllu": Format("CoNLL-U", "conllu conllup", conll.read_conllu),
+    "fasta": Format("FASTA", "fasta fa faa fas ffn fna pep", fasta.read),
+    "webanno": Format("WebAnno TSV", "", webanno.read),
+}
+
+# By annotation and suffix. Every annotation can also be written as JSON lines, CSV and TSV.
+WRITERS: dict[tuple[Annotation, str], Writer] = {
+    ("tags", ".conll"): conll.write_tags,
+    ("tags", ".tsv"): partial(conll.write_tags, for_spreadsheets=True),
+    ("frames", ".conll"): conll.write_frames,
+    ("frames", ".props"): partial(conll.write_frames, with_words=False),
+    ("clusters", ".conll"): conll.write_clusters,
+}
+
+
+def open_source(
+    path: Input, layout: Layout = AUTOMATIC, encoding: str | None = None, composed: bool = False, streamed: bool = False
+) -> Source:
+    """Unless `composed` (NFC), the text keeps its own characters, so that offsets into it hold."""
+    if layout.format not in ("auto", *FORMATS):
+        raise ElmoError(f"The format {layout.format} is not known. Choose auto, {', '.join(FORMATS)}.")
+    if isinstance(path, Rows):
+        return Source(path.name, "json", iter(()), layout, records=path.records)
+    name, sample = name_of(path), _STREAMED_SAMPLE if streamed else None
+    if path != STDIN and arrow.is_data_set(path):
+        return Source(name, "json", iter(()), layout, records=arrow.read_rows(path), sample=sample)
+    if path.is_dir():
+        raise ElmoError(f"{path} is a folder. Give a file.")
+    is_workbook = workbook.is_workbook(files_in([path])[0])
+    lines = workbook.read_workbook(path) if is_workbook else read_lines(path, encoding, composed)
+    head = first_lines(lines, _HEAD_LINES)
+    suffix = re.sub(r"\.(gz|bz2|xz|zst)$", "", path.name.lower()).rpartition(".")[2] if "." in path.name else ""
+    suffix = "csv" if is_workbook else suffix.rpartition("_")[2]  # as in .v4_gold_conll
+    named = next((key for key, known in FORMATS.items() if suffix in known.suffixes.split()), None)
+    found = format_of(suffix, named, head) if layout.format == "auto" else layout.format
+    is_guessed = layout.format == "auto" and not named
+    return Source(name, found, chain(head, lines), layout, head, is_guessed, is_workbook, sample=sample)
+
+
+def describe(source: Source) -> str:
+    what = "a workbook" if source.is_workbook else FORMATS[source.format].description
+    return f"{source.name} as {what if source.records is None else 'a data set'}"
+
+
+def _format_for(source: Source, wanted: Wanted) -> str:
+    """Lines can fit several formats. Unless the user named one, what is wanted of them settles it."""
+    found, lines = source.format, [line for line in source.head if line.strip()]
+    if found == "text" and not (wanted.labelled or source.layout.text):
+        return found
+    if (found != "text" and source.layout.format != "auto") or source.is_workbook or source.records is not None:
+        return found
+    if not lines:
+        raise source.no_examples()
+    if BRAT_LINE.match(lines[0]):
+        raise ElmoError(
+            f"{source.name} holds brat's annotations, which elmo cannot read. Export them as CoNLL columns."
+        )
+    if wanted.needs_words and wanted.labelled and found in ("text", "csv", "conll"):
+        delimiter = delimited.delimiter_of(lines, source.name)
+        is_table = delimited.usual_width(line.split(delimiter) for line in lines)[0] > 1
+        is_spaced = delimited.usual_width(map(conll.cells_of, lines))[0] > 1
+        is_csv = found == "csv" and (wanted.annotation == "tags" or lines[0].startswith('"'))
+        return "csv" if is_table and (is_csv or not is_spaced) else "conll"
+    if (
+        found == "csv"
+        and source.is_guessed
+        and wanted.texts == 2
+        and not wanted.labelled
+        and source.layout == AUTOMATIC
+    ):
+        known = {*KNOWN_NAMES, *map(plain_name, (wanted.usual and wanted.usual.names) or [])}
+        cells = lines[0].split("\t")
+        return "text" if len(cells) == 2 and not all(plain_name(cell) in known for cell in cells) else found
+    is_table = found == "conll" and not wanted.needs_words and (wanted.labelled or "\t" in lines[0])
+    return "csv" if found == "text" or is_table else found
+
+
+def read_documents(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns | None]:
+    """The documents, which are read as they are asked for, and the columns that they come from. Says what it chose."""
+    source = replace(source, format=_format_for(source, wanted))
+    known = FORMATS[source.format]
+    documents, columns = (
+        known.read(source, wanted) if known.read else read_rows(source, known.read_table(source, wanted), wanted)
+    )
+    is_doubtful = source.is_guessed and not wanted.labelled and source.format != "text"
+    is_obvious = isinstance(source.records, list) and columns and columns.width == wanted.texts  # rows in memory
+    if is_doubtful or (columns and columns != wanted.usual and not is_obvious):
+        plain = " --format text reads every line as it is." * is_doubtful
+        log.warning(f"Reading {describe(source)}{f', with {columns}' if columns else ''}.{plain}")
+    return documents, columns
+
+
+def writer_for(annotation: Annotation, out: Path | None) -> Writer:
+    """JSON lines, unless the name's suffix is that of another format."""
+    suffix = out.suffix.lower() if out else ""
+    if (annotation, suffix) in WRITERS:
+        return WRITERS[annotation, suffix]
+    if suffix in (".csv", ".tsv"):
+        return lambda documents: delimited.write_table(
+            "," if suffix == ".csv" else "\t",
+            (row for number, document in enumerate(documents, 1) for row in table_rows(number, document, annotation)),
+        )
+    if suffix in (".conll", ".conllu", ".props", ".xlsx", ".xls", ".ods", ".parquet", ".gz", ".bz2", ".xz", ".zst"):
+        offered = dict.fromkeys([".jsonl", ".csv", ".tsv", *(end for kind, end in WRITERS if kind == annotation)])
+        raise ElmoError(f"This task cannot write {suffix}. End --out in {' or '.join(offered)}.")
+    return lambda documents: json.write_lines(record_of(document, annotation) for document in documents)

@@ -1,0 +1,142 @@
+"""Files with a word on each line and a blank line after each sentence: CoNLL columns, CoNLL-U and CoNLL-U Plus."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from elmo_cli.documents import brackets
+from elmo_cli.documents.document import Document, Tally
+from elmo_cli.documents.formats.delimited import guarded, usual_width
+from elmo_cli.documents.header import find_header
+from elmo_cli.documents.source import Columns, Source, Wanted
+from elmo_cli.documents.table import as_text, value_in
+from elmo_cli.documents.word_rows import Block, read_word_rows
+from elmo_cli.errors import log
+
+CONLLU_COLUMNS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
+
+_NEW_DOCUMENT = re.compile(r"-DOCSTART-(\s|$)|#\s*(begin document|newdoc\b)")
+_DOCUMENT_NAME = re.compile(r"#\s*begin document \((?P<doc_key>.*)\); part (?P<part>\d+)")
+_END_DOCUMENT = re.compile(r"#\s*end document")
+_METADATA = re.compile(r"# [^\t]*\w[^\t]* =( |$)")
+_SENTENCE_ID = re.compile(r"#\s*(sent_id|id)\s*=\s*(.*)")
+
+Lines = list[tuple[int, str]]  # each with its number
+
+
+def cells_of(line: str) -> list[str]:
+    """Where there are tabs, only they separate, so a word may hold a space or be empty."""
+    if "\t" in line.rstrip(" \t") and ("\t" in line.strip(" \t") or " " not in line.strip(" \t")):
+        return [cell.strip(" ") for cell in line.rstrip(" \t").split("\t")]
+    return [cell for cell in line.strip("\t").split(" ") if cell]
+
+
+def _rows(lines: Lines, width: int, is_numbered: bool) -> dict[int, list[str]]:
+    """A line that starts with # is a word, unless it stands before the sentence and does not look like a row."""
+    rows: dict[int, list[str]] = {}
+    for number, line in lines:
+        cells = cells_of(line)
+        if rows or not line.startswith("#") or (len(cells) == width and not (is_numbered or _METADATA.match(line))):
+            rows[number] = [""] * (len(cells) == width - 1 == 1 and line[0] == " ") + cells
+    return rows
+
+
+def _conllu_rows(source: Source, lines: Lines, names: list[str]) -> dict[int, list[str]]:
+    """Without multiword ranges and empty nodes."""
+    rows = {number: cells_of(line) for number, line in lines if not line.startswith("#")}
+    for number, row in rows.items():
+        if len(row) != len(names) or (names[0] == "id" and not re.fullmatch(r"\d+([-.]\d+)?", row[0])):
+            raise source.line(number).error(
+                f"CoNLL-U needs a number and {len(names) - 1} more columns, and this row has {len(row)}, starting "
+                f"with '{row[0][:20]}'. Mend the row, or add --format conll."
+            )
+    return {number: row for number, row in rows.items() if names[0] != "id" or row[0].isdecimal()}
+
+
+def _blocks(source: Source, conllu_names: list[str] | None) -> Iterator[Block]:
+    lines: Lines = []
+    group, named = "", dict[str, str]()
+    first_rows = [cells_of(line) for line in source.head if line.strip() and line[0] != "#"]
+    width, is_numbered = usual_width(first_rows)[0], all(row[0][:1].isdecimal() and row[2:] for row in first_rows)
+    with Tally() as tally:
+        for number, line in enumerate(chain(source.lines, [""]), 1):
+            begins = _NEW_DOCUMENT.match(line)
+            if line.strip() and not begins and not _END_DOCUMENT.match(line):
+                lines.append((number, line))
+                continue
+            width = usual_width(cells_of(text) for _, text in lines[:5] if text[0] != "#")[0] or width
+            rows = _conllu_rows(source, lines, conllu_names) if conllu_names else _rows(lines, width, is_numbered)
+            comments = [(n, text) for n, text in lines if n not in rows]
+            ids = [("id", match[2]) for _, text in comments if (match := _SENTENCE_ID.match(text))]
+            if rows:
+                yield Block(list(rows), list(rows.values()), group, named | dict(ids))
+            doubtful = (source.line(n) for n, text in comments if re.match(r"#\w[^=:]*$", text))
+            tally.add("lines like #word that have not a row's columns, read as comments", *doubtful)
+            lines = []
+            if begins:
+                group, named = f"line {number}", match.groupdict() if (match := _DOCUMENT_NAME.match(line)) else {}
+
+
+def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
+    blocks, names = _blocks(source, None), None
+    head = list(islice(blocks, 200))
+    rows = [row for block in head for row in zip(block.lines, block.rows, strict=True)]
+    width = usual_width(cells for _, cells in rows)[0]
+    if (width > 1 or source.layout.header) and (header := find_header(source, rows, width, wanted)):
+        names, cuts = header[1], (sum(line <= header[0] for line in block.lines) for block in head)
+        head = [b._replace(lines=b.lines[n:], rows=b.rows[n:]) for b, n in zip(head, cuts, strict=True) if b.rows[n:]]
+    return read_word_rows(source, names, chain(head, blocks), wanted)
+
+
+def read_conllu(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
+    declared = (line.partition("=")[2].lower().split() for line in source.head if re.match(r"#\s*global.columns", line))
+    names = next(declared, None) or CONLLU_COLUMNS
+    return read_word_rows(source, names, _blocks(source, names), wanted)
+
+
+def _as_cell(word: str) -> str:
+    return re.sub(r"[\t\r\n]", " ", word).strip(" ") or "_"
+
+
+def _sentence(columns: Iterable[Sequence[str]]) -> str:
+    return "".join("\t".join(row) + "\n" for row in zip(*columns, strict=True)) + "\n"
+
+
+def _warning_of_lost_columns(documents: Iterable[Document], kept: Sequence[str] = ()) -> Iterator[Document]:
+    lost: dict[str, object] = {}
+    for document in documents:
+        lost |= {**document.fields, **(document.word_fields or {})}
+        yield document
+    if names := [name for name in lost if name not in kept]:
+        log.warning(f"This layout has no room for the input's other columns: {', '.join(names)}. .jsonl and .csv do.")
+
+
+def write_tags(documents: Iterable[Document], for_spreadsheets: bool = False) -> Iterator[str]:
+    for document in _warning_of_lost_columns(documents):
+        columns = [list(map(_as_cell, document.words)), document.tags or []]
+        yield _sentence([guarded(cell) if for_spreadsheets else cell for cell in column] for column in columns)
+
+
+def write_frames(documents: Iterable[Document], with_words: bool = True) -> Iterator[str]:
+    """CoNLL-2005's columns. Its scorer, srl-eval.pl, takes them without the words."""
+    for document in _warning_of_lost_columns(documents):
+        words = list(map(_as_cell, document.words))
+        yield _sentence([words] * with_words + brackets.frame_columns(document.frames or [], words))
+
+
+def write_clusters(documents: Iterable[Document]) -> Iterator[str]:
+    """CoNLL-2012's scorer pairs documents by name and part, so both stay as the input had them."""
+    parts = Counter[str]()
+    for count, document in enumerate(_warning_of_lost_columns(documents, ("doc_key", "id", "part"))):
+        name = re.sub(r"[\r\n]", " ", as_text(value_in(document.fields, "doc_key", "id"))) or str(count)
+        stated = as_text(document.fields.get("part"))
+        part, parts[name] = int(stated) if re.fullmatch("[0-9]{1,9}", stated) else parts[name], parts[name] + 1
+        rows = zip(document.words, brackets.cluster_column(document.clusters or [], len(document.words)), strict=True)
+        start, lines = re.sub(r"[\s()#]", "_", name), [f"#begin document ({name}); part {part:03d}\n"]
+        for length in document.sentence_lengths():
+            lines += (
+                f"{start}\t{part}\t{n}\t{_as_cell(w)}\t{cell}\n" for n, (w, cell) in enumerate(islice(rows, length))
+            )
+            lines.append("\n")
+        yield "".join(lines) + "#end document\n"

@@ -1,0 +1,34 @@
+"""FASTA files, in which a residue is a word."""
+
+from collections.abc import Iterator
+
+from elmo_cli.documents.document import Document
+from elmo_cli.documents.lines import MOST_WORD
+from elmo_cli.documents.source import Source, Wanted
+
+
+def _documents(source: Source) -> Iterator[Document]:
+    """A record's id is its header up to the first space. Lower case only marks regions, so it is read as upper."""
+    name, parts, length, first = None, list[str](), 0, 0
+
+    def document() -> Document:
+        text = "".join(parts).upper()
+        return Document(text, tuple(text), fields={"id": name}, place=source.line(first))
+
+    for number, line in enumerate(source.lines, 1):
+        if line.startswith(">"):
+            if name is not None:
+                yield document()
+            name, parts, length, first = next(iter(line[1:].split()), ""), [], 0, number
+        elif line.strip() and not line.startswith(";"):
+            if name is None:
+                raise source.line(number).error("a sequence comes before any >header. Add one, or --format text.")
+            if (length := length + len(line)) > MOST_WORD:
+                raise source.line(number).error(f"{name} passes the limit of {MOST_WORD:,} residues. Break it up.")
+            parts += line.split()
+    if name is not None:
+        yield document()
+
+
+def read(source: Source, _wanted: Wanted) -> tuple[Iterator[Document], None]:
+    return _documents(source), None

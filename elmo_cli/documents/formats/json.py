@@ -1,0 +1,104 @@
+"""JSON lines, or one JSON document that holds a list of objects."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from elmo_cli.documents.document import Place, Record, Tally
+from elmo_cli.documents.lines import MOST_LINE
+from elmo_cli.documents.source import Source, Wanted
+from elmo_cli.documents.table import Row, Table, table_of
+
+MOST_NESTED = 100
+_MOST_DOCUMENT = 4 * MOST_LINE  # characters of JSON that is one value over many lines
+_CONTROL = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MOST_NESTED + 1):
+        inner = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
+        if not inner:
+            return False
+        level = list(chain.from_iterable(inner))
+    return True
+
+
+def _parse(source: Source, text: str, first_line: int, tally: Tally) -> Any:
+    try:
+        value = json.loads(text)
+        if text.count("[") + text.count("{") > MOST_NESTED and _is_too_deep(value):
+            raise RecursionError
+    except json.JSONDecodeError as error:
+        place = source.line(first_line + error.lineno - 1)
+        raise place.error(f"this is not valid JSON ({error.msg}, column {error.colno}). Mend it.") from None
+    except (RecursionError, ValueError) as error:
+        is_deep = isinstance(error, RecursionError)
+        problem = f"is nested past the limit of {MOST_NESTED} levels" if is_deep else "has too long a number"
+        raise source.line(first_line).error(f"this JSON {problem}. Mend it.") from None
+    if "\\ud" in text or "\\uD" in text:  # as where a tweet was cut inside an emoji
+        mended, count = _HALF_CHARACTER.subn("\ufffd", json.dumps(value, ensure_ascii=False))
+        tally.add(
+            "escapes such as \\ud83d that are half a character, read as U+FFFD", *[source.line(first_line)] * count
+        )
+        value = json.loads(mended) if count else value
+    return value
+
+
+def _whole_file(source: Source, tally: Tally) -> list[tuple[Place, Any]]:
+    parts, size = [], 0
+    for line in source.lines:
+        parts.append(line)
+        if (size := size + len(line) + 8) > _MOST_DOCUMENT:
+            raise source.line(1).error(f"this JSON passes the limit of {_MOST_DOCUMENT:,} characters. Use JSON lines.")
+    whole = _parse(source, "\n".join(parts), 1, tally)
+    if isinstance(whole, dict) and isinstance(whole.get("data"), list) and "text" not in whole:
+        whole = whole["data"]
+    if not isinstance(whole, list):
+        return [(source.line(1), whole)]
+    return [(Place(source.name, f"record {number}"), item) for number, item in enumerate(whole, 1)]
+
+
+def _values(source: Source, tally: Tally) -> Iterable[tuple[Place, Any]]:
+    if source.records is not None:
+        return ((Place(source.name, f"row {number}"), row) for number, row in enumerate(source.records, 1))
+    filled = [line.strip() for line in source.head if line.strip()]
+    if len(filled) > 1 and filled[0].startswith("{") and (filled[0].endswith("}") or filled[1].startswith("{")):
+        lines = enumerate(source.lines, 1)
+        return ((source.line(n), _parse(source, line, n, tally)) for n, line in lines if line.strip())
+    return _whole_file(source, tally) if filled else ()
+
+
+def _questions(place: Place, article: dict[str, Any]) -> Iterator[Row]:
+    """SQuAD's nesting, as a row for each question."""
+    title = {"title": article["title"]} if "title" in article else {}
+    try:
+        for number, paragraph in enumerate(article["paragraphs"], 1):
+            for count, question in enumerate(paragraph["qas"], 1):
+                where = f"{place.where}, paragraph {number}, question {count}"
+                yield Place(place.file, where), {**title, "context": paragraph["context"], **question}
+    except (KeyError, TypeError):
+        raise place.error('each of the "paragraphs" needs a "context" and a list "qas". Mend it.') from None
+
+
+def _rows(source: Source) -> Iterator[Row]:
+    with Tally() as tally:
+        for place, record in _values(source, tally):
+            if not isinstance(record, dict):
+                raise place.error('this is not a JSON object. Write each example as {"text": ..., "label": ...}.')
+            is_squad = isinstance(parts := record.get("paragraphs"), list) and any(isinstance(p, dict) for p in parts)
+            yield from _questions(place, record) if is_squad else [(place, record)]
+
+
+def read_table(source: Source, _wanted: Wanted) -> Table:
+    """Also of a data set, or of rows in memory."""
+    return table_of(source, _rows(source))
+
+
+def write_lines(records: Iterable[Record]) -> Iterator[str]:
+    """What a terminal would obey, or an editor take for a line end, is written as an escape."""
+    lines = (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    return (_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line) for line in lines)

@@ -1,0 +1,71 @@
+"""Python's own values: strings, lists of words, and tables of pandas, Polars, Arrow and `datasets`."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
+from typing import Any
+
+from elmo_cli.documents.document import Document, Place, from_words
+from elmo_cli.documents.formats.arrow import rows_of_batches
+from elmo_cli.documents.source import Rows, Wanted
+from elmo_cli.documents.table import as_value
+from elmo_cli.errors import ElmoError
+
+
+def _one_text(value: Any, place: Place) -> Document:
+    try:
+        if isinstance(value, Mapping | Set):
+            raise TypeError
+        document = Document(str.__str__(value)) if isinstance(value, str) else from_words(map(str.__str__, value))
+        document.text.encode()
+    except (TypeError, UnicodeError):
+        raise place.error(f"{str(value)[:40]!r} is not text. Give a string or a list of strings.") from None
+    return replace(document, place=place)
+
+
+def paired(first: Document, second: Document, wanted: Wanted) -> Document:
+    """A question is written before its passage, but the passage is the document: answers point into it."""
+    return replace(second, second=first) if wanted.annotation == "answers" else replace(first, second=second)
+
+
+def document_of(value: Any, wanted: Wanted, place: Place) -> Document:
+    """From a string or a list of words; or from two of them, or a line with a tab between the two."""
+    if wanted.texts == 1:
+        return _one_text(value, place)
+    parts = (value.split("\t") if value.strip() else ["", ""]) if isinstance(value, str) else value
+    if not isinstance(parts, Sequence) or len(parts) != 2:
+        what = "a question and a passage" if wanted.annotation == "answers" else "two texts"
+        raise place.error(f"{str(value)[:40]!r} is not {what}. Give the two, in a file with a tab between them.")
+    return paired(_one_text(parts[0], place), _one_text(parts[1], place), wanted)
+
+
+def is_table(data: object) -> bool:
+    """Whether this is a DataFrame, a Dataset, a dict of columns or a list of dicts."""
+    if hasattr(type(data), "columns") or hasattr(type(data), "column_names") or isinstance(data, Mapping):
+        return True
+    return isinstance(data, list | tuple) and bool(data) and isinstance(data[0], Mapping)
+
+
+def _records(table: Any, name: str) -> Any:
+    if isinstance(table, Mapping):
+        columns = [as_value(column) for column in table.values()]
+        if not all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):  # type: ignore[arg-type]
+            raise ElmoError(
+                f"{name} is a dict, but not of columns of one length. For one row, write [row]; of a DatasetDict, "
+                "give one split, such as data['train']."
+            )
+        return (dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True))
+    if hasattr(table, "with_format"):  # datasets, whose class numbers have names
+        return rows_of_batches(table.with_format("arrow").iter(1000), table.features)
+    if hasattr(table, "reset_index"):  # pandas, whose index is a column if it has a name
+        return (table.reset_index() if any(table.index.names) else table).to_dict("records")
+    return table.to_dicts() if hasattr(table, "to_dicts") else table.to_pylist() if hasattr(table, "schema") else table
+
+
+def rows_of(table: Any, name: str) -> Rows:
+    """`name` is that of the argument, for messages."""
+    records = []
+    for number, row in enumerate(_records(table, name), 1):
+        if not isinstance(record := as_value(row), dict):
+            raise ElmoError(f"{name}, row {number}: {str(row)[:40]!r} is not a dict, as the first row is.")
+        records.append(record)
+    return Rows(name, records)

@@ -1,0 +1,92 @@
+"""Whether a table has a header, and which row it is."""
+
+import re
+from collections.abc import Sequence
+
+from elmo_cli.documents.columns import KNOWN_NAMES, NAMES_OF_WORDS
+from elmo_cli.documents.source import Source, Wanted
+from elmo_cli.documents.table import SAMPLE_ROWS, is_number, plain_name
+from elmo_cli.documents.tags import are_span_tags, is_span_tag
+from elmo_cli.errors import log
+
+_TITLE_ROWS = 30  # that may stand above a header
+
+Cells = tuple[int, list[str]]  # a line number and the cells that start there
+
+
+def is_comment(cells: Sequence[str], width: int) -> bool:
+    return len(cells) != width and cells[0].startswith("#")
+
+
+def find_header(source: Source, rows: Sequence[Cells], width: int, wanted: Wanted) -> Cells | None:
+    """`rows` are those that are not empty, and most have `width` cells. Titles and comments may stand above it."""
+    layout = source.layout
+    if not rows or layout.header is False:
+        return None
+    stated = [name for name in (*layout.text, layout.label) if name and not is_number(name)]
+    known = {*KNOWN_NAMES, *map(plain_name, [*stated, *((wanted.usual and wanted.usual.names) or [])])}
+    known |= NAMES_OF_WORDS if wanted.annotation not in ("label", "answers") else set()  # pos may be a class
+    first = rows[:_TITLE_ROWS]
+    is_title = [is_comment(cells, width) or (width > 1 and not any(cells[1:])) for _, cells in first]
+    top = is_title.index(False) if False in is_title else 0
+    names = [sum(plain_name(cell) in known for cell in cells) for _, cells in rows[top : top + 2]]
+    top += names[0] == 0 and names[-1] >= 2  # a title that holds the delimiter
+    (number, cells), below = rows[top], [cells for _, cells in rows[top + 1 :][:SAMPLE_ROWS]]
+    named = [
+        (cell, [row[column] for row in below if row != cells and any(row[column : column + 1])])
+        for column, cell in enumerate(cells)
+        if cell
+    ]
+    familiar = sum(plain_name(cell) in known for cell, _ in named)
+    verdict: bool | None = layout.header or familiar >= min(2, len(named))
+    if not verdict:
+        verdict = _by_values(named, known)
+        if verdict is None and not (wanted.needs_words and wanted.labelled) and source.format == "csv":
+            verdict = bool(familiar) or _by_shapes(named, known)
+        elif verdict is None:  # a word and its tag have the shape of two names
+            verdict = False
+        if verdict is None and wanted.annotation:
+            raise source.line(number).error(
+                f"it is not clear whether this row names the columns. With --header, the first example is "
+                f"{_shown(below[0])}. With --no-header, it is {_shown(cells)}. Add one of the two."
+            )
+        if verdict and not familiar:
+            log.warning(f"{source.name}: line {number} is read as a header. If it is an example, add --no-header.")
+    if verdict and top:
+        log.warning(f"{source.name}: what stands above the header on line {number} is read as a title.")
+    return rows[top] if verdict else None
+
+
+def _shown(cells: list[str]) -> str:
+    return " | ".join(repr(cell[:40]) for cell in cells[:6])
+
+
+def _by_values(named: list[tuple[str, list[str]]], known: set[str]) -> bool | None:
+    """`named` has each cell of the row with the cells below it. A name is not one of its column's values."""
+    if len(named) > 1 and [cell for cell, _ in named] == [*map(str, range(len(named)))]:  # as pandas writes them
+        return any(not any(map(is_number, column)) for _, column in named)
+    if any(column.count(cell) > len(column) / 10 * (plain_name(cell) in known) for cell, column in named):
+        return False
+    fits = [is_number(cell) for cell, column in named if column and all(map(is_number, column))]
+    fits += [is_span_tag(cell.upper()) for cell, column in named if are_span_tags(column)]
+    fits += [cell[0] == "[" for cell, column in named if column and all(other[0] == "[" for other in column)]
+    return not any(fits) if fits and len(named) > 1 else None
+
+
+def _by_shapes(named: list[tuple[str, list[str]]], known: set[str]) -> bool | None:
+    """Whether the row's cells are unlike those below them. None if it could be an example of a rare class."""
+    named = [(cell, column) for cell, column in named if column]
+    if len(named) < 2:
+        return False
+    lengths = [(len(cell.split()), [len(other.split()) for other in column]) for cell, column in named]
+    asks = [cell[-1] in "?:" and sum(c[-1] in "?:" for c in column) < len(column) / 2 for cell, column in named]
+    classes = [index for index, (_, column) in enumerate(named) if len(set(column)) <= len(column) / 2]
+    if all(asks) or all(known & {*re.split(r"[\W_]+", cell.casefold())} and len(cell) < 30 for cell, _ in named):
+        return True
+    if all(length == 1 for length, _ in lengths) and max(len(cell) for cell, _ in named) <= 40:
+        return bool(classes) or any(len(others) > 2 and min(others) > 1 for _, others in lengths)
+    if any(lengths[index][0] > max(lengths[index][1]) + 1 for index in classes):
+        return True
+    is_longer = any(lengths[index][0] > max(lengths[index][1]) for index in classes)
+    is_short = all(length <= 3 and len(cell) <= 40 for (length, _), (cell, _) in zip(lengths, named, strict=True))
+    return None if classes and (is_short or is_longer or any(asks)) else False

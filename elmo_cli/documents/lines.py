@@ -1,0 +1,151 @@
+"""Files to lines: the one place where bytes become text."""
+
+import codecs
+import io
+import lzma
+import os
+import re
+import sys
+import unicodedata
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+from elmo_cli import hub, storage
+from elmo_cli.documents import binary
+from elmo_cli.documents.formats.arrow import is_data_set
+from elmo_cli.errors import ElmoError, Empty, log
+
+STDIN = Path("-")
+MOST_LINE = 128_000_000  # characters; the corpus text8 is one line of 100 million
+MOST_WORD = 4_000_000
+
+_BYTE_ORDER_MARKS = {  # UTF-32 first, since its little-endian mark starts with UTF-16's
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+    (codecs.BOM_UTF8,): "utf-8",
+}
+_HAS_NUL = "has a NUL byte, as binary files and UTF-16 do. Remove it, or add --encoding utf-16-le or utf-16-be."
+_SYSTEM_FILES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "icon\r")
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if path == STDIN else str(path) if (name := hub.name_in(path)) is None else f"hf://{name}"
+
+
+def files_in(sources: Sequence[Path]) -> list[Path]:
+    """The files that `sources` name: folders are walked in sorted order. A data set counts as one file."""
+    files = []
+    for source in sources:
+        if source == STDIN or is_data_set(source):
+            files.append(source)
+        elif not source.exists():
+            raise ElmoError(f"{source} does not exist. Check the path.")
+        elif storage.kind_of(source):
+            raise ElmoError(f"{source} is a folder that elmo wrote, and text is needed here. Give the text's file.")
+        elif source.is_dir():
+            if not (found := list(_walk(source))):
+                raise ElmoError(f"The folder {source} holds no files. Give text files, or a folder that has some.")
+            files += found
+        else:
+            files.append(source)
+    return files
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    entries = sorted(folder.iterdir())
+    has_shards = any(path.suffix in (".parquet", ".arrow") for path in (*entries, *folder.glob("data/*")))
+    for entry in entries:
+        if entry.name.startswith((".", "~$")) or entry.name.lower() in _SYSTEM_FILES or storage.kind_of(entry):
+            log.warning(f"Skipped {entry}: it is hidden, or the system or elmo wrote it.")
+        elif entry.suffix == ".ann" and entry.with_suffix(".txt").exists():
+            log.warning(f"Skipped {entry}: it holds brat's annotations of the text beside it.")
+        elif has_shards and entry.is_file() and re.match(r"_|README|LICEN|dataset_info", entry.name):
+            log.warning(f"Skipped {entry}: it describes the data beside it.")
+        elif not entry.is_dir() or is_data_set(entry):
+            yield entry
+        elif not (entry.is_symlink() and folder.resolve().is_relative_to(entry.resolve())):
+            yield from _walk(entry)
+
+
+def _text_stream(path: Path, encoding: str | None, stack: ExitStack) -> io.TextIOWrapper:
+    stream = binary.uncompressed(sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb")), stack)
+    head = stream.peek(512)
+    if what := binary.other_kind(head, path):
+        raise ElmoError(f"{name_of(path)} is {what}. Save it as plain text, which may be in gz, bz2, xz or zst.")
+    marked = next((name for marks, name in _BYTE_ORDER_MARKS.items() if head.startswith(marks)), None)
+    try:
+        text = io.TextIOWrapper(stream, marked or encoding or "utf-8")
+    except LookupError:
+        raise ElmoError(f"--encoding {encoding} is not a known encoding. Try utf-8, cp1252 or utf-16.") from None
+    stack.callback(text.detach)  # standard input is not ours to close
+    return text
+
+
+def _check_length(place: str, line: str) -> None:
+    if len(line.removesuffix("\n")) > MOST_LINE:
+        raise ElmoError(f"{place}, is longer than the limit of {MOST_LINE:,} characters. Break it into lines.")
+    if any(word.end() - word.start() > MOST_WORD for word in re.finditer(r'(?<![^\s"])[^\s"]{1000,}', line)):
+        raise ElmoError(f"{place}, has a word longer than the limit of {MOST_WORD:,} characters. Break it up.")
+
+
+def read_lines(path: Path, encoding: str | None = None, composed: bool = True) -> Iterator[str]:
+    """A file's lines, by default in composed Unicode (NFC). Only LF, CRLF and CR end a line."""
+    number = 0
+    try:
+        with ExitStack() as stack:
+            text = _text_stream(path, encoding, stack)
+            for number, line in enumerate(iter(partial(text.readline, MOST_LINE + 1), ""), 1):
+                if "\0" in line:
+                    raise ElmoError(f"{name_of(path)}, line {number}, {_HAS_NUL}")
+                if len(line) > MOST_WORD:
+                    _check_length(f"{name_of(path)}, line {number}", line)
+                if not line.isascii():
+                    # Files joined with `cat` keep their byte-order marks at the starts of lines.
+                    line = line.removeprefix("\ufeff")
+                    line = unicodedata.normalize("NFC", line) if composed else line
+                if line := line.removesuffix("\x1a"):  # DOS's end-of-file mark
+                    yield line.removesuffix("\n")
+    except UnicodeDecodeError as error:  # it holds the block of bytes that follows line `number`
+        if b"\0" in error.object and error.encoding == "utf-8":
+            raise ElmoError(f"{name_of(path)} {_HAS_NUL}") from None
+        number += len(re.split(r"\r\n?|\n", error.object[: error.start].decode(error.encoding, "ignore")))
+        raise ElmoError(
+            f"{name_of(path)}, line {number}: the byte 0x{error.object[error.start]:02x} is not valid {text.encoding}. "
+            "Name the file's encoding, as in --encoding cp1252 (Windows in Western Europe)."
+        ) from None
+    except UnicodeError as error:
+        raise ElmoError(f"{name_of(path)} cannot be read as {encoding} ({error}). Try another --encoding.") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        if code := getattr(error, "errno", None):
+            raise ElmoError(f"{name_of(path)} cannot be read: {os.strerror(code)}. Check the file.") from None
+        if "too much memory" in str(error):
+            raise ElmoError(
+                f"{name_of(path)} has a long window. Pipe it in: zstd -dc --long=31 FILE | elmo ..."
+            ) from None
+        raise ElmoError(
+            f"{name_of(path)} is cut short or damaged after line {number} ({error}). Get a whole copy of it."
+        ) from None
+
+
+def read_corpus(
+    files: Sequence[Path], encoding: str | None = None, read: Callable[[Path, str | None], Iterator[str]] = read_lines
+) -> Iterator[str]:
+    """The lines of every file, with a blank line, which ends a document, between files."""
+    empty = []
+    for index, path in enumerate(files):
+        if index:
+            yield ""
+        has_text = False
+        with suppress(Empty):
+            for line in read(path, encoding):
+                has_text = has_text or bool(line.strip())
+                yield line
+        if not has_text:
+            empty.append(path)
+    if len(empty) == len(files):
+        raise ElmoError(f"{', '.join(map(name_of, empty[:3]))} is empty: it has no words. Give a file with text in it.")
+    for path in empty:
+        log.warning(f"{name_of(path)} is empty.")

@@ -1,0 +1,112 @@
+"""The running text of any file: of a labelled one or a data set, the words without the other columns."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from elmo_cli.documents.columns import PROSE_NAMES, WORDS_NAMES, is_prose
+from elmo_cli.documents.document import Document, Place, Tally, Value
+from elmo_cli.documents.files import FORMATS, describe, open_source
+from elmo_cli.documents.rows import has_a_word_a_row, read_rows
+from elmo_cli.documents.source import Columns, Layout, Source, Wanted
+from elmo_cli.documents.table import Table, as_text, is_words
+from elmo_cli.errors import log
+
+_ARTICLE_MARK = re.compile(r'<doc id="[^<>]*>\s*$|</doc>\s*$')
+
+
+def running_text(path: Path, encoding: str | None, layout: Layout) -> Iterator[str]:
+    """Lines in composed Unicode, of which a blank one ends a document."""
+    return lines_in(open_source(path, layout, encoding, composed=True, streamed=True))
+
+
+def is_plain(source: Source) -> bool:
+    return source.format == "text" and not source.layout.text
+
+
+def lines_in(source: Source) -> Iterator[str]:
+    if is_plain(source):
+        if source.layout.format == "auto" and source.head and _ARTICLE_MARK.match(source.head[0]):
+            log.warning(f"Reading {source.name} as WikiExtractor's articles, without the <doc> lines.")
+            return ("" if _ARTICLE_MARK.match(line) else line for line in source.lines)
+        return source.lines
+    if source.format == "text" or not FORMATS[source.format].read:
+        table = table_in(source)
+        if not (table.sample.names and has_a_word_a_row(table.sample, Wanted())):
+            return _documents(row_texts(source, table))
+        return _sentences(source, *read_rows(source, table, Wanted()))
+    return _sentences(source, *sentences_in(source))
+
+
+def table_in(source: Source) -> Table:
+    return FORMATS[source.format].read_table(source, Wanted())
+
+
+def sentences_in(source: Source) -> tuple[Iterator[Document], Columns | None]:
+    """Of a format that gives the words."""
+    read = FORMATS[source.format].read
+    assert read
+    return read(source, Wanted())
+
+
+def _announce(source: Source, chosen: Columns | None) -> None:
+    plain = ", and --format text reads every line as it is" * (source.records is None)
+    what = f"only {chosen}. --text-column chooses others{plain}" if chosen else "a residue is a word"
+    log.warning(f"Reading {describe(source)}: {what}.")
+
+
+def _sentences(source: Source, sentences: Iterator[Document], chosen: Columns | None) -> Iterator[str]:
+    _announce(source, chosen)
+    group = None
+    for sentence in sentences:
+        if group not in (None, group := sentence.group):
+            yield ""
+        yield unicodedata.normalize("NFC", " ".join(sentence.words))
+        yield from [""] * (source.format == "fasta")
+
+
+def _text_of(place: Place, title: str, cell: Value) -> str:
+    """A string, a number, a list of words, or a list of such lists, each of which is a line."""
+    parts = cell if isinstance(cell, list) and all(isinstance(part, list) for part in cell) else [cell]
+    if not all(isinstance(part, str | int | float | None) or is_words(part) for part in parts):
+        raise place.error(
+            f"column {title} has {as_text(cell)[:40]}, which is not text. Mend it, or give --text-column."
+        )
+    if "\0" in (text := "\n".join(map(as_text, parts))):
+        raise place.error(f"column {title} has a NUL character, so it is not text. Mend it.")
+    return unicodedata.normalize("NFC", text)
+
+
+def row_texts(source: Source, table: Table) -> Iterator[list[str]]:
+    """The texts in each row of a table. An empty row has none."""
+    sample = table.sample
+    found = (
+        [sample.stated(name, "--text-column") for name in source.layout.text]
+        or sample.named(PROSE_NAMES, [*WORDS_NAMES, "sentences"])
+        or [column for column in range(sample.width) if sample.width == 1 or is_prose(sample, column)]
+    )
+    if not found:
+        raise sample.unclear("the text", "--text-column" + ", or add --format text" * (source.records is None))
+    _announce(source, chosen := sample.choice(found))
+    with Tally() as tally:
+        for place, record in table.rows:
+            if source.format != "json" and not any(record.values()):
+                yield []
+                continue
+            cells = {chosen.title(column): record.get(table.keys[column]) for column in found}
+            for cell in (cell for cell in cells.values() if not isinstance(cell, str | list)):
+                what = "whose text is null or missing" if cell is None else "with a number for text, read as written"
+                tally.add(f"rows {what}", place)
+            yield [_text_of(place, title, cell) for title, cell in cells.items()]
+
+
+def _documents(rows: Iterator[list[str]]) -> Iterator[str]:
+    """Each row is a document. A cell that repeats the one above, as a passage does for its questions, is read once."""
+    above: list[str] = []
+    for texts in filter(None, rows):
+        for column, text in enumerate(texts):
+            if len(texts) == 1 or not above or above[column] != text:
+                yield from re.split(r"\r\n?|\n", text)
+        above = texts
+        yield ""

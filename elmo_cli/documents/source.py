@@ -1,0 +1,95 @@
+"""An opened input, what the user said about it, and what its reader is asked for."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from elmo_cli.documents.document import Annotation, Place, Record
+from elmo_cli.errors import Empty
+
+_HEAD_CHARACTERS = 8_000_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The flags --format, --text-column, --label, --header and --tags. What they say wins over any guess."""
+
+    format: str = "auto"
+    text: tuple[str, ...] = ()
+    label: str | None = None
+    header: bool | None = None
+    tags: str = "auto"
+
+
+AUTOMATIC = Layout()
+
+
+class Rows(NamedTuple):
+    """A table in memory, which can stand wherever a file does."""
+
+    name: str
+    records: Sequence[Record]
+
+
+Input = Path | Rows
+
+
+class Columns(NamedTuple):
+    """A choice of columns, by index. A task stores its training file's, to find them again in other files."""
+
+    text: list[int]
+    label: int | None
+    names: list[str] | None
+    width: int
+
+    def title(self, index: int) -> str:
+        return f"'{self.names[index]}'" if self.names else str(index + 1)
+
+    def __str__(self) -> str:
+        label = "" if self.label is None else f" and the label from column {self.title(self.label)}"
+        return f"the text from column {' and '.join(map(self.title, self.text))}{label}"
+
+
+class Wanted(NamedTuple):
+    """What a reader is to find."""
+
+    annotation: Annotation | None = None  # None for the text alone
+    texts: int = 1  # in each document
+    labelled: bool = False  # whether the annotation has to be there; if not, this is input to predict on
+    usual: Columns | None = None  # those of the training file
+
+    @property
+    def needs_words(self) -> bool:
+        """Whether the annotation refers to words, which a labelled file therefore has to give."""
+        return self.annotation in ("tags", "frames", "clusters")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    format: str
+    lines: Iterator[str]
+    layout: Layout = AUTOMATIC
+    head: Sequence[str] = ()  # the first of `lines`, which are still to come
+    is_guessed: bool = False  # whether the format was told from the content alone
+    is_workbook: bool = False
+    records: Iterable[Record] | None = None  # the rows of a data set, which has no lines
+    sample: int | None = None  # rows that the columns are chosen from, while the rest stream; None is all
+
+    def line(self, number: int) -> Place:
+        return Place(self.name, f"line {number}")
+
+    def no_examples(self) -> Empty:
+        return Empty(f"{self.name} is empty: it has no examples. Check the file.")
+
+
+def first_lines(lines: Iterator[str], count: int | None) -> list[str]:
+    """The next `count` lines, or fewer if they are very long. None takes all."""
+    head, size = [], 0
+    for line in islice(lines, count):
+        head.append(line)
+        if count and (size := size + len(line)) > _HEAD_CHARACTERS and len(head) > 20:
+            break
+    return head

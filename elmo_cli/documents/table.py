@@ -1,0 +1,150 @@
+"""Rows and columns, whichever format they came from, and finding a column by its name or number."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeGuard
+
+from elmo_cli.documents.document import Place, Record, Value
+from elmo_cli.documents.source import Columns, Source
+from elmo_cli.errors import ElmoError
+
+SAMPLE_ROWS = 5000  # that a column is judged by
+_MOST_COLUMNS = 20_000
+
+Row = tuple[Place, Record]  # a blank line has an empty record
+
+
+@lru_cache(4096)
+def plain_name(name: str) -> str:
+    """`Sentence A` and `sentence_a` are one name."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold()) or name
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(\d+|\d*+[.,]\d+)(e[-+]?\d+)?", cell))
+
+
+def is_words(value: object) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and all(isinstance(word, str) for word in value)
+
+
+def as_text(cell: Value) -> str:
+    """A JSON value as it would stand in a CSV file."""
+    if is_words(cell):
+        return " ".join(cell)
+    return "" if cell is None else cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=str)
+
+
+def as_label(cell: Value) -> str:
+    return unicodedata.normalize("NFC", as_text(cell).strip())
+
+
+def as_value(cell: Any) -> Value:
+    """Arrays, dates and the ways of saying "missing", as JSON has them."""
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    if isinstance(cell, str | int | float | None):
+        return None if isinstance(cell, float) and not math.isfinite(cell) else cell
+    if isinstance(cell, Mapping):
+        return {str(key): as_value(value) for key, value in cell.items()}
+    if isinstance(cell, list | tuple):
+        return [as_value(item) for item in cell]
+    return None if str(cell) in ("<NA>", "NaT") else str(cell)
+
+
+def key_in(record: Mapping[str, Value], *names: str) -> str:
+    """The key of the first of `names` that has a value, however it is spelled; or "" if none has."""
+    keys = {plain_name(key): key for key, value in reversed(list(record.items())) if value is not None}
+    return next((keys[name] for name in map(plain_name, names) if name in keys), "")
+
+
+def value_in(record: Mapping[str, Value], *names: str) -> Value:
+    return record[key] if (key := key_in(record, *names)) else None
+
+
+def keys_for(names: Sequence[str] | None, width: int) -> list[str]:
+    """A distinct key for each column: its name, or `column_3` if it has none or shares it."""
+    keys: dict[str, None] = {}
+    for number, name in enumerate(names or [""] * width, 1):
+        keys[name if name and name not in keys else f"column_{number}"] = None
+    return list(keys)
+
+
+def check_width(place: Place, width: int) -> None:
+    if width > _MOST_COLUMNS:
+        raise place.error(f"there are {width:,} columns, and the limit is {_MOST_COLUMNS:,}. Keep fewer.")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some rows, from which columns are chosen."""
+
+    names: list[str] | None
+    columns: Sequence[Sequence[Value]]
+    place: Place  # of the first
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def choice(self, text: list[int], label: int | None = None) -> Columns:
+        return Columns(text, label, self.names, self.width)
+
+    def texts(self, column: int) -> list[str]:
+        """The cells that are not empty."""
+        return [text for cell in self.columns[column] if (text := as_text(cell))]
+
+    def named(self, *groups: Collection[str]) -> list[int]:
+        """The columns with a name in the first group that matches any."""
+        found = ([n for n, name in enumerate(self.names or []) if plain_name(name) in group] for group in groups)
+        return next(filter(None, found), [])
+
+    def named_as(self, usual: Columns | None, indices: Iterable[int | None]) -> list[int]:
+        """The columns with the names that `indices` have in `usual`, if all of them are here."""
+        if not (usual and usual.names):
+            return []
+        found = [self.named([plain_name(usual.names[index])]) for index in indices if index is not None]
+        return [matches[0] for matches in found] if all(len(matches) == 1 for matches in found) else []
+
+    def stated(self, wanted: str, flag: str) -> int:
+        """The column that a flag gives: by name, by number from 1, or from the end with -1."""
+        number = int(wanted) if wanted.removeprefix("-").isdecimal() else 0
+        found = [index for index, name in enumerate(self.names or []) if name == wanted]
+        found = found or ([] if number else self.named([plain_name(wanted)]))
+        if len(found) == 1:
+            return found[0]
+        if not found and 0 < abs(number) <= self.width:
+            return number - 1 if number > 0 else self.width + number
+        raise self._error(f"there is {'more than one' if found else 'no'} column {wanted}", flag)
+
+    def unclear(self, what: str, flag: str) -> ElmoError:
+        return self._error(f"it is not clear which column has {what}, or there is none", flag)
+
+    def _error(self, problem: str, flag: str) -> ElmoError:
+        names = [f" {name}" for name in self.names] if self.names else [""] * self.width
+        listing = "; ".join(f"{n + 1}{name} ({as_text(self.columns[n][0])[:24]!r})" for n, name in enumerate(names))
+        return self.place.error(f"{problem}. The columns are: {listing}. Give a name or a number with {flag}.")
+
+
+class Table(NamedTuple):
+    sample: Sample
+    keys: list[str]  # of the sample's columns, in each row
+    rows: Iterator[Row]  # all of them
+
+
+def table_of(source: Source, rows: Iterator[Row], keys: list[str] | None = None, has_names: bool = True) -> Table:
+    """Without `keys`, the columns are those that the first rows have."""
+    head = list(islice(rows, source.sample))
+    filled = [row for row in head if row[1]]
+    if not filled:
+        raise source.no_examples()
+    keys = keys or list(dict.fromkeys(key for _, record in filled for key in record))
+    check_width(filled[0][0], len(keys))
+    spread = filled[:: len(filled) * max(len(keys) // 100, 1) // SAMPLE_ROWS + 1]
+    columns = [[record.get(key) for _, record in spread] for key in keys]
+    return Table(Sample(keys if has_names else None, columns, filled[0][0]), keys, chain(head, rows))

@@ -1,0 +1,131 @@
+"""In a file with a word in each row: which column holds the word, which the tag, and which mark sentences."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+
+from elmo_cli.documents.columns import TAG_NAMES, TEXT_NAMES, WORD_NAMES
+from elmo_cli.documents.source import Columns, Layout, Wanted
+from elmo_cli.documents.table import Sample, as_text, plain_name
+from elmo_cli.documents.tags import OUTSIDE, are_span_tags
+from elmo_cli.errors import ElmoError, log
+
+_NUMBERS = re.compile(r"\d+([-.:]\d+)*")
+_CAPITALS = re.compile(r"[^a-z\x80-\U0010ffff]+")  # as most tag sets are written
+_ID_NAME = re.compile(r"(sentence|sent|s|doc|document|utterance|seq|sequence)(id|idx|index|no|num|number)?")
+
+
+def is_counter(cells: Sequence[str]) -> bool:
+    """Whether it numbers the words, through the file or anew in each sentence."""
+    if not (cells and all(cell.isdecimal() and len(cell) < 12 for cell in cells)):
+        return False
+    numbers = list(map(int, cells))
+    steps = [b - a for a, b in pairwise(numbers) if b == a + 1 or b == numbers[0] <= 1]
+    return len(steps) >= 0.9 * (len(numbers) - 1) and (0 not in steps or min(steps) < 0)
+
+
+def has_id_name(sample: Sample, column: int) -> bool:
+    return bool(sample.names and _ID_NAME.fullmatch(plain_name(sample.names[column])))
+
+
+def is_id(sample: Sample, column: int) -> bool:
+    """Whether each value has a digit, lasts for several rows or is only on their first, and never returns."""
+    runs = [value for value, _ in groupby(sample.texts(column))]
+    has_digits = all(re.search(r"\d", value) for value in runs)
+    return has_digits and len(runs) == len(set(runs)) and len(runs) < 0.9 * len(sample.columns[column])
+
+
+def _content_columns(sample: Sample, needed: int) -> list[int]:
+    """Those after the ids and numbers with which rows may begin."""
+    first = 0
+    for column in range(min(sample.width - needed, 5)):
+        cells = sample.texts(column)
+        is_number = all(map(_NUMBERS.fullmatch, cells)) or has_id_name(sample, column) or is_id(sample, column)
+        if (column == first and is_number) or (column < 3 and is_counter(cells) and len(set(cells)) > 1):
+            first = column + 1
+    return list(range(first, sample.width))
+
+
+def _two_readings(sample: Sample, problem: str, *readings: tuple[int, int]) -> ElmoError:
+    def shown(word: int, tag: int) -> str:
+        pairs = zip(sample.columns[word][:4], sample.columns[tag], strict=False)
+        rows = ", ".join(f"{as_text(a)[:24]!r} is tagged {as_text(b)[:24]!r}" for a, b in pairs)
+        return f"\n  with --text-column {word + 1} --label {tag + 1}: {rows}"
+
+    return sample.place.error(f"{problem}. Add the flags of the right reading:{''.join(shown(*r) for r in readings)}")
+
+
+def _word_column(sample: Sample, content: list[int], wants_tags: bool) -> int:
+    """The first, unless the tags stand before the word."""
+    first, last = content[0], content[-1]
+    ahead, behind = set(sample.texts(first)), set(sample.texts(last))
+    if first == last or are_span_tags(behind) or any("*" in cell for cell in behind if cell[0] == "("):
+        return first
+    if are_span_tags(ahead) or len(behind) >= max(3 * len(ahead), 10):
+        return last
+    is_tag_like = [all(map(_CAPITALS.fullmatch, cells)) for cells in (ahead, behind)]
+    is_doubtful = len(behind) > 1.25 * len(ahead) or (is_tag_like[0] and len(behind) > len(ahead))
+    if wants_tags and len(content) == 2 and is_doubtful and not is_tag_like[1] and not "".join(behind).isdecimal():
+        raise _two_readings(
+            sample, "it is not clear whether the word or the tag comes first", (first, last), (last, first)
+        )
+    return first
+
+
+def _is_nested(inner: list[str], outer: list[str]) -> bool:
+    """Whether one column of spans lies within another that has the same kinds."""
+    kinds = [{tag[2:] for tag in tags if tag != OUTSIDE} for tags in (inner, outer)]
+    covered = [b != OUTSIDE for a, b in zip(inner, outer, strict=False) if a != OUTSIDE]
+    return bool(kinds[0] & kinds[1]) and sum(covered) >= 0.9 * len(covered)
+
+
+def _tag_column(sample: Sample, others: list[int], word: int) -> int:
+    """By a common name; otherwise the last that is neither constant nor like the words, as lemmas are."""
+
+    def could_be_tags(column: int) -> bool:
+        pairs = list(zip(sample.columns[column], sample.columns[word], strict=True))
+        alike = sum(len(text := as_text(a)) > 1 and text.lower() == as_text(b).lower() for a, b in pairs)
+        return len(set(sample.texts(column))) > 1 and alike < 0.3 * len(pairs) and not is_counter(sample.texts(column))
+
+    if not others:
+        raise sample.unclear("the tags", "--label")
+    likely = [column for column in others if could_be_tags(column)] or others
+    spans = [column for column in likely if are_span_tags(sample.texts(column))]
+    added = [column for column in likely if sample.names and ":" in sample.names[column]]  # by CoNLL-U Plus
+    named = added or [column for column in sample.named(*TAG_NAMES) if column != word]
+    if len(named) > 1:
+        raise _two_readings(sample, "several columns have tags", *((word, column) for column in named))
+    chosen = (named or likely)[-1]
+    if not named and spans and chosen not in spans:
+        raise _two_readings(sample, "several columns have tags", (word, spans[-1]), (word, chosen))
+    while not named and chosen - 1 in spans and _is_nested(sample.texts(chosen), sample.texts(chosen - 1)):
+        chosen -= 1
+    if rest := [sample.choice([]).title(column) for column in likely if column != chosen]:
+        log.warning(f"{sample.place.file} has other columns that could be tags: {', '.join(rest)}. --label picks one.")
+    return chosen
+
+
+def choose_word_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
+    """By the flags; as in the training file; by common names; and last by what is in them."""
+    usual, wants_tags = wanted.usual, wanted.annotation == "tags" and wanted.labelled
+    word = [sample.stated(name, "--text-column") for name in layout.text]
+    tag = [sample.stated(layout.label, "--label")] if layout.label and wants_tags else []
+    if usual:
+        word, tag = word or sample.named_as(usual, usual.text), tag or sample.named_as(usual, [usual.label])
+    word = word or [column for column in sample.named(WORD_NAMES) if column not in tag]
+    content = [column for column in _content_columns(sample, 1 + wants_tags) if column not in tag]
+    word = word or [column for column in sample.named(TEXT_NAMES) if column in content]
+    if usual and usual.width == sample.width and not (usual.names or sample.names) and usual.label is not None:
+        reads_alike = usual.text[0] in content and not are_span_tags(sample.texts(usual.text[0]))
+        if reads_alike and word in ([], usual.text):
+            word, tag = usual.text, tag or [usual.label]
+    if not word and not content:
+        raise sample.unclear("the words", "--text-column")
+    word = word or [_word_column(sample, content, wants_tags and not tag)]
+    if not wants_tags:
+        return sample.choice(word[:1])
+    if tag == word:
+        raise sample.unclear("the tags", "--label")
+    return sample.choice(
+        word[:1], tag[0] if tag else _tag_column(sample, [c for c in content if c != word[0]], word[0])
+    )

@@ -1,0 +1,76 @@
+"""What is wrong with the labels, found before any time is spent on them."""
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Sequence
+
+from elmo_cli.documents.document import Document, Place, Tally
+from elmo_cli.documents.table import is_number
+from elmo_cli.errors import counted, log
+from elmo_cli.tasks.example import Example, count_documents
+
+_PLACEHOLDERS = {"-", "--", "_", "?", "#n/a", "n/a", "null", "nan", "<na>", "#ref!", "#value!"}
+_DOUBTFUL = {"na", "none", "unlabeled", "unlabelled"}  # as often a real class as not
+_MOST_LISTED = 12
+
+Labels = Sequence[tuple[str, Place]]  # every use of a label
+
+
+def listing(counts: Counter[str]) -> str:
+    """As "'spam' 12, 'ham' 7"."""
+    more = f" and {len(counts) - _MOST_LISTED:,} more" * (len(counts) > _MOST_LISTED)
+    return ", ".join(f"{label[:30]!r} {count:,}" for label, count in counts.most_common(_MOST_LISTED)) + more
+
+
+def placeholders_among(labels: Collection[str], known: Container[str] = ()) -> set[str]:
+    """Labels that stand for "no label". Beside a plus, or with no two real classes left, they are classes."""
+    found = {label for label in labels if label.casefold() in _PLACEHOLDERS and label not in known}
+    found -= {"-", "--"} if "+" in labels else set()
+    return found if known or len(labels) - len(found) >= 2 else set()
+
+
+def summary(examples: Sequence[Example[object]], labels: Labels, has_spans: bool) -> str:
+    counts, words = Counter(label for label, _ in labels), sum(example.size for example in examples)
+    what = f" {'Spans of ' + counted(len(counts), 'kind') if has_spans else counted(len(counts), 'label')}: "
+    return f"Read {counted(count_documents(examples), 'example')} with {counted(words, 'word')}." + (
+        f"{what}{listing(counts)}." if counts else ""
+    )
+
+
+def warn_of_odd_labels(labels: Labels, name: str) -> None:
+    counts, first = Counter(label for label, _ in labels), dict(reversed(labels))
+    spellings: dict[object, Counter[str]] = {}
+    for label, count in counts.items():
+        same = float(label.replace(",", ".")) if is_number(label) else re.sub(r"\s+", "", label.casefold())
+        spellings.setdefault(same, Counter())[label] = count
+    for variants in [variants for variants in spellings.values() if len(variants) > 1][:_MOST_LISTED]:
+        rarest = variants.most_common()[-1][0]
+        log.warning(
+            f"{name} has labels that differ only in case, spaces or how a number is written, and they count as "
+            f"separate classes: {listing(variants)} (first {rarest[:30]!r}: {first[rarest].where})."
+        )
+    with Tally() as tally:
+        doubtful = {label for label in counts if label.casefold() in _DOUBTFUL | _PLACEHOLDERS - {"-", "?", "--"}}
+        for label, place in labels if doubtful else ():
+            tally.add(
+                f'uses of {label!r}, which may mean "no label" but is learned as a class',
+                *[place] * (label in doubtful),
+            )
+
+
+def digest(document: Document) -> str:
+    """Of its words, whatever their spacing. It finds an example again without storing its text."""
+    texts = ("".join(text.text.split()) for text in (document, document.second) if text)
+    return hashlib.blake2b(unicodedata.normalize("NFC", "\n".join(texts)).encode(), digest_size=6).hexdigest()
+
+
+def digests(examples: Iterable[Example[object]]) -> frozenset[str]:
+    return frozenset(digest(document) for example in examples for document in example.documents)
+
+
+def warn_of_overlap(examples: Iterable[Example[object]], trained_on: frozenset[str]) -> None:
+    with Tally() as tally:
+        repeated = (d.place for example in examples for d in example.documents if digest(d) in trained_on)
+        tally.add("examples that are also in the training data, which flatters the score", *repeated)

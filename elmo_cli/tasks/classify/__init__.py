@@ -1,0 +1,18 @@
+"""A label for a whole text: sentiment, topic."""
+
+from elmo_cli.documents.source import Wanted
+from elmo_cli.tasks.classify import data, head, score
+from elmo_cli.tasks.kind import Kind
+from elmo_cli.tasks.settings import Settings
+
+KIND = Kind(
+    name="classify",
+    wanted=Wanted("label"),
+    defaults=Settings(hidden=64, projection=128, dropout=0.5, word_dropout=0.5, epochs=4),
+    examples=data.examples,
+    labels=data.labels,
+    schema=data.schema,
+    head=head.Classifier,
+    score=score.score,
+    annotate=data.annotate,
+)

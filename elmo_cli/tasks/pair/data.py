@@ -1,0 +1,14 @@
+"""What a pair's schema has beyond its labels."""
+
+from collections.abc import Sequence
+
+from elmo_cli.documents.source import Layout
+from elmo_cli.tasks.classify import data
+from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.kind import Schema
+
+_WINDOW = 512  # words of the other text that a word attends to, so that work grows in step with long texts
+
+
+def schema(examples: Sequence[Example[str]], name: str, layout: Layout) -> Schema:
+    return {**data.schema(examples, name, layout), "window": _WINDOW}

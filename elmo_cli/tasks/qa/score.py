@@ -1,0 +1,43 @@
+"""Exact match and F1 of words, as SQuAD's own scorer computes them."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from elmo_cli.tasks import metrics
+from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.kind import Schema
+from elmo_cli.tasks.qa.data import Choice, Golds, annotate
+
+_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+def _normal_words(text: str) -> list[str]:
+    """By SQuAD's rules: no case, no ASCII punctuation and no English articles."""
+    return re.sub(r"\b(a|an|the)\b", " ", text.lower().translate(_PUNCTUATION)).split()
+
+
+def agreement(answer: str, golds: Sequence[str]) -> tuple[float, float]:
+    """Exact match and F1 with the best of `golds`, of which an unanswerable question has none."""
+    predicted, others = _normal_words(answer), [words for gold in golds if (words := _normal_words(gold))] or [[]]
+
+    def f1(other: list[str]) -> float:
+        shared = (Counter(predicted) & Counter(other)).total()
+        return 2 * shared / (len(predicted) + len(other)) if predicted and other else float(predicted == other)
+
+    return 100.0 * (predicted in others), 100 * max(map(f1, others))
+
+
+def score(
+    examples: Sequence[Example[Golds]], predictions: Sequence[list[Choice] | None], schema: Schema
+) -> metrics.Score:
+    each = [
+        agreement(document.answers[0].text if document.answers else "", gold.texts)
+        for example, choices in zip(examples, predictions, strict=True)
+        for document, gold in zip(annotate(example, choices, schema), example.gold, strict=True)
+    ]
+    exact, f1 = np.mean(each, 0).tolist()
+    return metrics.Score("f1", f1, {"exact_match": exact, "f1": f1, "questions": len(each)}, {})

@@ -1,0 +1,45 @@
+"""The target is a frame for each predicate."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import NamedTuple
+
+from elmo_cli.documents.document import Document, Frame
+from elmo_cli.documents.source import Layout
+from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.kind import MOST_SPAN_LABELS, Schema, label_set
+
+_LOOK_AHEAD = 2000  # sentences
+
+Frames = Sequence[Frame]
+
+
+class Roles(NamedTuple):
+    frames: list[Frame]  # for the given predicates, or else for those found
+    found: list[int]  # the words that look like predicates
+
+
+def examples(documents: Iterable[Document]) -> Iterator[Example[Frames]]:
+    """A file whose first sentences have no predicates is not labelled with any, and they are to be found."""
+    head = list(islice(documents := iter(documents), _LOOK_AHEAD))
+    has_frames = any(document.frames for document in head)
+    for document in chain(head, documents):
+        has_frames = has_frames or bool(document.frames)
+        yield Example([document], document.frames or (), has_frames and document.frames is not None)
+
+
+def labels(example: Example[Frames], _schema: Schema) -> list[str]:
+    return [span.label for frame in example.gold for span in frame.arguments]
+
+
+def schema(examples: Sequence[Example[Frames]], name: str, _layout: Layout) -> Schema:
+    found = (label for example in examples for label in labels(example, {}))
+    return {"scheme": "BIO", "labels": label_set(found, name, 1, MOST_SPAN_LABELS)}
+
+
+def annotate(example: Example[Frames], roles: Roles | None, _schema: Schema) -> list[Document]:
+    frames = roles.frames if roles else []
+    if example.is_labelled:
+        frames = [frame._replace(lemma=given.lemma) for frame, given in zip(frames, example.gold, strict=True)]
+    return [replace(example.documents[0], frames=frames)]

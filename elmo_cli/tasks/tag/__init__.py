@@ -1,0 +1,18 @@
+"""A label for each word: parts of speech, or named entities and other spans."""
+
+from elmo_cli.documents.source import Wanted
+from elmo_cli.tasks.kind import Kind
+from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.tag import data, head, score
+
+KIND = Kind(
+    name="tag",
+    wanted=Wanted("tags"),
+    defaults=Settings(character_size=64),
+    examples=data.examples,
+    labels=data.labels,
+    schema=data.schema,
+    head=head.Tagger,
+    score=score.score,
+    annotate=data.annotate,
+)

@@ -1,0 +1,103 @@
+"""The target is a tag for each word. Whether the tags mark spans is decided from the whole tag set."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from elmo_cli.documents.document import Document, Span, Tally
+from elmo_cli.documents.source import Layout
+from elmo_cli.documents.tags import OUTSIDE, are_span_tags, is_span_tag, scheme_of, spans_of, tags_of
+from elmo_cli.errors import log
+from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.kind import MOST_SPAN_LABELS, Schema, label_set
+
+_MOST_CRF_KINDS = 64  # a CRF's work grows with the square of their number
+
+Tags = Sequence[str]
+
+
+class Tagged(NamedTuple):
+    tags: list[str]  # in BIOES, if they are of spans
+    probabilities: np.ndarray  # (words,) of each tag
+    follows: np.ndarray  # (words,) of each tag, given the one before it
+
+
+def examples(documents: Iterable[Document]) -> Iterator[Example[Tags]]:
+    return (Example([document], document.tags or (), document.tags is not None) for document in documents)
+
+
+def labels(example: Example[Tags], schema: Schema) -> Iterable[str]:
+    return [span.label for span in spans_of(example.gold, schema["scheme"])] if schema["scheme"] else example.gold
+
+
+def _marks_spans(examples: Sequence[Example[Tags]], counts: Counter[str], name: str) -> bool:
+    """Prefixes such as B- say so; and so does an O that is the commonest tag, unless all are single letters."""
+    prefixed = [tag for tag in counts if re.match("[BI][-_].", tag)]
+    if strays := [tag for tag in sorted(counts) if not is_span_tag(tag)] * bool(prefixed):
+        place = next(example.place for example in examples if strays[0] in example.gold)
+        problem = f"the tag {strays[0]!r} is not O and has no prefix such as B-."
+        if len(strays) <= max(len(prefixed), 3):
+            raise place.error(f"{problem} Mend it, or add --tags plain to score each word by itself.")
+        log.warning(f"{place}: {problem} So no tag is read as part of a span, and the score is accuracy.")
+        return False
+    if prefixed or (OUTSIDE in counts and are_span_tags(counts)):
+        return True
+    misspelled = any(re.fullmatch("[bi][-_].+|.+[-_][BI]", tag) for tag in counts)
+    if counts.most_common(1)[0][0] == OUTSIDE and max(map(len, counts)) > 1 and not misspelled:
+        log.warning(f"{name}: each run of one tag other than O is read as a span. --tags plain scores single words.")
+        return True
+    if misspelled or all(tag.isdecimal() for tag in counts):
+        what = "not spelled as span tags are" if misspelled else "numbers"
+        log.warning(
+            f"The tags of {name} are {what}, so they are scored by accuracy. For spans, write B-PER and the like."
+        )
+    elif OUTSIDE in counts or all(map(is_span_tag, counts)):
+        log.warning(f"The tags of {name} are read as plain tags and scored by accuracy. --tags spans reads spans.")
+    return False
+
+
+def schema(examples: Sequence[Example[Tags]], name: str, layout: Layout) -> Schema:
+    counts = Counter(tag for example in examples for tag in example.gold)
+    tags = label_set(counts, name)
+    faults = {"": "a word has no tag. Give it one, such as O"}
+    if layout.tags != "plain":
+        stacked = (tag for tag in tags if re.fullmatch(r"(O|[BIESLU]-.+)[|+;]([BIESLU]-.+|O)", tag))
+        faults |= {
+            tag: f"the tag {tag!r} has several layers of spans, and a tagger learns one. Keep one" for tag in stacked
+        }
+    for tag in (tag for tag in faults if tag in counts):
+        raise next(example.place for example in examples if tag in example.gold).error(f"{faults[tag]}.")
+    if layout.tags == "plain" or (layout.tags == "auto" and not _marks_spans(examples, counts, name)):
+        return {"scheme": None, "labels": tags}
+    joiner = max("-_", key=[tag[1:2] for tag in tags].count)
+    has_prefixes = all(map(is_span_tag, tags)) and (are_span_tags(tags) or "B" in tags)
+    scheme = scheme_of([example.gold for example in examples], joiner) if has_prefixes else "IO"
+    spans = [spans_of(example.gold, scheme) for example in examples]
+    with Tally() as tally:
+        odd = (
+            e
+            for e, found in zip(examples, spans, strict=True)
+            if tags_of(found, e.size, scheme, joiner) != list(e.gold)
+        )
+        tally.add(f"sentences that stray from {scheme}, read by the CoNLL rules", *(e.place for e in odd))
+    kinds = label_set((span.label for found in spans for span in found), name, 1, MOST_SPAN_LABELS)
+    return {"scheme": scheme, "joiner": joiner, "labels": kinds, "crf": len(kinds) <= _MOST_CRF_KINDS}
+
+
+def predicted_spans(tagged: Tagged | None, schema: Schema) -> list[Span]:
+    """IO cannot keep two neighbours of one kind apart, so there they are one span."""
+    spans = spans_of(tags := tagged.tags if tagged else [])
+    return spans_of(tags_of(spans, len(tags), "IO"), "IO") if schema["scheme"] == "IO" else spans
+
+
+def annotate(example: Example[Tags], tagged: Tagged | None, schema: Schema) -> list[Document]:
+    tags, probabilities, follows = tagged or Tagged([], np.zeros(0), np.zeros(0))
+    document = replace(example.documents[0], tags=tags, confidences=probabilities.tolist())
+    if not (scheme := schema["scheme"]):
+        return [document]
+    spans = {s: probabilities[s.start] * follows[s.start + 1 : s.end].prod() for s in predicted_spans(tagged, schema)}
+    return [replace(document, tags=tags_of(spans, len(tags), scheme, schema["joiner"]), spans=spans)]

@@ -1,0 +1,285 @@
+"""Raw text to token data: the work of `elmo tokenize`."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+
+from elmo_cli import hub, storage
+from elmo_cli.documents.formats.arrow import is_data_set
+from elmo_cli.documents.lines import STDIN, files_in, read_corpus
+from elmo_cli.documents.running import running_text
+from elmo_cli.documents.source import AUTOMATIC, Layout
+from elmo_cli.errors import ElmoError, log
+from elmo_cli.tokens import vocabulary
+from elmo_cli.tokens.encoding import write_shards
+from elmo_cli.tokens.shards import (
+    DOCUMENT_END,
+    Counts,
+    Split,
+    Stream,
+    TokenData,
+    open_data,
+    read_split,
+    write_description,
+)
+from elmo_cli.tokens.tokenizer import END, Tokenizer, load_tokenizer
+
+_SAMPLE_CHARACTERS = 12_000_000  # that a piece vocabulary is learned from
+_STRETCH = 20_000  # characters that a sample takes in a row
+_JOB, _PROGRESS = "sources.json", "progress.json"
+
+Advance = Callable[[str, float | None], None]  # hears what is being done, and what share of it is
+
+
+def tokenize(
+    sources: Sequence[Path],
+    out: Path,
+    *,
+    valid: Path | None = None,
+    unit: str | None = None,
+    vocab_size: int | None = None,
+    tokenizer_from: Path | None = None,
+    encoding: str | None = None,
+    overwrite: bool = False,
+    layout: Layout = AUTOMATIC,
+    workers: int = 1,
+    advance: Advance = lambda _what, _share: None,
+) -> TokenData:
+    """Encode text into the folder `out`, with a new tokenizer or that of `tokenizer_from`.
+
+    A call that was interrupted is continued by the next with the same arguments. More than one of `workers` starts
+    processes, so a script that asks for them needs `if __name__ == "__main__"`.
+    """
+    with storage.claim(out):
+        storage.check_folder_output(out, storage.DATA, overwrite, filter(None, [*sources, valid, tokenizer_from]))
+        tokenizer = load_tokenizer(hub.local(tokenizer_from)) if tokenizer_from else None
+        if tokenizer:
+            check_choices(tokenizer, unit, vocab_size, tokenizer_from)
+        files, valid_files = list_inputs(sources, valid)
+        folder = out.resolve().with_name(f".{out.resolve().name}.unfinished")
+        job = signature(files, valid_files, encoding, layout, unit, vocab_size, tokenizer and tokenizer.fingerprint)
+        if is_for(folder, job) and _has_progress(folder):
+            log.warning(f"Continuing the unfinished {out}.")
+        else:
+            start_afresh(folder, job)
+        try:
+            source = tokenizer or learner(unit, vocab_size)
+            write_data(folder, files, valid_files, encoding, source, 0, layout, workers, advance)
+        except BaseException:
+            if not (job and _has_progress(folder)):
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+        (folder / _JOB).unlink()
+        storage.replace_folder(folder, out.resolve())
+    return open_data(out)
+
+
+def _has_progress(folder: Path) -> bool:
+    return (folder / _PROGRESS).exists() or bool(storage.kind_of(folder))
+
+
+def signature(files: Sequence[Path], valid_files: Sequence[Path], *how: object) -> str:
+    """What is to be encoded, and how. Empty if a pipe is read, since nothing then says that its text is the same."""
+
+    def state(path: Path) -> object:
+        if hub.name_in(path) is not None:
+            return str(path)
+        found = sorted(path.rglob("*")) if path.is_dir() else [path]
+        return [(own.name, own.stat().st_size, own.stat().st_mtime_ns) for own in found]
+
+    if any(path == STDIN or not (path.is_file() or is_data_set(path)) for path in [*files, *valid_files]):
+        return ""
+    return json.dumps([list(map(state, files)), list(map(state, valid_files)), *map(repr, how)])
+
+
+def is_for(folder: Path, job: str) -> bool:
+    return bool(job) and (folder / _JOB).is_file() and (folder / _JOB).read_bytes() == job.encode()
+
+
+def start_afresh(folder: Path, job: str) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    storage.write_text(folder / _JOB, job)
+
+
+def is_data(sources: Sequence[Path]) -> bool:
+    return len(sources) == 1 and storage.kind_of(sources[0]) == storage.DATA
+
+
+def list_inputs(sources: Sequence[Path], valid: Path | None) -> tuple[list[Path], list[Path]]:
+    files, valid_files = files_in(sources), files_in([valid] if valid else [])
+    if (files + valid_files).count(STDIN) > 1:
+        raise ElmoError("Standard input (-) is named twice, and can be read only once. Save the text to a file.")
+    return files, valid_files
+
+
+def check_choices(tokenizer: Tokenizer, unit: str | None, size: int | None, owner: Path | None) -> None:
+    """Refuse settings that an existing tokenizer would have to ignore."""
+    if unit not in (None, tokenizer.unit) or size not in (None, tokenizer.size):
+        raise ElmoError(
+            f"{owner} has a tokenizer of {tokenizer.size:,} {tokenizer.unit}s, which cannot change. "
+            "Leave out the unit and the vocabulary size, or start from the raw text."
+        )
+
+
+def check_same_tokenizer(found: Tokenizer, data: Path, wanted: Tokenizer, model: Path | None) -> None:
+    if found.fingerprint != wanted.fingerprint:
+        raise ElmoError(
+            f"{data} was encoded with another tokenizer ({found.size:,} {found.unit}s) than that of {model} "
+            f"({wanted.size:,} {wanted.unit}s). Give the raw text instead, or encode it again with: "
+            f"elmo tokenize CORPUS --tokenizer {model} --out NEW_DATA"
+        )
+
+
+Learner = Callable[[Iterable[str], int], Tokenizer]  # from the corpus's lines and its size in characters
+
+
+def learner(unit: str | None, size: int | None) -> Learner:
+    """How to learn a vocabulary. Without a `size`, it suits the corpus."""
+
+    def learn(lines: Iterable[str], characters: int) -> Tokenizer:
+        if unit == "word":
+            return vocabulary.learn_words(lines, size)
+        sample = list(_sample(lines, _SAMPLE_CHARACTERS / characters))
+        return vocabulary.learn_pieces(sample, size, vocabulary.default_pieces(characters))
+
+    return learn
+
+
+def _sample(lines: Iterable[str], share: float) -> Iterator[str]:
+    """Evenly spaced stretches of the text. A very long line is cut, so that one line can be a corpus."""
+    if share >= 1:
+        yield from lines
+        return
+    owed, filled, taking = 0.0, 0, True
+    for line in lines:
+        for start in range(0, len(line) + 1, 4 * _STRETCH):
+            part = line[start : start + 4 * _STRETCH]
+            if taking:
+                yield part
+            filled += len(part) + 1
+            if filled >= _STRETCH:
+                owed += filled * (share - taking)
+                filled, taking = 0, owed >= 0
+                if taking:
+                    yield ""  # the text jumps here, so a new document starts
+
+
+def _read(files: Sequence[Path], encoding: str | None, layout: Layout) -> Iterator[str]:
+    return read_corpus(files, encoding, partial(running_text, layout=layout))
+
+
+def _spool(path: Path, lines: Iterable[str], advance: Advance) -> int:
+    """Returns the number of characters."""
+    characters = 0
+    with storage.new_file(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+        for number, line in enumerate(lines):
+            characters += file.write(line + "\n")
+            if not number % 10_000:
+                advance(f"reading: {characters:,} characters", None)
+    return characters
+
+
+def _reread(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8", newline="\n") as file:
+        yield from (line[:-1] for line in file)
+
+
+def write_data(
+    folder: Path,
+    files: Sequence[Path],
+    valid_files: Sequence[Path],
+    encoding: str | None,
+    source: Tokenizer | Learner,
+    most_characters: int = 0,
+    layout: Layout = AUTOMATIC,
+    workers: int = 1,
+    advance: Advance = lambda _what, _share: None,
+) -> None:
+    """Fill `folder` with token data, going on from the last shard of an earlier call.
+
+    A corpus of more than `most_characters`, unless that is 0, is sampled.
+    """
+    inputs = {name: paths for name, paths in {"train": files, "valid": valid_files}.items() if paths}
+    if not storage.kind_of(folder):
+        _fill(folder, inputs, encoding, source, most_characters, layout, workers, advance)
+    for name in (*(f"{name}.txt" for name in inputs), _PROGRESS):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _fill(
+    folder: Path,
+    inputs: dict[str, Sequence[Path]],
+    encoding: str | None,
+    source: Tokenizer | Learner,
+    most_characters: int,
+    layout: Layout,
+    workers: int,
+    advance: Advance,
+) -> None:
+    # A copy of the text, since it is needed more than once and a pipe can be read only once.
+    texts, note = {name: folder / f"{name}.txt" for name in inputs}, folder / _PROGRESS
+    if note.exists():
+        tokenizer, progress = load_tokenizer(folder), json.loads(note.read_bytes())
+        storage.remove_partials_within(folder)
+    else:
+        sizes = {name: _spool(texts[name], _read(paths, encoding, layout), advance) for name, paths in inputs.items()}
+        advance("choosing a vocabulary", None)
+        tokenizer = source if isinstance(source, Tokenizer) else source(_reread(texts["train"]), sizes["train"])
+        tokenizer.save(folder)
+        if 0 < most_characters < sizes.get("train", 0):
+            share = most_characters / sizes["train"]
+            log.warning(
+                f"The corpus has more text than this budget can read, so {share:.0%} of it is taken, from all "
+                "over. --set most_characters=0 encodes all of it."
+            )
+            _spool(texts["train"], _sample(_reread(texts["train"]), share), advance)
+        progress = {name: (0, asdict(Split())) for name in inputs}
+        storage.write_text(note, json.dumps(progress))
+    splits = {name: read_split(split) for name, (_, split) in progress.items()}
+    for name, split in splits.items():
+        for done in write_shards(texts[name], name, tokenizer, split, progress[name][0], workers):
+            progress[name] = done, asdict(split)
+            storage.write_text(note, json.dumps(progress))
+            advance(f"encoding: {split.counts.words:,} words", done / texts[name].stat().st_size)
+        if split.counts.unknown:
+            log.warning(
+                f"{split.counts.unknown:,} of the {split.counts.words:,} {name} words are not in the vocabulary "
+                "and became <unk>. Pieces (--unit piece) lose no text."
+            )
+    write_description(folder, tokenizer, splits)
+
+
+def _decoded(stream: Stream, tokenizer: Tokenizer) -> Iterator[str]:
+    line: list[int] = []
+    for index in islice(chain.from_iterable(chunk.tolist() for chunk in stream.chunks()), 1, None):
+        if index > END:
+            line.append(index)
+            continue
+        yield tokenizer.decode(line)
+        line = []
+        if index == DOCUMENT_END:
+            yield ""
+
+
+def lines_to_score(
+    sources: Sequence[Path],
+    encoding: str | None,
+    tokenizer: Tokenizer,
+    model: Path,
+    layout: Layout = AUTOMATIC,
+    splits: Sequence[str] = ("valid", "train"),
+) -> tuple[Iterator[str], Counts | None]:
+    """The lines of text files or of token data, and for data the counts of its original text."""
+    if not is_data(sources):
+        return _read(list_inputs(sources, None)[0], encoding, layout), None
+    data = open_data(sources[0])
+    check_same_tokenizer(data.tokenizer, sources[0], tokenizer, model)
+    name = next(name for name in (*splits, *data.splits) if name in data.splits)
+    if name == "valid":
+        log.warning(f"Scoring the validation text of {sources[0]}.")
+    data.verify()
+    return _decoded(data.streams[name], tokenizer), data.splits[name].counts

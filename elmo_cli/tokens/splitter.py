@@ -1,0 +1,101 @@
+"""Splitting raw text into words as a training file has them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from itertools import accumulate
+
+import regex
+
+from elmo_cli.tokens.words import SPLITS, word_offsets
+
+_MOST_JOINED = 12  # parts of a known word, such as the five of 1996-08-22
+_MOST_CHARACTERS = 24  # of a known word in a script without spaces
+_URL = regex.compile(r"""(?<![\w.])(?:https?://|www\.)[^\s<>"]*[^\s<>"'.,;:!?)\]’”»]""")
+_EMAIL = regex.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+")
+_UNSPACED = regex.compile(r"\p{Line_Break=SA}")  # Thai, Lao, Khmer, Burmese and their like
+_MARK = regex.compile(r"[\p{P}\p{S}]")
+
+Bounds = tuple[int, int]
+
+
+class Splitter:
+    """Unicode's words, joined and cut again to match known ones: `U.S.` stays whole, and `isn't` may part.
+
+    `counts` has the training file's words by their `key`. With `generalise`, unseen words follow its habits too: a
+    mark that it more often has inside a word than alone, such as the hyphen, stays inside.
+    """
+
+    def __init__(self, counts: Mapping[str, int], key: Callable[[str], str], generalise: bool) -> None:
+        self._known, self._key = {word for word, count in counts.items() if count}, key
+        uses = Counter[tuple[str, str]]()
+        for word in self._known if generalise else ():
+            for mark in _MARK.finditer(word) if _MARK.sub("", word) else ():
+                where = "first" if mark.start() == 0 else "last" if mark.end() == len(word) else "inside"
+                uses[mark[0], where] += counts[word] * (not _URL.match(word) and not _EMAIL.match(word))
+        self._attached = {use for use, count in uses.items() if count > counts.get(use[0], 0) and use[0] not in "'’"}
+        pieces = {_URL: ("http", "https", "www"), _EMAIL: ("@",)}  # which a file has if it cuts them up
+        self._whole = [
+            pattern
+            for pattern, parts in pieces.items()
+            if generalise and (self._known.isdisjoint(parts) or any(map(pattern.match, self._known)))
+        ]
+        self._has_spaces = generalise and any(" " in word.strip() for word in self._known)
+        self._segments = generalise and any(map(_UNSPACED.match, self._known))
+        # Whether spaces so often fail to mark word boundaries that raw text can only be split approximately.
+        unmarked = sum(" " in word or bool(_UNSPACED.match(word)) for word in self._known)
+        self.is_approximate = unmarked > 0.05 * len(self._known)
+
+    def _knows(self, word: str) -> bool:
+        return self._key(word) in self._known
+
+    def _parts(self, line: str) -> list[Bounds]:
+        """Unicode's words, with addresses kept whole and marks attached."""
+        inside = {n for pattern in self._whole for found in pattern.finditer(line) for n in range(*found.span())[1:]}
+        parts: list[Bounds] = []
+        for start, end in word_offsets(line, SPLITS["unicode"](line)):
+            if parts and parts[-1][1] == start and (start in inside or self._is_attached(line, start)):
+                start = parts.pop()[0]
+            parts.append((start, end))
+        return parts
+
+    def _is_attached(self, line: str, gap: int) -> bool:
+        """Whether a mark on either side of this position belongs to the word on the other."""
+        for mark, beyond, edge in ((gap, gap + 1, "last"), (gap - 1, gap - 2, "first")):
+            is_inside = 0 <= beyond < len(line) and line[beyond].isalnum()
+            if (line[mark], "inside" if is_inside else edge) in self._attached and line[2 * mark - beyond].isalnum():
+                return True
+        return False
+
+    def __call__(self, line: str) -> list[str]:
+        parts, words, first = self._parts(line), list[str](), 0
+        while first < len(parts):
+            start, last = parts[first][0], first
+            for other in range(first + 1, min(first + _MOST_JOINED, len(parts))):
+                if parts[other][0] > parts[other - 1][1] and not self._has_spaces:
+                    break
+                last = other if self._knows(line[start : parts[other][1]]) else last
+            word, first = line[start : parts[last][1]], last + 1
+            words += self._segmented(word) if self._segments and _UNSPACED.search(word) else self._without_clitic(word)
+        return words
+
+    def _without_clitic(self, word: str) -> list[str]:
+        mark = max(word.rfind("'"), word.rfind("’"))
+        if mark > 0 and not self._knows(word):
+            for cut in (mark - 1, mark, mark + 1):  # is n't, cat 's, l' eau
+                clitic = word[cut:] if cut <= mark else word[:cut]
+                if 0 < cut < len(word) and any(self._knows(clitic.replace("’", form)) for form in "'’"):
+                    return [word[:cut], word[cut:]]
+        return [word]
+
+    def _segmented(self, run: str) -> Iterator[str]:
+        """Maximal matching: the fewest characters outside known words, and then the fewest words."""
+        cuts = list(accumulate(map(len, SPLITS["characters"](run)), initial=0))
+        best = [(0, 0, 0, True)] * len(cuts)  # from each cut on: the two costs, the next cut, and if its word is known
+        for start in reversed(range(len(cuts) - 1)):
+            ends = range(start + 1, min(start + _MOST_CHARACTERS + 1, len(cuts)))
+            known = ((best[n][0], best[n][1] + 1, n, True) for n in ends if self._knows(run[cuts[start] : cuts[n]]))
+            unknown, count, end, is_known = best[start + 1]
+            best[start] = min([*known, (unknown + 1, count + is_known, start + 1 if is_known else end, False)])
+        start = 0
+        while start < len(cuts) - 1:
+            yield run[cuts[start] : cuts[start := best[start][2]]]
