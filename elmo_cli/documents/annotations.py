@@ -79,7 +79,9 @@ def read_tags(document: Document, record: Record, key: str, tally: Tally) -> lis
     cell = structured(record.get(key))
     cells = cell.split() if isinstance(cell, str) else cell
     if not isinstance(cells, list) or len(cells) != len(document.words):
-        raise document.place.error(f'"{key}" must be a list of {counted(len(document.words), "tag")}, one for each word.')
+        raise document.place.error(
+            f'"{key}" must be a list of {counted(len(document.words), "tag")}, one for each word.'
+        )
     tags = list(map(as_label, cells))
     if "offsets" in record and _disagrees(structured(record.get("spans")), document, spans_of(tags, "IO")):
         tally.add(f'rows whose "spans" disagree with their "{key}", of which only "{key}" is read', document.place)
