@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from elmo_cli.api import Elmo, Task
 from elmo_cli.errors import ElmoError
 from elmo_cli.moved import MovedModules
+from elmo_cli.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from elmo_cli.adapters.flair import ElmoFlairEmbeddings as ElmoFlairEmbeddings
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from elmo_cli.model.mix import ScalarMix
 
 __all__ = ["Elmo", "ElmoEmbedder", "ElmoEmbedding", "ElmoError", "ScalarMix", "Task", "batch_to_ids"]
-__version__ = "0.1.0"
 
 sys.meta_path.append(MovedModules())
 

@@ -9,10 +9,11 @@ from typing import Annotated
 
 import typer
 
-from elmo_cli import __version__, api
+from elmo_cli import api
 from elmo_cli.cli import commands, display  # noqa: F401  (importing the commands registers them)
 from elmo_cli.cli.parsing import app
 from elmo_cli.errors import ElmoError, Interrupted, Terminated, is_out_of_memory, log
+from elmo_cli.version import __version__
 
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 

@@ -29,7 +29,7 @@ def find_header(source: Source, rows: Sequence[Cells], width: int, wanted: Wante
     first = rows[:_TITLE_ROWS]
     is_title = [is_comment(cells, width) or (width > 1 and not any(cells[1:])) for _, cells in first]
     top = is_title.index(False) if False in is_title else 0
-    names = [sum(plain_name(cell) in known for cell in cells) for _, cells in rows[top : top + 2]]
+    names = [len(known.intersection(map(plain_name, cells))) for _, cells in rows[top : top + 2]]
     top += names[0] == 0 and names[-1] >= 2  # a title that holds the delimiter
     (number, cells), below = rows[top], [cells for _, cells in rows[top + 1 :][:SAMPLE_ROWS]]
     named = [
@@ -38,7 +38,8 @@ def find_header(source: Source, rows: Sequence[Cells], width: int, wanted: Wante
         if cell
     ]
     familiar = sum(plain_name(cell) in known for cell, _ in named)
-    verdict: bool | None = layout.header or familiar >= min(2, len(named))
+    recurs = wanted.needs_words and any(cell in column for cell, column in named if plain_name(cell) not in known)
+    verdict: bool | None = layout.header or (familiar >= min(2, len(named)) and not recurs)
     if not verdict:
         verdict = _by_values(named, known)
         if verdict is None and not (wanted.needs_words and wanted.labelled) and source.format == "csv":

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from elmo_cli import __version__
 from elmo_cli.config import Architecture
 from elmo_cli.errors import counted
+from elmo_cli.version import __version__
 
 CARD = "README.md"
 

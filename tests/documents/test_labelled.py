@@ -113,7 +113,7 @@ def test_unclear_columns_are_listed_and_the_flags_cure_it(read):
         ("tag", "a", "a\nb\n", "line 1: it is not clear which column has the tags"),
         ("tag", "a.conllu", conllu((1, "a", "X")) + "1\tb\tX\n", "line 3: CoNLL-U needs"),
         ("tag", "a.jsonl", '{"words": ["a"], "tags": ["O"]}\n{"words": ["a"], "tags": []}', "line 2: .*list of 1 tag,"),
-        ("tag", "a.jsonl", '{"text": "a", "tags": ["O"]}', "line 1: a list of strings is needed"),
+        ("tag", "a.jsonl", '{"words": [1], "tags": ["O"]}', "line 1: a list of strings is needed"),
         ("classify", "a.csv", "text,label\na,x\nb, c,y\nd,x\n", "line 3: this row has 3 columns"),
         ("classify", "a.csv", 'label,text\nx,"a\ny,b\nx,c\n', "line 2: a quotation mark"),
         ("classify", "a.csv", 'label,text\nx,"a\ny,b " c\nx,c\n', "line 2: a quotation mark"),

@@ -38,7 +38,8 @@ def test_every_row_comes_out_with_its_other_columns(write, tmp_path, name, suffi
     texts = {"pair": "text_a,text_b", "qa": "question,context"}.get(name, "text")
     filled, empty = ",".join(["The cat rests."] * (texts.count(",") + 1)), "," * texts.count(",")
     path = write("a.csv", f"note,{texts},ID,confidence\nn1,{filled},7,x\n,{empty},,\nn3,{filled},9,y\n")
-    assert task(name).predict_file(path, out := tmp_path / f"out{suffix}")["examples"] == 3
+    out = tmp_path / f"out{suffix}"
+    assert task(name).predict_file(path, out)["examples"] == 3
     rows = rows_of(out) if suffix == ".csv" else list(map(json.loads, out.read_text().splitlines()))
     assert [(row["id"] or "", row["note"] or "") for row in rows] == [("7", "n1"), ("", ""), ("9", "n3")]
     assert rows[2]["input_confidence" if name in ("classify", "pair", "qa") else "confidence"] == "y"
@@ -72,7 +73,8 @@ def test_no_cell_is_a_formula(write, tmp_path, name, out):
 
 def test_coreference_keeps_the_names_and_parts_that_its_scorer_pairs_documents_by(write, tmp_path):
     marks = ["#begin document (bc/a_1); part 003", "#begin document (bc/b); part 000"]
-    text = f"{marks[0]}\nbc/a_1 3 0 It -\nbc/a_1 3 1 is -\n\n#end document\n{marks[1]}\nbc/b 0 0 We -\nbc/b 0 1 go -\n\n#end document\n"
+    parts = ("bc/a_1 3 0 It -\nbc/a_1 3 1 is -", "bc/b 0 0 We -\nbc/b 0 1 go -")
+    text = "".join(f"{mark}\n{rows}\n\n#end document\n" for mark, rows in zip(marks, parts, strict=True))
     task("coref").predict_file(write("a.conll", text), tmp_path / "out.conll")
     lines = (tmp_path / "out.conll").read_text().splitlines()
     assert lines[::5] == marks and lines[1].split("\t")[:4] == ["bc/a_1", "3", "0", "It"]

@@ -36,7 +36,7 @@ def splitter(*words, generalise=True):
 
 @pytest.mark.parametrize("generalise", [False, True])
 def test_known_words_are_joined_and_clitics_cut(generalise):
-    split = splitter(*"U.S. is n't 's 1996-08-22 l' 北京 . . . - - -".split(), generalise=generalise)
+    split = splitter("U.S.", "is", "n't", "'s", "1996-08-22", "l'", "北京", *"...---", generalise=generalise)
     line = "(U.S.) isn't Jo’s, 2026-12-25 l'eau O'Neil 北京人"
     assert "|".join(split(line)) == "(|U.S.|)|is|n't|Jo|’s|,|2026-12-25|l'|eau|O'Neil|北京|人"
 
