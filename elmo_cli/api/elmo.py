@@ -201,7 +201,9 @@ class Elmo(Stored):
         """
         from elmo_cli.embed.vectors import embed_sentences
 
-        return embed_sentences(self._encoder(layers, mix, context, batch_size), _words(sentences, _splitter(split, mix)), pool)
+        return embed_sentences(
+            self._encoder(layers, mix, context, batch_size), _words(sentences, _splitter(split, mix)), pool
+        )
 
     @checked
     def embed_file(
@@ -287,4 +289,6 @@ class Elmo(Stored):
     @checked
     def onnx_inputs(self, sentences: types.Sentences, *, split: types.Split = "whitespace") -> "dict[str, np.ndarray]":
         """The exported graph's inputs for these sentences, by name."""
-        return self.model.network.token_encoder.onnx_inputs(self.model.tokenizer, list(_words(sentences, _splitter(split))))
+        return self.model.network.token_encoder.onnx_inputs(
+            self.model.tokenizer, list(_words(sentences, _splitter(split)))
+        )

@@ -27,7 +27,6 @@ from elmo_cli.embed.writers import Line, Write, hdf5_writer, npy_writer, output_
 from elmo_cli.errors import ElmoError, log, quietly
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.ranks import ALONE, Team
-from elmo_cli.tokens.words import SPLITS
 
 _IN_MEMORY_BYTES = 700 << 20  # the vectors of a longer line or document go to a temporary file
 
