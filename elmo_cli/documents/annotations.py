@@ -77,7 +77,9 @@ def _disagrees(shown: Value, document: Document, spans: Sequence[Span]) -> bool:
 
 def read_tags(document: Document, record: Record, key: str, tally: Tally) -> list[str]:
     cell = structured(record.get(key))
-    cells = cell.split() if isinstance(cell, str) else cell
+    cells = (cell.split() if " " in cell or not document.words[1:] else list(cell)) if isinstance(cell, str) else cell
+    if isinstance(cells, list) and any(isinstance(item, list | dict) for item in cells):
+        raise document.place.error(f'"{key}" holds spans by their offsets, and a tagger needs a tag for each word.')
     if not isinstance(cells, list) or len(cells) != len(document.words):
         raise document.place.error(
             f'"{key}" must be a list of {counted(len(document.words), "tag")}, one for each word.'

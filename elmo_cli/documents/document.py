@@ -101,6 +101,8 @@ class Document:
 
     def split(self, split: Split) -> "Document":
         """With its words, unless the file gave them."""
+        if self.words and not self.second:
+            return self
         words = self.words or tuple(map(intern, split(self.text)))
         return replace(self, words=words, second=self.second and self.second.split(split))
 

@@ -21,8 +21,17 @@ def _lists(sample: Sample) -> list[int]:
     return [index for index, cells in enumerate(firsts) if cells and all(isinstance(cell, list) for cell in cells)]
 
 
+def _has_a_tag_a_character(sample: Sample) -> bool:
+    """Whether two columns have long strings of the same lengths, as a protein and its structure do."""
+    lengths = [tuple(len(as_text(cell)) for cell in column) for column in sample.columns]
+    long = [column for column in lengths if sum(column) > 10 * len(column)]
+    return len(set(long)) < len(long)
+
+
 def has_a_word_a_row(sample: Sample, wanted: Wanted) -> bool:
-    if _lists(sample) or (sample.named(TEXT_NAMES) and not wanted.labelled and not sample.named(WORD_NAMES)):
+    if _lists(sample) or _has_a_tag_a_character(sample):
+        return False
+    if sample.named(TEXT_NAMES) and not wanted.labelled and not sample.named(WORD_NAMES):
         return False
     ids = [column for column in range(sample.width) if has_id_name(sample, column) or is_id(sample, column)]
     cells = {column: sample.texts(column) for column in range(sample.width) if column not in ids}
@@ -68,15 +77,16 @@ def _text(cell: Value) -> Document:
     return from_words(cell) if is_words(cell) else Document(as_text(cell))
 
 
-def _words(place: Place, record: Record, keys: list[str], wanted: Wanted) -> Document:
-    """From a list of words or of sentences. Words in one string have spaces between them, if tags are to fit them."""
+def _words(place: Place, record: Record, keys: list[str], tags: Value, wanted: Wanted) -> Document:
+    """From a list of words or of sentences, or from a string that has one of `tags` for each word or character."""
     cell, text = structured(record.get(keys[0])), value_in(record, "text")
     if is_words(cell):
         return from_words(cell, text)
     if isinstance(cell, list) and all(map(is_words, cell)):
         return replace(from_words(chain.from_iterable(cell), text), sentences=tuple(filter(None, map(len, cell))))
     if isinstance(cell, str) and wanted.labelled and wanted.annotation == "tags":
-        return from_words(cell.split(), cell)
+        is_by_character = isinstance(tags, str) and len(tags) == len(cell) and " " not in cell + tags
+        return from_words(cell if is_by_character else cell.split(), cell)
     if wanted.labelled or isinstance(cell, list | dict):
         raise place.error(
             f'a list of strings is needed under "{keys[0]}". Mend it, or name another with --text-column.'
@@ -91,7 +101,7 @@ def _documents(rows: Iterable[Row], keys: list[str], label_key: str, wanted: Wan
                 continue
             cells, used = [record.get(key) for key in keys], [*keys, label_key]
             if wanted.needs_words:
-                document = _words(place, record, keys, wanted)
+                document = _words(place, record, keys, record.get(label_key), wanted)
                 used += [key for key in [key_in(record, "text")] if record.get(key) == document.text]
             elif wanted.texts == 2:
                 document = paired(_text(cells[0]), _text(cells[1]), wanted)

@@ -100,7 +100,8 @@ def _tag_column(sample: Sample, others: list[int], word: int) -> int:
         raise _two_readings(sample, "several columns have tags", (word, spans[-1]), (word, chosen))
     while not named and chosen - 1 in spans and _is_nested(sample.texts(chosen), sample.texts(chosen - 1)):
         chosen -= 1
-    if rest := [sample.choice([]).title(column) for column in likely if column != chosen]:
+    rest = [sample.choice([]).title(column) for column in likely if column != chosen]
+    if rest and chosen not in sample.named(["upos"]):  # CoNLL-U always has others
         log.warning(f"{sample.place.file} has other columns that could be tags: {', '.join(rest)}. --label picks one.")
     return chosen
 

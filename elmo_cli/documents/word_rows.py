@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, groupby, islice, pairwise
+from sys import intern
 from typing import NamedTuple
 
 from elmo_cli.documents import brackets
@@ -137,8 +138,9 @@ def _documents(
             words = _words(source, block, word, tally)
             if wanted.annotation == "frames":
                 frames = brackets.read_frames(source.name, lines, rows, word, tally)
-            yield replace(
-                from_words(words),
+            yield Document(
+                " ".join(words),
+                tuple(map(intern, words)),
                 tags=None if chosen.label is None else [as_label(row[chosen.label]) for row in rows],
                 frames=frames,
                 fields={**block.fields, **{keys[c]: rows[0][c] for c in ids if c < len(rows[0])}},

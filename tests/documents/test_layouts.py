@@ -247,6 +247,11 @@ def test_a_first_row_that_could_be_a_header_stops_and_the_flags_settle_it(read):
     assert [len(read("classify", "a.csv", text, header=header)) for header in (True, False)] == [4, 5]
 
 
+def test_a_string_of_tags_as_long_as_its_sequence_tags_each_character(read):
+    text = "id\tsequence\tlabels\np1\tMKVLAAGIVGLL\tCCHHHHHHEEEC\np2\tGSHMKKLVAEA\tCCCCHHHHHHC\n"
+    assert read("tag", "a.tsv", text)[1] == ("|".join("GSHMKKLVAEA"), list("CCCCHHHHHHC"))
+
+
 def test_brat_is_refused_by_name(read):
     with pytest.raises(ElmoError, match="brat"):
         read("tag", "a.ann", "T1\tPER 0 4\tUlla\nT2\tLOC 9 16\tHestvik\n")
