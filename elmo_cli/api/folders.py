@@ -35,7 +35,7 @@ def tokenize(
 
     `corpus`, `valid` and `workers` are as in `Elmo.train`. `tokenizer` is a folder whose tokenizer is reused.
     """
-    from elmo_cli.text import corpus as text
+    from elmo_cli.tokens import corpus as text
 
     options: dict[str, Any] = {"unit": unit, "vocab_size": vocab_size, "tokenizer_from": inputs.path_or_none(tokenizer)}
     given = inputs.corpus_of(corpus, valid, encoding, inputs.layout_of(format, text_column, None, header))

@@ -1,6 +1,6 @@
 """From a table to documents: one for each row or, where each row holds a word, one for each sentence."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, groupby
 
@@ -10,7 +10,7 @@ from elmo_cli.documents.columns import TAG_NAMES, TEXT_NAMES, WORD_NAMES, WORDS_
 from elmo_cli.documents.document import Document, Place, Record, Tally, Value, from_words
 from elmo_cli.documents.formats.memory import paired
 from elmo_cli.documents.source import Columns, Source, Wanted
-from elmo_cli.documents.table import Row, Sample, Table, as_label, as_text, is_words, key_in, value_in
+from elmo_cli.documents.table import Sample, Table, as_label, as_text, is_words, key_in, value_in
 from elmo_cli.documents.word_columns import has_id_name, is_id
 from elmo_cli.documents.word_rows import Block, read_word_rows
 
@@ -23,7 +23,7 @@ def _lists(sample: Sample) -> list[int]:
 
 def _has_a_tag_a_character(sample: Sample) -> bool:
     """Whether two columns have long strings of the same lengths, as a protein and its structure do."""
-    lengths = [tuple(len(as_text(cell)) for cell in column) for column in sample.columns]
+    lengths = [tuple(len(cell) if isinstance(cell, str) else 0 for cell in column) for column in sample.columns]
     long = [column for column in lengths if sum(column) > 10 * len(column)]
     return len(set(long)) < len(long)
 
@@ -77,16 +77,15 @@ def _text(cell: Value) -> Document:
     return from_words(cell) if is_words(cell) else Document(as_text(cell))
 
 
-def _words(place: Place, record: Record, keys: list[str], tags: Value, wanted: Wanted) -> Document:
-    """From a list of words or of sentences, or from a string that has one of `tags` for each word or character."""
+def _words(place: Place, record: Record, keys: list[str], by_character: bool, wanted: Wanted) -> Document:
+    """From a list of words or of sentences, or from a string whose words or characters are tagged."""
     cell, text = structured(record.get(keys[0])), value_in(record, "text")
     if is_words(cell):
         return from_words(cell, text)
     if isinstance(cell, list) and all(map(is_words, cell)):
         return replace(from_words(chain.from_iterable(cell), text), sentences=tuple(filter(None, map(len, cell))))
     if isinstance(cell, str) and wanted.labelled and wanted.annotation == "tags":
-        is_by_character = isinstance(tags, str) and len(tags) == len(cell) and " " not in cell + tags
-        return from_words(cell if is_by_character else cell.split(), cell)
+        return from_words(cell if by_character else cell.split(), cell)
     if wanted.labelled or isinstance(cell, list | dict):
         raise place.error(
             f'a list of strings is needed under "{keys[0]}". Mend it, or name another with --text-column.'
@@ -94,14 +93,16 @@ def _words(place: Place, record: Record, keys: list[str], tags: Value, wanted: W
     return Document(as_text(text) if cell is None else " ".join(as_text(record.get(key)) for key in keys))
 
 
-def _documents(rows: Iterable[Row], keys: list[str], label_key: str, wanted: Wanted) -> Iterator[Document]:
+def _documents(table: Table, chosen: Columns, wanted: Wanted) -> Iterator[Document]:
+    keys, label_key = [table.keys[c] for c in chosen.text], "" if chosen.label is None else table.keys[chosen.label]
+    by_character = _has_a_tag_a_character(table.sample) and " " not in "".join(table.sample.texts(chosen.text[0]))
     with Tally() as tally:
-        for place, record in rows:
+        for place, record in table.rows:
             if not record or (wanted.labelled and all(cell is None for cell in record.values())):
                 continue
             cells, used = [record.get(key) for key in keys], [*keys, label_key]
             if wanted.needs_words:
-                document = _words(place, record, keys, record.get(label_key), wanted)
+                document = _words(place, record, keys, by_character, wanted)
                 used += [key for key in [key_in(record, "text")] if record.get(key) == document.text]
             elif wanted.texts == 2:
                 document = paired(_text(cells[0]), _text(cells[1]), wanted)
@@ -143,5 +144,4 @@ def read_rows(source: Source, table: Table, wanted: Wanted) -> tuple[Iterator[Do
         chosen = choose_columns(
             sample, source.layout, wanted._replace(labelled=wanted.labelled and wanted.annotation == "label")
         )
-    label_key = "" if chosen.label is None else table.keys[chosen.label]
-    return _documents(table.rows, [table.keys[column] for column in chosen.text], label_key, wanted), chosen
+    return _documents(table, chosen, wanted), chosen

@@ -1,9 +1,10 @@
-"""What a task's folder provides to the one loop that fits them all, and the table of tasks."""
+"""What a task's folder provides to the one loop that fits them all."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated, Generic, TypedDict, TypeVar
 
 from msgspec import Meta
@@ -17,8 +18,6 @@ from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.layers import Context
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.settings import Settings
-
-KINDS = ("tag", "classify", "pair", "srl", "qa", "coref")  # each is a folder here, whose KIND describes it
 
 MOST_LABELS, MOST_SPAN_LABELS = 10_000, 500
 
@@ -73,8 +72,9 @@ class Kind(Generic[Target, Prediction]):
 
 
 def kind_named(name: str) -> Kind[object, object]:
-    if name not in KINDS:
-        raise ElmoError(f"There is no task called {name}. Choose {', '.join(KINDS)}.")
+    """Each task is a folder here, whose KIND describes it."""
+    if not (name.isidentifier() and Path(__file__).with_name(name).joinpath("head.py").is_file()):
+        raise ElmoError(f"There is no task called {name}. If a later elmo made it, upgrade elmo.")
     kind: Kind[object, object] = import_module(f"elmo_cli.tasks.{name}").KIND
     return kind
 

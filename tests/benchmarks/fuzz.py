@@ -15,6 +15,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 import labelled
 
 with atheris.instrument_imports(include=["elmo_cli"]):
+    from elmo_cli.api.types import TaskName
     from elmo_cli.config import gather
     from elmo_cli.documents.annotations import record_of
     from elmo_cli.documents.files import open_source, read_documents
@@ -22,11 +23,11 @@ with atheris.instrument_imports(include=["elmo_cli"]):
     from elmo_cli.documents.source import Layout
     from elmo_cli.errors import ElmoError
     from elmo_cli.tasks.datasets import examples_of, read_labelled
-    from elmo_cli.tasks.kind import KINDS, kind_named
+    from elmo_cli.tasks.kind import kind_named
     from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
     from elmo_cli.tokens.words import SPLITS
 
-    TASKS = [kind_named(name) for name in KINDS]
+    TASKS = [kind_named(name) for name in TaskName.__args__]
 
 NAMES = ["a.txt", "a.csv", "a.tsv", "a.jsonl", "a.conll", "a.conllu", "a.fasta"]
 SEEDS = [
