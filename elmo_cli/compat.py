@@ -61,9 +61,13 @@ class ElmoEmbedder:
         backend = choose_backend(device=f"cuda:{cuda_device}" if cuda_device >= 0 else "cpu")
         self._files = Path(options_file), Path(weight_file)
         self._model = read_published(*self._files)
-        self._row = self._model.config.layers + 1, 2 * self._model.config.width  # a word's vectors: (L + 1, 2D)
         self.cuda_device = cuda_device
         self._use(backend)
+
+    @property
+    def _row(self) -> tuple[int, int]:
+        """The shape of a word's vectors: (L + 1, 2D)."""
+        return self._model.config.layers + 1, 2 * self._model.config.width
 
     def _use(self, backend: Backend) -> None:
         self._backend = backend

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from elmo_cli.model.encoder import Encoder
+from elmo_cli.model.layers import Layers as Layers  # a compat.Elmo that was pickled with 0.1.0 looks for it here
 
 
 def pool_lines(vectors: np.ndarray, lengths: Sequence[int], how: str) -> np.ndarray:

@@ -86,13 +86,13 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-30)
 
 
-def _candidates(lines: Iterable[_Line], span: int, wanted: list[str] | None) -> Iterator[tuple[int, _Line, int]]:
+def _candidates(lines: Iterable[_Line], span: int, wanted: list[str] | None) -> Iterator[tuple[int, int, int]]:
     """Each run of `span` words, or only those equal to `wanted`: its first word's row, line and index in the line."""
     row = 0
-    for line in lines:
+    for number, line in enumerate(lines):
         for first in range(len(line.words) - span + 1):
             if not wanted or [word.casefold() for word in line.words[first : first + span]] == wanted:
-                yield row + first, line, first
+                yield row + first, number, first
         row += len(line.words)
 
 
@@ -129,14 +129,14 @@ def nearest(
     ahead, behind = tee(_Line(passage, SPLITS[split](passage.text)) for passage in relevant)
     best = [list[Use]() for _ in wanted]
     for chunk in encoder.chunks(line.words for line in ahead):
-        vectors = encoder.encode(chunk)  # (words, L + 1, 2D)
-        candidates = list(_candidates(islice(behind, len(chunk)), span, marked if same_word else None))
-        rows = np.array([row for row, _, _ in candidates], int)
+        vectors, lines = encoder.encode(chunk), list(islice(behind, len(chunk)))  # vectors: (words, L + 1, 2D)
+        candidates = _candidates(lines, span, marked if same_word else None)
+        rows, numbers, firsts = np.fromiter(candidates, np.dtype((np.int64, 3))).T
         for depth, kept in enumerate(best):
             summed = reduce(np.add, (vectors[rows + offset, depth] for offset in range(span)))
             cosines = _unit(summed) @ wanted[depth]
-            order = ((candidates[n], float(cosines[n])) for n in np.argsort(-cosines, kind="stable"))
-            uses = (line.use(first, span, cosine) for (_, line, first), cosine in order)
+            order = np.argsort(-cosines, kind="stable")
+            uses = (lines[numbers[n]].use(firsts[n], span, float(cosines[n])) for n in order)
             ranked = heapq.merge(kept, uses, key=lambda use: -use["cosine"])
             best[depth] = _first_distinct(ranked, "context" if depth else "word", top)
         advance(len(vectors))
