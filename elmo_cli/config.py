@@ -3,10 +3,9 @@
 import dataclasses
 import difflib
 import json
-import pkgutil
 import tomllib
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,21 +15,15 @@ import msgspec
 from msgspec import Meta
 
 from elmo_cli import storage
-from elmo_cli.errors import ElmoError
+from elmo_cli.errors import ElmoError, log
 
 BUDGETS = ("minutes", "steps", "epochs")
-
-# The class behind each value of `encoder`. They need torch, so they are imported on first use.
-TOKEN_ENCODERS = {
-    "table": "elmo_cli.model.table:TableEncoder",
-    "characters": "elmo_cli.model.characters:CharacterTokens",
-}
-_IMPORTED_ENCODER = "elmo_cli.model.characters:ImportedTokens"
+CHARACTER_IDS = 261  # the character encoder's alphabet: 256 bytes, four boundary marks and padding
 
 
 def has_open_vocabulary(settings: Mapping[str, Any]) -> bool:
-    """Whether the token encoder that these settings choose reads any word."""
-    return pkgutil.resolve_name(TOKEN_ENCODERS[settings.get("encoder", _Encoding.encoder)]).open_vocabulary
+    """Whether the token encoder that these settings choose reads any word, as all but the embedding table do."""
+    return settings.get("encoder", _Encoding.encoder) != "table"
 
 
 def one_of(*choices: str) -> Meta:
@@ -61,7 +54,7 @@ _PAIR_RULES = {"filters": lambda span, n: 0 < span <= 1000 and 0 < n <= 1e5, "pa
 class _Encoding:
     """The token encoder's settings. All but `encoder` apply only to the character encoder."""
 
-    encoder: Annotated[str, one_of(*TOKEN_ENCODERS)] = "table"
+    encoder: Annotated[str, one_of("table", "characters")] = "table"
     letter_size: Count = 16
     filters: _Filters = dataclasses.field(default_factory=lambda: [[1, 16], [2, 32], [3, 64], [4, 96], [5, 112]])
     highways: Annotated[int, between(0, 100)] = 1
@@ -90,9 +83,14 @@ class Architecture(_Encoding):
         return sum(count for _, count in self.filters)
 
     @property
-    def token_encoder(self) -> Any:
-        """Its `model.token_encoder.TokenEncoder`."""
-        return pkgutil.resolve_name(_IMPORTED_ENCODER if self.imported else TOKEN_ENCODERS[self.encoder])(self)
+    def encoder_parameters(self) -> int:
+        """The number of parameters in one direction's token encoder."""
+        if self.encoder == "table":
+            return self.vocab_size * self.width
+        features = self.character_features
+        filters = sum((span * self.letter_size + 1) * count for span, count in self.filters)
+        outputs = 2 * self.highways * features + (self.width if features != self.width else 0)
+        return CHARACTER_IDS * self.letter_size + filters + (features + 1) * outputs
 
     @property
     def recurrent_weights(self) -> int:
@@ -104,9 +102,24 @@ class Architecture(_Encoding):
     def parameters(self) -> int:
         """The number of parameters in both directions together."""
         lstm = self.recurrent_weights + self.layers * 4 * self.cells * (1 + self.layer_norm)
-        encoder = self.token_encoder
-        softmax = self.vocab_size * (1 + self.width * (not self.tied)) if encoder.has_softmax else 0
-        return encoder.parameters * (1 if encoder.shared else 2) + 2 * (lstm + softmax)
+        if self.imported:
+            return self.encoder_parameters + 2 * lstm
+        softmax = self.vocab_size * (1 + self.width * (not self.tied))
+        return 2 * (self.encoder_parameters + lstm + softmax)
+
+    def check(self, unit: str) -> None:
+        """Raise an ElmoError if the token encoder cannot be trained with these settings."""
+        if has_open_vocabulary(vars(self)) and (self.tied or unit != "word"):
+            raise ElmoError(
+                f"encoder={self.encoder} needs unit=word and tied=false. Leave both out, and give raw text."
+            )
+        if self.encoder == "characters" and (span := max(self.filters)[0]) > self.word_places:
+            raise ElmoError(f"A filter of {span} cannot fit word_places={self.word_places}. Raise that.")
+
+    @property
+    def token_encoder(self) -> "Architecture":
+        """The planner reaches `check` by this name."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -215,6 +228,16 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     return key, written
 
 
+def parse_assignments(texts: Iterable[str]) -> Settings:
+    """The values of `--set`, unchecked. A key that is given again takes its last value, with a warning."""
+    settings: Settings = {}
+    for key, value in map(parse_assignment, texts):
+        if settings.get(key, value) != value:
+            log.warning(f"--set {key} is given twice, as {settings[key]} and as {value}. The last is used.")
+        settings[key] = value
+    return settings
+
+
 def gather(
     file: str | None = None, assignments: Sequence[str] = (), flags: Mapping[str, Any] | None = None
 ) -> Settings:
@@ -223,7 +246,7 @@ def gather(
     merged: Settings = {}
     for layer in (
         _read_file(file) if file else {},
-        {key: check_setting(key, value, f"--set {key}") for key, value in map(parse_assignment, assignments)},
+        {key: check_setting(key, value, f"--set {key}") for key, value in parse_assignments(assignments).items()},
         {key: check_setting(key, value, "--" + key.replace("_", "-")) for key, value in given.items()},
     ):
         budgets = [key for key in BUDGETS if key in layer]

@@ -162,9 +162,7 @@ class Elmo(Stored):
         with given as (files, _, layout), inputs.listener(progress) as listener, ExitStack() as stack:
             file, advance = None, listener.counter("tokens")
             if out := inputs.path_or_none(per_line):
-                stack.enter_context(storage.claim(out))
-                storage.check_file_output(out, overwrite, [*files, *self._files()])
-                file = stack.enter_context(stack.enter_context(storage.new_file(out)).open("w", newline="\n"))
+                file = stack.enter_context(storage.output_file(out, overwrite, [*files, *self._files()]))
             lines, stored = lines_to_score(files, encoding, self.model.tokenizer, self.folder or Path("MODEL"), layout)
             scores = evaluate(
                 self.model, lines, self.backend, context=context, batch_size=batch_size, per_line=file, advance=advance

@@ -81,8 +81,7 @@ def export(model: Pretrained, out: Path, overwrite: bool = False, inputs: Sequen
         raise ElmoError(
             f"This model has {needed / 1e9:.1f} GB of weights, and one ONNX file holds 2.1. Use elmo embed."
         )
-    with storage.claim(out):
-        storage.check_file_output(out, overwrite, inputs)
+    with storage.output_file(out, overwrite, inputs) as file:
         built = build_graph(model)
-        storage.write_bytes(out, built.SerializeToString())
+        file.write(built.SerializeToString())
     return {"inputs": [value.name for value in built.graph.input], "output": "vectors", "bytes": out.stat().st_size}

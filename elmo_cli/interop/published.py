@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from elmo_cli import storage
-from elmo_cli.config import Architecture, check_setting
+from elmo_cli.config import CHARACTER_IDS, Architecture, check_setting
 from elmo_cli.documents.lines import files_in
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.source import AUTOMATIC
@@ -18,7 +18,7 @@ from elmo_cli.errors import ElmoError, log, require
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, save_model
 from elmo_cli.model.language_model import DIRECTIONS, BiLM
-from elmo_cli.tokens.spelling import CHARACTER_IDS, CLOSING, OPENING, spell
+from elmo_cli.tokens.spelling import CLOSING, OPENING, spell
 from elmo_cli.tokens.tokenizer import WordTokenizer
 
 _SUPPORTED = "elmo imports the options.json and weights.hdf5 that bilm-tf exports for a model with a character encoder."

@@ -6,6 +6,7 @@ from typing import Any
 
 from elmo_cli.config import Architecture
 from elmo_cli.errors import counted
+from elmo_cli.model.language_model import token_encoder_of
 from elmo_cli.version import __version__
 
 CARD = "README.md"
@@ -54,7 +55,7 @@ def _code(name: str) -> str:
 
 def card(shape: Architecture, unit: str, summary: Mapping[str, Any]) -> str:
     """`summary` is the training run's summary.json, or empty."""
-    encoder = shape.token_encoder
+    encoder = token_encoder_of(shape)
     facts = {
         "a word's vectors": f"{shape.layers + 1} of {2 * shape.width} numbers",
         "each direction": f"{counted(shape.layers, 'layer')} of {shape.cells} cells",

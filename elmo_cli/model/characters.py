@@ -7,13 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from elmo_cli.config import Architecture
-from elmo_cli.errors import ElmoError
+from elmo_cli.config import CHARACTER_IDS, Architecture
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.onnx_graph import FLOAT, INT64, Graph
 from elmo_cli.model.token_encoder import Lines, OnnxTokens
 from elmo_cli.model.word_encoder import WordEncoder
-from elmo_cli.tokens.spelling import CHARACTER_IDS, CLOSING, FILLER, OPENING, spell, spell_lines, warn_if_cut
+from elmo_cli.tokens.spelling import CLOSING, FILLER, OPENING, spell, spell_lines, warn_if_cut
 from elmo_cli.tokens.tokenizer import Tokenizer
 
 _WINDOWS = 1024  # convolved at once, so that their features stay in the CPU's cache
@@ -101,13 +100,6 @@ class CharacterTokens(WordEncoder):
 
     adam_weights = ("encoder.letters",)
 
-    @property
-    def parameters(self) -> int:
-        shape, features = self.shape, self.shape.character_features
-        filters = sum((span * shape.letter_size + 1) * count for span, count in shape.filters)
-        outputs = 2 * shape.highways * features + (shape.width if features != shape.width else 0)
-        return CHARACTER_IDS * shape.letter_size + filters + (features + 1) * outputs
-
     def description(self, unit: str) -> str:
         return "each word's bytes"
 
@@ -115,12 +107,7 @@ class CharacterTokens(WordEncoder):
         """About half of a step's tokens are distinct, and a word has about ten windows."""
         shape, features = self.shape, self.shape.character_features
         windows = 10 * features * (max(shape.filters)[0] * shape.letter_size + 60)
-        return (self.parameters + windows) / 2, self.parameters, 15 * features
-
-    def check(self, unit: str) -> None:
-        super().check(unit)
-        if (span := max(self.shape.filters)[0]) > self.shape.word_places:
-            raise ElmoError(f"A filter of {span} cannot fit word_places={self.shape.word_places}. Raise that.")
+        return (shape.encoder_parameters + windows) / 2, shape.encoder_parameters, 15 * features
 
     def new_weights(self) -> CharacterEncoder:
         return CharacterEncoder(self.shape)

@@ -9,9 +9,16 @@ from torch import Tensor, nn
 from elmo_cli.config import Architecture
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.reference import Cell, State
+from elmo_cli.model.characters import CharacterTokens, ImportedTokens
+from elmo_cli.model.table import TableEncoder
 from elmo_cli.model.token_encoder import TokenEncoder, Weights
 
 DIRECTIONS = ("forward", "backward")
+TOKEN_ENCODERS: dict[str, type[TokenEncoder]] = {"table": TableEncoder, "characters": CharacterTokens}
+
+
+def token_encoder_of(shape: Architecture) -> TokenEncoder:
+    return ImportedTokens(shape) if shape.imported else TOKEN_ENCODERS[shape.encoder](shape)
 
 
 def _empty(*shape: int) -> nn.Parameter:
@@ -38,7 +45,7 @@ class _Model(nn.Module):
 
     @cached_property
     def token_encoder(self) -> TokenEncoder:
-        return self.shape.token_encoder
+        return token_encoder_of(self.shape)
 
 
 class LanguageModel(_Model):

@@ -15,13 +15,8 @@ from elmo_cli.tokens.tokenizer import END, UNKNOWN, Tokenizer
 
 class TableEncoder(TokenEncoder):
     weights_name = "embedding"
-    open_vocabulary = False
     input_gain = 2.0  # a table that also feeds the softmax has smaller entries than the first LSTM wants as input
     sparse_weights = ("embedding",)
-
-    @property
-    def parameters(self) -> int:
-        return self.shape.vocab_size * self.shape.width
 
     def description(self, unit: str) -> str:
         return f"{self.shape.vocab_size:,} {unit}s"

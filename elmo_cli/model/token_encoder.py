@@ -1,6 +1,6 @@
 """The interface of token encoders, which turn words into layer 0, the input of the LSTMs.
 
-To add one, subclass `WordEncoder` or `TokenEncoder` in a new file, and list it in `config.TOKEN_ENCODERS`.
+To add one, subclass `WordEncoder` or `TokenEncoder` in a new file, and list it in `language_model.TOKEN_ENCODERS`.
 """
 
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from elmo_cli.config import Architecture
+from elmo_cli.config import Architecture, has_open_vocabulary
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.onnx_graph import Graph
@@ -46,7 +46,6 @@ class TokenEncoder(ABC):
     """
 
     weights_name: str  # the attribute of the language model, and so the prefix of the stored tensors' names
-    open_vocabulary: bool  # reads any word, so the vocabulary is that of the softmax alone
     shared = False  # one set of weights for both directions
     has_softmax = True
     origin = "made"  # for the model card
@@ -56,11 +55,7 @@ class TokenEncoder(ABC):
 
     def __init__(self, shape: Architecture) -> None:
         self.shape = shape
-
-    @property
-    @abstractmethod
-    def parameters(self) -> int:
-        """The number of weights for one direction."""
+        self.open_vocabulary = has_open_vocabulary(vars(shape))  # then only the softmax has a vocabulary
 
     @abstractmethod
     def description(self, unit: str) -> str:
@@ -69,9 +64,6 @@ class TokenEncoder(ABC):
     def training_cost(self) -> tuple[float, int, int]:
         """For the planner: multiply-adds per token, weights with a dense gradient, and activations per token."""
         return 0, 0, 0
-
-    def check(self, unit: str) -> None:  # noqa: B027
-        """Raise an ElmoError if this encoder cannot be trained with these settings."""
 
     @abstractmethod
     def new_weights(self) -> Weights:

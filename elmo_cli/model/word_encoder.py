@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.versions import version
 from elmo_cli.model.token_encoder import Lines, TokenEncoder, Tokens
@@ -34,10 +33,9 @@ _CACHES = WeakKeyDictionary[nn.Module, _Cache]()
 
 
 class WordEncoder(TokenEncoder):
-    """A subclass defines `parameters`, `description`, `new_weights` (a module) and `embed_words`."""
+    """A subclass defines `description`, `new_weights` (a module) and `embed_words`."""
 
     weights_name = "encoder"
-    open_vocabulary = True
     closing = OPENING  # the boundary token after a line
 
     @abstractmethod
@@ -50,12 +48,6 @@ class WordEncoder(TokenEncoder):
 
     def warn_about(self, words: Sequence[str]) -> None:
         """Tell the user of words that cannot be read whole."""
-
-    def check(self, unit: str) -> None:
-        if self.shape.tied or unit != "word":
-            raise ElmoError(
-                f"encoder={self.shape.encoder} needs unit=word and tied=false. Leave both out, and give raw text."
-            )
 
     def embed_ids(
         self, weights: nn.Module, ids: Tensor, names: Sequence[str], backend: Backend, rows: Sequence[Tensor] = ()

@@ -10,7 +10,7 @@ import numpy as np
 from elmo_cli.config import Config
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.model.language_model import BiLM
+from elmo_cli.model.language_model import BiLM, token_encoder_of
 from elmo_cli.pretrain.initialise import randomise
 from elmo_cli.pretrain.schedule import Intensity
 from elmo_cli.pretrain.step import Trainer
@@ -30,7 +30,7 @@ def token_work(config: Config) -> float:
     shape = config.architecture
     return (
         shape.recurrent_weights
-        + shape.token_encoder.training_cost()[0]
+        + token_encoder_of(shape).training_cost()[0]
         + _sampled(config) * config.width
         + 300 * config.cells * config.layers
         + 1.2e5
@@ -54,7 +54,7 @@ def peak_bytes(config: Config) -> float:
     weights = shape.parameters + 2 * shape.recurrent_weights * (2.5 + 1.5 * config.lanes)
     activations = config.step_tokens * (config.layers + 2) * (8 * config.cells + 8 * config.width)
     sampled = 6 * config.lanes * _sampled(config) * config.width
-    _, dense, per_token = shape.token_encoder.training_cost()
+    _, dense, per_token = token_encoder_of(shape).training_cost()
     weights += 2 * dense * (2.5 + 1.5 * config.lanes)
     activations += per_token * config.step_tokens
     return _BASE_BYTES + 4 * (weights + 2 * (activations + sampled))

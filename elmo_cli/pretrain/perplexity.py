@@ -115,7 +115,7 @@ def evaluate(
     *,
     context: str = "document",
     batch_size: int = 64,
-    per_line: IO[str] | None = None,
+    per_line: IO[bytes] | None = None,
     advance: Callable[[int], None] = lambda _tokens: None,
 ) -> Scores:
     """Score every token once. `per_line` gets a JSON line for each line of input."""
@@ -141,8 +141,7 @@ def evaluate(
             raise ElmoError("The model's scores are not finite, so its weights are damaged. Train it again.")
         if per_line:
             for index, words in enumerate(chunk):
-                per_line.write(
-                    _line_record(first_number + index, len(words), int(tokens[index]), by_line[index].tolist())
-                )
+                record = _line_record(first_number + index, len(words), int(tokens[index]), by_line[index].tolist())
+                per_line.write(record.encode())
         first_number += len(chunk)
     return scores

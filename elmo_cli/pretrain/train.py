@@ -25,7 +25,7 @@ from elmo_cli.training.progress import SILENT, Progress, counted
 
 def _replacement(out: Path) -> Path:
     """The hidden folder in which a new model is trained, so that the old one stays until the new one is finished."""
-    return out.resolve().with_name(f".{out.resolve().name}.replacement")
+    return storage.hidden_sibling(out, "replacement")
 
 
 def check_request(request: Request) -> None:

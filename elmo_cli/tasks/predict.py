@@ -143,9 +143,7 @@ def predict_file(
     write = writer_for(task.kind.annotation, out if isinstance(out, Path) else None)
     with ExitStack() as stack:
         if isinstance(out, Path):
-            stack.enter_context(storage.claim(out))
-            storage.check_file_output(out, overwrite, [path, *others])
-            out = stack.enter_context(stack.enter_context(storage.new_file(out)).open("wb"))
+            out = stack.enter_context(storage.output_file(out, overwrite, [path, *others]))
         if out is None:
             result["predictions"] = records_of(task, predicted())
         else:

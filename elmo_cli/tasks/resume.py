@@ -14,7 +14,7 @@ from elmo_cli.training.checkpoint import Checkpoint, load_newest
 
 def unfinished_folder(out: Path) -> Path:
     """The hidden folder beside `out` that holds a fit's checkpoints until it is finished."""
-    return out.resolve().with_name(f".{out.resolve().name}.unfinished")
+    return storage.hidden_sibling(out, "unfinished")
 
 
 def fingerprint(values: Iterable[object]) -> str:

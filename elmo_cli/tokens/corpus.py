@@ -60,7 +60,7 @@ def tokenize(
         if tokenizer:
             check_choices(tokenizer, unit, vocab_size, tokenizer_from)
         files, valid_files = list_inputs(sources, valid)
-        folder = out.resolve().with_name(f".{out.resolve().name}.unfinished")
+        folder = storage.hidden_sibling(out, "unfinished")
         job = signature(files, valid_files, encoding, layout, unit, vocab_size, tokenizer and tokenizer.fingerprint)
         if is_for(folder, job) and _has_progress(folder):
             log.warning(f"Continuing the unfinished {out}.")

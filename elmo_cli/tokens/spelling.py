@@ -8,7 +8,6 @@ from elmo_cli.errors import log
 
 OPENING, CLOSING = "<S>", "</S>"  # the words that stand before and after a line
 _BEGIN_WORD, _END_WORD, FILLER = 258, 259, 260
-CHARACTER_IDS = 261
 
 _SENTENCE_MARKS = {OPENING: [256], CLOSING: [257]}
 

@@ -1,31 +1,22 @@
-"""Stored folders: their versioned manifests, and atomic writes that keep inputs and the user's own files."""
+"""Claiming, checking and replacing a command's output, so that inputs and the user's own files are kept."""
 
 import glob
-import json
 import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO
 
-import msgspec
 from filelock import FileLock, Timeout
 
 from elmo_cli.errors import ElmoError, log
+from elmo_cli.storage.atomic import hidden_sibling, new_file, temporary_sibling
+from elmo_cli.storage.manifests import DATA, MANIFESTS, MODEL, NAMES, TASK, kind_of
 
-T = TypeVar("T")
-
-DATA, MODEL, TOKENIZER, CHECKPOINT = "elmo-data", "elmo-model", "elmo-tokenizer", "elmo-checkpoint"
-TASK = "elmo-task"
-VERSIONS = {DATA: 1, MODEL: 2, TOKENIZER: 1, CHECKPOINT: 2, TASK: 2}  # the newest; all before them are read too
-MANIFESTS = {DATA: "data.json", MODEL: "config.json", TOKENIZER: "tokenizer.json", TASK: "task.json"}
-_NAMES = {DATA: "token data", MODEL: "a model", TOKENIZER: "a tokenizer", CHECKPOINT: "a checkpoint", TASK: "a task"}
-SUMMARY = "summary.json"  # written last: a model that has it is a finished run
-_MAX_BYTES = 256 << 20
-_TOKEN_GLOB = "[0-9a-f]" * 8  # the random part of a temporary name
+_RANDOM_GLOB = "[0-9a-f]" * 8  # the random part of a temporary name
 
 # What elmo writes in each kind of folder, as regular expressions. Anything else there is the user's, and is kept.
 _DATA_FILES = r"tokenizer\.(json|model)|(data|sources|progress)\.json|(train|valid)-\d{5,}\.npy"
@@ -35,143 +26,11 @@ _TASK_FILES = r"(task|vocabulary|summary)\.json|metrics\.jsonl|head\.safetensors
 _OWN_FILES = {DATA: _DATA_FILES, MODEL: _MODEL_FILES, TASK: _TASK_FILES}
 
 
-def stamp(kind: str, content: dict[str, Any]) -> dict[str, Any]:
-    return {"format": kind, "version": VERSIONS[kind], **content}
-
-
-def unstamp(kind: str, text: str | bytes, where: Path) -> dict[str, Any]:
-    """Parse JSON, check the format and version that `stamp` added, and return the rest."""
-    try:
-        content = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise damaged(where, error) from None
-    if not isinstance(content, dict) or content.pop("format", None) != kind:
-        raise ElmoError(f"{where} does not describe {_NAMES[kind]} that elmo wrote. Check the path.")
-    version = content.pop("version", None)
-    if type(version) is not int or version not in range(1, VERSIONS[kind] + 1):
-        raise ElmoError(
-            f"{where} has format version {version}, and this elmo reads up to {VERSIONS[kind]}. Upgrade elmo."
-        )
-    return content
-
-
-class Damaged(ElmoError):
-    """A stored file is not as it was written."""
-
-
-def damaged(path: Path, cause: object) -> Damaged:
-    return Damaged(f"{path} is damaged ({str(cause)[:300]}). Restore it from a copy, or make it again.")
-
-
-def contained(path: Path, folder: Path | None = None) -> Path:
-    """Return `path`, or refuse it if it is a link out of its folder: a downloaded model is not trusted."""
-    home, place = (folder or path.parent).resolve(), Path(os.path.realpath(path))
-    # The Hub's cache links from a repository's `snapshots` to its `blobs`, or to those that all repositories share.
-    caches = (above.parent for above in home.parents[:2] if above.match("models--*/snapshots"))
-    homes = [home, *(own / "blobs" for repository in caches for own in (repository, repository.parent))]
-    if not any(map(place.is_relative_to, homes)):
-        raise ElmoError(f"{path} is a link that leads out of its folder. If you trust it, put a copy in its place.")
-    if not (place.is_file() or place.is_dir()):
-        raise damaged(path, "it is not a plain file" if place.exists() else "it is missing")
-    return path
-
-
-def read_bytes(path: Path) -> bytes:
-    """Read a manifest, a tokenizer or another small file of a stored folder."""
-    if (size := contained(path).stat().st_size) > _MAX_BYTES:
-        raise damaged(path, f"it has {size:,} bytes, and the limit is {_MAX_BYTES:,}")
-    return path.read_bytes()
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(read_bytes(path))
-    except (ValueError, RecursionError) as error:
-        raise damaged(path, error) from None
-
-
-def parse(content: object, schema: type[T], where: Path) -> T:
-    """Convert the JSON `content` of the file `where` to `schema`, a dataclass or other type that msgspec can check."""
-    try:
-        return msgspec.convert(content, schema)
-    except msgspec.ValidationError as error:
-        raise damaged(where, error) from None
-
-
-def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:
-    write_text(folder / MANIFESTS[kind], json.dumps(stamp(kind, content), indent=1, ensure_ascii=False) + "\n")
-
-
-def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
-    path = folder / MANIFESTS[kind]
-    if not folder.exists():
-        raise ElmoError(f"{folder} does not exist. Give the folder of {_NAMES[kind]}.")
-    if not path.is_file():
-        found = f"it is {_NAMES[other]}" if (other := kind_of(folder)) else f"it has no {path.name}"
-        raise ElmoError(f"{folder} is not {_NAMES[kind]}: {found}. Check the path.")
-    return unstamp(kind, read_bytes(path), path)
-
-
-def kind_of(folder: Path) -> str | None:
-    """DATA, MODEL or TASK for a folder that elmo wrote, of any version, and None for anything else."""
-    for kind in (DATA, MODEL, TASK):
-        with suppress(OSError, ElmoError, KeyError, TypeError):
-            if read_json(folder / MANIFESTS[kind])["format"] == kind:
-                return kind
-    return None
-
-
-def _sibling(path: Path, role: str) -> Path:
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.{role}")
-
-
-@contextmanager
-def new_files(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """Yield temporary paths, and rename them to `paths` if the block succeeds.
-
-    The first is removed before the renames and renamed last, so if it exists, all are from the same run.
-    """
-    places = [path.resolve() for path in paths]
-    places[0].parent.mkdir(parents=True, exist_ok=True)
-    partials = [_sibling(place, "partial") for place in places]
-    try:
-        yield partials
-        for partial in partials:
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
-        if places[1:]:
-            places[0].unlink(missing_ok=True)
-        for partial, place in reversed(list(zip(partials, places, strict=True))):
-            partial.replace(place)
-    except OSError as error:
-        if error.filename is None or Path(error.filename) in partials:
-            error.filename = str(paths[0])
-        raise
-    finally:
-        for partial in partials:
-            partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def new_file(path: Path) -> Iterator[Path]:
-    with new_files([path]) as (partial,):
-        yield partial
-
-
-def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode())
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    with new_file(path) as partial:
-        partial.write_bytes(content)
-
-
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a temporary folder, and rename it to `path` if the block succeeds."""
     path = path.resolve()
-    partial = _sibling(path, "partial")
+    partial = temporary_sibling(path, "partial")
     partial.mkdir(parents=True)
     try:
         yield partial
@@ -182,7 +41,7 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 def replace_folder(new: Path, path: Path) -> None:
     """Put `new` at `path`, and carry the user's files over. If this is killed, the next `claim` loses nothing."""
-    old = _sibling(path, "old")
+    old = temporary_sibling(path, "old")
     if path.exists():
         path.rename(old)
     try:
@@ -260,7 +119,7 @@ def check_folder_output(path: Path, kind: str, overwrite: bool, inputs: Iterable
     if path.resolve() == Path.cwd():
         raise ElmoError(f"The output {path} is the current folder. Name a folder of its own with --out.")
     place = path.resolve()
-    unfinished = [place.with_name(f".{place.name}.{role}") for role in ("replacement", "unfinished")]
+    unfinished = [hidden_sibling(path, role) for role in ("replacement", "unfinished")]
     replaced = [*own_files(path), *(file for folder in unfinished for file in _files_in(folder))]
     for source in inputs:
         # A corpus folder may hold the output, since reading it passes over the folders that elmo wrote.
@@ -270,7 +129,7 @@ def check_folder_output(path: Path, kind: str, overwrite: bool, inputs: Iterable
         return
     if kind_of(path) != kind:
         raise ElmoError(
-            f"{path} already exists and is not {_NAMES[kind]}, so even --overwrite leaves it alone. "
+            f"{path} already exists and is not {NAMES[kind]}, so even --overwrite leaves it alone. "
             "Choose another --out."
         )
     if not overwrite:
@@ -314,7 +173,7 @@ def claim(path: Path) -> Iterator[None]:
     if not place.name:
         raise ElmoError(f"The output {path} is the root of the disk. Name a file or a folder with --out.")
     place.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(place.with_name(f".{place.name}.lock"))
+    lock = FileLock(hidden_sibling(path, "lock"))
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -330,9 +189,18 @@ def claim(path: Path) -> Iterator[None]:
             Path(lock.lock_file).unlink()
 
 
+@contextmanager
+def output_file(path: Path, overwrite: bool, inputs: Iterable[Path]) -> Iterator[IO[bytes]]:
+    """Claim and check a command's output, and yield a file that takes its name if the block succeeds."""
+    with claim(path):
+        check_file_output(path, overwrite, inputs)
+        with new_file(path) as partial, partial.open("wb") as file:
+            yield file
+
+
 def remove_partials(path: Path) -> None:
     """Recover from a killed write of `path`, on which the caller holds a claim."""
-    hidden = f".{glob.escape(path.name)}.{_TOKEN_GLOB}"
+    hidden = f".{glob.escape(path.name)}.{_RANDOM_GLOB}"
     for old in path.parent.glob(f"{hidden}.old"):
         _finish_replacing(old, path)
     _remove(path.parent.glob(f"{hidden}.partial"))
@@ -343,7 +211,7 @@ def remove_partials(path: Path) -> None:
 def remove_partials_within(folder: Path) -> None:
     """Other subfolders are left alone: a running command may be writing a task in one."""
     for place in (folder, folder / "checkpoints", folder / "tokens"):
-        ours = place.glob(f".*.{_TOKEN_GLOB}.partial")
+        ours = place.glob(f".*.{_RANDOM_GLOB}.partial")
         _remove(path for path in ours if path.is_file() or path.name.startswith(".tokens."))
         # safetensors' own temporary files: empty, zeros, or a header's length and then its JSON.
         _remove(path for path in place.glob(".tmp??????") if _matches(path, rb'\Z|\0{8}|.{4}\0{4}\{"'))
