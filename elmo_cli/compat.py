@@ -1,16 +1,17 @@
 """AllenNLP's ELMo classes, for a script that changes its import line. docs/published.md says what differs."""
 
-import os
+import reprlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from elmo_cli import storage
+from elmo_cli.arguments import Count, PathLike, Rule, checked
 from elmo_cli.embed.files import write_vectors
 from elmo_cli.embed.vectors import embed_sentences, pad_lines
 from elmo_cli.embed.writers import Line, hdf5_writer
@@ -25,34 +26,38 @@ from elmo_cli.tokens.spelling import spell_lines, warn_if_cut, words_of
 
 _WORD_LENGTH = 50  # character ids per word in AllenNLP, whatever the model
 
-PathLike = str | os.PathLike[str]
-Batch = Sequence[Sequence[str]]
+Sentence = Annotated[Sequence[str], Rule("a list of words (split a string first)")]
+Batch = Annotated[Iterable[Sentence], Rule("a list of sentences, each a list of words")]
 
 
+@checked
 def batch_to_ids(batch: Batch) -> Tensor:
     """(sentences, words, 50) character ids, with zeros past each sentence's end."""
-    batch = _encodable(batch)
-    warn_if_cut({word for sentence in batch for word in sentence}, _WORD_LENGTH)
-    return torch.from_numpy(spell_lines(batch, _WORD_LENGTH))
+    lines = list(map(_encodable, batch))
+    warn_if_cut({word for words in lines for word in words}, _WORD_LENGTH)
+    return torch.from_numpy(spell_lines(lines, _WORD_LENGTH))
 
 
-def _batch_size(size: int) -> int:
-    if size < 1:
-        raise ElmoError(f"batch_size={size} holds no sentence. Give 1 or more.")
-    return size
-
-
-def _encodable(sentences: Iterable[Sequence[str]]) -> list[list[str]]:
+def _encodable(sentence: Sentence) -> list[str]:
     """Drop lone surrogates, which UTF-8 cannot encode, as AllenNLP does."""
-    batch = list(sentences)
-    if any(isinstance(sentence, str) for sentence in batch):
-        raise ElmoError("A sentence is a list of words here, and a string was given. Split it first.")
-    return [[word.encode(errors="ignore").decode() for word in sentence] for sentence in batch]
+    try:
+        if not isinstance(sentence, str):
+            return [str.encode(word, errors="ignore").decode() for word in sentence]
+    except TypeError:
+        pass
+    raise ElmoError(f"A sentence is a list of words here, and {reprlib.repr(sentence)} was given. Split strings first.")
+
+
+def _line(text: str) -> Line:
+    if not isinstance(text, str):
+        raise ElmoError(f"input_file has the line {reprlib.repr(text)}, which is not a string. Open it in text mode.")
+    return Line(text, _encodable(text.split()))
 
 
 class ElmoEmbedder:
     """Arrays have the layer axis first: (L + 1, words, 2D). Every sentence starts from the zero state."""
 
+    @checked
     def __init__(
         self, options_file: PathLike | None = None, weight_file: PathLike | None = None, cuda_device: int = -1
     ) -> None:
@@ -73,38 +78,41 @@ class ElmoEmbedder:
         self._backend = backend
         self._model.network.to(backend.device)
 
-    def _encoder(self, layers: str = "all", batch_size: int = 64) -> Encoder:
-        return Encoder(
-            self._model, choose_layers(layers, self._row[0]), self._backend, batch_size=_batch_size(batch_size)
-        )
+    def _encoder(self, layers: str | Sequence[int] = "all", batch_size: int = 64) -> Encoder:
+        return Encoder(self._model, choose_layers(layers, self._row[0]), self._backend, batch_size=batch_size)
 
     def _padded(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Values (sentences, words, L + 1, 2D) and a mask (sentences, words), on the CPU."""
         return pad_lines(embed_sentences(self._encoder(), batch), self._row)
 
+    @checked
     def embed_batch(self, batch: Batch) -> list[np.ndarray]:
-        arrays = embed_sentences(self._encoder(), _encodable(batch))
+        arrays = embed_sentences(self._encoder(), map(_encodable, batch))
         return [np.ascontiguousarray(array.swapaxes(0, 1)) for array in arrays]
 
-    def embed_sentence(self, sentence: Sequence[str]) -> np.ndarray:
+    @checked
+    def embed_sentence(self, sentence: Sentence) -> np.ndarray:
         return self.embed_batch([sentence])[0]
 
-    def embed_sentences(self, sentences: Iterable[Sequence[str]], batch_size: int = 64) -> Iterator[np.ndarray]:
+    @checked
+    def embed_sentences(self, sentences: Batch, batch_size: Count = 64) -> Iterator[np.ndarray]:
         rest = iter(sentences)
-        while batch := list(islice(rest, _batch_size(batch_size))):
+        while batch := list(islice(rest, batch_size)):
             yield from self.embed_batch(batch)
 
+    @checked
     def batch_to_embeddings(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Values (sentences, L + 1, words, 2D) and a mask (sentences, words)."""
-        values, mask = self._padded(_encodable(batch))
+        values, mask = self._padded(map(_encodable, batch))
         return values.transpose(1, 2).contiguous().to(self._backend.device), mask.long().to(self._backend.device)
 
+    @checked
     def embed_file(
         self,
-        input_file: IO[str],
+        input_file: Annotated[Iterable[str], Rule("an open text file")],
         output_file_path: PathLike,
-        output_format: str = "all",
-        batch_size: int = 64,
+        output_format: str | Sequence[int] = "all",
+        batch_size: Count = 64,
         forget_sentences: bool = False,
         use_sentence_keys: bool = False,
     ) -> None:
@@ -114,7 +122,7 @@ class ElmoEmbedder:
             )
         out, encoder = Path(output_file_path), self._encoder(output_format, batch_size)
         storage.check_file_output(out, True, [Path(str(getattr(input_file, "name", "-"))), *self._files])
-        lines = (Line(line, _encodable([line.split()])[0]) for line in input_file)
+        lines = map(_line, input_file)
         with storage.new_file(out) as partial, hdf5_writer(partial, False, not forget_sentences) as write:
             write_vectors(encoder, lines, write, out.parent)
 
@@ -122,6 +130,7 @@ class ElmoEmbedder:
 class Elmo(nn.Module):
     """`allennlp.modules.elmo.Elmo`, with frozen language models: from `batch_to_ids` to one or more mixes."""
 
+    @checked
     def __init__(
         self,
         options_file: PathLike,
@@ -161,6 +170,8 @@ class Elmo(nn.Module):
 
     def forward(self, inputs: Tensor, word_inputs: None = None) -> dict[str, Any]:
         """From ids (..., words, 50) to one (..., words, 2D) tensor per mix, and a mask (..., words)."""
+        if not isinstance(inputs, Tensor) or inputs.dim() < 3 or inputs.is_floating_point():
+            raise ElmoError("inputs must be character ids of shape (..., words, 50). Give batch_to_ids(sentences).")
         values, mask = self._embedder._padded(words_of(inputs.flatten(0, -3).cpu().numpy()))
         values = values.view(*inputs.shape[:-1], *self._embedder._row)
         mixed = [mix(values.to(inputs.device, next(mix.parameters()).dtype)) for mix in self.mixes]

@@ -24,6 +24,9 @@ MOVED: dict[str, list[str]] = {
     "text.source": ["documents.source", "documents.files"],
     "tasks.spans": ["documents.tags"],
     "tasks.crf": ["kernels.crf"],
+    "text.arrow": ["documents.formats.arrow"],
+    "text.workbook": ["documents.formats.workbook"],
+    "tasks.linker": ["tasks.coref.head"],
     "tasks.clusters": ["tasks.coref.score"],
 }
 

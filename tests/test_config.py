@@ -71,6 +71,11 @@ def test_an_assignment_is_json_a_number_or_a_word(text, value):
     assert config.parse_assignment(text) == ("a", value)
 
 
+def test_a_key_that_is_set_twice_is_named(caplog):
+    assert config.gather(None, ["width=8", "layers=1", "width=16", "layers=1"]) == {"width": 16, "layers": 1}
+    assert caplog.messages == ["--set width is given twice, as 8 and as 16. The last is used."]
+
+
 @pytest.mark.parametrize(
     ("model", "change", "phrase"),
     [

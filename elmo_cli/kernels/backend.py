@@ -47,14 +47,14 @@ class Backend:
         """x @ weight, with gradients."""
         return self.matmul(x, weight)
 
-    def log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor) -> Tensor:
+    def log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, target: Tensor, skip: Tensor) -> Tensor:
         """One value per position (N,), for scoring."""
         with self._autocast():
-            return reference.log_partition(x, weight, bias, own, skip)
+            return reference.log_partition(x, weight, bias, target, skip)
 
-    def total_log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor) -> Tensor:
+    def total_log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, target: Tensor, skip: Tensor) -> Tensor:
         """The sum over positions, for training."""
-        return self.log_partition(x, weight, bias, own, skip).sum()
+        return self.log_partition(x, weight, bias, target, skip).sum()
 
     @property
     def workers(self) -> int:
@@ -117,11 +117,11 @@ class FusedBackend(Backend):
     def linear(self, x: Tensor, weight: Tensor) -> Tensor:
         return self._run("linear", x, weight)
 
-    def log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor) -> Tensor:
-        return self._run("log_partition", x, weight, bias, own, skip)
+    def log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, target: Tensor, skip: Tensor) -> Tensor:
+        return self._run("log_partition", x, weight, bias, target, skip)
 
-    def total_log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor) -> Tensor:
-        return self._run("total_log_partition", x, weight, bias, own, skip)
+    def total_log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, target: Tensor, skip: Tensor) -> Tensor:
+        return self._run("total_log_partition", x, weight, bias, target, skip)
 
     @property
     def workers(self) -> int:

@@ -25,7 +25,7 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 def _posterior(scores: np.ndarray, links: np.ndarray, lengths: np.ndarray) -> _Posterior:
     peaks = scores.max(1, keepdims=True)
-    # The floor keeps a legal path alive where the scores favour an illegal one beyond all measure.
+    # The floor keeps a legal path alive however much the scores favour an illegal one.
     potentials, weights = np.exp(np.maximum(scores - peaks, -100)), np.exp(links)
     tables = np.zeros_like(scores), np.zeros_like(scores), np.zeros(len(scores)), np.zeros_like(links)
     total = chain.forward_backward(potentials, weights, lengths, *tables)
@@ -49,8 +49,9 @@ def best_legal_paths(scores: Tensor, starts: np.ndarray, may_end: np.ndarray, le
 class _LogPartition(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, links: Tensor, lengths: np.ndarray) -> Tensor:
-        found = _posterior(_array(scores), _array(links), lengths)
-        ctx.save_for_backward(scores.new_tensor(found.alpha * found.beta), scores.new_tensor(found.counts))
+        with np.errstate(all="ignore"):  # if the weights have diverged, the loss is not finite, and the fit says so
+            found = _posterior(_array(scores), _array(links), lengths)
+            ctx.save_for_backward(scores.new_tensor(found.alpha * found.beta), scores.new_tensor(found.counts))
         return scores.new_tensor(found.log_partition)
 
     @staticmethod

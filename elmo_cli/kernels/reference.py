@@ -66,14 +66,14 @@ def recurrence(
     return torch.cat(outputs), (h, c)
 
 
-def log_partition(x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor) -> Tensor:
-    """The log of the softmax's denominator (N,), whose terms are `own` and x @ weight.T + bias.
+def log_partition(x: Tensor, weight: Tensor, bias: Tensor, target: Tensor, skip: Tensor) -> Tensor:
+    """The log of the softmax's denominator (N,), whose terms are `target` and x @ weight.T + bias.
 
-    `own` (N,) is the target's logit, so the loss is the result minus `own`. `skip` (N,) is the
+    `target` (N,) is the target's logit, so the loss is the result minus `target`. `skip` (N,) is the
     target's row of `weight` (V, P), which must not count twice, or -1 where `weight` is a sample
     of the vocabulary that lacks it.
     """
     logits = functional.linear(x, weight, bias).to(x.dtype)
     rows = (skip >= 0).nonzero().squeeze(1)
     logits[rows, skip[rows]] = -1e30
-    return torch.logaddexp(logits.logsumexp(dim=1), own)
+    return torch.logaddexp(logits.logsumexp(dim=1), target)

@@ -11,7 +11,7 @@ import numpy as np
 from elmo_cli import hub, storage
 from elmo_cli.config import BUDGETS, SHAPE_KEYS, Config, Settings, has_open_vocabulary, save_config
 from elmo_cli.documents.lines import name_of
-from elmo_cli.errors import ElmoError, log
+from elmo_cli.errors import ElmoError, counted, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, load_model
 from elmo_cli.model.language_model import BiLM
@@ -25,7 +25,6 @@ from elmo_cli.tokens.shards import Stream, TokenData
 from elmo_cli.tokens.tokenizer import load_tokenizer
 from elmo_cli.training.checkpoint import Checkpoint
 from elmo_cli.training.clock import Clock
-from elmo_cli.training.progress import counted
 
 _MAY_CHANGE = ("checkpoint_steps", "checkpoint_seconds", "accumulate")  # on resuming, as may the budget
 

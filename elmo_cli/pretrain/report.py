@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from elmo_cli import pictures
+from elmo_cli.errors import counted
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.pretrain.checkpoint import Run
-from elmo_cli.training.progress import Progress, counted, duration
+from elmo_cli.training.progress import Progress, duration
 
 CURVES = "curves.html"
 ADVICE = {

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from elmo_cli import storage
 from elmo_cli.config import save_config
-from elmo_cli.errors import ElmoError, log
+from elmo_cli.errors import ElmoError, counted, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.card import CARD, card
 from elmo_cli.model.folder import WEIGHTS
@@ -20,7 +20,7 @@ from elmo_cli.pretrain.request import TOKENS, Request
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tensors import read_tensors
 from elmo_cli.training.checkpoint import keep_newest
-from elmo_cli.training.progress import SILENT, Progress, counted
+from elmo_cli.training.progress import SILENT, Progress
 
 
 def _replacement(out: Path) -> Path:

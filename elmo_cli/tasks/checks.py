@@ -1,4 +1,4 @@
-"""What is wrong with the labels, found before any time is spent on them."""
+"""Checks of the labels, and of overlap with the training data, made before fitting starts."""
 
 import hashlib
 import re
@@ -13,19 +13,19 @@ from elmo_cli.tasks.example import Example, count_documents
 
 _PLACEHOLDERS = {"-", "--", "_", "?", "#n/a", "n/a", "null", "nan", "<na>", "#ref!", "#value!"}
 _DOUBTFUL = {"na", "none", "unlabeled", "unlabelled"}  # as often a real class as not
-_MOST_LISTED = 12
+_MAX_LISTED = 12
 
 Labels = Sequence[tuple[str, Place]]  # every use of a label
 
 
 def listing(counts: Counter[str]) -> str:
     """As "'spam' 12, 'ham' 7"."""
-    more = f" and {len(counts) - _MOST_LISTED:,} more" * (len(counts) > _MOST_LISTED)
-    return ", ".join(f"{label[:30]!r} {count:,}" for label, count in counts.most_common(_MOST_LISTED)) + more
+    more = f" and {len(counts) - _MAX_LISTED:,} more" * (len(counts) > _MAX_LISTED)
+    return ", ".join(f"{label[:30]!r} {count:,}" for label, count in counts.most_common(_MAX_LISTED)) + more
 
 
 def placeholders_among(labels: Collection[str], known: Container[str] = ()) -> set[str]:
-    """Labels that stand for "no label". Beside a plus, or with no two real classes left, they are classes."""
+    """Labels that stand for "no label". None do if under two classes would remain, nor a dash if + is a class."""
     found = {label for label in labels if label.casefold() in _PLACEHOLDERS and label not in known}
     found -= {"-", "--"} if "+" in labels else set()
     return found if known or len(labels) - len(found) >= 2 else set()
@@ -45,7 +45,7 @@ def warn_of_odd_labels(labels: Labels, name: str) -> None:
     for label, count in counts.items():
         same = float(label.replace(",", ".")) if is_number(label) else re.sub(r"\s+", "", label.casefold())
         spellings.setdefault(same, Counter())[label] = count
-    for variants in [variants for variants in spellings.values() if len(variants) > 1][:_MOST_LISTED]:
+    for variants in [variants for variants in spellings.values() if len(variants) > 1][:_MAX_LISTED]:
         rarest = variants.most_common()[-1][0]
         log.warning(
             f"{name} has labels that differ only in case, spaces or how a number is written, and they count as "
@@ -61,7 +61,7 @@ def warn_of_odd_labels(labels: Labels, name: str) -> None:
 
 
 def digest(document: Document) -> str:
-    """Of its words, whatever their spacing. It finds an example again without storing its text."""
+    """A hash of the text without its spaces, by which a training example is recognised without storing it."""
     texts = ("".join(text.text.split()) for text in (document, document.second) if text)
     return hashlib.blake2b(unicodedata.normalize("NFC", "\n".join(texts)).encode(), digest_size=6).hexdigest()
 
@@ -73,4 +73,4 @@ def digests(examples: Iterable[Example[object]]) -> frozenset[str]:
 def warn_of_overlap(examples: Iterable[Example[object]], trained_on: frozenset[str]) -> None:
     with Tally() as tally:
         repeated = (d.place for example in examples for d in example.documents if digest(d) in trained_on)
-        tally.add("examples that are also in the training data, which flatters the score", *repeated)
+        tally.add("examples that are also in the training data, which inflates the score", *repeated)

@@ -15,21 +15,21 @@ from elmo_cli.tasks import checks
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Kind, Schema
 
-_HELD_SHARE, _MOST_HELD = 0.1, 2000
-_FEWEST_TO_HOLD = 4  # examples of a class, for one of them to be held out whatever its share
+_DEV_FRACTION, _MAX_DEV_EXAMPLES = 0.1, 2000
+_MIN_CLASS_SIZE = 4  # a class of this size gets a dev example, however rare it is
 
 Examples = list[Example[object]]
 
 
 def examples_of(kind: Kind[object, object], documents: Iterable[Document], split: Split) -> Iterator[Example[object]]:
-    remembering = lru_cache(4)(split)  # a passage comes again with each of its questions
-    return kind.examples(document.split(remembering) for document in documents)
+    cached_split = lru_cache(4)(split)  # a passage comes again with each of its questions
+    return kind.examples(document.split(cached_split) for document in documents)
 
 
 def read_labelled(
     kind: Kind[object, object], source: Source, split: Split, usual: Columns | None = None, schema: Schema | None = None
 ) -> tuple[Examples, Columns | None]:
-    """Given the `schema` of a task, this is a file to score it on; otherwise, one to fit it to."""
+    """A labelled file's examples and columns: to score on if a task's `schema` is given, and otherwise to fit on."""
     found, columns = read_documents(source, kind.wanted._replace(labelled=True, usual=usual))
     documents, known = list(found), set(schema.get("labels", ())) if schema else set()
     absent = checks.placeholders_among({d.label for d in documents if d.label}, known)
@@ -57,7 +57,7 @@ def read_labelled(
 
 
 def with_own_groups(examples: Examples, prefix: str) -> Examples:
-    """So that the groups of several files stay apart."""
+    """Prefix each group's name, so that the groups of several files stay apart."""
     return [
         replace(e, documents=[replace(d, group=f"{prefix} {d.group}") for d in e.documents])
         if e.documents[0].group
@@ -78,7 +78,7 @@ def _units(examples: Examples) -> list[list[int]]:
 
 
 def hold_out(examples: Examples, labels: Sequence[Sequence[str]], name: str) -> tuple[Examples, Examples]:
-    """A tenth, the same for every seed, in which the classes keep their shares. `labels` has each example's.
+    """Split into training and dev examples: a stratified tenth, whatever the seed. `labels` has each example's.
 
     A class's last example always stays in training.
     """
@@ -89,7 +89,7 @@ def hold_out(examples: Examples, labels: Sequence[Sequence[str]], name: str) -> 
     classes = [sorted({label for index in unit for label in labels[index]}) for unit in units]
     total = Counter(label for found in classes for label in found)
     order = sorted(range(len(units)), key=lambda n: min(classes[n], key=total.__getitem__, default=""))
-    wanted = max(round(len(units) * min(_HELD_SHARE, _MOST_HELD / len(examples))), 1)
+    wanted = max(round(len(units) * min(_DEV_FRACTION, _MAX_DEV_EXAMPLES / len(examples))), 1)
     chosen, taken = set[int](), Counter[str]()
 
     def take(unit: int) -> None:
@@ -100,14 +100,14 @@ def hold_out(examples: Examples, labels: Sequence[Sequence[str]], name: str) -> 
     for step in range(wanted):
         take(order[int((step + 0.5) * len(units) / wanted)])
     for unit in order:
-        lacks = any(not taken[label] and total[label] >= _FEWEST_TO_HOLD for label in classes[unit])
+        lacks = any(not taken[label] and total[label] >= _MIN_CLASS_SIZE for label in classes[unit])
         if not chosen or (lacks and len(chosen) < len(units) / 4):
             take(unit)
     held = {index for unit in chosen or {order[0]} for index in units[unit]}
     if rare := Counter(label for found in labels for label in found if not taken[label]):
         first = next(e.place for e, found in zip(examples, labels, strict=True) if rare.keys() & set(found))
         log.warning(
-            f"{name} has classes too rare to hold out, on which the dev score is silent: {checks.listing(rare)} "
+            f"{name} has classes too rare to hold out, so the dev score leaves them out: {checks.listing(rare)} "
             f"(first: {first.where}). Label more of them, or give --dev."
         )
     return [e for n, e in enumerate(examples) if n not in held], [e for n, e in enumerate(examples) if n in held]

@@ -26,7 +26,7 @@ class Example(Generic[Target]):
 
     @property
     def size(self) -> int:
-        """In words."""
+        """The number of words."""
         return sum(len(text.words) for text in self.texts)
 
     @property
@@ -35,5 +35,5 @@ class Example(Generic[Target]):
 
 
 def count_documents(examples: Sequence[Example[object]]) -> int:
-    """What the user counts as examples."""
+    """The number of examples as the user counts them, in which each question is one."""
     return sum(len(example.documents) for example in examples)

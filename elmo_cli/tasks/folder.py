@@ -29,7 +29,7 @@ LEARNED = "learned"  # a way to split, beside SPLITS
 
 @dataclass
 class Fitted:
-    """All that it takes to predict."""
+    """A fitted task: everything that prediction needs."""
 
     kind: Kind[object, object]
     schema: Schema
@@ -127,7 +127,7 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
     try:
         if manifest.schema.get("scheme") and len(manifest.schema["labels"]) > MOST_SPAN_LABELS:
             raise ValueError("it has too many kinds of span")
-        with torch.device("meta"):  # nothing is allocated on the manifest's word alone
+        with torch.device("meta"):  # allocate nothing until the sizes have been checked against the weights
             task = Fitted(
                 kind_named(manifest.task),
                 manifest.schema,

@@ -19,23 +19,23 @@ from elmo_cli.tasks.layers import Context
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.settings import Settings
 
-MOST_LABELS, MOST_SPAN_LABELS = 10_000, 500
+MAX_LABELS, MOST_SPAN_LABELS = 10_000, 500
 
 Target = TypeVar("Target")
 Prediction = TypeVar("Prediction")
 
 
 class Schema(TypedDict, total=False):
-    """What a head takes from its training data. It is stored with the task."""
+    """What a head needs to know about its training data. It is stored with the task."""
 
-    labels: Annotated[list[str], Meta(max_length=MOST_LABELS)]
+    labels: Annotated[list[str], Meta(max_length=MAX_LABELS)]
     scheme: Scheme | None  # None for plain tags
-    joiner: str  # between a tag's prefix and its kind
+    joiner: str  # the - or _ between a tag's prefix and its label
     crf: bool  # whether transitions between tags are learned; true if absent
-    window: Annotated[int, Meta(ge=0)]  # words of the other text that a word attends to; all if absent
-    longest: Annotated[int, Meta(gt=0, le=1_000_000)]  # answer or mention, in words
+    window: Annotated[int, Meta(ge=0)]  # how many words of the other text a word attends to; all if absent
+    longest: Annotated[int, Meta(gt=0, le=1_000_000)]  # the longest answer or mention, in words
     may_abstain: bool  # whether a question can have no answer
-    density: float  # spans kept as mentions for each word, at most
+    density: float  # the most candidate mentions that are kept, per word
     singletons: bool  # whether a cluster can have a single mention
 
 
@@ -53,17 +53,17 @@ class Head(nn.Module, ABC, Generic[Target, Prediction]):
 
 @dataclass(frozen=True, kw_only=True)
 class Kind(Generic[Target, Prediction]):
-    """In `score` and `annotate`, the prediction for a blank example is None."""
+    """The parts of one task. In `score` and `annotate`, the prediction for a blank example is None."""
 
     name: str
-    wanted: Wanted  # from a reader
+    wanted: Wanted  # what the reader of a file has to find
     defaults: Settings
     examples: Callable[[Iterable[Document]], Iterator[Example[Target]]]
     schema: Callable[[Sequence[Example[Target]], str, Layout], Schema]  # from the training examples and their file
     head: Callable[[int, Schema, Settings], Head[Target, Prediction]]  # given the width of its input
     score: Callable[[Sequence[Example[Target]], Sequence[Prediction | None], Schema], Score]
     annotate: Callable[[Example[Target], Prediction | None, Schema], list[Document]]
-    labels: Callable[[Example[Target], Schema], Iterable[str]] = lambda _example, _schema: ()  # that it has
+    labels: Callable[[Example[Target], Schema], Iterable[str]] = lambda _example, _schema: ()  # its gold labels, if any
 
     @property
     def annotation(self) -> Annotation:
@@ -79,7 +79,8 @@ def kind_named(name: str) -> Kind[object, object]:
     return kind
 
 
-def label_set(labels: Iterable[str], name: str, least: int = 2, most: int = MOST_LABELS) -> list[str]:
+def label_set(labels: Iterable[str], name: str, least: int = 2, most: int = MAX_LABELS) -> list[str]:
+    """The distinct labels of the file `name`, sorted. Too few or too many are an error."""
     found = sorted(set(labels))
     if len(found) < least:
         has = f"a single class, {found[0]!r}" if found else "no labels"

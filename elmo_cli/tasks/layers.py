@@ -1,7 +1,8 @@
-"""The parts that heads are built from. Sequences lie end to end in N rows, and `lengths` (B,) says where."""
+"""The parts that heads are built from. B sequences of `lengths` (B,) are concatenated in N rows, unpadded."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from elmo_cli.kernels.reference import Cell
 from elmo_cli.model.dropout import drop_units
 from elmo_cli.tasks.settings import Settings
 
-NEVER = -1e9  # a score whose softmax is exactly 0
+NEVER = -1e9  # the logit of a masked position: its softmax is exactly 0
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,13 @@ class Context:
 
 
 def random_weight(rows: int, columns: int, std: float) -> nn.Parameter:
-    """While a task is loaded it is left empty: arithmetic on the meta device imports torch._dynamo, which is slow."""
+    """Normal weights. On the meta device they stay empty, since arithmetic there imports the slow torch._dynamo."""
     weight = torch.empty(rows, columns)
     return nn.Parameter(weight if weight.is_meta else weight.normal_() * std)
 
 
 class Dense(nn.Linear):
-    """A linear layer on the backend's matrix product, for those that are large enough to gain by it."""
+    """A linear layer that uses the backend's matrix product, which is faster than torch's for large layers."""
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:  # type: ignore[override]
         return (ctx.backend.linear(x.flatten(0, -2), self.weight.T) + self.bias).unflatten(0, x.shape[:-1])
@@ -58,14 +59,14 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The numbers from each start on, for its length, end to end."""
+    """The concatenation of arange(start, start + length) for each start and length."""
     return np.arange(lengths.sum()) + np.repeat(starts - starts_of(lengths), lengths)
 
 
 def cut(values: Any, lengths: Iterable[int]) -> list[Any]:
-    """A slice for each length."""
+    """Split `values` into consecutive slices of these lengths."""
     ends = np.cumsum([0, *lengths]).tolist()
-    return [values[start:end] for start, end in zip(ends, ends[1:], strict=False)]  # noqa: RUF007
+    return [values[start:end] for start, end in pairwise(ends)]
 
 
 def pool(x: Tensor, lengths: np.ndarray, how: str) -> Tensor:
@@ -74,7 +75,7 @@ def pool(x: Tensor, lengths: np.ndarray, how: str) -> Tensor:
 
 
 def grid(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of each sequence (B, T), its last repeated to fill, and a mask (B, T) that is false on the filling."""
+    """Row indices (B, T) of a padded batch, and a mask (B, T) that is false at padding, which repeats the last row."""
     steps = np.arange(lengths.max())
     return starts[:, None] + np.minimum(steps, lengths[:, None] - 1), steps < lengths[:, None]
 
@@ -88,13 +89,14 @@ class _Direction(nn.Module):
         self.gain = nn.Parameter(torch.ones(4 * cells))
 
     def forward(self, x: Tensor, order: np.ndarray, sizes: list[int], ctx: Context) -> Tensor:
+        """`order` (N,) packs the rows of x by time step, and `sizes` has the number of sequences in each step."""
         zeros, cell = x.new_zeros(sizes[0], len(self.recurrent_weight)), Cell(*self.parameters())  # type: ignore[arg-type]
         out, _ = ctx.backend.recurrence(ctx.gather(x, order), cell, (zeros, zeros), sizes)
         return ctx.gather(out, np.argsort(order))
 
 
 class BiLSTM(nn.Module):
-    """A stack of the language models' own cell, in both directions. The linear head's has no layers."""
+    """From (N, inputs) to (N, width), with the language models' LSTM cell. For the linear head it is the identity."""
 
     def __init__(self, inputs: int, settings: Settings, depth: int | None = None) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Reading one text in the light of another: which words they share, and attention between them."""
+"""Comparing two texts: exact-match features, and attention from one to the other."""
 
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -10,16 +10,16 @@ from torch import Tensor, nn
 from elmo_cli.documents.document import Document
 from elmo_cli.tasks.layers import NEVER, Context, grid, ranges
 
-MATCHES = 3
+MATCHES = 3  # kinds of match between two words: exact, ignoring case, and in the first four letters
 
 _BLOCK = 256  # words of a long text that attend together
-_MOST_PAIRS = 1 << 21  # of words, that are compared at once
+_MAX_PAIRS = 1 << 21  # pairs of words that are compared at once
 
 Texts = Sequence[np.ndarray]  # the starts (B,) and lengths (B,) of texts among N rows
 
 
 def word_codes(texts: Sequence[Document]) -> np.ndarray:
-    """(N, MATCHES): numbers that are equal where words are the same; the same but for case; and begin alike."""
+    """(N, MATCHES): an id for each word and kind of match. Two words match if their ids are equal."""
     words = [word for text in texts for word in text.words]
     distinct = {word: index for index, word in enumerate(dict.fromkeys(words))}
     composed = [unicodedata.normalize("NFC", word) for word in distinct]
@@ -32,7 +32,7 @@ def word_codes(texts: Sequence[Document]) -> np.ndarray:
 
 
 class Attention(nn.Module):
-    """Each word of a text weighs the words of another by their likeness, and by whether they are the same.
+    """Dot-product attention from one text to another, with a learned bonus for each kind of match.
 
     With a `window`, it sees only that many of a longer text's words: those at the same relative position.
     """
@@ -57,7 +57,7 @@ class Attention(nn.Module):
     ) -> tuple[Tensor, np.ndarray]:
         """For the M words of `queries` in h (N, width): what they attend to (M, width), and matches (M, MATCHES)."""
         blocks, attended, matches = self._blocks(queries, keys), [], []
-        step = max(_MOST_PAIRS // (blocks[1].max() * blocks[3].max()), 1)
+        step = max(_MAX_PAIRS // (blocks[1].max() * blocks[3].max()), 1)
         for first in range(0, blocks.shape[1], step):
             part = blocks[:, first : first + step]
             (rows, mask), (key_rows, key_mask) = grid(*part[:2]), grid(*part[2:])

@@ -5,15 +5,15 @@ from collections.abc import Hashable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-Labelled = set[tuple[Hashable, str]]  # things, each with its label
-Confusions = Mapping[tuple[str | None, str | None], int]  # true and predicted labels; None where a thing is not there
+Labelled = set[tuple[Hashable, str]]  # items, such as spans or positions, each with its label
+Confusions = Mapping[tuple[str | None, str | None], int]  # true and predicted labels; None for a missing item
 
 
 class Score(NamedTuple):
     metric: str
     score: float
     others: dict[str, float]
-    labels: dict[str, dict[str, float]]  # precision, recall, f1 and support of each
+    labels: dict[str, dict[str, float]]  # precision, recall, f1 and support of each label
     confusions: Confusions = MappingProxyType({})
 
     def as_dict(self) -> dict[str, Any]:
@@ -43,13 +43,13 @@ def _by_label(gold: Labelled, predicted: Labelled) -> dict[str, dict[str, float]
 
 def _confusions(gold: Labelled, predicted: Labelled) -> Confusions:
     true, found = dict(gold), dict(predicted)
-    return Counter((true.get(thing), found.get(thing)) for thing in true | found)
+    return Counter((true.get(item), found.get(item)) for item in true | found)
 
 
 def accuracy(gold: Sequence[str], predicted: Sequence[str | None]) -> Score:
-    """With macro F1 over every label that is in either. None is no answer, and wrong."""
+    """Accuracy, and macro F1 over the gold and predicted labels. A prediction of None counts as wrong."""
     wanted: Labelled = set(enumerate(gold))
-    found: Labelled = {(place, label) for place, label in enumerate(predicted) if label is not None}
+    found: Labelled = {(index, label) for index, label in enumerate(predicted) if label is not None}
     labels, score = _by_label(wanted, found), percent(len(wanted & found), len(wanted))
     macro = sum(row["f1"] for row in labels.values()) / max(len(labels), 1)
     return Score("accuracy", score, {"accuracy": score, "macro_f1": macro}, labels, _confusions(wanted, found))

@@ -22,7 +22,7 @@ from elmo_cli.tasks.folder import Fitted
 from elmo_cli.tasks.states import States
 from elmo_cli.tokens.splitter import Splitter
 
-_CHUNK_WORDS = 20_000  # that are worked on at once
+_CHUNK_WORDS = 20_000  # words whose states are held at once
 
 Advance = Callable[[int], None]  # is called with the number of words that were just done
 

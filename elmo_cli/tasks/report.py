@@ -1,4 +1,4 @@
-"""A fitted task's picture: its mix, its curve and its confusions."""
+"""A fitted task's report.html: its mix, its dev scores and its confusion matrix."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,16 +8,20 @@ from elmo_cli import pictures
 from elmo_cli.tasks.metrics import Confusions
 
 REPORT = "report.html"
-_MOST_LABELS = 25
+_MAX_LABELS = 25
 
 
 def _confusions(counts: Confusions) -> str:
-    often = Counter[str]()
+    totals = Counter[str]()
     for pair, count in counts.items():
-        often.update({label: count for label in pair if label is not None})
-    shown = sorted(label for label, _ in often.most_common(_MOST_LABELS))
+        totals.update({label: count for label in pair if label is not None})
+    shown = sorted(label for label, _ in totals.most_common(_MAX_LABELS))
     # Spaces keep these two apart from any label of the user's.
-    names: dict[str | None, str] = {**dict.fromkeys(often, " (rarer)"), **{own: own for own in shown}, None: " (none)"}
+    names: dict[str | None, str] = {
+        **dict.fromkeys(totals, " (rarer)"),
+        **{name: name for name in shown},
+        None: " (none)",
+    }
     merged = Counter[tuple[str, str]]()
     for (gold, found), count in counts.items():
         merged[names[gold], names[found]] += count

@@ -20,7 +20,7 @@ _LARGEST = float(np.finfo(np.float16).max)
 
 
 class States:
-    """Past a size, they go to a nameless file in `folder`, which is gone when this is closed or the process ends."""
+    """A cache in memory or, past 700 MB, in a temporary file in `folder` that disappears when it is closed."""
 
     def __init__(self, model: Pretrained | None, layers: Layers | None, folder: Path | None = None) -> None:
         self._model, self._layers = model, layers

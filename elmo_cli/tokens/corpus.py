@@ -3,10 +3,11 @@
 import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+
+import msgspec
 
 from elmo_cli import hub, storage
 from elmo_cli.documents.formats.arrow import is_data_set
@@ -16,23 +17,14 @@ from elmo_cli.documents.source import AUTOMATIC, Layout
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.tokens import vocabulary
 from elmo_cli.tokens.encoding import write_shards
-from elmo_cli.tokens.shards import (
-    DOCUMENT_END,
-    Counts,
-    Split,
-    Stream,
-    TokenData,
-    open_data,
-    read_split,
-    write_description,
-)
+from elmo_cli.tokens.shards import DOCUMENT_END, Counts, Split, Stream, TokenData, open_data, write_description
 from elmo_cli.tokens.tokenizer import END, Tokenizer, load_tokenizer
 
-_SAMPLE_CHARACTERS = 12_000_000  # that a piece vocabulary is learned from
-_STRETCH = 20_000  # characters that a sample takes in a row
+_SAMPLE_CHARACTERS = 12_000_000  # the size of the sample from which pieces are learned
+_STRETCH = 20_000  # consecutive characters in each part of a sample
 _JOB, _PROGRESS = "sources.json", "progress.json"
 
-Advance = Callable[[str, float | None], None]  # hears what is being done, and what share of it is
+Advance = Callable[[str, float | None], None]  # is called with a status line and the fraction done, if known
 
 
 def tokenize(
@@ -47,12 +39,12 @@ def tokenize(
     overwrite: bool = False,
     layout: Layout = AUTOMATIC,
     workers: int = 1,
-    advance: Advance = lambda _what, _share: None,
+    advance: Advance = lambda _text, _fraction: None,
 ) -> TokenData:
     """Encode text into the folder `out`, with a new tokenizer or that of `tokenizer_from`.
 
-    A call that was interrupted is continued by the next with the same arguments. More than one of `workers` starts
-    processes, so a script that asks for them needs `if __name__ == "__main__"`.
+    A call that was interrupted is continued by the next with the same arguments. With more than one of `workers`,
+    processes are started, so the calling script needs `if __name__ == "__main__"`.
     """
     with storage.claim(out):
         storage.check_folder_output(out, storage.DATA, overwrite, filter(None, [*sources, valid, tokenizer_from]))
@@ -83,13 +75,13 @@ def _has_progress(folder: Path) -> bool:
 
 
 def signature(files: Sequence[Path], valid_files: Sequence[Path], *how: object) -> str:
-    """What is to be encoded, and how. Empty if a pipe is read, since nothing then says that its text is the same."""
+    """Identifies a job's input files and settings. Empty if a pipe is read, since its text may differ next time."""
 
     def state(path: Path) -> object:
         if hub.name_in(path) is not None:
             return str(path)
         found = sorted(path.rglob("*")) if path.is_dir() else [path]
-        return [(own.name, own.stat().st_size, own.stat().st_mtime_ns) for own in found]
+        return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in found]
 
     if any(path == STDIN or not (path.is_file() or is_data_set(path)) for path in [*files, *valid_files]):
         return ""
@@ -97,6 +89,7 @@ def signature(files: Sequence[Path], valid_files: Sequence[Path], *how: object) 
 
 
 def is_for(folder: Path, job: str) -> bool:
+    """Whether `folder` was started for the job with this signature."""
     return bool(job) and (folder / _JOB).is_file() and (folder / _JOB).read_bytes() == job.encode()
 
 
@@ -138,7 +131,7 @@ Learner = Callable[[Iterable[str], int], Tokenizer]  # from the corpus's lines a
 
 
 def learner(unit: str | None, size: int | None) -> Learner:
-    """How to learn a vocabulary. Without a `size`, it suits the corpus."""
+    """A function that learns a tokenizer. Without a `size`, the size of the corpus decides."""
 
     def learn(lines: Iterable[str], characters: int) -> Tokenizer:
         if unit == "word":
@@ -149,9 +142,9 @@ def learner(unit: str | None, size: int | None) -> Learner:
     return learn
 
 
-def _sample(lines: Iterable[str], share: float) -> Iterator[str]:
+def _sample(lines: Iterable[str], fraction: float) -> Iterator[str]:
     """Evenly spaced stretches of the text. A very long line is cut, so that one line can be a corpus."""
-    if share >= 1:
+    if fraction >= 1:
         yield from lines
         return
     owed, filled, taking = 0.0, 0, True
@@ -162,7 +155,7 @@ def _sample(lines: Iterable[str], share: float) -> Iterator[str]:
                 yield part
             filled += len(part) + 1
             if filled >= _STRETCH:
-                owed += filled * (share - taking)
+                owed += filled * (fraction - taking)
                 filled, taking = 0, owed >= 0
                 if taking:
                     yield ""  # the text jumps here, so a new document starts
@@ -173,7 +166,7 @@ def _read(files: Sequence[Path], encoding: str | None, layout: Layout) -> Iterat
 
 
 def _spool(path: Path, lines: Iterable[str], advance: Advance) -> int:
-    """Returns the number of characters."""
+    """Write `lines` to `path`, and return the number of characters."""
     characters = 0
     with storage.new_file(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
         for number, line in enumerate(lines):
@@ -197,60 +190,49 @@ def write_data(
     most_characters: int = 0,
     layout: Layout = AUTOMATIC,
     workers: int = 1,
-    advance: Advance = lambda _what, _share: None,
+    advance: Advance = lambda _text, _fraction: None,
 ) -> None:
-    """Fill `folder` with token data, going on from the last shard of an earlier call.
+    """Fill `folder` with token data, continuing from the last shard of an earlier call.
 
     A corpus of more than `most_characters`, unless that is 0, is sampled.
     """
     inputs = {name: paths for name, paths in {"train": files, "valid": valid_files}.items() if paths}
-    if not storage.kind_of(folder):
-        _fill(folder, inputs, encoding, source, most_characters, layout, workers, advance)
-    for name in (*(f"{name}.txt" for name in inputs), _PROGRESS):
-        (folder / name).unlink(missing_ok=True)
-
-
-def _fill(
-    folder: Path,
-    inputs: dict[str, Sequence[Path]],
-    encoding: str | None,
-    source: Tokenizer | Learner,
-    most_characters: int,
-    layout: Layout,
-    workers: int,
-    advance: Advance,
-) -> None:
     # A copy of the text, since it is needed more than once and a pipe can be read only once.
     texts, note = {name: folder / f"{name}.txt" for name in inputs}, folder / _PROGRESS
-    if note.exists():
-        tokenizer, progress = load_tokenizer(folder), json.loads(note.read_bytes())
-        storage.remove_partials_within(folder)
-    else:
+    if not _has_progress(folder):
         sizes = {name: _spool(texts[name], _read(paths, encoding, layout), advance) for name, paths in inputs.items()}
         advance("choosing a vocabulary", None)
-        tokenizer = source if isinstance(source, Tokenizer) else source(_reread(texts["train"]), sizes["train"])
-        tokenizer.save(folder)
+        (source if isinstance(source, Tokenizer) else source(_reread(texts["train"]), sizes["train"])).save(folder)
         if 0 < most_characters < sizes.get("train", 0):
-            share = most_characters / sizes["train"]
+            fraction = most_characters / sizes["train"]
             log.warning(
-                f"The corpus has more text than this budget can read, so {share:.0%} of it is taken, from all "
+                f"The corpus has more text than this budget can read, so {fraction:.0%} of it is taken, from all "
                 "over. --set most_characters=0 encodes all of it."
             )
-            _spool(texts["train"], _sample(_reread(texts["train"]), share), advance)
-        progress = {name: (0, asdict(Split())) for name in inputs}
-        storage.write_text(note, json.dumps(progress))
-    splits = {name: read_split(split) for name, (_, split) in progress.items()}
-    for name, split in splits.items():
-        for done in write_shards(texts[name], name, tokenizer, split, progress[name][0], workers):
-            progress[name] = done, asdict(split)
-            storage.write_text(note, json.dumps(progress))
+            _spool(texts["train"], _sample(_reread(texts["train"]), fraction), advance)
+        storage.write_bytes(note, msgspec.json.encode({name: (0, Split()) for name in inputs}))
+    if not storage.kind_of(folder):
+        _encode_texts(folder, texts, workers, advance)
+    for path in (*texts.values(), note):
+        path.unlink(missing_ok=True)
+
+
+def _encode_texts(folder: Path, texts: dict[str, Path], workers: int, advance: Advance) -> None:
+    """progress.json has, for each split, the bytes of its text that are encoded and the shards that hold them."""
+    storage.remove_partials_within(folder)
+    tokenizer, note = load_tokenizer(folder), folder / _PROGRESS
+    progress = storage.parse(storage.read_json(note), dict[str, tuple[int, Split]], note)
+    for name, (start, split) in progress.items():
+        for done in write_shards(texts[name], name, tokenizer, split, start, workers):
+            progress[name] = done, split
+            storage.write_bytes(note, msgspec.json.encode(progress))
             advance(f"encoding: {split.counts.words:,} words", done / texts[name].stat().st_size)
         if split.counts.unknown:
             log.warning(
                 f"{split.counts.unknown:,} of the {split.counts.words:,} {name} words are not in the vocabulary "
                 "and became <unk>. Pieces (--unit piece) lose no text."
             )
-    write_description(folder, tokenizer, splits)
+    write_description(folder, tokenizer, {name: split for name, (_, split) in progress.items()})
 
 
 def _decoded(stream: Stream, tokenizer: Tokenizer) -> Iterator[str]:

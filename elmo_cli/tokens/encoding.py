@@ -21,14 +21,14 @@ from elmo_cli.tokens.tokenizer import Tokenizer, load_tokenizer
 
 _SHARD_TOKENS = 1 << 22
 _CHUNK_BYTES = 1 << 20
-_BYTES_A_WORKER = 6 << 20  # less would not pay for starting one
+_BYTES_PER_WORKER = 6 << 20  # less would not pay for starting one
 
 Chunk = tuple[int, int, bool]  # its first byte, one past its last, and whether it ends the file
 Encoded = tuple[np.ndarray, Counts, int]  # its ids, their counts, and one past its last byte
 
 
 def _chunks(text: Path, start: int) -> Iterator[Chunk]:
-    """Each takes the blank lines that follow it, so that it knows whether its last line ends a document."""
+    """A chunk includes the blank lines that follow it, which show whether its last line ends a document."""
     size = text.stat().st_size
     with text.open("rb") as file:
         while start < size:
@@ -45,12 +45,12 @@ def _encode(tokenizer: Tokenizer, text: Path, chunk: Chunk) -> Encoded:
     start, stop, is_last = chunk
     with text.open("rb") as file:
         file.seek(start)
-        every = file.read(stop - start).decode().split("\n")
+        all_lines = file.read(stop - start).decode().split("\n")
     if not is_last:
-        every.pop()  # what follows the last line end is no blank line
+        all_lines.pop()  # what follows the last line end is not a blank line
     lines: list[tuple[str, ...]] = []  # tuples of strings cost the garbage collector nothing
     last_lines = set[int]()
-    for line in every:
+    for line in all_lines:
         if words := tuple(line.split()):
             lines.append(words)
         elif lines:
@@ -63,7 +63,7 @@ def _encode(tokenizer: Tokenizer, text: Path, chunk: Chunk) -> Encoded:
 
 
 def _start_worker() -> None:
-    """Ctrl-C is the parent's to handle, and however the parent ends, its workers do."""
+    """A worker leaves Ctrl-C to its parent, and exits when the parent does, even if that was killed."""
 
     def end_with_parent() -> None:
         parent = multiprocessing.parent_process()
@@ -83,7 +83,7 @@ def _encode_in_worker(text: Path, chunk: Chunk) -> Encoded:
 
 
 def _encoded(tokenizer: Tokenizer, text: Path, chunks: Iterable[Chunk], workers: int) -> Generator[Encoded, None, None]:
-    """In order. Words are looked up in Python, so it takes processes to use more than one core."""
+    """The encoded chunks, in order. Words are looked up in Python, so it takes processes to use more than one core."""
     if workers < 2:
         yield from (_encode(tokenizer, text, chunk) for chunk in chunks)
         return
@@ -104,23 +104,21 @@ def _encoded(tokenizer: Tokenizer, text: Path, chunks: Iterable[Chunk], workers:
 def write_shards(text: Path, name: str, tokenizer: Tokenizer, split: Split, start: int, workers: int) -> Iterator[int]:
     """Add shards beside `text`, where the tokenizer is saved too, from byte `start` on.
 
-    After each shard, `split` describes all that there are, and the byte to go on from is yielded.
+    After each shard, this updates `split` and yields the byte offset from which to continue.
     """
     size, dtype = text.stat().st_size, np.dtype("<u2" if tokenizer.size < 2**16 else "<u4")
     digest, waiting = hashlib.sha256(), list[np.ndarray]()
     for index in range(len(split.shards)):
         digest.update(np.load(shard_path(text.parent, name, index)).data)
-    workers = min(workers, (size - start) // _BYTES_A_WORKER)
+    workers = min(workers, (size - start) // _BYTES_PER_WORKER)
     with closing(_encoded(tokenizer, text, _chunks(text, start), workers)) as chunks:
         for ids, counts, stop in chunks:
             waiting.append(ids.astype(dtype))
             split.counts += counts
             if stop == size or sum(map(len, waiting)) >= _SHARD_TOKENS:
                 shard, waiting = np.concatenate(waiting), []
-                with (
-                    storage.new_file(shard_path(text.parent, name, len(split.shards))) as path,
-                    path.open("wb") as file,
-                ):
+                path = shard_path(text.parent, name, len(split.shards))
+                with storage.new_file(path) as partial, partial.open("wb") as file:
                     np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(shard))
                     file.write(shard.data)  # NumPy's own writing would not say that the disk is full
                 digest.update(shard.data)

@@ -1,4 +1,4 @@
-"""Token data on disk: one stream of ids a split, cut into shards.
+"""Token data on disk: one stream of ids for each split, cut into shards.
 
 A stream starts with a break and has one after every line. The break is END inside a document and
 the largest value of the shard's dtype where a document ends, so it reads the same backwards.
@@ -6,13 +6,14 @@ the largest value of the shard's dtype where a document ends, so it reads the sa
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass, field, replace
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from msgspec import Meta
 
 from elmo_cli import storage
 from elmo_cli.errors import ElmoError
@@ -24,10 +25,10 @@ DOCUMENT_END = -1  # in memory, whatever the dtype on disk
 @dataclass
 class Counts:
     documents: int = 0
-    lines: int = 0  # that are not blank
+    lines: int = 0  # not counting blank ones
     words: int = 0
     bytes: int = 0  # of UTF-8, with one byte after each word for the space or the line end
-    tokens: int = 0  # with one END a line
+    tokens: int = 0  # with one END per line
     unknown: int = 0  # words that the vocabulary lacks
 
     def __add__(self, other: "Counts") -> "Counts":
@@ -45,7 +46,7 @@ class Counts:
 
 @dataclass
 class Split:
-    """What data.json says of a stream."""
+    """The description of one stream in data.json."""
 
     counts: Counts = field(default_factory=Counts)
     shards: list[int] = field(default_factory=list)  # their lengths
@@ -59,20 +60,20 @@ class Shard:
     path: Path
     dtype: np.dtype
     offset: int  # of the first id, in bytes
-    places: range
-    written: int  # the file's time
+    indices: range
+    written: int  # the file's modification time, in nanoseconds
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.indices)
 
     def __getitem__(self, part: slice) -> "Shard":
-        return replace(self, places=self.places[part])
+        return replace(self, indices=self.indices[part])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         with self.path.open("rb") as file:
             if os.fstat(file.fileno()).st_mtime_ns != self.written:
                 raise ElmoError(f"{self.path} changed while it was being read. Repeat the command.")
-            file.seek(self.offset + self.places.start * self.dtype.itemsize)
+            file.seek(self.offset + self.indices.start * self.dtype.itemsize)
             return np.frombuffer(file.read(len(self) * self.dtype.itemsize), self.dtype)
 
 
@@ -142,25 +143,21 @@ def _open_shard(path: Path, length: int) -> Shard:
     return Shard(path, mapped.dtype, mapped.offset, range(length), path.stat().st_mtime_ns)
 
 
-def read_split(described: Mapping[str, Any]) -> Split:
-    return Split(**{**described, "counts": Counts(**{key: int(n) for key, n in described["counts"].items()})})
+@dataclass
+class _Manifest:
+    tokenizer: str  # its fingerprint
+    splits: Annotated[dict[Literal["train", "valid"], Split], Meta(min_length=1)]
 
 
 def open_data(folder: Path) -> TokenData:
-    described = storage.read_manifest(folder, storage.DATA)
-    tokenizer = load_tokenizer(folder)
-    try:
-        if described["tokenizer"] != tokenizer.fingerprint:
-            raise storage.damaged(folder, "its tokenizer is not the one that encoded it")
-        splits = {name: read_split(split) for name, split in described["splits"].items()}
-        if not splits or splits.keys() - {"train", "valid"}:
-            raise ValueError("its splits must be train and valid")
-        streams = {
-            name: Stream([_open_shard(shard_path(folder, name, i), length) for i, length in enumerate(split.shards)])
-            for name, split in splits.items()
-        }
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise storage.damaged(folder / "data.json", error) from None
+    manifest = storage.parse(storage.read_manifest(folder, storage.DATA), _Manifest, folder / "data.json")
+    tokenizer, splits = load_tokenizer(folder), {str(name): split for name, split in manifest.splits.items()}
+    if manifest.tokenizer != tokenizer.fingerprint:
+        raise storage.damaged(folder, "its tokenizer is not the one that encoded it")
+    streams = {
+        name: Stream([_open_shard(shard_path(folder, name, i), length) for i, length in enumerate(split.shards)])
+        for name, split in splits.items()
+    }
     return TokenData(tokenizer, splits, streams)
 
 

@@ -22,7 +22,7 @@ SPACE = "\u2581"  # how SentencePiece writes a space
 _MODEL_FILE = "tokenizer.model"
 _CACHE_CHARACTERS = 3_000_000
 _GLUED_LEFT, _GLUED_RIGHT = 1, 2
-MARK_FORMS = 4
+MARK_FORMS = 4  # ids of a punctuation mark: with or without a space on each side
 
 
 def _packed(ids: Iterable[int]) -> bytes:
@@ -30,7 +30,7 @@ def _packed(ids: Iterable[int]) -> bytes:
 
 
 class _Cache(dict[str, bytes]):
-    """Remembers what `encode` gave, and starts afresh when it is full."""
+    """Caches `encode`, and is cleared when it is full."""
 
     def __init__(self, encode: Callable[[str], bytes]) -> None:
         self._encode, self._characters = encode, 0
@@ -50,7 +50,7 @@ class Tokenizer(ABC):
     unit: str
     size: int
     names: Sequence[str] = ()  # of a word vocabulary: the word of each id
-    _gap = b""  # the ids between two words of running text
+    _gap = b""  # the ids that separate two words of raw text
 
     def __init__(self) -> None:
         self._lookup = _Cache(lambda word: self._encode(unicodedata.normalize("NFC", word))).__getitem__
@@ -96,7 +96,7 @@ class Tokenizer(ABC):
 
 
 class WordTokenizer(Tokenizer):
-    """One id a word, and UNKNOWN for the rest."""
+    """One id per word, and UNKNOWN for the rest."""
 
     unit = "word"
 
@@ -153,9 +153,9 @@ class PieceTokenizer(Tokenizer):
         ids = []
         for chunk in word.split() or [" "]:  # a word that was given whole may hold spaces, or nothing else
             parts, prefix = [part for part in self._split(chunk) if part], " " * self._spaced
-            for place, part in enumerate(parts):
+            for index, part in enumerate(parts):
                 if part in self._marks:
-                    form = _GLUED_LEFT * (place > 0) + _GLUED_RIGHT * (place < len(parts) - 1)
+                    form = _GLUED_LEFT * (index > 0) + _GLUED_RIGHT * (index < len(parts) - 1)
                     ids.append(_packed([self._first_mark + MARK_FORMS * self._marks.index(part) + form]))
                 elif part == SPACE:  # the character itself, which SentencePiece would read as a space
                     ids.append(_packed(self._first_byte + byte for byte in (prefix + SPACE).encode()))

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from conftest import TINY
 
 from elmo_cli import __version__
 from elmo_cli.config import gather, presets
+from elmo_cli.kernels import choose
 from elmo_cli.pretrain import plan
 
 
@@ -159,3 +161,17 @@ def test_the_locale_changes_nothing(write, tmp_path):
         )
     for file in ("д/train-00000.npy", "м/weights.safetensors", "s", "x.npy", "x.words.jsonl"):
         assert (tmp_path / "wide" / file).read_bytes() == (tmp_path / "narrow" / file).read_bytes()
+
+
+def test_a_closed_pipe_leaves_no_traceback(model):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "elmo_cli", "info", model]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert done.stderr == ""
+
+
+def test_sigterm_is_not_taken_for_a_fault_of_the_kernels(elmo, model, corpus, monkeypatch):
+    monkeypatch.setattr(choose, "_compare_with_reference", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert elmo("eval", model, corpus).code == 128 + signal.SIGTERM

@@ -16,7 +16,7 @@ import torch
 from bilm import Bilm, write_bilm
 from conftest import TINY, run_main
 
-from elmo_cli import Elmo, ElmoEmbedder, batch_to_ids, compat
+from elmo_cli import Elmo, ElmoEmbedder, ElmoError, batch_to_ids, compat
 from elmo_cli.interop.published import read_published
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
@@ -207,6 +207,29 @@ def test_an_allennlp_script_runs(files, tmp_path):
     result = compat.Elmo(*files, 2, dropout=0)(ids)
     torch.testing.assert_close(result["elmo_representations"][1], values.mean(1))
     assert torch.equal(result["mask"], mask.bool())
+
+
+@pytest.mark.parametrize(
+    ("call", "phrase"),
+    [
+        (lambda files: batch_to_ids(3), "batch must be"),
+        (lambda files: batch_to_ids(["a cat"]), "'a cat' was given"),
+        (lambda files: batch_to_ids([["a", 3]]), "list of words"),
+        (lambda files: ElmoEmbedder(3, 4), "options_file must be"),
+        (lambda files: ElmoEmbedder(*files, cuda_device="0"), "cuda_device must be"),
+        (lambda files: ElmoEmbedder(*files).embed_sentence(None), "sentence must be"),
+        (lambda files: ElmoEmbedder(*files).embed_batch([None]), "None was given"),
+        (lambda files: ElmoEmbedder(*files).embed_sentences(LINES, 0), "batch_size must be"),
+        (lambda files: ElmoEmbedder(*files).embed_file("in.txt", files[0].with_name("x.h5")), "open text file"),
+        (lambda files: ElmoEmbedder(*files).embed_file([b"a"], files[0].with_name("x.h5")), "text mode"),
+        (lambda files: compat.Elmo(*files), "num_output_representations"),
+        (lambda files: compat.Elmo(*files, 1, vocab_to_cache=["a"]), "no argument 'vocab_to_cache'"),
+        (lambda files: compat.Elmo(*files, 1)(LINES), "batch_to_ids"),
+    ],
+)
+def test_the_allennlp_classes_name_a_wrong_argument(files, call, phrase):
+    with pytest.raises(ElmoError, match=phrase):
+        call(files)
 
 
 @pytest.mark.parametrize("source", ["model", "spelling_model", "imported", "warm", "no projections"])

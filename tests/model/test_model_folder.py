@@ -1,9 +1,13 @@
 """Damaged weights, and a model's fingerprint."""
 
 import dataclasses
+import json
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import safetensors.torch
 from labelled import as_conll, tagged
 
 from elmo_cli.model.folder import is_same_model, load_model, save_model
@@ -61,3 +65,28 @@ def test_a_fingerprint_depends_on_the_tokenizer_and_on_settings_that_change_vect
     assert not any(is_same_model(model, with_setting(**{key: value})) for key, value in changes.items())
     assert not is_same_model(model, dataclasses.replace(model, tokenizer=load_model(MODELS / "pieces").tokenizer))
     assert is_same_model(model, with_setting(dropout=0.5))
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "tokenizer.model", "weights.safetensors"])
+def test_a_model_reads_nothing_outside_its_folder(elmo, model, corpus, tmp_path, name):
+    path = shutil.copytree(model, tmp_path / "copy") / name
+    path.unlink()
+    path.symlink_to(model / name)
+    assert elmo("eval", path.parent, corpus).refused(name, "leads out of its folder")
+
+
+@pytest.mark.parametrize(
+    "change", [{"layers": 10**9}, {"cells": 2**62}, {"encoder": "characters", "highways": 10**9}, {"version": [1]}]
+)
+def test_a_strangers_sizes_are_checked_before_anything_is_built(elmo, model, corpus, tmp_path, change):
+    path = shutil.copytree(model, tmp_path / "copy") / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    assert elmo("eval", path.parent, corpus).refused("copy")
+
+
+def test_weights_that_are_not_numbers_give_no_vectors(elmo, model, corpus, tmp_path):
+    path = shutil.copytree(model, tmp_path / "copy") / "weights.safetensors"
+    tensors = safetensors.torch.load(path.read_bytes())
+    tensors["backward_lm.layers.1.bias"][3] = np.nan
+    safetensors.torch.save_file(tensors, path)
+    assert elmo("embed", path.parent, corpus, "-o", tmp_path / "x.npy").refused("not finite")

@@ -132,3 +132,21 @@ def test_an_abandoned_overwrite_never_replaces_a_later_model(elmo, corpus, tmp_p
 def test_two_commands_cannot_write_one_output(elmo, corpus, tmp_path):
     with storage.claim(tmp_path / "m"):
         assert elmo("train", corpus, "-o", tmp_path / "m", *FLAGS).refused("Another elmo")
+
+
+def test_one_changed_bit_in_a_checkpoint_falls_back_to_the_one_before(elmo, corpus, tmp_path, monkeypatch):
+    interrupt(elmo, monkeypatch, corpus, "-o", tmp_path / "model", *FLAGS)
+    content = bytearray((newest := max((tmp_path / "model/checkpoints").iterdir())).read_bytes())
+    content[-5000] ^= 1
+    newest.write_bytes(content)
+    run = elmo("train", corpus, "-o", tmp_path / "model", "--resume", "--steps", 20)
+    assert "damaged" in run.err and "Resuming from step 15" in run.err
+
+
+def test_a_changed_corpus_does_not_cost_a_stopped_run_its_text(elmo, corpus, tmp_path, monkeypatch):
+    text, out = shutil.copy(corpus, tmp_path / "text"), tmp_path / "model"
+    interrupt(elmo, monkeypatch, text, "-o", out, *FLAGS)
+    text.write_text("other words")
+    assert elmo("train", text, "-o", out, "--resume").refused("not what", out / "tokens")
+    data = shutil.copytree(out / "tokens", tmp_path / "data")
+    assert elmo("train", data, "-o", out, "--resume", "--steps", 20, "--accumulate", 2, "--json").json["steps"] == 20

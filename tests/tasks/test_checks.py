@@ -29,7 +29,7 @@ def test_the_hold_out_keeps_shares_and_whole_documents():
 def test_rare_classes_are_held_out_if_they_can_be_and_named_if_not(caplog):
     train, dev = held(["a"] * 50 + ["a few"] * 4 + ["b"] * 4 + ["once"])
     assert {e.gold for e in dev} == {"a", "a few", "b"} and "once" in {e.gold for e in train}
-    assert "too rare to hold out, on which the dev score is silent: 'once' 1" in caplog.text
+    assert "too rare to hold out, so the dev score leaves them out: 'once' 1" in caplog.text
     assert [e.gold for e in held(["a", "a", "b", "c", "d"])[1]] == ["a"]
 
 
@@ -54,10 +54,10 @@ def test_fit_reports_what_it_read_and_what_is_odd(elmo, model, write, tmp_path):
         "separate classes: 'very bad' 4, 'verybad' 1",
         "uses of 'None', which may mean \"no label\" but is learned as a class: 1 (first: line 12)",
         "spaces around them, read without: 1 (first: line 13)",
-        "also in the training data, which flatters the score: 1 (first: line 3)",
+        "also in the training data, which inflates the score: 1 (first: line 3)",
     ]:
         assert phrase in run.err
-    assert "flatters the score: 1 (first: line 3)" in elmo("eval", tmp_path / "task", dev).err
+    assert "inflates the score: 1 (first: line 3)" in elmo("eval", tmp_path / "task", dev).err
 
 
 def schema(tags, flag="auto"):

@@ -113,6 +113,14 @@ def test_the_crf_stays_legal_and_finite_when_the_scores_insist_otherwise():
     assert np.isfinite(probabilities).all()
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("link", "score"), [(1e4, 0), (0, np.inf)])
+def test_a_diverged_crf_gives_a_loss_that_is_not_finite_and_no_warning(link, score):
+    crf = Crf(legal_links(tag_set(["X"], "BIOES")))
+    torch.nn.init.constant_(crf.transitions, link)
+    assert not crf.loss(torch.full((3, 5), float(score)), np.zeros(3, int), np.array([3])).isfinite()
+
+
 def test_answers_are_scored_as_torchmetrics_does():
     chance = random.Random(0)
     words = ["The", "the", "a", "An", "cat", "Cat's", "U.S.", "1,000", "dog", "dog", "(é)", "—", "and-the-cat"]

@@ -134,7 +134,7 @@ def test_many_kinds_of_span_are_learned_and_decoded_legally(model, tmp_path):
 @pytest.mark.parametrize("window", [0, 4])
 def test_attention_in_blocks_equals_attention_written_out(monkeypatch, window):
     monkeypatch.setattr(matching, "_BLOCK", 1 if window else 3)
-    monkeypatch.setattr(matching, "_MOST_PAIRS", 30)
+    monkeypatch.setattr(matching, "_MAX_PAIRS", 30)
     h, codes = torch.randn(16, 5, generator=torch.Generator().manual_seed(0)), np.arange(16)[:, None] % [11, 9, 3]
     attention, texts = matching.Attention(5, window), np.array([[0, 8], [8, 8]])
     found, matches = attention(

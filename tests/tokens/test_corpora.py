@@ -119,7 +119,7 @@ def test_plain_text_does_not_import_the_data_engines(corpus, tmp_path):
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    for name, size in {"_SHARD_TOKENS": 500, "_CHUNK_BYTES": 300, "_BYTES_A_WORKER": 100}.items():
+    for name, size in {"_SHARD_TOKENS": 500, "_CHUNK_BYTES": 300, "_BYTES_PER_WORKER": 100}.items():
         monkeypatch.setattr(encoding, name, size)
 
 

@@ -174,10 +174,12 @@ class _LogPartition(torch.autograd.Function):
     """The *sum* of the log partitions, whose gradient can be taken while the logits are at hand."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor, precision: int) -> Tensor:
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, target: Tensor, skip: Tensor, precision: int
+    ) -> Tensor:
         gradients = [np.zeros(tensor.shape, np.float32) for tensor in (x, weight, bias)]
-        result = log_partition(x, weight, bias, own, skip, precision, gradients)
-        ctx.save_for_backward(*_tensors(*gradients), (own - result).exp())
+        result = log_partition(x, weight, bias, target, skip, precision, gradients)
+        ctx.save_for_backward(*_tensors(*gradients), (target - result).exp())
         return result.sum()
 
     @staticmethod
@@ -185,21 +187,23 @@ class _LogPartition(torch.autograd.Function):
         return *(gradient * d_sum for gradient in ctx.saved_tensors), None, None
 
 
-def total_log_partition(x: Tensor, weight: Tensor, bias: Tensor, own: Tensor, skip: Tensor, precision: int) -> Tensor:
-    return _LogPartition.apply(x, weight, bias, own, skip, precision)
+def total_log_partition(
+    x: Tensor, weight: Tensor, bias: Tensor, target: Tensor, skip: Tensor, precision: int
+) -> Tensor:
+    return _LogPartition.apply(x, weight, bias, target, skip, precision)
 
 
 def log_partition(
     x: Tensor,
     weight: Tensor,
     bias: Tensor,
-    own: Tensor,
+    target: Tensor,
     skip: Tensor,
     precision: int,
     gradients: Sequence[np.ndarray] = (),
 ) -> Tensor:
     """Each position's log partition (N,). Adds their sum's gradients for x, weight and bias to `gradients`."""
-    inputs, weights, owns, skips = _array(x), _array(weight), _array(own), _array(skip)
+    inputs, weights, targets, skips = _array(x), _array(weight), _array(target), _array(skip)
     result, edge = np.empty(len(x), np.float32), edge_tile()
     weights_t = as_transposed(weights, precision)
     packed_weights = as_columns(weights, precision) if gradients else weights_t
@@ -208,7 +212,7 @@ def log_partition(
     for start in range(0, len(x), block):
         rows = slice(start, start + block)
         logits = product(as_rows(inputs[rows], precision), weights_t)
-        softmax.log_partition(logits, _array(bias), owns[rows], skips[rows], result[rows], d_bias)
+        softmax.log_partition(logits, _array(bias), targets[rows], skips[rows], result[rows], d_bias)
         if gradients:
             multiply(as_rows(logits, precision), packed_weights, gradients[0][rows], False, edge)
             multiply(as_columns(logits, precision), as_columns(inputs[rows], precision), gradients[1], True, edge)

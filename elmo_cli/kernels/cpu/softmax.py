@@ -7,7 +7,7 @@ from elmo_cli.kernels.cpu.jit import F32, exp, kernel
 
 @kernel
 def log_partition(
-    logits: np.ndarray, bias: np.ndarray, own: np.ndarray, skip: np.ndarray, result: np.ndarray, d_bias: np.ndarray
+    logits: np.ndarray, bias: np.ndarray, target: np.ndarray, skip: np.ndarray, result: np.ndarray, d_bias: np.ndarray
 ) -> None:
     """Fill `result` (N,) as the reference does, turn `logits` (N, V) into probabilities, add them to `d_bias`."""
     for n in range(len(logits)):
@@ -19,8 +19,8 @@ def log_partition(
         for v in range(len(row)):
             bits = F32(row[v] + bias[v]).view(np.int32)
             highest = max(highest, np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)))
-        top = max(np.int32(highest ^ ((highest >> 31) & 0x7FFFFFFF)).view(np.float32), own[n])
-        total = exp(own[n] - top)
+        top = max(np.int32(highest ^ ((highest >> 31) & 0x7FFFFFFF)).view(np.float32), target[n])
+        total = exp(target[n] - top)
         for v in range(len(row)):
             row[v] = exp(row[v] + bias[v] - top)
             total += row[v]

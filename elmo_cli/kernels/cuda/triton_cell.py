@@ -46,14 +46,14 @@ def forward(
 ) -> None:
     row, j, k = tl.program_id(0), tl.arange(0, BLOCK), tl.arange(0, 4)[:, None]
     real, gates, cells, kept = j < CELLS, k * CELLS + j[None, :], row * CELLS + j, tl.load(keep + row)
-    own, wide = row * 4 * CELLS + gates, real[None, :]
-    a = _read(from_input, own, wide) + kept * _read(from_state, own, wide)  # (4, BLOCK)
+    gate_offsets, wide = row * 4 * CELLS + gates, real[None, :]
+    a = _read(from_input, gate_offsets, wide) + kept * _read(from_state, gate_offsets, wide)  # (4, BLOCK)
     if NORMALISED:
         a = tl.where(wide, a - tl.sum(a, 1)[:, None] / CELLS, 0.0)
         scale = 1 / tl.sqrt(tl.sum(a * a, 1)[:, None] / CELLS + _EPSILON)
         a *= scale
         tl.store(inverse_std + 4 * row + k, scale)
-    tl.store(z + own, a, mask=wide)
+    tl.store(z + gate_offsets, a, mask=wide)
     i, f, g, o = _activate(a * _read(gain, gates, wide) + _read(bias, gates, wide), k)
     c = _clamp(f * kept * _read(c_before, cells, real) + i * g, clip)
     tl.store(c_after + cells, c, mask=real)
@@ -92,8 +92,8 @@ def backward(
 ) -> None:
     row, j, k = tl.program_id(0), tl.arange(0, BLOCK), tl.arange(0, 4)[:, None]
     real, gates, cells, kept = j < CELLS, k * CELLS + j[None, :], row * CELLS + j, tl.load(keep + row)
-    own, wide = row * 4 * CELLS + gates, real[None, :]
-    a, gains = _read(z, own, wide), _read(gain, gates, wide)
+    gate_offsets, wide = row * 4 * CELLS + gates, real[None, :]
+    a, gains = _read(z, gate_offsets, wide), _read(gain, gates, wide)
     i, f, g, o = _activate(a * gains + _read(bias, gates, wide), k)
     before, d_out = kept * _read(c_before, cells, real), _read(d_cell_out, cells, real)
     c = f * before + i * g
@@ -104,13 +104,13 @@ def backward(
     d = tl.where(k == 0, (d_c * g * i * (1 - i))[None, :], (d_c * before * f * (1 - f))[None, :])
     d = tl.where(k == 2, (d_c * i * (1 - g * g))[None, :], d)
     d = tl.where(k == 3, (d_out * squashed * o * (1 - o))[None, :], d)
-    tl.store(d_gates + own, d, mask=wide)
+    tl.store(d_gates + gate_offsets, d, mask=wide)
     if NORMALISED:
         d *= gains
         d -= (tl.sum(d, 1)[:, None] + a * tl.sum(d * a, 1)[:, None]) / CELLS
         d *= tl.load(inverse_std + 4 * row + k)
-    tl.store(d_from_input + own, d, mask=wide)
-    tl.store(d_from_state + own, d * kept, mask=wide)
+    tl.store(d_from_input + gate_offsets, d, mask=wide)
+    tl.store(d_from_state + gate_offsets, d * kept, mask=wide)
 
 
 def options(cells: int, normalised: bool) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""The target is a label, and a prediction is the probability (labels,) of each."""
+"""The target is a label, and a prediction is an array (labels,) of probabilities."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

@@ -29,7 +29,7 @@ class LabelHead(Head[str, np.ndarray]):
 
 
 class Classifier(LabelHead):
-    """The mean and the maximum of a BiLSTM's states. The probe takes the mean of the words alone."""
+    """A linear layer on the mean and the maximum of a BiLSTM's states; for the linear head, on the words' mean."""
 
     def __init__(self, width: int, schema: Schema, settings: Settings) -> None:
         super().__init__(schema)

@@ -11,17 +11,17 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema
 
-_LONGEST = 30  # words in a mention that can be found, at most
+_LONGEST = 30  # the longest mention that can be predicted, in words
 
 
 def examples(documents: Iterable[Document]) -> Iterator[Example[Clusters]]:
     with Tally() as tally:
         for document in documents:
-            given, homes = document.clusters or [], dict[Mention, int]()
-            repeated = [m for n, cluster in enumerate(given) for m in cluster if homes.setdefault(m, n) != n]
+            given, cluster_of = document.clusters or [], dict[Mention, int]()
+            repeated = [m for n, cluster in enumerate(given) for m in cluster if cluster_of.setdefault(m, n) != n]
             tally.add("mentions that are in two clusters, kept in the first", *[document.place] * len(repeated))
             tally.add("documents with no mentions", *[document.place] * (document.clusters == []))
-            clusters = (sorted({m for m in cluster if homes[m] == n}) for n, cluster in enumerate(given))
+            clusters = (sorted({m for m in cluster if cluster_of[m] == n}) for n, cluster in enumerate(given))
             with_sentences = replace(document, sentences=tuple(document.sentence_lengths()))
             yield Example([with_sentences], list(filter(None, clusters)), document.clusters is not None)
 

@@ -19,38 +19,39 @@ from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.vocabulary import key_of
 
 _LOWEST_LOGIT = -2.0  # spans that score less are pruned
-_REACH = 512  # mentions back that an antecedent may be, so that work grows in step with the document
-_BLOCK = 256  # mentions that are ranked at once
-_RANKED = 32  # antecedents that the coarse score keeps for the fine one
-_SPANS = 1 << 16  # that are scored at once
-_BUCKETS, _FLAGS = 12, 8
+_REACH = 512  # how many mentions back an antecedent may be, so that the work is linear in the length
+_BLOCK = 256  # mentions whose antecedents are scored at once
+_RANKED = 32  # antecedents per mention that coarse-to-fine pruning keeps
+_SPANS = 1 << 16  # candidate spans that are scored at once
+_BUCKETS, _FLAGS = 12, 8  # distance buckets, and binary features of a pair of mentions
 
 
 class _Mentions(NamedTuple):
-    spans: np.ndarray  # (M, 2), in order
-    logits: Tensor  # (M,) of being a mention
-    traits: np.ndarray  # (M, 6): numbers for its sentence, quotation, text, first word, last word and last name
+    spans: np.ndarray  # (M, 2): start and end, in text order
+    logits: Tensor  # (M,): mention scores
+    features: np.ndarray  # (M, 6): ids of its sentence, quotation, text, first word, last word and last name
 
 
 def _pruned(spans: np.ndarray, logits: np.ndarray, most: int, kept: Sequence[Mention]) -> list[int]:
-    """The likeliest spans that cross none before them, nor any that is `kept`."""
+    """Indices of at most `most` top-scoring spans (S, 2) that cross neither a better one nor one of `kept`."""
     last_end, first_start, chosen = dict[int, int](), dict[int, int](), list[int]()
-    for start, end in kept:
+
+    def keep(start: int, end: int) -> None:
         last_end[start], first_start[end] = max(last_end.get(start, 0), end), min(first_start.get(end, start), start)
+
+    for start, end in kept:
+        keep(start, end)
     for index in np.argsort(-logits, kind="stable")[: 2 * most].tolist():
         start, end = spans[index].tolist()
         if logits[index] < _LOWEST_LOGIT or len(chosen) >= most:
             break
         if not any(last_end.get(w, 0) > end or first_start.get(w, start) < start for w in range(start + 1, end)):
-            last_end[start], first_start[end] = (
-                max(last_end.get(start, 0), end),
-                min(first_start.get(end, start), start),
-            )
+            keep(start, end)
             chosen.append(index)
     return chosen
 
 
-def _traits(text: Document, sentences: np.ndarray, spans: np.ndarray) -> np.ndarray:
+def _features(text: Document, sentences: np.ndarray, spans: np.ndarray) -> np.ndarray:
     quotation, count, inside = [], 0, False  # odd inside quotation marks
     for word in text.words:
         opens = word in ("“", "``", "«", "„") or (word == '"' and not inside)
@@ -68,14 +69,14 @@ def _traits(text: Document, sentences: np.ndarray, spans: np.ndarray) -> np.ndar
 
 
 def _bucket(distance: np.ndarray) -> np.ndarray:
-    return np.where(distance < 5, np.maximum(distance, 0), np.log2(np.maximum(distance, 1)).astype(np.int64) + 3).clip(
-        max=_BUCKETS - 1
-    )
+    """0 to 4 have a bucket each, and then come 5-7, 8-15, 16-31 and so on."""
+    logarithmic = np.log2(np.maximum(distance, 1)).astype(np.int64) + 3
+    return np.where(distance < 5, distance, logarithmic).clip(0, _BUCKETS - 1)
 
 
 def _relations(mentions: _Mentions, block: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """(..., _FLAGS): whether two mentions share each of their traits but the sentence; nest; and are in quotations."""
-    a, b = mentions.traits[block], mentions.traits[other]
+    """(..., _FLAGS): which features but the sentence two mentions share, whether they nest, and if each is quoted."""
+    a, b = mentions.features[block], mentions.features[other]
     nested = mentions.spans[block, 0] < mentions.spans[other, 1]
     flags = np.broadcast_arrays(*(a[..., k] == b[..., k] for k in range(1, 6)), nested, a[..., 1] % 2, b[..., 1] % 2)
     return np.stack(flags, -1, dtype=np.float32)
@@ -89,10 +90,8 @@ class Linker(Head[Clusters, Clusters]):
         self.ends, self.widths = Dense(self.context.width, 2 * size), nn.Parameter(torch.zeros(self._longest, size))
         self.mention = nn.Linear(size, 1)
         self.focus, self.summary = nn.Linear(self.context.width, 1), nn.Linear(2 * self.context.width + width, size)
-        self.cheap, self.cheap_flags = (
-            nn.Linear(size, size, bias=False),
-            nn.Parameter(torch.tensor([0.0, 2, 0, 1, 1, 0, 0, 0])),
-        )
+        self.cheap = nn.Linear(size, size, bias=False)  # the coarse, bilinear score of an antecedent
+        self.cheap_flags = nn.Parameter(torch.tensor([0.0, 2, 0, 1, 1, 0, 0, 0]))
         self.cheap_distances = nn.Parameter(-0.3 * torch.arange(_BUCKETS))
         self.sides, self.product = nn.Linear(size, 2 * size), Dense(size + _FLAGS, size)
         self.distances, self.link = nn.Parameter(torch.zeros(_BUCKETS**2, size)), nn.Linear(size, 1)
@@ -119,25 +118,24 @@ class Linker(Head[Clusters, Clusters]):
         likely = _pruned(spans, logits.detach().cpu().numpy(), int(self._density * len(h)) + 10, gold)
         kept = sorted({*gold, *map(tuple, spans[likely].tolist())}, key=lambda span: (span[0], -span[1]))
         chosen = np.array(kept, np.int64).reshape(-1, 2)
-        return _Mentions(
-            chosen, self._mention_logits(ends, chosen, ctx), _traits(example.texts[0], sentences, chosen)
-        ), loss
+        features = _features(example.texts[0], sentences, chosen)
+        return _Mentions(chosen, self._mention_logits(ends, chosen, ctx), features), loss
 
     def _summaries(self, x: Tensor, h: Tensor, spans: np.ndarray, ctx: Context) -> Tensor:
-        """A mention is its two ends, and its words weighted by how much each looks like its head."""
+        """(M, hidden): a vector for each span, from its first and last state and attention over its words."""
         rows, mask = grid(spans[:, 0], np.minimum(spans[:, 1] - spans[:, 0], self._longest))
         focus = ctx.gather(self.focus(h), rows).masked_fill(ctx.tensor(~mask).unsqueeze(2), NEVER).softmax(1)
         parts = ctx.gather(h, spans[:, 0]), ctx.gather(h, spans[:, 1] - 1), (focus * ctx.gather(x, rows)).sum(1)
         return ctx.dropout(self.summary(torch.cat(parts, 1)), self._dropout / 2)
 
     def _rank(self, mentions: _Mentions, g: Tensor, block: np.ndarray, ctx: Context) -> tuple[np.ndarray, Tensor]:
-        """For a block of mentions: their likeliest antecedents, and the scores of none and then of those."""
+        """The top antecedents (B, K) of B mentions, and scores (B, 1 + K) in which 0 is no antecedent.
+
+        `g` (M, hidden) has a vector for each of the document's mentions.
+        """
         near, column = np.arange(max(block[0] - _REACH, 0), block[-1] + 1), block[:, None]
-        earlier, later, log_mention = (
-            g[near[0] : near[-1] + 1],
-            g[block[0] : block[-1] + 1],
-            functional.logsigmoid(mentions.logits[near[0] : near[-1] + 1]),
-        )
+        earlier, later = g[near[0] : near[-1] + 1], g[block[0] : block[-1] + 1]
+        log_mention = functional.logsigmoid(mentions.logits[near[0] : near[-1] + 1])
         cheap = self.cheap(later) @ earlier.T / g.shape[1] ** 0.5 + log_mention
         flags, distance = _relations(mentions, column, near[None]), _bucket(column - near)
         cheap = cheap + ctx.tensor(flags) @ self.cheap_flags + self.cheap_distances[ctx.tensor(distance)]
@@ -145,7 +143,7 @@ class Linker(Head[Clusters, Clusters]):
         cheap, best = cheap.topk(min(_RANKED, len(near)))
         picked = best.cpu().numpy()
         flags, distance = np.take_along_axis(flags, picked[:, :, None], 1), np.take_along_axis(distance, picked, 1)
-        apart = _bucket(mentions.traits[column, 0] - mentions.traits[near[picked], 0])
+        apart = _bucket(mentions.features[column, 0] - mentions.features[near[picked], 0])
         left, right = self.sides(earlier).chunk(2, 1)
         hidden = self.product(torch.cat([later.unsqueeze(1) * ctx.gather(earlier, picked), ctx.tensor(flags)], 2), ctx)
         hidden = hidden + left[-len(block) :].unsqueeze(1) + ctx.gather(right, picked)
@@ -170,7 +168,7 @@ class Linker(Head[Clusters, Clusters]):
         return [(block, *self._rank(mentions, g, block, ctx)) for block in blocks]
 
     def loss(self, x: Tensor, examples: Sequence[Example[Clusters]], ctx: Context) -> tuple[Tensor, int]:
-        """Any earlier mention of the same entity is a right antecedent, and where there is none, none is."""
+        """The marginal likelihood of all correct antecedents. For an entity's first mention, that is no antecedent."""
         total = x.new_zeros(())
         for example, words, h in self._documents(x, examples, ctx):
             entity_of = {mention: number for number, cluster in enumerate(example.gold) for mention in cluster}

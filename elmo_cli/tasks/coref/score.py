@@ -18,7 +18,10 @@ def best_matching(gains: np.ndarray) -> float:
 
 
 def _recalls(shared: np.ndarray, sizes: np.ndarray, aligned: float) -> list[tuple[float, float]]:
-    """Numerators and denominators for MUC, B-cubed, CEAF and mentions, with a row of `shared` for each of `sizes`."""
+    """Numerator and denominator of the MUC, B-cubed, CEAF and mention recall of A clusters of `sizes` (A,).
+
+    `shared` (A, B) counts their mentions in common with B other clusters. With the two swapped, this is precision.
+    """
     return [
         (np.maximum(shared - 1, 0).sum(), (sizes - 1).sum()),
         ((np.square(shared).sum(1) / sizes).sum(), sizes.sum()),
@@ -32,10 +35,12 @@ def cluster_score(documents: Iterable[tuple[Clusters, Clusters]]) -> Score:
     totals = np.zeros((2, 4, 2))
     for gold, predicted in documents:
         wanted, found = (np.array([len(cluster) for cluster in clusters]) for clusters in (gold, predicted))
-        homes = {mention: number for number, cluster in enumerate(predicted) for mention in cluster}
+        cluster_of = {mention: number for number, cluster in enumerate(predicted) for mention in cluster}
         shared = np.zeros((len(gold), len(predicted)), np.float32)
         for number, cluster in enumerate(gold):
-            np.add.at(shared[number], np.array([homes[mention] for mention in cluster if mention in homes], int), 1)
+            np.add.at(
+                shared[number], np.array([cluster_of[mention] for mention in cluster if mention in cluster_of], int), 1
+            )
         aligned = best_matching(2 * shared / (wanted[:, None] + found))
         totals += [_recalls(shared.T, found, aligned), _recalls(shared, wanted, aligned)]
     muc, b_cubed, ceaf, mentions = (

@@ -1,4 +1,4 @@
-"""What a pair's schema has beyond its labels."""
+"""A pair's schema: the labels, and the size of the attention window."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from elmo_cli.tasks.classify import data
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema
 
-_WINDOW = 512  # words of the other text that a word attends to, so that work grows in step with long texts
+_WINDOW = 512  # words of the other text that a word attends to, so that the work is linear in the length
 
 
 def schema(examples: Sequence[Example[str]], name: str, layout: Layout) -> Schema:

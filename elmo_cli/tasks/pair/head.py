@@ -19,7 +19,7 @@ def _compared(a: Tensor, b: Tensor) -> Tensor:
 
 
 class Probe(LabelHead):
-    """Linear in the two texts' means, their distance and their product (Conneau et al. 2017)."""
+    """A linear layer on [a; b; |a - b|; a * b], where a and b are the texts' mean vectors (Conneau et al. 2017)."""
 
     def __init__(self, width: int, schema: Schema) -> None:
         super().__init__(schema)
@@ -33,7 +33,7 @@ class Probe(LabelHead):
 class Comparer(LabelHead):
     """Each word is compared with what it attends to in the other text, and a second BiLSTM reads the comparisons.
 
-    This is ESIM (Chen et al. 2017), with marks on the words that the two texts share.
+    This is ESIM (Chen et al. 2017), with exact-match features for the words that the two texts share.
     """
 
     def __init__(self, width: int, schema: Schema, settings: Settings) -> None:
@@ -49,11 +49,11 @@ class Comparer(LabelHead):
         texts = [text for example in examples for text in example.texts]
         lengths, numbers = lengths_of(texts), np.arange(len(texts))
         h, starts, partner = self.context(x, lengths, ctx), starts_of(lengths), numbers ^ 1
-        found, matches = self.attention(
+        attended, matches = self.attention(
             h, word_codes(texts), (starts, lengths), (starts[partner], lengths[partner]), ctx
         )
-        marks = ctx.tensor(np.column_stack([matches, np.repeat(numbers % 2, lengths)]).astype(np.float32))
-        read = self.reader((self.comparison(_compared(h, found), ctx) + self.matches(marks)).relu(), lengths, ctx)
+        features = ctx.tensor(np.column_stack([matches, np.repeat(numbers % 2, lengths)]).astype(np.float32))
+        read = self.reader((self.comparison(_compared(h, attended), ctx) + self.matches(features)).relu(), lengths, ctx)
         pooled = torch.cat([pool(read, lengths, "mean"), pool(read, lengths, "max")], 1).view(len(examples), -1)
         return self.output(ctx.dropout(self.summary(pooled).tanh(), self._dropout))
 

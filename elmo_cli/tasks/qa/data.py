@@ -15,14 +15,14 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema
 
-_TOGETHER = 5  # questions that share one reading of their passage
+_QUESTIONS_PER_EXAMPLE = 5  # they share one encoding of their passage
 
 
 class Answers(NamedTuple):
-    """Those that people gave to one question; none if it has no answer."""
+    """The gold answers to one question; empty if it is unanswerable."""
 
     texts: list[str]
-    spans: list[tuple[int, int]]  # the first and last words of those that the passage holds
+    spans: list[tuple[int, int]]  # the first and last word of each answer that is found in the passage
 
 
 class Choice(NamedTuple):
@@ -57,21 +57,17 @@ def _located(passage: Document, tally: Tally) -> Answers:
 
 def examples(documents: Iterable[Document]) -> Iterator[Example[Golds]]:
     def shared(document: Document) -> tuple[tuple[str, ...], str, bool, bool]:
-        return (
-            document.words,
-            document.text,
-            document.answers is not None,
-            bool(document.second and document.second.words),
-        )
+        has_question = bool(document.second and document.second.words)
+        return document.words, document.text, document.answers is not None, has_question
 
     with Tally() as tally:
         for (words, _, is_labelled, has_question), group in groupby(documents, shared):
-            while questions := list(islice(group, _TOGETHER if words and has_question else 1)):
+            while questions := list(islice(group, _QUESTIONS_PER_EXAMPLE if words and has_question else 1)):
                 yield Example(questions, [_located(question, tally) for question in questions], is_labelled)
 
 
 def schema(examples: Sequence[Example[Golds]], name: str, _layout: Layout) -> Schema:
-    """Answers may be as long as all but one in a hundred of the training file's."""
+    """The longest answer that can be predicted is the 99th percentile of the training answers, or 15 words."""
     answers = [answers for example in examples for answers in example.gold]
     lengths = [last - first + 1 for gold in answers for first, last in gold.spans]
     if not lengths:

@@ -1,4 +1,4 @@
-"""The head that points at an answer."""
+"""The head that predicts the first and last word of an answer."""
 
 from collections.abc import Sequence
 
@@ -19,9 +19,9 @@ _FEATURES = MATCHES + 4 + 2 * len(_WINDOWS)
 
 
 def _match_features(passage: Document, codes: np.ndarray, matches: np.ndarray) -> np.ndarray:
-    """How each word and its neighbours match: (questions, words, _FEATURES) from (questions, words, MATCHES).
+    """Overlap with the question, around each word: (questions, words, _FEATURES) from (questions, words, MATCHES).
 
-    A word that the passage has once says more than one that it repeats.
+    A match is weighted by the inverse of the word's count in the passage.
     """
     _, kinds, counts = np.unique(codes[:, -1], return_inverse=True, return_counts=True)
     rarity, length = 1 / counts[kinds], len(kinds)
@@ -46,6 +46,7 @@ class Reader(Head[Golds, list[Choice]]):
         super().__init__()
         self._longest, self.context = int(schema["longest"]), BiLSTM(width, settings, depth=1)
         width = self.context.width
+        # `focus` weighs a question's words, `gist` makes one vector of them, and `clues` embeds the match features.
         self.attention, self.focus, self.gist = Attention(width), nn.Linear(width, 1), nn.Linear(2 * width, width)
         self.merger, self.clues = Dense(4 * width, width), nn.Linear(_FEATURES, width)
         self.reader = BiLSTM(width, settings, depth=max(settings.depth - 1, 1))
@@ -55,18 +56,18 @@ class Reader(Head[Golds, list[Choice]]):
     def _log_probabilities(
         self, x: Tensor, examples: Sequence[Example[Golds]], ctx: Context
     ) -> tuple[Tensor, np.ndarray]:
-        """(questions, 2, 1 + words): of no answer and then of each word, as the start and as the end."""
+        """(questions, 2, 1 + words) for the start and the end, where 0 is no answer; and the passages' lengths."""
         texts, counts = [text for e in examples for text in e.texts], np.array([len(e.texts) - 1 for e in examples])
         lengths, codes = lengths_of(texts), word_codes(texts)
         h, starts, firsts = self.context(x, lengths, ctx), starts_of(lengths), starts_of(counts + 1)
         passages, questions = ((starts[n], lengths[n]) for n in (np.repeat(firsts, counts), ranges(firsts + 1, counts)))
 
         rows, mask = grid(*questions)
-        asked = ctx.gather(h, rows)
-        focus = self.focus(asked).masked_fill(ctx.tensor(~mask).unsqueeze(2), NEVER).softmax(1)
-        gist = self.gist(torch.cat([(focus * asked).sum(1), asked[:, 0]], 1))
+        question = ctx.gather(h, rows)
+        focus = self.focus(question).masked_fill(ctx.tensor(~mask).unsqueeze(2), NEVER).softmax(1)
+        gist = self.gist(torch.cat([(focus * question).sum(1), question[:, 0]], 1))
 
-        found, matches = self.attention(h, codes, passages, questions, ctx)
+        attended, matches = self.attention(h, codes, passages, questions, ctx)
         clues = [
             _match_features(texts[n], codes[starts[n] :][: lengths[n]], part.reshape(-1, lengths[n], MATCHES)).reshape(
                 -1, _FEATURES
@@ -75,7 +76,7 @@ class Reader(Head[Golds, list[Choice]]):
         ]
         words, sizes = ctx.gather(h, ranges(*passages)), passages[1]
         whole = ctx.gather(gist, np.repeat(np.arange(len(sizes)), sizes))
-        merged = self.merger(torch.cat([words, whole, words * found, words * whole], 1), ctx)
+        merged = self.merger(torch.cat([words, whole, words * attended, words * whole], 1), ctx)
         read = self.reader((merged + self.clues(ctx.tensor(np.concatenate(clues)))).relu(), sizes, ctx)
 
         rows, mask = grid(starts_of(sizes), sizes)
@@ -85,7 +86,7 @@ class Reader(Head[Golds, list[Choice]]):
         return torch.cat([none.unsqueeze(2), scores], 2).log_softmax(2), sizes
 
     def loss(self, x: Tensor, examples: Sequence[Example[Golds]], ctx: Context) -> tuple[Tensor, int]:
-        """Any of a question's answers will do."""
+        """The negative log of the summed probability of a question's gold answers."""
         logs, _ = self._log_probabilities(x, examples, ctx)
         golds = [answers.spans if answers.texts else [(-1, -1)] for example in examples for answers in example.gold]
         counts = np.array([len(spans) for spans in golds])
@@ -103,6 +104,7 @@ class Reader(Head[Golds, list[Choice]]):
         return [[next(answers) for _ in example.texts[1:]] for example in examples]
 
     def _best(self, logs: np.ndarray) -> Choice:
+        """The likeliest span, or no answer, from one question's log probabilities (2, 1 + words)."""
         longest = min(self._longest, logs.shape[1] - 1)
         ends = np.lib.stride_tricks.sliding_window_view(
             np.pad(logs[1, 1:], (0, longest - 1), constant_values=NEVER), longest

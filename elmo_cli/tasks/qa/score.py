@@ -21,7 +21,7 @@ def _normal_words(text: str) -> list[str]:
 
 
 def agreement(answer: str, golds: Sequence[str]) -> tuple[float, float]:
-    """Exact match and F1 with the best of `golds`, of which an unanswerable question has none."""
+    """The best exact match and F1 over `golds`, which is empty for an unanswerable question."""
     predicted, others = _normal_words(answer), [words for gold in golds if (words := _normal_words(gold))] or [[]]
 
     def f1(other: list[str]) -> float:

@@ -17,11 +17,11 @@ Frames = Sequence[Frame]
 
 class Roles(NamedTuple):
     frames: list[Frame]  # for the given predicates, or else for those found
-    found: list[int]  # the words that look like predicates
+    found: list[int]  # the indices of the words that are predicted to be predicates
 
 
 def examples(documents: Iterable[Document]) -> Iterator[Example[Frames]]:
-    """A file whose first sentences have no predicates is not labelled with any, and they are to be found."""
+    """If a file's first sentences have no predicates, it counts as unlabelled, and the head finds them."""
     head = list(islice(documents := iter(documents), _LOOK_AHEAD))
     has_frames = any(document.frames for document in head)
     for document in chain(head, documents):

@@ -13,28 +13,19 @@ from elmo_cli.documents.tags import span_starts, spans_of, tag_set, tags_of
 from elmo_cli.kernels.crf import best_legal_paths
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Head, Schema
-from elmo_cli.tasks.layers import (
-    BiLSTM,
-    Context,
-    Dense,
-    cut,
-    lengths_of,
-    random_weight,
-    ranges,
-    starts_of,
-)
+from elmo_cli.tasks.layers import BiLSTM, Context, Dense, cut, lengths_of, random_weight, ranges, starts_of
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.srl.data import Frames, Roles
 
-_REACH = 16  # words from the predicate, past which distances are all alike
-_POSITIONS = 30_000  # that prediction reads at once; a sentence is read once for each predicate
+_MAX_DISTANCE = 16  # from the predicate, in words; greater distances share an embedding
+_BATCH_WORDS = 30_000  # decoded at once; a sentence is read once for each predicate
 
 
 class RoleTagger(Head[Frames, Roles]):
     """A deep BiLSTM tagger with constrained decoding (He et al. 2017).
 
     Its first layer reads a sentence once, and finds the predicates. The others read it for each predicate, with the
-    predicate's own state and each word's distance from it as the marker.
+    predicate's state and an embedding of each word's distance from it added to the input.
     """
 
     def __init__(self, width: int, schema: Schema, settings: Settings) -> None:
@@ -44,7 +35,7 @@ class RoleTagger(Head[Frames, Roles]):
         self.context = BiLSTM(width, settings, depth=1)
         width = self.context.width
         self.finder, self.predicate = nn.Linear(width, 1), nn.Linear(width, width)
-        self.distances = random_weight(2 * _REACH + 1, width, 0.3)
+        self.distances = random_weight(2 * _MAX_DISTANCE + 1, width, 0.3)
         self.reader = BiLSTM(width, settings, depth=max(settings.depth - 1, 1))
         self.output = Dense(self.reader.width, len(self._tags))
 
@@ -54,8 +45,10 @@ class RoleTagger(Head[Frames, Roles]):
         """For each word of each predicate's sentence: its tags' scores (M, tags), and whether it is the predicate."""
         positions, sentence_of = ranges(np.zeros_like(lengths), lengths), np.repeat(np.arange(len(verbs)), lengths)
         first, last = np.array([(verb.start, verb.end - 1) for verb in verbs]).T
-        distance = np.clip(positions - np.clip(positions, first[sentence_of], last[sentence_of]), -_REACH, _REACH)
-        x = ctx.gather(h, starts[sentence_of] + positions) + ctx.gather(self.distances, distance + _REACH)
+        distance = np.clip(
+            positions - np.clip(positions, first[sentence_of], last[sentence_of]), -_MAX_DISTANCE, _MAX_DISTANCE
+        )
+        x = ctx.gather(h, starts[sentence_of] + positions) + ctx.gather(self.distances, distance + _MAX_DISTANCE)
         x = x + ctx.gather(self.predicate(ctx.gather(h, starts + first)), sentence_of)
         return self.output(self.reader(x, lengths, ctx), ctx), distance == 0
 
@@ -98,7 +91,7 @@ class RoleTagger(Head[Frames, Roles]):
             for e, words in zip(examples, found, strict=True)
         ]
         counts, every = list(map(len, verbs)), [verb for sentence in verbs for verb in sentence]
-        sentence_of, size = np.repeat(np.arange(len(examples)), counts), _POSITIONS // lengths.max() + 1
+        sentence_of, size = np.repeat(np.arange(len(examples)), counts), _BATCH_WORDS // lengths.max() + 1
         frames: list[Frame] = []
         for first in range(0, len(every), size):
             part = slice(first, first + size)

@@ -11,7 +11,7 @@ from elmo_cli.tasks.srl.data import Frames, Roles
 
 
 def _arguments(frame: Frame) -> list[tuple[tuple[tuple[int, int], ...], str]]:
-    """A C-X continues the X before it, and the verb's predicted parts are no argument."""
+    """Each argument's spans and role. A C-X span is part of the X before it, and the verb is not an argument."""
     arguments, latest = list[tuple[list[tuple[int, int]], str]](), dict[str, list[tuple[int, int]]]()
     for start, end, label in frame.arguments:
         role = label.removeprefix("C-")

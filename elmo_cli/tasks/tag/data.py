@@ -15,15 +15,15 @@ from elmo_cli.errors import log
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import MOST_SPAN_LABELS, Schema, label_set
 
-_MOST_CRF_KINDS = 64  # a CRF's work grows with the square of their number
+_MAX_CRF_LABELS = 64  # span labels; a CRF's work grows with the square of their number
 
 Tags = Sequence[str]
 
 
 class Tagged(NamedTuple):
-    tags: list[str]  # in BIOES, if they are of spans
-    probabilities: np.ndarray  # (words,) of each tag
-    follows: np.ndarray  # (words,) of each tag, given the one before it
+    tags: list[str]  # in BIOES, if they mark spans
+    probabilities: np.ndarray  # (words,): the marginal probability of each tag
+    follows: np.ndarray  # (words,): the probability of each tag, given the previous tag
 
 
 def examples(documents: Iterable[Document]) -> Iterator[Example[Tags]]:
@@ -35,13 +35,13 @@ def labels(example: Example[Tags], schema: Schema) -> Iterable[str]:
 
 
 def _marks_spans(examples: Sequence[Example[Tags]], counts: Counter[str], name: str) -> bool:
-    """Prefixes such as B- say so; and so does an O that is the commonest tag, unless all are single letters."""
+    """Tags mark spans if they have prefixes such as B-, or if O is the commonest and not all are single letters."""
     prefixed = [tag for tag in counts if re.match("[BI][-_].", tag)]
     if strays := [tag for tag in sorted(counts) if not is_span_tag(tag)] * bool(prefixed):
         place = next(example.place for example in examples if strays[0] in example.gold)
         problem = f"the tag {strays[0]!r} is not O and has no prefix such as B-."
         if len(strays) <= max(len(prefixed), 3):
-            raise place.error(f"{problem} Mend it, or add --tags plain to score each word by itself.")
+            raise place.error(f"{problem} Correct it, or add --tags plain to score each word by itself.")
         log.warning(f"{place}: {problem} So no tag is read as part of a span, and the score is accuracy.")
         return False
     if prefixed or (OUTSIDE in counts and are_span_tags(counts)):
@@ -85,7 +85,7 @@ def schema(examples: Sequence[Example[Tags]], name: str, layout: Layout) -> Sche
         )
         tally.add(f"sentences that stray from {scheme}, read by the CoNLL rules", *(e.place for e in odd))
     kinds = label_set((span.label for found in spans for span in found), name, 1, MOST_SPAN_LABELS)
-    return {"scheme": scheme, "joiner": joiner, "labels": kinds, "crf": len(kinds) <= _MOST_CRF_KINDS}
+    return {"scheme": scheme, "joiner": joiner, "labels": kinds, "crf": len(kinds) <= _MAX_CRF_LABELS}
 
 
 def predicted_spans(tagged: Tagged | None, schema: Schema) -> list[Span]:

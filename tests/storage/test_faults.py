@@ -1,4 +1,4 @@
-"""Full disks, kills and strangers' folders."""
+"""Full disks, kills and manifests that cannot be trusted."""
 
 import errno
 import json
@@ -8,15 +8,12 @@ import signal
 import subprocess
 import sys
 
-import numpy as np
 import pytest
-import safetensors.torch
 from conftest import TINY
 from labelled import as_conll, tagged
-from stopping import FLAGS, KILLED_AT_RENAME, interrupt
+from stopping import KILLED_AT_RENAME
 
 from elmo_cli import ElmoError, storage
-from elmo_cli.kernels import choose
 
 
 def contents(folder):
@@ -71,54 +68,11 @@ def test_vectors_never_stand_beside_another_runs_offsets(elmo, model, corpus, wr
     assert not list(tmp_path.glob(".*"))
 
 
-def test_a_closed_pipe_leaves_no_traceback(model):
-    reader, writer = os.pipe()
-    os.close(reader)
-    command = [sys.executable, "-m", "elmo_cli", "info", model]
-    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
-    os.close(writer)
-    assert done.stderr == ""
-
-
-def test_one_changed_bit_in_a_checkpoint_falls_back_to_the_one_before(elmo, corpus, tmp_path, monkeypatch):
-    interrupt(elmo, monkeypatch, corpus, "-o", tmp_path / "model", *FLAGS)
-    content = bytearray((newest := max((tmp_path / "model/checkpoints").iterdir())).read_bytes())
-    content[-5000] ^= 1
-    newest.write_bytes(content)
-    run = elmo("train", corpus, "-o", tmp_path / "model", "--resume", "--steps", 20)
-    assert "damaged" in run.err and "Resuming from step 15" in run.err
-
-
-@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "tokenizer.model", "weights.safetensors"])
-def test_a_model_reads_nothing_outside_its_folder(elmo, model, corpus, tmp_path, name):
-    path = shutil.copytree(model, tmp_path / "copy") / name
-    path.unlink()
-    path.symlink_to(model / name)
-    assert elmo("eval", path.parent, corpus).refused(name, "leads out of its folder")
-
-
 def test_token_data_names_no_file_outside_its_folder(elmo, corpus, tmp_path):
     assert elmo("tokenize", corpus, "-o", tmp_path / "data").code == 0
     shutil.copy(tmp_path / "data/train-00000.npy", tmp_path)
     (manifest := tmp_path / "data/data.json").write_text(manifest.read_text().replace('"train"', '"../train"'))
     assert elmo("info", tmp_path / "data").refused("damaged")
-
-
-@pytest.mark.parametrize(
-    "change", [{"layers": 10**9}, {"cells": 2**62}, {"encoder": "characters", "highways": 10**9}, {"version": [1]}]
-)
-def test_a_strangers_sizes_are_checked_before_anything_is_built(elmo, model, corpus, tmp_path, change):
-    path = shutil.copytree(model, tmp_path / "copy") / "config.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
-    assert elmo("eval", path.parent, corpus).refused("copy")
-
-
-def test_weights_that_are_not_numbers_give_no_vectors(elmo, model, corpus, tmp_path):
-    path = shutil.copytree(model, tmp_path / "copy") / "weights.safetensors"
-    tensors = safetensors.torch.load(path.read_bytes())
-    tensors["backward_lm.layers.1.bias"][3] = np.nan
-    safetensors.torch.save_file(tensors, path)
-    assert elmo("embed", path.parent, corpus, "-o", tmp_path / "x.npy").refused("not finite")
 
 
 @pytest.mark.parametrize("kind", storage.VERSIONS)
@@ -136,17 +90,3 @@ def test_a_full_disk_under_hdf5_is_a_message(model, corpus, tmp_path):
         text=True,
     )
     assert done.returncode == 1 and "Free some space" in done.stderr and not list(tmp_path.iterdir())
-
-
-def test_sigterm_is_not_taken_for_a_fault_of_the_kernels(elmo, model, corpus, monkeypatch):
-    monkeypatch.setattr(choose, "_compare_with_reference", lambda *_: signal.raise_signal(signal.SIGTERM))
-    assert elmo("eval", model, corpus).code == 128 + signal.SIGTERM
-
-
-def test_a_changed_corpus_does_not_cost_a_stopped_run_its_text(elmo, corpus, tmp_path, monkeypatch):
-    text, out = shutil.copy(corpus, tmp_path / "text"), tmp_path / "model"
-    interrupt(elmo, monkeypatch, text, "-o", out, *FLAGS)
-    text.write_text("other words")
-    assert elmo("train", text, "-o", out, "--resume").refused("not what", out / "tokens")
-    data = shutil.copytree(out / "tokens", tmp_path / "data")
-    assert elmo("train", data, "-o", out, "--resume", "--steps", 20, "--accumulate", 2, "--json").json["steps"] == 20

@@ -11,7 +11,7 @@ from labelled import as_conll, tagged
 
 from elmo_cli import ElmoError, storage
 
-RECORD = Path(__file__).parent / "samples/0.1.0"
+RECORD = Path(__file__).parents[1] / "samples/0.1.0"
 
 
 def contents(folder):
