@@ -19,7 +19,8 @@ def lines_of(source: Source, split: Split) -> Iterator[Line]:
         return _proteins(sentences_in(source)[0])
     is_asked = source.layout.text or source.layout.format not in ("auto", "text")
     if is_asked and source.format != "text" and FORMATS[source.format].read:
-        composed = ([unicodedata.normalize("NFC", word) for word in d.words] for d in sentences_in(source)[0])
+        sentences = (document.split(split).words for document in sentences_in(source)[0])
+        composed = ([unicodedata.normalize("NFC", word) for word in words] for words in sentences)
         return (Line(" ".join(words), words) for words in composed)
     if is_asked or source.records is not None or source.is_workbook:
         return _split(map(" ".join, row_texts(source, table_in(source))), split)
