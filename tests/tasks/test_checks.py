@@ -10,7 +10,7 @@ from elmo_cli import ElmoError
 from elmo_cli.documents.document import Document, Place
 from elmo_cli.documents.source import Layout
 from elmo_cli.tasks import tag
-from elmo_cli.tasks.datasets import hold_out
+from elmo_cli.tasks.datasets import hold_out, with_own_groups
 from elmo_cli.tasks.example import Example
 
 
@@ -24,6 +24,18 @@ def test_the_hold_out_keeps_shares_and_whole_documents():
     train, dev = held([""] * 90, lambda n: f"document {n // 3}")
     assert len(dev) == 9 and not {e.documents[0].group for e in train} & {e.documents[0].group for e in dev}
     assert len(held([""] * 200, lambda n: f"document {n}" if n < 20 else "")[1]) == 20
+
+
+def test_copies_of_a_text_are_held_out_together():
+    examples = [Example([Document(str(n % 30), (str(n % 30),))], "") for n in range(90)]
+    train, dev = hold_out(examples, [[]] * 90, "a")
+    assert len(dev) == 9 and not {e.texts[0].text for e in train} & {e.texts[0].text for e in dev}
+
+
+def test_documents_of_two_files_stay_apart_though_their_names_are_the_same():
+    first = [Example([Document(str(n), (str(n),), group=f"document {n // 3}")], "") for n in range(45)]
+    both = first + with_own_groups(first, "second file")
+    assert set(Counter(e.documents[0].group for e in both).values()) == {3}
 
 
 def test_rare_classes_are_held_out_if_they_can_be_and_named_if_not(caplog):
