@@ -15,7 +15,7 @@ from elmo_cli.documents.source import Columns
 from elmo_cli.errors import ElmoError
 from elmo_cli.model.folder import Pretrained, fill, load_model, save_model
 from elmo_cli.model.layers import Layers, choose_layers
-from elmo_cli.tasks.kind import MOST_SPAN_LABELS, Kind, Schema, kind_named
+from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Kind, Schema, kind_named
 from elmo_cli.tasks.network import Inputs, Network
 from elmo_cli.tasks.settings import Settings, checked
 from elmo_cli.tasks.vocabulary import Vocabulary
@@ -125,7 +125,7 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
             "Put that model back, or fit the task again on this one."
         )
     try:
-        if manifest.schema.get("scheme") and len(manifest.schema["labels"]) > MOST_SPAN_LABELS:
+        if manifest.schema.get("scheme") and len(manifest.schema["labels"]) > MAX_SPAN_LABELS:
             raise ValueError("it has too many kinds of span")
         with torch.device("meta"):  # allocate nothing until the sizes have been checked against the weights
             task = Fitted(

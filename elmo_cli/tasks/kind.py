@@ -19,7 +19,7 @@ from elmo_cli.tasks.layers import Context
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.settings import Settings
 
-MAX_LABELS, MOST_SPAN_LABELS = 10_000, 500
+MAX_LABELS, MAX_SPAN_LABELS = 10_000, 500
 
 Target = TypeVar("Target")
 Prediction = TypeVar("Prediction")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from elmo_cli.documents.document import Document, Frame
 from elmo_cli.documents.source import Layout
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import MOST_SPAN_LABELS, Schema, label_set
+from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Schema, label_set
 
 _LOOK_AHEAD = 2000  # sentences
 
@@ -35,7 +35,7 @@ def labels(example: Example[Frames], _schema: Schema) -> list[str]:
 
 def schema(examples: Sequence[Example[Frames]], name: str, _layout: Layout) -> Schema:
     found = (label for example in examples for label in labels(example, {}))
-    return {"scheme": "BIO", "labels": label_set(found, name, 1, MOST_SPAN_LABELS)}
+    return {"scheme": "BIO", "labels": label_set(found, name, 1, MAX_SPAN_LABELS)}
 
 
 def annotate(example: Example[Frames], roles: Roles | None, _schema: Schema) -> list[Document]:

@@ -13,7 +13,7 @@ from elmo_cli.documents.source import Layout
 from elmo_cli.documents.tags import OUTSIDE, are_span_tags, is_span_tag, scheme_of, spans_of, tags_of
 from elmo_cli.errors import log
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import MOST_SPAN_LABELS, Schema, label_set
+from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Schema, label_set
 
 _MAX_CRF_LABELS = 64  # span labels; a CRF's work grows with the square of their number
 
@@ -84,7 +84,7 @@ def schema(examples: Sequence[Example[Tags]], name: str, layout: Layout) -> Sche
             if tags_of(found, e.size, scheme, joiner) != list(e.gold)
         )
         tally.add(f"sentences that stray from {scheme}, read by the CoNLL rules", *(e.place for e in odd))
-    kinds = label_set((span.label for found in spans for span in found), name, 1, MOST_SPAN_LABELS)
+    kinds = label_set((span.label for found in spans for span in found), name, 1, MAX_SPAN_LABELS)
     return {"scheme": scheme, "joiner": joiner, "labels": kinds, "crf": len(kinds) <= _MAX_CRF_LABELS}
 
 
