@@ -47,14 +47,14 @@ class _Frame(msgspec.Struct):
 
 class _Answer(msgspec.Struct):
     text: str
-    answer_start: int | str | None = None
+    answer_start: int | float | str | None = None
 
 
 class _Answers(msgspec.Struct):
     """The Hugging Face layout."""
 
     text: list[str]
-    answer_start: list[int | None] | None = None
+    answer_start: list[int | float | str | None] | None = None
 
 
 def _excerpt(document: Document, offsets: Sequence[tuple[int, int]], first: int, past: int) -> Record:
@@ -76,8 +76,10 @@ def _disagrees(shown: Value, document: Document, spans: Sequence[Span]) -> bool:
 
 
 def read_tags(document: Document, record: Record, key: str, tally: Tally) -> list[str]:
-    cell = structured(record.get(key))
-    cells = (cell.split() if " " in cell or not document.words[1:] else list(cell)) if isinstance(cell, str) else cell
+    cells = structured(record.get(key))
+    if isinstance(cells, str):  # with spaces or commas between the tags, or with a character for each
+        readings = (re.split(r"(?<=\S), ", cells), cells.split(), cells.split(","), [] if " " in cells else list(cells))
+        cells = next((tags for tags in readings if len(tags) == len(document.words) and all(tags)), None)
     if isinstance(cells, list) and any(isinstance(item, list | dict) for item in cells):
         raise document.place.error(f'"{key}" holds spans by their offsets, and a tagger needs a tag for each word.')
     if not isinstance(cells, list) or len(cells) != len(document.words):
@@ -119,13 +121,17 @@ def read_clusters(document: Document, record: Record, tally: Tally) -> Clusters 
     clusters, shown = [[(first, last + 1) for first, last in c] for c in given], structured(record.get("mentions"))
     if isinstance(shown, list) and all(isinstance(mentions, list) for mentions in shown):
         spans = [Span(*mention, "") for cluster in clusters for mention in cluster]
-        if list(map(len, shown)) != list(map(len, clusters)) or _disagrees(
-            [m for c in shown for m in c], document, spans
-        ):
-            tally.add(
-                'rows whose "mentions" disagree with their "clusters", of which only "clusters" is read', document.place
-            )
+        mentions = [mention for cluster in shown for mention in cluster]
+        if list(map(len, shown)) != list(map(len, clusters)) or _disagrees(mentions, document, spans):
+            problem = 'rows whose "mentions" disagree with their "clusters", of which only "clusters" is read'
+            tally.add(problem, document.place)
     return clusters
+
+
+def _offset(cell: Value) -> int | None:
+    """From 17, "17" or 17.0. Without one, the answer is searched for in its passage."""
+    match = re.fullmatch(r"([0-9]{1,9})(\.0*)?", as_text(cell))
+    return int(match[1]) if match else None
 
 
 def read_answers(place: Place, record: Record, tally: Tally) -> list[Answer] | None:
@@ -134,12 +140,7 @@ def read_answers(place: Place, record: Record, tally: Tally) -> list[Answer] | N
     if record.get("is_impossible") is True:
         return []
     if listed is None:
-        start = as_text(value_in(record, "answer_start"))
-        return (
-            None
-            if alone is None
-            else [Answer(as_text(alone), int(start) if re.fullmatch("[0-9]{1,9}", start) else None)]
-        )
+        return None if alone is None else [Answer(as_text(alone), _offset(value_in(record, "answer_start")))]
     try:
         given = msgspec.convert(listed, list[_Answer] | _Answers)
         if isinstance(given, _Answers):
@@ -149,7 +150,7 @@ def read_answers(place: Place, record: Record, tally: Tally) -> list[Answer] | N
         raise place.error('"answers" must be as in {"text": ["Paris"], "answer_start": [17]}. Mend it.') from None
     if alone is not None and as_text(alone) not in ([answer.text for answer in given] or [""]):
         tally.add('rows whose "answer" disagrees with their "answers", of which only "answers" is read', place)
-    return [Answer(a.text, a.answer_start if isinstance(a.answer_start, int) else None) for a in given]
+    return [Answer(a.text, _offset(a.answer_start)) for a in given]
 
 
 def _rounded(probability: float) -> float:

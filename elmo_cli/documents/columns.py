@@ -1,7 +1,11 @@
 """Which of a table's columns hold the text, and which the label."""
 
+import re
+from collections.abc import Collection
+
 from elmo_cli.documents.source import Columns, Layout, Wanted
-from elmo_cli.documents.table import Sample, is_number
+from elmo_cli.documents.table import Sample, is_number, plain_name
+from elmo_cli.documents.tags import are_span_tags
 
 TEXT_NAMES = ("text", "sentence", "content", "document", "review", "tweet", "message", "comment", "body", "sequence")
 PAIR_NAMES = (
@@ -18,10 +22,14 @@ _LABEL_NAMES = ("label", "goldlabel", "class", "category", "target", "sentiment"
 KNOWN_NAMES = {*PROSE_NAMES, *_LABEL_NAMES, "id"}
 NAMES_OF_WORDS = {*WORD_NAMES, *(name for names in TAG_NAMES for name in names), "sentences", "frames", "clusters"}
 
+_CODE = re.compile(r"(?=.*\d)[!-~]+")  # such as 17 or doc17.txt
+
 
 def is_prose(sample: Sample, column: int) -> bool:
     cells = sample.texts(column)
     if not all(isinstance(cell, str | None) for cell in sample.columns[column]) or all(map(is_number, cells)):
+        return False
+    if are_span_tags(word for cell in cells[:20] for word in cell.split()):
         return False
     spaced = sum(len(cell.split()) for cell in cells) >= 3 * len(cells)
     return spaced or sum(len(cell.encode()) for cell in cells if cell[:8].isalpha()) >= 15 * len(cells)
@@ -30,35 +38,55 @@ def is_prose(sample: Sample, column: int) -> bool:
 def _is_index(sample: Sample, column: int) -> bool:
     """A column called id, or one that numbers the rows."""
     cells = sample.texts(column)
-    if column in sample.named(["id"]):
+    if sample.names and plain_name(sample.names[column]) == "id":
         return True
     is_numbered = len(cells) > 2 and all(cell.isdecimal() and len(cell) < 20 for cell in cells)
     return is_numbered and list(map(int, cells)) == sorted(set(map(int, cells))) and sample.width > 2
 
 
-def _likely_label(sample: Sample, others: list[int], only_one: bool) -> list[int]:
+def _could_be_labels(sample: Sample, column: int) -> bool:
+    """Classes recur. Ids and dates do not."""
+    cells = sample.texts(column)
+    return len(cells) < 6 or len(set(cells)) < 0.9 * len(cells)
+
+
+def _likely_labels(sample: Sample, others: list[int], only_one: bool) -> list[int]:
     """Columns of a few short values; or, if `only_one` column is not text, that with the fewest."""
     variety = {column: (len(set(cells := sample.texts(column))), sum(map(len, cells))) for column in others}
     if only_one:
-        return [min(others, key=variety.__getitem__)]
+        fewest = min(others, key=variety.__getitem__)
+        return [fewest] if _could_be_labels(sample, fewest) else []
     rows = len(sample.columns[0])
     return [column for column in others if 1 < variety[column][0] <= rows / 2 and not is_prose(sample, column)]
 
 
+def _is_sparse(sample: Sample, column: int) -> bool:
+    return len(sample.texts(column)) < len(sample.columns[column]) / 2
+
+
+def named_prose(sample: Sample, names: Collection[str]) -> list[int]:
+    """Beside a column of prose, a name is not enough: `document` may hold ids, and `comment` be mostly empty."""
+    named = sample.named(names)
+    misnamed = [c for c in named if _is_sparse(sample, c) or all(map(_CODE.fullmatch, sample.texts(c)))]
+    if misnamed and any(is_prose(sample, c) and not _is_sparse(sample, c) for c in range(sample.width)):
+        return [column for column in named if column not in misnamed]
+    return named
+
+
 def _named_texts(sample: Sample, count: int) -> list[int]:
     if count == 1:
-        found = sample.named(["text"], TEXT_NAMES, WORDS_NAMES)
+        found = sample.named(["text"]) or named_prose(sample, TEXT_NAMES) or sample.named(WORDS_NAMES)
         return found if len(found) == 1 else []
     pairs = ([*sample.named([first]), *sample.named([second])] for first, second in PAIR_NAMES)
     return next((pair for pair in pairs if len(pair) == 2), [])
 
 
 def _is_laid_out_as(sample: Sample, usual: Columns) -> bool:
-    """Whether positions carry over: not where the text would be numbers or labels, with prose beside them."""
+    """Whether positions carry over: not where a text would be numbers or labels, while prose is passed over."""
     if usual.width != sample.width or (usual.names and sample.names):
         return False
     prose = {column for column in range(sample.width) if is_prose(sample, column)}
-    return not prose or bool(prose & {*usual.text})
+    return prose <= {*usual.text} or prose >= {*usual.text}
 
 
 def choose_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
@@ -72,20 +100,23 @@ def choose_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
     if usual:
         text, label = text or sample.named_as(usual, usual.text), label or sample.named_as(usual, [usual.label])
     text = text or [column for column in _named_texts(sample, count) if column not in label]
-    label = label or [column for column in sample.named(["label"], _LABEL_NAMES) if column not in text]
+    named = sample.named(["label"]) or [c for c in sample.named(_LABEL_NAMES) if _could_be_labels(sample, c)]
+    label = label or [column for column in named if column not in text]
     if usual and _is_laid_out_as(sample, usual):
         text, label = text or usual.text, label or ([] if usual.label is None else [usual.label])
     filled = [column for column in range(sample.width) if sample.texts(column) and not _is_index(sample, column)]
     if wanted.labelled and not label and len(filled) > max(len(text), count):
         others = [column for column in filled if column not in text]
-        label = _likely_label(sample, others, len(filled) == max(len(text), count) + 1)
+        label = _likely_labels(sample, others, len(filled) == max(len(text), count) + 1)
     if wanted.labelled and (len(label) != 1 or label[0] in text):
         raise sample.unclear("the label", "--label")
     if not text:
         text = [column for column in filled if column not in label]
-        text = text if len(text) == count else [column for column in text if is_prose(sample, column)]
+        if len(text) != count:
+            text = [column for column in text if is_prose(sample, column) and not _is_sparse(sample, column)]
         text = text if len(text) == count else []
-    if not text or (count > 1 and len(text) != count):
-        what = ("the text", "--text-column; repeat it to join several"), ("each text", "--text-column, twice")
-        raise sample.unclear(*what[count > 1])
+    if count > 1 and len(text) != count:
+        raise sample.unclear("each text", "--text-column, twice")
+    if not text:
+        raise sample.unclear("the text", "--text-column; repeat it to join several")
     return sample.choice(text, label[0] if wanted.labelled else None)

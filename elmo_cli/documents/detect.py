@@ -9,6 +9,7 @@ from elmo_cli.documents.formats.fasttext import LABEL
 from elmo_cli.documents.formats.webanno import FIRST_LINE
 
 BRAT_LINE = re.compile(r"T\d+\t\S+ \d+ \d+[\t;]")
+WORD_WITH_TAG = re.compile(r".+[/_|].+")  # as in dog/NN
 
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:')
 _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]+){9}\s*$")
@@ -28,7 +29,9 @@ def format_of(suffix: str, named: str | None, head: Sequence[str]) -> str:
         return "fasta"
     if named == "json" or _JSON.match(" ".join(row[:200] for row in rows[:3])):
         return "json"
-    if sum(bool(LABEL.search(row)) for row in rows) > 0.8 * len(rows):
+    labels = [match[1] for row in rows if (match := LABEL.search(row))]
+    is_first_cell = suffix == "csv" and all("," in label or ";" in label for label in labels)
+    if len(labels) > 0.8 * len(rows) and not is_first_cell:
         return "fasttext"
     if suffix == "csv":
         return "csv"
@@ -37,6 +40,8 @@ def format_of(suffix: str, named: str | None, head: Sequence[str]) -> str:
         return "conllu"
     if 0 < len(data) < len(head) and all(map(_CONLLU_ROW.match, data[:3])):
         return "conllu"
+    if sum(map(_is_tagged_sentence, data)) > 0.6 * len(rows):
+        return "csv"
     if named == "conll" or any(row.startswith("#begin document") for row in rows) or _has_a_word_a_line(head):
         return "conll"
     tabs, count = Counter(row.strip().count("\t") for row in rows).most_common(1)[0]
@@ -46,6 +51,11 @@ def format_of(suffix: str, named: str | None, head: Sequence[str]) -> str:
 def _is_fasta(rows: list[str]) -> bool:
     residues = [row.strip() for row in rows if not row.startswith((">", ";"))]
     return rows[0].startswith(">") and all(map(_RESIDUES.match, residues)) and sum(map(len, residues)) > 4
+
+
+def _is_tagged_sentence(row: str) -> bool:
+    """Whether two of its cells hold several items, as words and their tags do."""
+    return sum(" " in cell.strip() for cell in row.split("\t")) == 2
 
 
 def _marks_spans(tags: list[str]) -> bool:

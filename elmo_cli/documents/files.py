@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from elmo_cli.documents.annotations import record_of, table_rows
 from elmo_cli.documents.columns import KNOWN_NAMES
-from elmo_cli.documents.detect import BRAT_LINE, format_of
+from elmo_cli.documents.detect import BRAT_LINE, WORD_WITH_TAG, format_of
 from elmo_cli.documents.document import Annotation, Document
 from elmo_cli.documents.formats import arrow, conll, delimited, fasta, fasttext, json, text, webanno, workbook
 from elmo_cli.documents.lines import STDIN, files_in, name_of, read_lines
@@ -84,6 +84,19 @@ def describe(source: Source) -> str:
     return f"{source.name} as {what if source.records is None else 'a data set'}"
 
 
+def _format_of_labelled_words(source: Source, lines: list[str], wanted: Wanted) -> str:
+    """CoNLL columns, unless the lines are better read as a table."""
+    if len({len(line.split()) for line in lines}) > 2 and all(
+        map(WORD_WITH_TAG.fullmatch, " ".join(lines[:20]).split())
+    ):
+        raise ElmoError(f"{source.name} has tags joined to its words. Put each word on a line, with a tab and its tag.")
+    delimiter = delimited.delimiter_of(lines, source.name)
+    if delimited.usual_width(line.split(delimiter) for line in lines)[0] < 2:
+        return "conll"
+    is_csv = source.format == "csv" and (wanted.annotation == "tags" or lines[0].startswith('"'))
+    return "csv" if is_csv or delimited.usual_width(map(conll.cells_of, lines))[0] < 2 else "conll"
+
+
 def _format_for(source: Source, wanted: Wanted) -> str:
     """Lines can fit several formats. Unless the user named one, what is wanted of them settles it."""
     found, lines = source.format, [line for line in source.head if line.strip()]
@@ -94,22 +107,11 @@ def _format_for(source: Source, wanted: Wanted) -> str:
     if not lines:
         raise source.no_examples()
     if BRAT_LINE.match(lines[0]):
-        raise ElmoError(
-            f"{source.name} holds brat's annotations, which elmo cannot read. Export them as CoNLL columns."
-        )
+        raise ElmoError(f"{source.name} holds brat's annotations, which elmo cannot read. Export them as CoNLL.")
     if wanted.needs_words and wanted.labelled and found in ("text", "csv", "conll"):
-        delimiter = delimited.delimiter_of(lines, source.name)
-        is_table = delimited.usual_width(line.split(delimiter) for line in lines)[0] > 1
-        is_spaced = delimited.usual_width(map(conll.cells_of, lines))[0] > 1
-        is_csv = found == "csv" and (wanted.annotation == "tags" or lines[0].startswith('"'))
-        return "csv" if is_table and (is_csv or not is_spaced) else "conll"
-    if (
-        found == "csv"
-        and source.is_guessed
-        and wanted.texts == 2
-        and not wanted.labelled
-        and source.layout == AUTOMATIC
-    ):
+        return _format_of_labelled_words(source, lines, wanted)
+    may_be_raw_pairs = found == "csv" and source.is_guessed and wanted.texts == 2 and not wanted.labelled
+    if may_be_raw_pairs and source.layout == AUTOMATIC:  # two texts with a tab between them, and no header
         known = {*KNOWN_NAMES, *map(plain_name, (wanted.usual and wanted.usual.names) or [])}
         cells = lines[0].split("\t")
         return "text" if len(cells) == 2 and not all(plain_name(cell) in known for cell in cells) else found
@@ -127,7 +129,7 @@ def read_documents(source: Source, wanted: Wanted) -> tuple[Iterator[Document], 
     is_doubtful = source.is_guessed and not wanted.labelled and source.format != "text"
     is_obvious = isinstance(source.records, list) and columns and columns.width == wanted.texts  # rows in memory
     if is_doubtful or (columns and columns != wanted.usual and not is_obvious):
-        plain = " --format text reads every line as it is." * is_doubtful
+        plain = " --format text reads every line as it is." if is_doubtful else ""
         log.warning(f"Reading {describe(source)}{f', with {columns}' if columns else ''}.{plain}")
     return documents, columns
 

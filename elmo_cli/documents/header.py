@@ -7,6 +7,7 @@ from elmo_cli.documents.columns import KNOWN_NAMES, NAMES_OF_WORDS
 from elmo_cli.documents.source import Source, Wanted
 from elmo_cli.documents.table import SAMPLE_ROWS, is_number, plain_name
 from elmo_cli.documents.tags import are_span_tags, is_span_tag
+from elmo_cli.documents.word_columns import are_sentences
 from elmo_cli.errors import log
 
 _TITLE_ROWS = 30  # that may stand above a header
@@ -26,36 +27,49 @@ def find_header(source: Source, rows: Sequence[Cells], width: int, wanted: Wante
     stated = [name for name in (*layout.text, layout.label) if name and not is_number(name)]
     known = {*KNOWN_NAMES, *map(plain_name, [*stated, *((wanted.usual and wanted.usual.names) or [])])}
     known |= NAMES_OF_WORDS if wanted.annotation not in ("label", "answers") else set()  # pos may be a class
-    first = rows[:_TITLE_ROWS]
-    is_title = [is_comment(cells, width) or (width > 1 and not any(cells[1:])) for _, cells in first]
-    top = is_title.index(False) if False in is_title else 0
-    names = [len(known.intersection(map(plain_name, cells))) for _, cells in rows[top : top + 2]]
-    top += names[0] == 0 and names[-1] >= 2  # a title that holds the delimiter
+    top = _rows_of_title(source, rows[:_TITLE_ROWS], width, known, wanted)
     (number, cells), below = rows[top], [cells for _, cells in rows[top + 1 :][:SAMPLE_ROWS]]
     named = [
-        (cell, [row[column] for row in below if row != cells and any(row[column : column + 1])])
+        (cell, [row[column] for row in below if row != cells and column < len(row) and row[column]])
         for column, cell in enumerate(cells)
         if cell
     ]
     familiar = sum(plain_name(cell) in known for cell, _ in named)
     recurs = wanted.needs_words and any(cell in column for cell, column in named if plain_name(cell) not in known)
-    verdict: bool | None = layout.header or (familiar >= min(2, len(named)) and not recurs)
-    if not verdict:
-        verdict = _by_values(named, known)
-        if verdict is None and not (wanted.needs_words and wanted.labelled) and source.format == "csv":
-            verdict = bool(familiar) or _by_shapes(named, known)
-        elif verdict is None:  # a word and its tag have the shape of two names
-            verdict = False
-        if verdict is None and wanted.annotation:
+    is_header: bool | None = layout.header or (familiar >= min(2, len(named)) and not recurs)
+    if not is_header:
+        is_header = _by_values(named, known)
+        has_words = wanted.needs_words and wanted.labelled and not any(are_sentences(column) for _, column in named)
+        if is_header is None and source.format == "csv" and not has_words:
+            is_header = bool(familiar) or _by_shapes(named, known)
+        elif is_header is None:  # a word and its tag have the shape of two names, but common tags recur
+            is_header = any(_is_new_class(cell, column) for cell, column in named)
+        if is_header is None and wanted.annotation:
             raise source.line(number).error(
                 f"it is not clear whether this row names the columns. With --header, the first example is "
                 f"{_shown(below[0])}. With --no-header, it is {_shown(cells)}. Add one of the two."
             )
-        if verdict and not familiar:
+        if is_header and (not familiar or has_words):
             log.warning(f"{source.name}: line {number} is read as a header. If it is an example, add --no-header.")
-    if verdict and top:
+    if is_header and top:
         log.warning(f"{source.name}: what stands above the header on line {number} is read as a title.")
-    return rows[top] if verdict else None
+    return rows[top] if is_header else None
+
+
+def _rows_of_title(source: Source, rows: Sequence[Cells], width: int, known: set[str], wanted: Wanted) -> int:
+    """Comments and lone cells; and any rows without a known name, above one that has two."""
+    is_title = [is_comment(cells, width) or (width > 1 and not any(cells[1:])) for _, cells in rows]
+    top = is_title.index(False) if False in is_title else 0
+    may_be_words = source.format != "csv" or wanted.needs_words  # in which names such as "text" turn up by chance
+    names = [len(known.intersection(map(plain_name, cells))) for _, cells in rows[top:][: 2 if may_be_words else None]]
+    return top if names[0] else top + next((index for index, count in enumerate(names) if count > 1), 0)
+
+
+def _is_new_class(cell: str, column: list[str]) -> bool:
+    """Whether a cell is Capitalised, as a name is, above a few recurring values that are not."""
+    classes = set(column)
+    is_capitalised = [value[0].isupper() and not value.isupper() for value in (cell, *classes)]
+    return 1 < len(classes) <= len(column) / 3 and is_capitalised[0] and not any(is_capitalised[1:])
 
 
 def _shown(cells: list[str]) -> str:
@@ -88,6 +102,8 @@ def _by_shapes(named: list[tuple[str, list[str]]], known: set[str]) -> bool | No
         return bool(classes) or any(len(others) > 2 and min(others) > 1 for _, others in lengths)
     if any(lengths[index][0] > max(lengths[index][1]) + 1 for index in classes):
         return True
-    is_longer = any(lengths[index][0] > max(lengths[index][1]) for index in classes)
     is_short = all(length <= 3 and len(cell) <= 40 for (length, _), (cell, _) in zip(lengths, named, strict=True))
+    if is_short and any(_is_new_class(cell, column) for cell, column in named):
+        return True
+    is_longer = any(lengths[index][0] > max(lengths[index][1]) for index in classes)
     return None if classes and (is_short or is_longer or any(asks)) else False

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, groupby
+from itertools import chain
 
 from elmo_cli.documents import annotations
 from elmo_cli.documents.annotations import structured
@@ -11,8 +11,11 @@ from elmo_cli.documents.document import Document, Place, Record, Tally, Value, f
 from elmo_cli.documents.formats.memory import paired
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import Sample, Table, as_label, as_text, is_words, key_in, value_in
-from elmo_cli.documents.word_columns import has_id_name, is_id
+from elmo_cli.documents.tags import are_span_tags
+from elmo_cli.documents.word_columns import are_sentences, has_id_name, has_runs, is_id
 from elmo_cli.documents.word_rows import Block, read_word_rows
+
+_SENTENCE_ID_NAMES = ("sentence", "sentenceid", "sentenceidx", "sentenceno", "sentencenumber", "sent", "sentid")
 
 
 def _lists(sample: Sample) -> list[int]:
@@ -31,49 +34,75 @@ def _has_a_tag_a_character(sample: Sample) -> bool:
 def has_a_word_a_row(sample: Sample, wanted: Wanted) -> bool:
     if _lists(sample) or _has_a_tag_a_character(sample):
         return False
-    if sample.named(TEXT_NAMES) and not wanted.labelled and not sample.named(WORD_NAMES):
-        return False
-    ids = [column for column in range(sample.width) if has_id_name(sample, column) or is_id(sample, column)]
-    cells = {column: sample.texts(column) for column in range(sample.width) if column not in ids}
-    spaced = [column for column, texts in cells.items() if sum(" " in text for text in texts) > len(texts) / 2]
+    ids = {column for column in range(sample.width) if is_id(sample, column)}
+    others = [column for column in range(sample.width) if column not in ids and not has_id_name(sample, column)]
     if named := sample.named(WORD_NAMES):
-        return named[0] not in spaced or named != sample.named(WORDS_NAMES)
-    if wanted.labelled:
-        return len(spaced) < 2
-    return any(is_id(sample, c) for c in ids) and not spaced and not any(is_prose(sample, c) for c in cells)
+        return named != sample.named(WORDS_NAMES) or not are_sentences(sample.texts(named[0]))
+    if wanted.labelled:  # a column of sentences may stand beside the words, but then it repeats
+        return not any(are_sentences(sample.texts(c)) and not has_runs(sample, c) for c in range(sample.width))
+    if sample.named(TEXT_NAMES) and not any(has_id_name(sample, c) and sample.texts(c) for c in ids):
+        return False
+    return bool(ids) and not any(are_sentences(sample.texts(c)) or is_prose(sample, c) for c in others)
 
 
 def _blocks(table: Table) -> Iterator[Block]:
-    """An empty row ends a sentence."""
-    for is_filled, group in groupby(table.rows, lambda row: any(cell not in (None, "") for cell in row[1].values())):
-        if is_filled and (rows := list(group)):
-            numbers = [int(place.where.rpartition(" ")[2]) for place, _ in rows]
-            yield Block(numbers, [[as_text(record.get(key)) for key in table.keys] for _, record in rows])
+    """A sentence ends where a column that is named for sentences changes, or else at an empty row."""
+    named = [column for column in table.sample.named(_SENTENCE_ID_NAMES) if len({*table.sample.texts(column)}) > 1]
+    block, sentence = Block([], []), ""
+    for place, record in table.rows:
+        cells = [as_text(record.get(key)) for key in table.keys]
+        if block.rows and (cells[named[0]] not in ("", sentence) if named else not any(cells)):
+            yield block
+            block = Block([], [])
+        if any(cells):
+            sentence = (cells[named[0]] or sentence) if named else ""
+            block.lines.append(int(place.where.rpartition(" ")[2]))
+            block.rows.append(cells)
+    if block.rows:
+        yield block
+
+
+def _parallel_columns(sample: Sample) -> list[int]:
+    """Those with as many items as each other in each row, as words and their tags have. The most varied is first."""
+    by_lengths: dict[tuple[int, ...], dict[int, int]] = {}
+    for column, cells in enumerate(sample.columns):
+        rows = [cell if isinstance(cell, list) else as_text(cell).split() for cell in map(structured, cells[:100])]
+        items = {as_text(item) for row in rows for item in row}
+        if any(row[1:] for row in rows):
+            by_lengths.setdefault(tuple(map(len, rows)), {})[column] = 0 if are_span_tags(items) else len(items)
+    variety = max(by_lengths.values(), key=len, default={})
+    return sorted(variety, key=lambda column: -variety[column]) if len(variety) > 1 else []
 
 
 def _word_list_columns(source: Source, sample: Sample, wanted: Wanted) -> Columns:
     """For tasks about words, where a row has a whole sentence. Without labels, it may be raw text."""
-    layout, usual, lists = source.layout, wanted.usual, _lists(sample)
+    layout, usual, lists, parallel = source.layout, wanted.usual, _lists(sample), _parallel_columns(sample)
     words = [sample.stated(name, "--text-column") for name in layout.text]
-    words = words or sample.named(["sentences"] * (wanted.annotation == "clusters"))
-    words = words or sample.named_as(usual, usual.text if usual else []) or sample.named(WORDS_NAMES)
+    tags = [sample.stated(layout.label, "--label")] if layout.label and wanted.annotation == "tags" else []
+    if wanted.annotation == "clusters":
+        words = words or sample.named(["sentences"])
+    if usual:
+        words, tags = words or sample.named_as(usual, usual.text), tags or sample.named_as(usual, [usual.label])
+    words = words or sample.named(WORDS_NAMES)
     if not wanted.labelled:
+        words = words or ([] if sample.named(TEXT_NAMES) else parallel[:1])
         return sample.choice(words) if words else choose_columns(sample, layout, Wanted(wanted.annotation))
-    words = words or [c for c in sample.named(TEXT_NAMES) if c in lists] or sample.named(TEXT_NAMES)
-    words = words or ([0] if sample.width == 2 else [])
+    words = words or [c for c in sample.named([*TEXT_NAMES, *WORD_NAMES]) if c in lists] or sample.named(TEXT_NAMES)
+    words = words or [column for column in parallel or ([0, 1] if sample.width == 2 else []) if column not in tags]
     if not words:
         raise sample.unclear("the words, as a list", "--text-column")
     if wanted.annotation != "tags":
         return sample.choice(words[:1])
-    others = [column for column in lists or range(sample.width) if column != words[0]]
-    tags = [sample.stated(layout.label, "--label")] if layout.label else sample.named_as(usual, [usual and usual.label])
+    others = [column for column in lists or parallel or range(sample.width) if column != words[0]]
     named = ([column for column in sample.named(names) if column in others] for names in (["tags"], *TAG_NAMES))
     if len(tags := tags or next(filter(None, named), others)) != 1:
         raise sample.unclear("the tags", "--label")
     return sample.choice(words[:1], tags[0])
 
 
-def _text(cell: Value) -> Document:
+def _text(place: Place, cell: Value) -> Document:
+    if isinstance(cell, dict) or (isinstance(cell, list) and any(isinstance(item, dict) for item in cell)):
+        raise place.error(f"{as_text(cell)[:40]} is not text. Write each example as an object, or give --text-column.")
     return from_words(cell) if is_words(cell) else Document(as_text(cell))
 
 
@@ -96,6 +125,7 @@ def _words(place: Place, record: Record, keys: list[str], by_character: bool, wa
 def _documents(table: Table, chosen: Columns, wanted: Wanted) -> Iterator[Document]:
     keys, label_key = [table.keys[c] for c in chosen.text], "" if chosen.label is None else table.keys[chosen.label]
     by_character = _has_a_tag_a_character(table.sample) and " " not in "".join(table.sample.texts(chosen.text[0]))
+    has_classes = wanted.annotation == "label" and wanted.labelled
     with Tally() as tally:
         for place, record in table.rows:
             if not record or (wanted.labelled and all(cell is None for cell in record.values())):
@@ -105,30 +135,36 @@ def _documents(table: Table, chosen: Columns, wanted: Wanted) -> Iterator[Docume
                 document = _words(place, record, keys, by_character, wanted)
                 used += [key for key in [key_in(record, "text")] if record.get(key) == document.text]
             elif wanted.texts == 2:
-                document = paired(_text(cells[0]), _text(cells[1]), wanted)
+                document = paired(_text(place, cells[0]), _text(place, cells[1]), wanted)
             else:
-                document = _text(cells[0] if len(cells) == 1 else " ".join(map(as_text, cells)))
+                document = _text(place, cells[0] if len(cells) == 1 else " ".join(map(as_text, cells)))
             fields = {key: value for key, value in record.items() if key not in used}
-            yield _annotated(replace(document, place=place, fields=fields), record, label_key, wanted, tally)
+            label = _label(place, record.get(label_key), tally) if has_classes else None
+            document = Document(
+                document.text, document.words, document.sentences, document.second, label, fields=fields, place=place
+            )
+            yield _annotated(document, record, label_key, wanted, tally)
+
+
+def _label(place: Place, cell: Value, tally: Tally) -> str | None:
+    if isinstance(cell, dict) or (isinstance(cell, list) and len(cell) != 1):
+        raise place.error(f"the label is {as_text(cell)[:40]!r}, and an example can have one. Keep one.")
+    if isinstance(cell, str) and cell.strip() not in ("", cell):
+        tally.add("labels with spaces around them, read without", place)
+    return as_label(cell) or None
 
 
 def _annotated(document: Document, record: Record, key: str, wanted: Wanted, tally: Tally) -> Document:
     if wanted.annotation == "frames":  # even to predict on: given predicates are kept
         return replace(document, frames=annotations.read_frames(document, record) if document.words else None)
-    if not wanted.labelled:
+    if not wanted.labelled or wanted.annotation == "label":
         return document
     if wanted.annotation == "tags":
         return replace(document, tags=annotations.read_tags(document, record, key, tally))
     if wanted.annotation == "clusters":
         return replace(document, clusters=annotations.read_clusters(document, record, tally))
-    if wanted.annotation == "answers":
-        group = as_text(value_in(record, "title")) or document.text
-        return replace(document, answers=annotations.read_answers(document.place, record, tally), group=group)
-    if isinstance(label := record.get(key), dict) or (isinstance(label, list) and len(label) != 1):
-        raise document.place.error(f"the label is {as_text(label)[:40]!r}, and an example can have one. Keep one.")
-    if isinstance(label, str) and label.strip() not in ("", label):
-        tally.add("labels with spaces around them, read without", document.place)
-    return replace(document, label=as_label(label) or None)
+    group = as_text(value_in(record, "title")) or document.text
+    return replace(document, answers=annotations.read_answers(document.place, record, tally), group=group)
 
 
 def read_rows(source: Source, table: Table, wanted: Wanted) -> tuple[Iterator[Document], Columns]:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from elmo_cli.documents.columns import PROSE_NAMES, WORDS_NAMES, is_prose
+from elmo_cli.documents.columns import PROSE_NAMES, WORDS_NAMES, is_prose, named_prose
 from elmo_cli.documents.document import Document, Place, Tally, Value
 from elmo_cli.documents.files import FORMATS, describe, open_source
 from elmo_cli.documents.rows import has_a_word_a_row, read_rows
@@ -51,7 +51,7 @@ def sentences_in(source: Source) -> tuple[Iterator[Document], Columns | None]:
 
 
 def _announce(source: Source, chosen: Columns | None) -> None:
-    plain = ", and --format text reads every line as it is" * (source.records is None)
+    plain = ", and --format text reads every line as it is" if source.records is None else ""
     what = f"only {chosen}. --text-column chooses others{plain}" if chosen else "a residue is a word"
     log.warning(f"Reading {describe(source)}: {what}.")
 
@@ -60,14 +60,18 @@ def _sentences(source: Source, sentences: Iterator[Document], chosen: Columns | 
     _announce(source, chosen)
     group = None
     for sentence in sentences:
-        if group not in (None, group := sentence.group):
+        if group not in (None, sentence.group):
             yield ""
+        group = sentence.group
         yield unicodedata.normalize("NFC", " ".join(sentence.words))
-        yield from [""] * (source.format == "fasta")
+        if source.format == "fasta":
+            yield ""
 
 
 def _text_of(place: Place, title: str, cell: Value) -> str:
     """A string, a number, a list of words, or a list of such lists, each of which is a line."""
+    if isinstance(cell, str) and "\0" not in cell:
+        return unicodedata.normalize("NFC", cell)
     parts = cell if isinstance(cell, list) and all(isinstance(part, list) for part in cell) else [cell]
     if not all(isinstance(part, str | int | float | None) or is_words(part) for part in parts):
         raise place.error(
@@ -83,22 +87,28 @@ def row_texts(source: Source, table: Table) -> Iterator[list[str]]:
     sample = table.sample
     found = (
         [sample.stated(name, "--text-column") for name in source.layout.text]
-        or sample.named(PROSE_NAMES, [*WORDS_NAMES, "sentences"])
+        or named_prose(sample, PROSE_NAMES)
+        or sample.named([*WORDS_NAMES, "sentences"])
         or [column for column in range(sample.width) if sample.width == 1 or is_prose(sample, column)]
     )
     if not found:
         raise sample.unclear("the text", "--text-column" + ", or add --format text" * (source.records is None))
     _announce(source, chosen := sample.choice(found))
+    keys = {chosen.title(column): table.keys[column] for column in found}
     with Tally() as tally:
         for place, record in table.rows:
             if source.format != "json" and not any(record.values()):
                 yield []
                 continue
-            cells = {chosen.title(column): record.get(table.keys[column]) for column in found}
-            for cell in (cell for cell in cells.values() if not isinstance(cell, str | list)):
-                what = "whose text is null or missing" if cell is None else "with a number for text, read as written"
-                tally.add(f"rows {what}", place)
-            yield [_text_of(place, title, cell) for title, cell in cells.items()]
+            texts = []
+            for title, key in keys.items():
+                if not isinstance(cell := record.get(key), str | list):
+                    what = (
+                        "whose text is null or missing" if cell is None else "with a number for text, read as written"
+                    )
+                    tally.add(f"rows {what}", place)
+                texts.append(_text_of(place, title, cell))
+            yield texts
 
 
 def _documents(rows: Iterator[list[str]]) -> Iterator[str]:
@@ -107,6 +117,6 @@ def _documents(rows: Iterator[list[str]]) -> Iterator[str]:
     for texts in filter(None, rows):
         for column, text in enumerate(texts):
             if len(texts) == 1 or not above or above[column] != text:
-                yield from re.split(r"\r\n?|\n", text)
+                yield from text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         above = texts
         yield ""

@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeGuard
@@ -36,9 +36,11 @@ def is_words(value: object) -> TypeGuard[list[str]]:
 
 def as_text(cell: Value) -> str:
     """A JSON value as it would stand in a CSV file."""
-    if is_words(cell):
-        return " ".join(cell)
-    return "" if cell is None else cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=str)
+    if isinstance(cell, str) or cell is None:
+        return cell or ""
+    if type(cell) is int:  # the commonest label, for which json.dumps is slow
+        return str(cell)
+    return " ".join(cell) if is_words(cell) else json.dumps(cell, ensure_ascii=False, default=str)
 
 
 def as_label(cell: Value) -> str:
@@ -86,7 +88,8 @@ class Sample:
 
     names: list[str] | None
     columns: Sequence[Sequence[Value]]
-    place: Place  # of the first
+    place: Place  # of the first row
+    _texts: dict[int, list[str]] = field(default_factory=dict)  # a cache
 
     @property
     def width(self) -> int:
@@ -97,7 +100,9 @@ class Sample:
 
     def texts(self, column: int) -> list[str]:
         """The cells that are not empty."""
-        return [text for cell in self.columns[column] if (text := as_text(cell))]
+        if column not in self._texts:
+            self._texts[column] = [text for cell in self.columns[column] if (text := as_text(cell))]
+        return self._texts[column]
 
     def named(self, *groups: Collection[str]) -> list[int]:
         """The columns with a name in the first group that matches any."""

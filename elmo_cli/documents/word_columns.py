@@ -6,13 +6,19 @@ from itertools import groupby, pairwise
 
 from elmo_cli.documents.columns import TAG_NAMES, TEXT_NAMES, WORD_NAMES
 from elmo_cli.documents.source import Columns, Layout, Wanted
-from elmo_cli.documents.table import Sample, as_text, plain_name
+from elmo_cli.documents.table import Sample, as_text, is_number, plain_name
 from elmo_cli.documents.tags import OUTSIDE, are_span_tags
 from elmo_cli.errors import ElmoError, log
 
 _NUMBERS = re.compile(r"\d+([-.:]\d+)*")
+_FRACTION = re.compile(r"[.,]0*[1-9]")
 _CAPITALS = re.compile(r"[^a-z\x80-\U0010ffff]+")  # as most tag sets are written
 _ID_NAME = re.compile(r"(sentence|sent|s|doc|document|utterance|seq|sequence)(id|idx|index|no|num|number)?")
+
+
+def are_sentences(cells: Sequence[str]) -> bool:
+    """Whether most hold a space, as few words do."""
+    return sum(" " in cell for cell in cells) > len(cells) / 2
 
 
 def is_counter(cells: Sequence[str]) -> bool:
@@ -28,20 +34,29 @@ def has_id_name(sample: Sample, column: int) -> bool:
     return bool(sample.names and _ID_NAME.fullmatch(plain_name(sample.names[column])))
 
 
-def is_id(sample: Sample, column: int) -> bool:
-    """Whether each value has a digit, lasts for several rows or is only on their first, and never returns."""
-    runs = [value for value, _ in groupby(sample.texts(column))]
-    has_digits = all(re.search(r"\d", value) for value in runs)
-    return has_digits and len(runs) == len(set(runs)) and len(runs) < 0.9 * len(sample.columns[column])
+def has_runs(sample: Sample, column: int) -> bool:
+    """Whether its values last for several rows, or stand only on the first of them."""
+    return sum(1 for _ in groupby(sample.texts(column))) < 0.9 * len(sample.columns[column])
+
+
+def is_id(sample: Sample, column: int, within: Sequence[int] = ()) -> bool:
+    """Whether its values have digits, come in runs and never return, unless an id in `within` has changed."""
+    is_named = sample.names and plain_name(sample.names[column]).endswith("id")
+    if not (has_runs(sample, column) and (is_named or all(re.search(r"\d", cell) for cell in sample.texts(column)))):
+        return False
+    rows = zip(*(map(as_text, sample.columns[c]) for c in (column, *within)), strict=True)
+    runs = [ids for ids, _ in groupby(ids for ids in rows if ids[0])]
+    return len(runs) == len(set(runs))
 
 
 def _content_columns(sample: Sample, needed: int) -> list[int]:
-    """Those after the ids and numbers with which rows may begin."""
+    """Those after the ids and numbers with which rows may begin. At least `needed` are left."""
     first = 0
     for column in range(min(sample.width - needed, 5)):
         cells = sample.texts(column)
-        is_number = all(map(_NUMBERS.fullmatch, cells)) or has_id_name(sample, column) or is_id(sample, column)
-        if (column == first and is_number) or (column < 3 and is_counter(cells) and len(set(cells)) > 1):
+        is_marker = all(map(_NUMBERS.fullmatch, cells)) or has_id_name(sample, column) or is_id(sample, column)
+        follows_ids = column < 3 and all(has_runs(sample, earlier) for earlier in range(first, column))
+        if (column == first and is_marker) or (follows_ids and is_counter(cells) and len(set(cells)) > 1):
             first = column + 1
     return list(range(first, sample.width))
 
@@ -79,25 +94,30 @@ def _is_nested(inner: list[str], outer: list[str]) -> bool:
     return bool(kinds[0] & kinds[1]) and sum(covered) >= 0.9 * len(covered)
 
 
+def _could_be_tags(sample: Sample, column: int, word: int) -> bool:
+    """Not if it is constant, like the words as lemmas are, or ids, counters, offsets or scores."""
+    cells, distinct = sample.texts(column), set(sample.texts(column))
+    if len(distinct) < 2 or is_counter(cells) or is_id(sample, column):
+        return False
+    if all(map(is_number, distinct)):
+        return len(distinct) <= max(len(cells) / 2, 5) and not any(map(_FRACTION.search, distinct))
+    pairs = zip(map(as_text, sample.columns[column]), map(as_text, sample.columns[word]), strict=True)
+    return sum(len(a) > 1 and a.lower() == b.lower() for a, b in pairs) < 0.3 * len(sample.columns[word])
+
+
 def _tag_column(sample: Sample, others: list[int], word: int) -> int:
-    """By a common name; otherwise the last that is neither constant nor like the words, as lemmas are."""
-
-    def could_be_tags(column: int) -> bool:
-        pairs = list(zip(sample.columns[column], sample.columns[word], strict=True))
-        alike = sum(len(text := as_text(a)) > 1 and text.lower() == as_text(b).lower() for a, b in pairs)
-        return len(set(sample.texts(column))) > 1 and alike < 0.3 * len(pairs) and not is_counter(sample.texts(column))
-
+    """By a common name; otherwise the last that could be tags, and is not nested in the one before."""
     if not others:
         raise sample.unclear("the tags", "--label")
-    likely = [column for column in others if could_be_tags(column)] or others
-    spans = [column for column in likely if are_span_tags(sample.texts(column))]
+    likely = [column for column in others if _could_be_tags(sample, column, word)] or others
+    spans = {column for column in likely if are_span_tags(sample.texts(column))}
     added = [column for column in likely if sample.names and ":" in sample.names[column]]  # by CoNLL-U Plus
     named = added or [column for column in sample.named(*TAG_NAMES) if column != word]
     if len(named) > 1:
         raise _two_readings(sample, "several columns have tags", *((word, column) for column in named))
     chosen = (named or likely)[-1]
     if not named and spans and chosen not in spans:
-        raise _two_readings(sample, "several columns have tags", (word, spans[-1]), (word, chosen))
+        raise _two_readings(sample, "several columns have tags", (word, max(spans)), (word, chosen))
     while not named and chosen - 1 in spans and _is_nested(sample.texts(chosen), sample.texts(chosen - 1)):
         chosen -= 1
     rest = [sample.choice([]).title(column) for column in likely if column != chosen]

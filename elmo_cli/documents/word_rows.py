@@ -17,6 +17,7 @@ from elmo_cli.documents.word_columns import choose_word_columns, has_id_name, is
 from elmo_cli.errors import counted, log
 
 _LONG_SENTENCE = 10  # words; a file that is one longer sentence has probably lost its breaks
+_WIDE = 10  # columns
 
 
 class Block(NamedTuple):
@@ -29,12 +30,13 @@ class Block(NamedTuple):
 
 
 def _check_width(source: Source, block: Block, width: int, at_least: bool = False) -> None:
-    for number, row in zip(block.lines, block.rows, strict=True):
-        if len(row) < width or (len(row) > width and not at_least):
-            raise source.line(number).error(
-                f"this row has {counted(len(row), 'column')} where the others have {width}. Add what is "
-                "missing; if a word holds a space, put tabs between the columns."
-            )
+    if min(map(len, block.rows)) >= width and (at_least or max(map(len, block.rows)) == width):
+        return
+    index = next(n for n, row in enumerate(block.rows) if len(row) < width or (len(row) > width and not at_least))
+    raise source.line(block.lines[index]).error(
+        f"this row has {counted(len(block.rows[index]), 'column')} where the others have {width}. It starts with "
+        f"{block.rows[index][0][:20]!r}. Mend it; if a word holds a space, put tabs between the columns."
+    )
 
 
 def _usual_width(blocks: Iterable[Block]) -> int:
@@ -70,7 +72,7 @@ def _sentences(blocks: Iterable[Block], ids: list[int], counters: list[int]) -> 
             if (first := rows[0][column : column + 1]) in (["0"], ["1"]):
                 starts |= {index for index, row in enumerate(rows) if row[column : column + 1] == first}
         for start, end in pairwise(sorted(starts)):
-            yield block._replace(lines=block.lines[start:end], rows=rows[start:end])
+            yield Block(block.lines[start:end], rows[start:end], block.group, block.fields)
 
 
 def _warn_of_oddities(source: Source, words: list[str], sentences: int, wanted: Wanted) -> None:
@@ -84,33 +86,68 @@ def _warn_of_oddities(source: Source, words: list[str], sentences: int, wanted: 
         )
 
 
+def _markers(sample: Sample, chosen: Columns, has_breaks: bool) -> tuple[list[int], list[int]]:
+    """The columns of sentence or document ids, and those that count the words.
+
+    They stand before the word. An id may also stand after it if its name says so, or nothing else ends sentences.
+    """
+    word, ids, counters = chosen.text[0], list[int](), list[int]()
+    for column in (column for column in range(sample.width) if column not in (word, chosen.label)):
+        if has_id_name(sample, column):
+            ids.append(column)
+        elif column < word and is_counter(sample.texts(column)):
+            counters.append(column)
+        elif column < word or not (has_breaks or ids or counters or len({*sample.texts(column)}) < 3):
+            ids += [column] if is_id(sample, column, within=ids[-2:]) else []
+    return ids, counters
+
+
+def _stated_attribute(source: Source, names: list[str], wanted: Wanted) -> str | None:
+    """The label's name, from --label or from the training file, if no column has it."""
+    usual = wanted.usual
+    name = source.layout.label or (usual.names[usual.label] if usual and usual.names and usual.label else None)
+    return name if name and plain_name(name) not in map(plain_name, names) else None
+
+
 def read_word_rows(
     source: Source, names: list[str] | None, blocks: Iterator[Block], wanted: Wanted
 ) -> tuple[Iterator[Document], Columns]:
-    head, usual = list(islice(blocks, source.sample)), wanted.usual
-    if not head:
+    if not (head := list(islice(blocks, source.sample))):
         raise source.no_examples()
-    wants_tags = wanted.annotation == "tags"  # the other annotations have a varying number of columns
-    key = source.layout.label or (usual and usual.names and usual.label is not None and usual.names[usual.label])
-    is_key = wants_tags and wanted.labelled and names and key and plain_name(key) not in map(plain_name, names)
-    if is_key and names and key and (extended := _with_attribute(head, key)):
-        names, head = [*names, key], extended
+    wants_tags = wanted.annotation == "tags"
+    attribute = _stated_attribute(source, names, wanted) if names and wants_tags and wanted.labelled else None
+    if names and attribute and (extended := _with_attribute(head, attribute)):
+        names, head = [*names, attribute], extended
     width = len(names) if names else _usual_width(head)
-    if wants_tags:
+    # Wide files end in a column for each predicate. A tag can be read from those before, given its number.
+    narrowest = min(len(block.rows[0]) for block in head)
+    knows_tag = (source.layout.label or "").isdecimal() or wanted.usual or not wanted.labelled
+    is_fixed = wants_tags and not (narrowest >= _WIDE and knows_tag and not names)
+    if is_fixed:
         _check_width(source, head[0], width)
+    elif wants_tags:
+        width = narrowest
     sample = _sample(source, names, head, width)
     chosen = choose_word_columns(sample, source.layout, wanted)
     word = chosen.text[0]
-    markers = [c for c in range(width if names else word) if c not in (word, chosen.label)]
-    counters = [c for c in markers if c < word and not has_id_name(sample, c) and is_counter(sample.texts(c))]
-    ids = [c for c in markers if has_id_name(sample, c) or (c < word and c not in counters and is_id(sample, c))]
-    head = list(_sentences(head, ids, counters))
+    ids, counters = _markers(sample, chosen, has_breaks=len(head) > 1)
+    if ids or counters:
+        head, blocks = list(_sentences(head, ids, counters)), _sentences(blocks, ids, counters)
     _warn_of_oddities(source, sample.texts(word), len(head), wanted)
-    sentences = chain(head, _sentences(blocks, ids, counters))
     if wanted.annotation == "clusters":
-        return _coreference(source, sentences, word, wanted.labelled), chosen
-    others = [c for c in range(width) if c not in (word, chosen.label, *ids, *counters) and {*sample.texts(c)} - {"_"}]
-    return _documents(source, sentences, chosen, ids, others if wants_tags else [], wanted), chosen
+        return _coreference(source, chain(head, blocks), word, wanted.labelled), chosen
+    used = {word, chosen.label, *ids, *counters}
+    others = [c for c in range(width) if wants_tags and c not in used and {*sample.texts(c)} - {"_"}]
+    checked = _of_even_width(source, chain(head, blocks), width if wants_tags else 0, is_fixed)
+    return _documents(
+        source, checked if wanted.annotation else chain(head, blocks), chosen, ids, others, wanted
+    ), chosen
+
+
+def _of_even_width(source: Source, sentences: Iterable[Block], least: int, is_fixed: bool) -> Iterator[Block]:
+    for block in sentences:
+        _check_width(source, block, least if is_fixed else max(least, _usual_width([block])))
+        yield block
 
 
 def _group(block: Block, word: int) -> str:
@@ -120,9 +157,14 @@ def _group(block: Block, word: int) -> str:
 
 def _words(source: Source, block: Block, word: int, tally: Tally) -> list[str]:
     _check_width(source, block, word + 1, at_least=True)
-    empty = (source.line(number) for number, row in zip(block.lines, block.rows, strict=True) if not row[word])
-    tally.add("rows whose word is empty, kept as empty words", *empty)
-    return [row[word] for row in block.rows]
+    words = [row[word] for row in block.rows]
+    if "" in words:
+        empty = (source.line(number) for number, text in zip(block.lines, words, strict=True) if not text)
+        tally.add("rows whose word is empty, kept as empty words", *empty)
+    for number, text in zip(block.lines, words, strict=True) if "\n" in "".join(words) else ():
+        if "\n" in text.strip():
+            raise source.line(number).error('this word runs on over several lines. Write the word " as """".')
+    return words
 
 
 def _documents(
@@ -133,15 +175,13 @@ def _documents(
     with Tally() as tally:
         for block in sentences:
             lines, rows, frames = block.lines, block.rows, None
-            if wanted.annotation:
-                _check_width(source, block, chosen.width if wanted.annotation == "tags" else _usual_width([block]))
             words = _words(source, block, word, tally)
             if wanted.annotation == "frames":
                 frames = brackets.read_frames(source.name, lines, rows, word, tally)
             yield Document(
                 " ".join(words),
-                tuple(map(intern, words)),
-                tags=None if chosen.label is None else [as_label(row[chosen.label]) for row in rows],
+                tuple(map(intern, words) if wanted.labelled else words),  # labelled files are held in memory
+                tags=None if chosen.label is None else [intern(as_label(row[chosen.label])) for row in rows],
                 frames=frames,
                 fields={**block.fields, **{keys[c]: rows[0][c] for c in ids if c < len(rows[0])}},
                 word_fields={keys[column]: [row[column] for row in rows] for column in others},

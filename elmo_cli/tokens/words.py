@@ -9,7 +9,8 @@ from elmo_cli.documents.document import word_offsets
 __all__ = ["SPLITS", "is_unsplit", "word_offsets"]
 
 # A character as a reader counts it: accents, joiners, emoji sequences and a Hangul syllable's parts stay together.
-_BASE = r"\p{RI}{2}|\p{HST=L}*(?:\p{HST=L}\p{HST=V}+|\p{HST=LV}\p{HST=V}*|\p{HST=LVT})\p{HST=T}*|[^\s\x1c-\x1f]"
+_SYLLABLE = r"(?:\p{HST=L}\p{HST=V}+|\p{HST=LV}\p{HST=V}*|\p{HST=LVT})\p{HST=T}*"
+_BASE = rf"\p{{RI}}{{2}}|\p{{HST=L}}{{0,3}}{_SYLLABLE}|[^\s\x1c-\x1f]"
 _CHARACTER = rf"(?>{_BASE})(?:[\p{{M}}\u200c\u200d\p{{Emoji_Modifier}}\U000e0020-\U000e007f]|(?<=\u200d)\p{{So}})*+"
 # Ideographs and hiragana are words by themselves, as in Unicode's word boundaries (UAX #29).
 _LETTER = rf"(?![\p{{Han}}\p{{Hiragana}}〆])(?=[\p{{L}}\p{{N}}_]){_CHARACTER}"

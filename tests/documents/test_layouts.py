@@ -10,8 +10,9 @@ import pytest
 from reading import as_tuples, examples_in
 
 from elmo_cli import ElmoError
+from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.running import running_text
-from elmo_cli.documents.source import Layout
+from elmo_cli.documents.source import Columns, Layout, Wanted
 
 SENTENCES = [
     [("Ulla", "B-PER"), ("Brandt", "I-PER"), ("rows", "O")],
@@ -181,9 +182,122 @@ def test_any_classified_data_reads_back_or_is_refused(write, name):
     assert read >= 30
 
 
+def rows_of(row, **options):
+    return lines(SENTENCES, row, **options)
+
+
+def strings(row):
+    return [row(" ".join(words), " ".join(tags)) for words, tags in halves(SENTENCES)]
+
+
+MORE_TAGGED = {
+    "sentences.iob": table(strings(lambda a, b: [a, b]), "\t"),
+    "tags-before.tsv": table(strings(lambda a, b: [b, a]), "\t"),
+    "slots.tsv": table([["utterance", "slots", "intent"], *strings(lambda a, b: [a, b, "go"])], "\t"),
+    "commas.csv": table([["sentence", "word_labels"], *strings(lambda a, b: [a, b.replace(" ", ",")])]),
+    "unknown-keys.json": json.dumps([{"id": 1, "bio": b, "toks": a} for a, b in halves(SENTENCES)]),
+    "restarting-ids.tsv": rows_of(lambda s, w, a, b: f"d{s // 2}\t{s % 2}\t{a}\t{b}", after=""),
+    "id-last.tsv": rows_of(lambda s, w, a, b: f"{a}\t{b}\t{s}", after=""),
+    "lettered-ids.csv": table([["post_id", "word", "tag"], *cells(SENTENCES, lambda s, w, *p: [chr(96 + s), *p])]),
+    "stray-blank.csv": "sentence,word,tag\n" + rows_of(lambda s, w, a, b: f"{s},{a},{b}" + "\n,," * (w == 1), after=""),
+    "counter-second.conll": rows_of(lambda s, w, a, b: f"{a}\t{w}\t{b}"),
+    "scores.conll": rows_of(lambda s, w, a, b: f"{a}\t{b}\t0.{90 + w}"),
+    "offsets-last.conll": rows_of(lambda s, w, a, b: f"{a}\t{b}\t{40 * s + 7 * w}"),
+    "id-comments.conll": rows_of(lambda s, w, a, b: f"{a}\t{b}", before=lambda s: f"# id a{s}\tdomain=x\n"),
+    "number-comments.conll": rows_of(lambda s, w, a, b: f"{a} {b}", before=lambda s: f"# {s}\n"),
+    "header-comment.tsv": "word\ttag\n" + rows_of(lambda s, w, a, b: f"{a}\t{b}", before=lambda s: f"# id = {s}\n"),
+    "quoted.tsv": rows_of(lambda s, w, a, b: f'{w}\t"{a}"\t"{b}"'),
+}
+
+
 @pytest.fixture
 def read(write):
     return lambda task, name, content, **layout: as_tuples(examples_in(task, write(name, content), **layout))
+
+
+@pytest.mark.parametrize("name", MORE_TAGGED)
+def test_ids_scores_comments_and_quotes_are_neither_words_nor_tags(read, name):
+    assert read("tag", name, MORE_TAGGED[name]) == expected(SENTENCES)
+
+
+def test_a_quotation_mark_as_a_word(read):
+    found = [('"|a|"b"', ["O", "B-X", "O"])]
+    assert read("tag", "a.conll", '"\tO\na\tB-X\n"b"\tO\n') == found
+    assert read("tag", "a.conll", '""""\tO\na\tB-X\n"""b"""\tO\n') == found
+    with pytest.raises(ElmoError, match="line 3: this word runs on"):
+        read("tag", "a.csv", 'word,tag\na,B-X\n",O\nb,O\n",O\n')
+
+
+def test_a_hash_that_has_a_tag_is_a_word(read):
+    assert read("tag", "a.conll", "# O\na B-X\n\n#b\tO\n") == [("#|a", ["O", "B-X"]), ("#b", ["O"])]
+
+
+def test_a_tag_is_read_by_its_number_where_sentences_differ_in_width(read):
+    text = rows_of(lambda s, w, word, tag: f"{w} {word} {tag}" + " _" * (7 + s % 3))
+    assert read("tag", "a.conll", text, label="3") == expected(SENTENCES)
+    with pytest.raises(
+        ElmoError, match=r"line 2: this row has 12 columns where the others have 11. It starts with '2'"
+    ):
+        read("tag", "a.conll", text.replace("Brandt", "van Brandt"), label="3")
+    with pytest.raises(ElmoError, match="columns where the others have"):
+        read("tag", "a.conll", text, label="-1")
+
+
+def test_tags_joined_to_their_words_are_refused_by_name(read):
+    with pytest.raises(ElmoError, match="tags joined to its words"):
+        read("tag", "a.txt", "We/PRP row/VB\nGo/VB\nIt/PRP sank/VB ./.\n")
+
+
+def test_unknown_names_above_words_and_their_tags_are_a_header(read, caplog):
+    assert read("tag", "a.conll", "Wort Wortart\n" + "der ART\nHund NN\n\n" * 3) == [("der|Hund", ["ART", "NN"])] * 3
+    assert "line 1 is read as a header" in caplog.text
+    assert read("tag", "a.conll", "Ach ITJ\n" + "der ART\nHund NN\n\n" * 3)[0][0] == "Ach|der|Hund"
+
+
+TEXTS = [(f"the ferry was {word} today", ["good", "bad"][n % 2]) for n, word in enumerate("abcdefgh")]
+RECORDS = [{"text": text, "label": label} for text, label in TEXTS]
+MORE_CLASSIFIED = {
+    "file-names.csv": table([("document", "abstract", "label"), *((f"d{n}.txt", *r) for n, r in enumerate(TEXTS))]),
+    "notes.csv": table([("title", "label", "comment"), *((*r, "ask Jo about it" * (r == TEXTS[0])) for r in TEXTS)]),
+    "target.csv": table([("text", "target", "mood"), *((a, a[14], b) for a, b in TEXTS)]),
+    "french.csv": table([("Texte du client", "Catégorie"), *TEXTS], ";"),
+    "long-title.csv": table([("Report", "spring"), ("Author", "Jo"), (), ("text", "label"), *TEXTS]),
+    "wrapped.json": json.dumps({"version": 1, "examples": RECORDS}),
+    "by-id.json": json.dumps({f"r{n}": record for n, record in enumerate(RECORDS)}),
+    "by-column.json": json.dumps({key: dict(enumerate(r[key] for r in RECORDS)) for key in ("label", "text")}),
+    "split.json": json.dumps({"columns": ["text", "label"], "data": TEXTS}),
+}
+
+
+@pytest.mark.parametrize("name", MORE_CLASSIFIED)
+def test_a_name_counts_only_if_the_values_fit_it_and_rows_may_be_wrapped(read, name):
+    assert read("classify", name, MORE_CLASSIFIED[name]) == [(a.replace(" ", "|"), b) for a, b in TEXTS]
+
+
+def test_fasttexts_labels_in_a_tables_cells_end_at_the_delimiter(read):
+    assert read("classify", "a.csv", table((f"__label__{b}", a) for a, b in TEXTS))[1] == (
+        "the|ferry|was|b|today",
+        "__label__bad",
+    )
+
+
+def test_ids_are_not_labels_and_objects_are_not_text(read):
+    with pytest.raises(ElmoError, match="which column has the label"):
+        read("classify", "a.csv", table([("index", "text"), *((n, text) for n, (text, _) in enumerate(TEXTS))]))
+    with pytest.raises(ElmoError, match="is not text"):
+        read("classify", "a.json", json.dumps({"label": "x", "text": RECORDS}))
+
+
+def test_remembered_positions_do_not_make_a_label_one_of_two_texts(write):
+    source = open_source(write("a.csv", table((label, text, text) for text, label in TEXTS)))
+    assert read_documents(source, Wanted("label", 2, True, Columns([0, 1], 2, None, 3)))[1][:2] == ([1, 2], 0)
+
+
+@pytest.mark.parametrize("start", [4, "4", 4.0, "4.0"])
+def test_an_answers_start_may_be_written_in_any_way(read, start):
+    record = {"question": "q", "context": "a b a"}
+    for answer in ({"answers": [{"text": "a", "answer_start": start}]}, {"answer": "a", "answer_start": start}):
+        assert read("qa", "a.jsonl", json.dumps(record | answer))[0][-1] == [(["a"], [(2, 2)])]
 
 
 def test_a_nested_column_gives_way_to_the_outer_one_and_is_named(read, caplog):

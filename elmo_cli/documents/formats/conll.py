@@ -11,35 +11,70 @@ from elmo_cli.documents.formats.delimited import guarded, usual_width
 from elmo_cli.documents.header import find_header
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import as_text, value_in
+from elmo_cli.documents.tags import are_span_tags, is_span_tag
 from elmo_cli.documents.word_rows import Block, read_word_rows
 from elmo_cli.errors import log
 
 CONLLU_COLUMNS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 
-_NEW_DOCUMENT = re.compile(r"-DOCSTART-(\s|$)|#\s*(begin document|newdoc\b)")
+_DOCUMENT_MARK = re.compile(r"-DOCSTART-(\s|$)|#\s*(begin document|newdoc\b|(?P<end>end document))")
 _DOCUMENT_NAME = re.compile(r"#\s*begin document \((?P<doc_key>.*)\); part (?P<part>\d+)")
-_END_DOCUMENT = re.compile(r"#\s*end document")
-_METADATA = re.compile(r"# [^\t]*\w[^\t]* =( |$)")
+_METADATA = re.compile(r"# \w[^\t]*( =( |$)|\t)")  # as in: # text = We sang
+_QUOTED = re.compile(r'"((?:[^"]|"")++)"')
 _SENTENCE_ID = re.compile(r"#\s*(sent_id|id)\s*=\s*(.*)")
 
 Lines = list[tuple[int, str]]  # each with its number
 
 
+class _FirstRows:
+    """What a file's first rows have in common. By this, comments are told from words that start with #."""
+
+    def __init__(self, head: Sequence[str]) -> None:
+        rows = [cells_of(line) for line in head if line.strip() and line[0] != "#"]
+        self.width = usual_width(rows)[0]
+        self.are_numbered = all(row[0][:1].isdecimal() and row[2:] for row in rows)
+        self.end_in_spans = are_span_tags(row[-1] for row in rows)
+
+
 def cells_of(line: str) -> list[str]:
     """Where there are tabs, only they separate, so a word may hold a space or be empty."""
-    if "\t" in line.rstrip(" \t") and ("\t" in line.strip(" \t") or " " not in line.strip(" \t")):
-        return [cell.strip(" ") for cell in line.rstrip(" \t").split("\t")]
-    return [cell for cell in line.strip("\t").split(" ") if cell]
+    if "\t" in line:
+        content = line.strip(" \t")
+        if "\t" in content or " " not in content:
+            return [cell.strip(" ") for cell in line.rstrip(" \t").split("\t")]
+        line = content
+    cells = line.split(" ")
+    return [cell for cell in cells if cell] if "" in cells else cells
 
 
-def _rows(lines: Lines, width: int, is_numbered: bool) -> dict[int, list[str]]:
-    """A line that starts with # is a word, unless it stands before the sentence and does not look like a row."""
+def _unquoted(cells: list[str]) -> list[str]:
+    """Spreadsheets and pandas quote the cells that hold a quotation mark, and R quotes all, so also the last."""
+    quotes_all = _QUOTED.fullmatch(cells[-1])
+    return [
+        match[1].replace('""', '"') if (match := _QUOTED.fullmatch(cell)) and (quotes_all or '"' in match[1]) else cell
+        for cell in cells
+    ]
+
+
+def _rows(lines: Lines, first: _FirstRows) -> dict[int, list[str]]:
+    """By line number, without comments."""
     rows: dict[int, list[str]] = {}
     for number, line in lines:
-        cells = cells_of(line)
-        if rows or not line.startswith("#") or (len(cells) == width and not (is_numbered or _METADATA.match(line))):
-            rows[number] = [""] * (len(cells) == width - 1 == 1 and line[0] == " ") + cells
+        cells = _unquoted(cells_of(line)) if '"' in line and "\t" in line else cells_of(line)
+        if line[0] == "#":
+            if _METADATA.match(line) or not (rows or _is_like_a_row(line, lines[:5], first)):
+                continue
+        elif line[0] == " " and len(cells) == 1 and first.width == 2:
+            cells = ["", *cells]  # the word is empty
+        rows[number] = cells
     return rows
+
+
+def _is_like_a_row(line: str, sentence: Lines, first: _FirstRows) -> bool:
+    """Whether a line that starts with #, and stands before a sentence, is a word such as a hashtag."""
+    cells, width = cells_of(line), usual_width(cells_of(text) for _, text in sentence if text[0] != "#")[0]
+    lacks_tag = line.startswith("# ") and first.end_in_spans and not is_span_tag(cells[-1])
+    return len(cells) == (width or first.width) and not first.are_numbered and not lacks_tag
 
 
 def _conllu_rows(source: Source, lines: Lines, names: list[str]) -> dict[int, list[str]]:
@@ -56,25 +91,24 @@ def _conllu_rows(source: Source, lines: Lines, names: list[str]) -> dict[int, li
 
 def _blocks(source: Source, conllu_names: list[str] | None) -> Iterator[Block]:
     lines: Lines = []
-    group, named = "", dict[str, str]()
-    first_rows = [cells_of(line) for line in source.head if line.strip() and line[0] != "#"]
-    width, is_numbered = usual_width(first_rows)[0], all(row[0][:1].isdecimal() and row[2:] for row in first_rows)
+    group, named, first = "", dict[str, str](), _FirstRows(source.head)
     with Tally() as tally:
         for number, line in enumerate(chain(source.lines, [""]), 1):
-            begins = _NEW_DOCUMENT.match(line)
-            if line.strip() and not begins and not _END_DOCUMENT.match(line):
+            mark = line[:1] in "-#" and _DOCUMENT_MARK.match(line)
+            if line.strip() and not mark:
                 lines.append((number, line))
                 continue
-            width = usual_width(cells_of(text) for _, text in lines[:5] if text[0] != "#")[0] or width
-            rows = _conllu_rows(source, lines, conllu_names) if conllu_names else _rows(lines, width, is_numbered)
-            comments = [(n, text) for n, text in lines if n not in rows]
-            ids = [("id", match[2]) for _, text in comments if (match := _SENTENCE_ID.match(text))]
+            rows, fields = _conllu_rows(source, lines, conllu_names) if conllu_names else _rows(lines, first), named
+            comments = [(n, text) for n, text in lines if n not in rows] if len(rows) < len(lines) else []
+            for place, comment in comments:
+                if match := _SENTENCE_ID.match(comment):
+                    fields = named | {"id": match[2]}
+                elif re.match(r"#\w[^=:]*$", comment):
+                    tally.add("lines like #word that have not a row's columns, read as comments", source.line(place))
             if rows:
-                yield Block(list(rows), list(rows.values()), group, named | dict(ids))
-            doubtful = (source.line(n) for n, text in comments if re.match(r"#\w[^=:]*$", text))
-            tally.add("lines like #word that have not a row's columns, read as comments", *doubtful)
+                yield Block(list(rows), list(rows.values()), group, fields)
             lines = []
-            if begins:
+            if mark and not mark["end"]:
                 group, named = f"line {number}", match.groupdict() if (match := _DOCUMENT_NAME.match(line)) else {}
 
 

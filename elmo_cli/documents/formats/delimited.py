@@ -150,12 +150,12 @@ def _rows(
             elif is_comment(cells, width) and re.match("#+( |$)", cells[0]):
                 tally.add("comment lines, left out", place)
             else:
-                plain = ", or add --format text to read each line as it is" * (
-                    source.is_guessed and not wanted.labelled
-                )
+                may_be_text = source.is_guessed and not wanted.labelled
+                plain = ", or add --format text to read each line as it is" if may_be_text else ""
                 raise place.error(
                     f"this row has {counted(len(cells), 'column')} where the others have {width}. "
-                    f"Mend it{plain}. A cell that holds the delimiter needs quotation marks around it."
+                    f"It starts with {cells[0][:20]!r}. Mend it{plain}. "
+                    "A cell that holds the delimiter needs quotation marks around it."
                 )
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+from elmo_cli.documents.columns import KNOWN_NAMES, NAMES_OF_WORDS
 from elmo_cli.documents.document import Place, Record, Tally
 from elmo_cli.documents.lines import MOST_LINE
 from elmo_cli.documents.source import Source, Wanted
-from elmo_cli.documents.table import Row, Table, table_of
+from elmo_cli.documents.table import Row, Table, is_words, plain_name, table_of
 
 MOST_NESTED = 100
 _MOST_DOCUMENT = 4 * MOST_LINE  # characters of JSON that is one value over many lines
@@ -48,6 +49,22 @@ def _parse(source: Source, text: str, first_line: int, tally: Tally) -> Any:
     return value
 
 
+def _records_in(whole: dict[str, Any]) -> Any:
+    """The list that a file's one object wraps, or the rows of a table that pandas saved. Else it is one record."""
+    data, values = whole.get("data"), list(whole.values())
+    if isinstance(data, list) and "text" not in whole:
+        names = whole.get("columns")
+        return [dict(zip(names, row, strict=False)) if is_words(names) and type(row) is list else row for row in data]
+    if values and all(isinstance(value, dict) for value in values):
+        if not all(map(str.isdecimal, values[0])):
+            return [{"id": key, **record} for key, record in whole.items()]
+        if all(column.keys() == values[0].keys() for column in values):
+            return [{name: column[index] for name, column in whole.items()} for index in values[0]]
+    lists = [value for value in values if isinstance(value, list) and any(isinstance(item, dict) for item in value)]
+    is_record = {*map(plain_name, whole)} & {*KNOWN_NAMES, *NAMES_OF_WORDS, "paragraphs"}
+    return lists[0] if len(lists) == 1 and not is_record else whole
+
+
 def _whole_file(source: Source, tally: Tally) -> list[tuple[Place, Any]]:
     parts, size = [], 0
     for line in source.lines:
@@ -55,8 +72,7 @@ def _whole_file(source: Source, tally: Tally) -> list[tuple[Place, Any]]:
         if (size := size + len(line) + 8) > _MOST_DOCUMENT:
             raise source.line(1).error(f"this JSON passes the limit of {_MOST_DOCUMENT:,} characters. Use JSON lines.")
     whole = _parse(source, "\n".join(parts), 1, tally)
-    if isinstance(whole, dict) and isinstance(whole.get("data"), list) and "text" not in whole:
-        whole = whole["data"]
+    whole = _records_in(whole) if isinstance(whole, dict) else whole
     if not isinstance(whole, list):
         return [(source.line(1), whole)]
     return [(Place(source.name, f"record {number}"), item) for number, item in enumerate(whole, 1)]

@@ -15,11 +15,11 @@ _VALUE = re.compile(r"(.*?)(?<!\\)(\[\d+\])?")  # the words of one span share th
 
 def _tag(cell: str, above: str) -> str:
     """Spans that overlap stay joined by |, which a tagger refuses only if it is asked to learn that column."""
-    tags = []
+    tags, open_spans = [], set(above.split("|"))
     for value in re.split(r"(?<!\\)\|", cell):
         match = _VALUE.fullmatch(value)
         if match and match[1] not in ("_", "*", ""):
-            prefix = "I-" if match[2] and value in above.split("|") else "B-"
+            prefix = "I-" if match[2] and value in open_spans else "B-"
             tags.append(prefix + _ESCAPE.sub(r"\1", match[1]))
     return "|".join(tags) or "O"
 
@@ -35,13 +35,15 @@ def _blocks(source: Source, width: int) -> Iterator[Block]:
                 f"a word's row starts with its number, such as 2-1, and has {3 + width} columns. If a span starts or "
                 "ends inside this word, widen it to whole words and export the file again."
             )
-        if sentence != (sentence := cells[0].partition("-")[0]) and block.rows:
+        before, sentence = sentence, cells[0].partition("-")[0]
+        if sentence != before and block.rows:
             yield block
             block = Block([], [])
         block.lines.append(number)
         block.rows.append([_ESCAPE.sub(r"\1", cells[2]), *map(_tag, cells[3 : 3 + width], above)])
         above = cells[3:]
-    yield from [block] * bool(block.rows)
+    if block.rows:
+        yield block
 
 
 def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
