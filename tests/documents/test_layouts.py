@@ -300,6 +300,36 @@ def test_an_answers_start_may_be_written_in_any_way(read, start):
         assert read("qa", "a.jsonl", json.dumps(record | answer))[0][-1] == [(["a"], [(2, 2)])]
 
 
+def test_remembered_positions_choose_between_two_columns_of_prose(write):
+    source = open_source(write("a.csv", table((text, text, label) for text, label in TEXTS)))
+    assert read_documents(source, Wanted("label", usual=Columns([1], 2, None, 3)))[1].text == [1]
+
+
+def test_a_column_of_the_same_kinds_in_other_places_is_not_nested(read):
+    text = rows_of(lambda s, w, word, tag: f"{word} {'B-LOC' if tag == 'O' else 'O'} {tag}")
+    assert read("tag", "a.conll", text) == expected(SENTENCES)
+
+
+def test_a_last_column_that_looks_like_ids_does_not_cut_sentences_that_have_breaks(read):
+    text = rows_of(lambda s, w, word, tag: f"{word} {tag} page{s + (w > 1)}")
+    assert read("tag", "a.conll", text) == expected(SENTENCES)
+
+
+def test_one_of_several_wrapped_lists_is_not_chosen_in_silence(read):
+    with pytest.raises(ElmoError, match=r"train.*test"):
+        read("classify", "a.json", json.dumps({"train": RECORDS, "test": RECORDS}))
+
+
+def test_words_that_are_also_column_names_do_not_make_a_header(read):
+    text = "Two two O\nlong long O\nWords word B-X\n"
+    assert read("tag", "a.conll", text) == [("Two|long|Words", ["O", "O", "B-X"])]
+
+
+def test_mentions_of_one_entity_nest(read):
+    text = "d 0 0 a (1\nd 0 1 b (1\nd 0 2 c 1)\nd 0 3 d 1)\n"
+    assert sorted(read("coref", "a", text)[0][-1][0]) == [(0, 4), (1, 3)]
+
+
 def test_a_nested_column_gives_way_to_the_outer_one_and_is_named(read, caplog):
     text = lines(SENTENCES, lambda s, w, word, tag: f"{w}\t{word}\t{tag}\t{'B-LOC' if tag == 'B-ORG' else 'O'}")
     assert read("tag", "a.tsv", text) == expected(SENTENCES)

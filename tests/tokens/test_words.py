@@ -45,6 +45,7 @@ def test_known_words_are_joined_and_clitics_cut(generalise):
     ("known", "line", "words"),
     [
         (["e-mail", "Ann-Mari"], "a far-off place - here", "a|far-off|place|-|here"),
+        (["e-mail", "-"], "far-off", "far|-|off"),
         (["e-mail", "-", "-"], "far-off e-mail", "far|-|off|e-mail"),
         (
             ["http://a.example/b"],

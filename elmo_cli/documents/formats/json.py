@@ -49,7 +49,7 @@ def _parse(source: Source, text: str, first_line: int, tally: Tally) -> Any:
     return value
 
 
-def _records_in(whole: dict[str, Any]) -> Any:
+def _records_in(source: Source, whole: dict[str, Any]) -> Any:
     """The list that a file's one object wraps, or the rows of a table that pandas saved. Else it is one record."""
     data, values = whole.get("data"), list(whole.values())
     if isinstance(data, list) and "text" not in whole:
@@ -60,9 +60,12 @@ def _records_in(whole: dict[str, Any]) -> Any:
             return [{"id": key, **record} for key, record in whole.items()]
         if all(column.keys() == values[0].keys() for column in values):
             return [{name: column[index] for name, column in whole.items()} for index in values[0]]
-    lists = [value for value in values if isinstance(value, list) and any(isinstance(item, dict) for item in value)]
-    is_record = {*map(plain_name, whole)} & {*KNOWN_NAMES, *NAMES_OF_WORDS, "paragraphs"}
-    return lists[0] if len(lists) == 1 and not is_record else whole
+    lists = [key for key, value in whole.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if not lists or {*map(plain_name, whole)} & {*KNOWN_NAMES, *NAMES_OF_WORDS, "paragraphs"}:
+        return whole
+    if len(lists) > 1:
+        raise source.line(1).error(f"this has several lists of examples: {', '.join(lists)}. Save each as a file.")
+    return whole[lists[0]]
 
 
 def _whole_file(source: Source, tally: Tally) -> list[tuple[Place, Any]]:
@@ -72,7 +75,7 @@ def _whole_file(source: Source, tally: Tally) -> list[tuple[Place, Any]]:
         if (size := size + len(line) + 8) > _MOST_DOCUMENT:
             raise source.line(1).error(f"this JSON passes the limit of {_MOST_DOCUMENT:,} characters. Use JSON lines.")
     whole = _parse(source, "\n".join(parts), 1, tally)
-    whole = _records_in(whole) if isinstance(whole, dict) else whole
+    whole = _records_in(source, whole) if isinstance(whole, dict) else whole
     if not isinstance(whole, list):
         return [(source.line(1), whole)]
     return [(Place(source.name, f"record {number}"), item) for number, item in enumerate(whole, 1)]
