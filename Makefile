@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 BENCH := $(BIN)/python tests/benchmarks
 
 .PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english \
-	bench-tasks bench-entities bench-allennlp bench-characters bench-scale bench-neighbors bench-gpu \
+	bench-tasks bench-few-labels bench-entities bench-allennlp bench-characters bench-scale bench-neighbors bench-gpu \
 	kills fuzz docs test-flair test-wheel
 
 demo: $(READY)
@@ -75,6 +75,10 @@ bench-flair: $(READY) .venv-flair/.ready
 
 bench-tasks: $(READY) english
 	$(BENCH)/tasks.py $(TASKS)
+
+bench-few-labels: $(READY)
+	$(BIN)/python -m pip install --quiet python-crfsuite
+	$(BENCH)/few_labels.py $(ROWS)
 
 bench-entities: $(READY) english
 	$(BIN)/python -m pip install --quiet transformers

@@ -116,11 +116,6 @@ class Architecture(_Encoding):
         if self.encoder == "characters" and (span := max(self.filters)[0]) > self.word_places:
             raise ElmoError(f"A filter of {span} cannot fit word_places={self.word_places}. Raise that.")
 
-    @property
-    def token_encoder(self) -> "Architecture":
-        """The planner reaches `check` by this name."""
-        return self
-
 
 @dataclass(frozen=True)
 class Config(_Encoding):

@@ -41,6 +41,17 @@ def examples_in(examples: Any, argument: str) -> list["Input"]:
     return [Path(path) for path in examples]
 
 
+def unlabelled_in(examples: Any) -> list["Input"]:
+    """As `examples_in`, but it may also be a list of texts."""
+    from elmo_cli.documents.formats.memory import is_table
+
+    if not isinstance(examples, str | os.PathLike) and not is_table(examples):
+        examples = list(examples)
+        if not (is_table(examples) or _are_paths(examples[:_ITEMS_INSPECTED], "unlabelled")):
+            examples = {"text": examples}
+    return examples_in(examples, "unlabelled")
+
+
 def _are_paths(items: list[Any], argument: str) -> bool:
     """Paths are told from lines of text by whether they exist. A list that is not clearly either is refused."""
     if not items:

@@ -1,6 +1,7 @@
 """`Task`: fitting a task on a model, and using it."""
 
 import os
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -61,6 +62,8 @@ class Task(Stored):
         task: types.TaskName,
         out: PathLike,
         dev: types.Examples | None = None,
+        minutes: types.Minutes | None = None,
+        unlabelled: types.Examples | None = None,
         layers: types.LayerChoice = "all",
         baseline: bool = False,
         vectors: PathLike | None = None,
@@ -85,11 +88,12 @@ class Task(Stored):
 
         `settings` are the keys of `--set`, such as `head` and `epochs`. They override `assignments`, as in "epochs=3".
         """
-        from elmo_cli.config import parse_assignment
+        began = time.monotonic()  # importing torch counts against `minutes`
+        from elmo_cli.config import parse_assignments
         from elmo_cli.model.folder import save_model
         from elmo_cli.tasks import fit
 
-        chosen = dict(map(parse_assignment, assignments or ())) | inputs.settings_of(settings)
+        chosen = parse_assignments(assignments or ()) | inputs.settings_of(settings)
         with ExitStack() as stack:
             files = inputs.examples_in(train, "train")
             dev_files = [] if isinstance(dev, str | None) and not dev else inputs.examples_in(dev, "dev")
@@ -103,6 +107,8 @@ class Task(Stored):
             request.layers, request.baseline, request.split = inputs.layer_choice(layers), baseline, split
             request.layout, request.encoding = inputs.layout_of(format, text_column, label, header, tags), encoding
             request.vectors, request.overwrite, request.resume = inputs.path_or_none(vectors), overwrite, resume
+            request.minutes, request.began = minutes, began
+            request.unlabelled = [] if unlabelled is None else inputs.unlabelled_in(unlabelled)
             listener = stack.enter_context(inputs.listener(progress))
             training, exact = fit.choose_backends(backend, precision, str(device), threads)
             fit.fit(request, training, exact, listener)

@@ -29,6 +29,7 @@ LayerChoice = Annotated[str | int | Sequence[int | str], Rule("'all', 'top', 'av
 Column = Annotated[str | int, Rule("a column's name or number")]
 Columns = Column | Sequence[Column] | None
 Seed = Annotated[int, Rule("a whole number, 0 or more", lambda number: number >= 0)]
+Minutes = Annotated[float, Rule("a number of minutes above 0", lambda number: 0 < number < 1e9)]
 Corpus = Annotated[PathLike | Iterable[str | os.PathLike[str]], Rule("a path, or an iterable of paths or of strings")]
 Data = Annotated[Iterable[Any], Rule("a list of inputs (for one, write [text])")]
 Sentences = Annotated[Iterable[str | Sequence[str]] | Data, Rule("a list of sentences (for one string, write [text])")]

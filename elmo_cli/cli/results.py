@@ -88,7 +88,8 @@ def mix(result: Result) -> str:
 
 def fitting(summary: Result, out: Path, dev: Path | None) -> Iterator[str]:
     where = "held out of the training file" if summary["held_out"] else f"of {dev}"
-    examples = f"the {counted(summary['dev_examples'], 'example')} {where}, which also chose when to stop"
+    examples = f"the {counted(summary['dev_examples'], 'example')} {where}"
+    examples += ", which also chose when to stop" * summary.get("early_stopping", True)
     yield f"Fitted {out} in {duration(summary['seconds'])}. On {examples}:"
     yield from _scores(summary)
     yield f"Mix: {mix(summary)}."

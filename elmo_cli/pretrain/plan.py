@@ -146,7 +146,7 @@ def plan(settings: Settings, situation: Situation, work: float = DEFAULT_MINUTES
     fitting = (config for config in wider if cost.peak_bytes(cost.per_process(config, situation.ranks)) < memory)
     trainable = [config for config in fitting if _is_trainable(config, situation)]
     config = for_ranks(trainable[-1] if trainable else narrowest, situation.ranks)
-    config.architecture.token_encoder.check(config.unit)
+    config.architecture.check(config.unit)
     if config.pace and (config.pace[0][0] != 0 or config.pace[-1][1] != config.steps):
         raise ElmoError(f"pace must run from step 0 to the last step, {config.steps}. Leave it out of the config.")
     return config

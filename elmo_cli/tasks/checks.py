@@ -70,7 +70,9 @@ def digests(examples: Iterable[Example[object]]) -> frozenset[str]:
     return frozenset(digest(document) for example in examples for document in example.documents)
 
 
-def warn_of_overlap(examples: Iterable[Example[object]], trained_on: frozenset[str]) -> None:
+def warn_of_overlap(
+    examples: Iterable[Example[object]], trained_on: frozenset[str], where: str = "the training data"
+) -> None:
     with Tally() as tally:
         repeated = (d.place for example in examples for d in example.documents if digest(d) in trained_on)
-        tally.add("examples that are also in the training data, which inflates the score", *repeated)
+        tally.add(f"examples that are also in {where}, which inflates the score", *repeated)

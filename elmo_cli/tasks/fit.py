@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import math
 import shutil
 import signal
 import time
@@ -12,14 +13,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from elmo_cli import storage
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.lines import STDIN, name_of
 from elmo_cli.documents.source import AUTOMATIC, Columns, Input, Layout
-from elmo_cli.errors import ElmoError, Interrupted, Terminated
+from elmo_cli.errors import ElmoError, Interrupted, Terminated, counted, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import load_model
@@ -29,18 +29,22 @@ from elmo_cli.tasks.datasets import Examples, hold_out, read_labelled, with_own_
 from elmo_cli.tasks.example import count_documents
 from elmo_cli.tasks.folder import LEARNED, Fitted, save_task
 from elmo_cli.tasks.kind import Kind, Schema, kind_named
-from elmo_cli.tasks.layers import Context
 from elmo_cli.tasks.loop import FitState, Fitter
-from elmo_cli.tasks.metrics import Confusions, Score
-from elmo_cli.tasks.network import Network
+from elmo_cli.tasks.metrics import Confusions
 from elmo_cli.tasks.report import REPORT, report
 from elmo_cli.tasks.resume import can_resume, find_checkpoint, fingerprint, is_done, is_stopped, unfinished_folder
-from elmo_cli.tasks.settings import checked, resolve
+from elmo_cli.tasks.self_training import self_train
+from elmo_cli.tasks.settings import Settings, checked, resolve
+from elmo_cli.tasks.stages import Stages
 from elmo_cli.tasks.states import States
+from elmo_cli.tasks.unlabelled import read_unlabelled
 from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
 from elmo_cli.tensors import checksum
 from elmo_cli.tokens.words import SPLITS, is_unsplit
-from elmo_cli.training.progress import SILENT, Progress, counted
+from elmo_cli.training.progress import SILENT, Progress
+
+# With fewer dev examples and fewer words than these, their score is too noisy to stop on.
+_MIN_DEV_EXAMPLES, _MIN_DEV_WORDS = 100, 5000
 
 
 @dataclass
@@ -61,10 +65,17 @@ class Request:
     encoding: str | None = None
     overwrite: bool = False
     resume: bool = False
+    minutes: float | None = None
+    unlabelled: Sequence[Input] = ()
+    began: float = field(default_factory=time.monotonic)
 
     @property
     def inputs(self) -> list[Path]:
-        return [path for path in (self.model, *self.train, self.dev, self.vectors) if isinstance(path, Path)]
+        return [
+            path
+            for path in (self.model, *self.train, *self.unlabelled, self.dev, self.vectors)
+            if isinstance(path, Path)
+        ]
 
 
 def _check(request: Request) -> None:
@@ -77,8 +88,6 @@ def _check(request: Request) -> None:
         raise ElmoError("--baseline uses no language models, so it has no --layers. Give only one of the two.")
     if request.layout.tags != "auto" and request.task != "tag":
         raise ElmoError(f"--tags is for --task tag, and this is {request.task}. Leave it out.")
-    if request.split not in (None, *SPLITS):
-        raise ElmoError(f"The split {request.split} is not known. Choose {', '.join(SPLITS)}.")
 
 
 def _split_for(kind: Kind[object, object], examples: Examples, name: str) -> str:
@@ -127,7 +136,9 @@ def _prepare(request: Request, device: str, progress: Progress) -> tuple[Fitted,
     kind, chosen = kind_named(request.task), checked(request.settings, "The fit's settings")
     model = None if request.baseline else load_model(request.model, device)
     train, dev, schema, split, columns = _read(request, kind, progress)
-    held = [] if request.dev else dev
+    held, schema = [] if request.dev else dev, kind.baseline_schema(train, schema) if request.baseline else schema
+    if count_documents(dev) < _MIN_DEV_EXAMPLES and sum(example.size for example in dev) < _MIN_DEV_WORDS:
+        chosen.setdefault("patience", 0)
     held_texts = (text for example in held for text in example.texts if split == LEARNED)
     vocabulary, given = Vocabulary.of((text for example in train for text in example.texts), held_texts), None
     if request.vectors:
@@ -143,7 +154,7 @@ def _prepare(request: Request, device: str, progress: Progress) -> tuple[Fitted,
     return task, train, dev
 
 
-def _new_state(task: Fitted, train: Examples, dev: Examples, backend: Backend) -> FitState:
+def _new_state(task: Fitted, train: Examples, dev: Examples, raw: Examples, backend: Backend) -> FitState:
     def of_examples(examples: Examples) -> str:
         return fingerprint(([text.words for text in example.texts], example.gold) for example in examples)
 
@@ -152,6 +163,7 @@ def _new_state(task: Fitted, train: Examples, dev: Examples, backend: Backend) -
     data = {
         "training examples": of_examples(train),
         "dev examples": of_examples(dev),
+        "unlabelled text": of_examples(raw) if raw else "",
         "language models": task.model.fingerprint if task.model else "",
         "word vectors": "" if task.network.given is None else checksum("", {"": task.network.given}),
     }
@@ -186,50 +198,79 @@ def choose_backends(name: str, precision: str, device: str, threads: int | None)
     return training, choose_backend(name, precision, device, threads)
 
 
+def _check_budget(minutes: float | None, words: int, has_unlabelled: bool) -> None:
+    """A rough least: to start, to run the language models, and for each stage to pass over the examples once."""
+    needed = math.ceil((3 + words / 20_000) * (3 if has_unlabelled else 1) / 6) / 10
+    if minutes is not None and minutes < needed:
+        raise ElmoError(f"--minutes {minutes:g} is too short for {counted(words, 'word')}. Give {needed:g} or more.")
+
+
+def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples) -> Fitter:
+    """The stage whose weights become the task's."""
+    task = stages.task
+
+    def student_settings(examples: Examples) -> Settings:
+        """It has the teachers' shape. Its examples are many and alike, so it takes few epochs and keeps the last."""
+        sized = resolve(task.kind.defaults, request.settings, len(examples), sum(e.size for e in examples), False)
+        epochs = sized.epochs if "epochs" in request.settings else max(round(sized.epochs / 3, 1), 3)
+        return dataclasses.replace(task.settings, batch_size=sized.batch_size, epochs=epochs, patience=0)
+
+    stages.embed(train + stages.dev)
+    first = stages.run(train, task.settings)
+    if not raw:
+        return first
+    student, used = self_train(stages, first, train, raw, student_settings)
+    assert first.state.best and student.state.best
+    if first.state.stops_early and first.state.best["score"] > student.state.best["score"]:
+        log.warning("The unlabelled text did not raise the dev score, so the task is the one fitted without it.")
+        return first
+    task.unlabelled = checks.digests(used)
+    return student
+
+
 def fit(request: Request, training: Backend, exact: Backend, progress: Progress = SILENT) -> dict[str, Any]:
     """`exact` runs the language models and the last scoring, as `elmo eval` would. Returns the folder's summary."""
-    began, out = time.monotonic(), request.out
+    out, folder = request.out, unfinished_folder(request.out)
     with storage.claim(out):
         _check(request)
         task, train, dev = _prepare(request, exact.device, progress)
-        state, settings = _new_state(task, train, dev, training), task.settings
+        _check_budget(request.minutes, sum(example.size for example in train + dev), bool(request.unlabelled))
+        raw = (
+            read_unlabelled(task, request.unlabelled, request.layout, request.encoding, dev)
+            if request.unlabelled
+            else []
+        )
+        state, settings = _new_state(task, train, dev, raw, training), task.settings
+        state.settings |= {"minutes": request.minutes} if request.minutes else {}
         if request.resume and not request.overwrite and is_done(out, state):
             return dict(storage.read_json(out / SUMMARY))
         if saved := find_checkpoint(out, state, request.resume, training):
-            state, began = saved.run, began - saved.run.seconds
-        fitter = Fitter(task.network, [example.size for example in train], settings, state, unfinished_folder(out))
-        if saved:
-            saved.restore(fitter.tensors())
+            state.threads = saved.run.threads
+        else:  # any checkpoints there are of a fit that this one supersedes
+            shutil.rmtree(folder, ignore_errors=True)
         counts = count_documents(train), count_documents(dev)
         progress.say(
             f"Plan: a {settings.head} head on {counted(counts[0], 'example')}, for at most "
             f"{counted(settings.epochs, 'epoch')} in batches of {settings.batch_size}, checked on {counts[1]:,} more."
         )
-
-        def loss(indices: list[int], generator: np.random.Generator) -> tuple[torch.Tensor, int]:
-            return task.network.loss([train[index] for index in indices], states, Context(training, generator))
-
-        def score(network: Network, backend: Backend = training) -> Score:
-            return task.kind.score(dev, network.predict(dev, states, backend), task.schema)
-
-        def embedded(done: int, words: int) -> None:
-            progress.update(f"running the language models: {done:,}/{words:,} words", done / max(words, 1))
-
         with closing(States(task.model, task.layers, out.resolve().parent)) as states:
-            states.add((text for example in train + dev for text in example.texts), exact, embedded)
-            if not saved:  # any checkpoints there are of a fit that this one supersedes
-                shutil.rmtree(unfinished_folder(out), ignore_errors=True)
+            stages = Stages(task, dev, states, training, exact, state, folder, request.minutes, request.began, progress)
             try:
-                fitter.run(loss, score, sum(example.size for example in dev), training, progress)
-                task.network, found = fitter.best, score(fitter.best, exact)
+                fitter = _run_stages(request, stages, train, raw)
+                task.network, found, state = fitter.best, stages.score(fitter.best, exact), fitter.state
             except (KeyboardInterrupt, Terminated) as stop:
-                raise _save_stopped(out, task, fitter, stop) from None
+                if not stages.current:
+                    raise
+                raise _save_stopped(out, task, stages.current, stop) from None
+        if request.minutes and not raw and stages.seconds_left() > 30 * request.minutes:
+            progress.say("More epochs would not help, so the rest of the time is not used. --unlabelled can use it.")
         assert state.best
         summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline}
         summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": request.dev is None}
+        summary |= {"unlabelled_examples": len(task.unlabelled), "early_stopping": settings.patience > 0}
         summary |= {"sources": [name_of(STDIN) if path == STDIN else path.name for path in request.train]}
-        summary |= {"steps": state.step, "best_step": state.best["step"], "seconds": time.monotonic() - began}
+        summary |= {"steps": state.step, "best_step": state.best["step"], "seconds": time.monotonic() - stages.began}
         summary |= {"fingerprint": fingerprint([state.settings, state.data])}
         _save(out, task, state, summary, found.confusions)
-        shutil.rmtree(unfinished_folder(out), ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
     return summary

@@ -41,13 +41,18 @@ class Fitted:
     layer_choice: str
     given_vectors: bool
     trained_on: frozenset[str] = frozenset()  # a digest of each example
+    unlabelled: frozenset[str] = frozenset()  # the same, of the raw texts that a student learned from
     network: Network = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
+        self.network = self.new_network(self.settings)
+
+    def new_network(self, settings: Settings) -> Network:
+        """With random weights, which the settings' seed decides."""
         layers, dimension = self.layers, 2 * self.model.config.width if self.model else 0
         inputs = Inputs(len(layers.weights) if layers else 0, dimension, self.given_vectors)
-        with PrivateGenerator(self.settings.seed):
-            self.network = Network(self.kind, self.schema, self.settings, self.vocabulary, inputs)
+        with PrivateGenerator(settings.seed):
+            return Network(self.kind, self.schema, settings, self.vocabulary, inputs)
 
     @property
     def layers(self) -> Layers | None:
@@ -90,6 +95,7 @@ class _Words(msgspec.Struct):
     dotless_i: bool = False
     held_out: dict[str, int] = {}
     examples: list[str] = []
+    unlabelled: list[str] = []
 
 
 def save_task(folder: Path, task: Fitted) -> None:
@@ -99,7 +105,12 @@ def save_task(folder: Path, task: Fitted) -> None:
         *about, dataclasses.asdict(task.settings), task.schema, task.model.fingerprint if task.model else ""
     )
     words = _Words(
-        vocabulary.counts, vocabulary.characters, vocabulary.dotless_i, vocabulary.held_out, sorted(task.trained_on)
+        vocabulary.counts,
+        vocabulary.characters,
+        vocabulary.dotless_i,
+        vocabulary.held_out,
+        sorted(task.trained_on),
+        sorted(task.unlabelled),
     )
     storage.write_manifest(folder, storage.TASK, msgspec.structs.asdict(manifest))
     storage.write_bytes(folder / VOCABULARY, msgspec.json.encode(words))
@@ -139,6 +150,7 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
                 manifest.layers,
                 manifest.given_vectors,
                 frozenset(words.examples),
+                frozenset(words.unlabelled),
             )
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise storage.damaged(path, repr(error)) from None

@@ -32,6 +32,8 @@ class Schema(TypedDict, total=False):
     scheme: Scheme | None  # None for plain tags
     joiner: str  # the - or _ between a tag's prefix and its label
     crf: bool  # whether transitions between tags are learned; true if absent
+    idf: dict[str, float]  # the inverse document frequency of each word in a baseline classifier's bag of words
+    documents: Annotated[int, Meta(gt=0)]  # that those frequencies are from
     window: Annotated[int, Meta(ge=0)]  # how many words of the other text a word attends to; all if absent
     longest: Annotated[int, Meta(gt=0, le=1_000_000)]  # the longest answer or mention, in words
     may_abstain: bool  # whether a question can have no answer
@@ -64,6 +66,7 @@ class Kind(Generic[Target, Prediction]):
     score: Callable[[Sequence[Example[Target]], Sequence[Prediction | None], Schema], Score]
     annotate: Callable[[Example[Target], Prediction | None, Schema], list[Document]]
     labels: Callable[[Example[Target], Schema], Iterable[str]] = lambda _example, _schema: ()  # its gold labels, if any
+    baseline_schema: Callable[[Sequence[Example[Target]], Schema], Schema] = lambda _examples, schema: schema
 
     @property
     def annotation(self) -> Annotation:

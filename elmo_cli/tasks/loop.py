@@ -32,6 +32,7 @@ from elmo_cli.training.progress import Progress, duration
 # so past two it needs enough words to gain.
 _MIN_LANES, _MIN_LANE_WORDS = 2, 200
 _AVERAGE_EVERY = 4  # steps
+_REPLAN_EVERY = 20  # steps
 _MAX_VALIDATIONS = 20
 _CHECKPOINT_SECONDS = 60
 _MAX_GRADIENT_NORM = 1.0
@@ -48,15 +49,18 @@ class FitState(RunState):
     data: dict[str, str]  # a checksum of each input
     threads: int  # of the first command: they fix the lanes, so a resumed fit is exact with any number
     losses: list[float] = field(default_factory=list)  # of the steps since the last validation
+    steps: int = 0  # in all: those of the settings, or as many as the time allows
+    stops_early: bool = True  # whether the dev score chooses the weights
+    plan: dict[str, int] = field(default_factory=dict)  # what was decided for this stage by the clock
 
     @property
     def best(self) -> dict[str, Any] | None:
-        """The last validation with the highest score."""
-        return max(reversed(self.metrics), key=lambda row: row["score"], default=None)
+        """The last validation with the highest score, or simply the last."""
+        return max(reversed(self.metrics), key=lambda row: self.stops_early and row["score"], default=None)
 
     def has_stalled(self, patience: int) -> bool:
         scores = [row["score"] for row in self.metrics]
-        return max(scores, default=0) > 0 and len(scores) - 1 - int(np.argmax(scores)) >= patience
+        return self.stops_early and max(scores, default=0) > 0 and len(scores) - 1 - int(np.argmax(scores)) >= patience
 
 
 def _adamw(tensors: Sequence[Sequence[Tensor]], step: int, rate: float, decay: float) -> None:
@@ -77,10 +81,12 @@ class Fitter:
         """Checkpoints go to `folder`. To resume, give a checkpoint's state, and restore its tensors to `tensors()`."""
         self.state, self._network, self._sizes, self._settings, self._folder = state, network, sizes, settings, folder
         self._averaged, self.best = (copy.deepcopy(network, {id(network.given): network.given}) for _ in range(2))
+        self._words = sum(sizes)
         self._weights = dict(network.named_parameters())
         self._moments = {name: (torch.zeros_like(w), torch.zeros_like(w)) for name, w in self._weights.items()}
         self._epoch_steps = sum(1 for _ in in_batches(range(len(sizes)), sizes, settings.batch_size, _MIN_LANES))
         self._steps = math.ceil(settings.epochs * self._epoch_steps)
+        state.steps, state.stops_early = state.steps or self._steps, settings.patience > 0
 
     def tensors(self) -> dict[str, Tensor]:
         """Every tensor that training changes, by name."""
@@ -130,7 +136,7 @@ class Fitter:
     def _update(self, gradients: list[Tensor]) -> None:
         """The learning rate warms up, and then falls linearly to a tenth."""
         step, groups = self.state.step, defaultdict(list)
-        rate = self._settings.learning_rate * min((step + 1) / 20, 1 - 0.9 * step / self._steps)
+        rate = self._settings.learning_rate * min((step + 1) / 20, 1 - 0.9 * step / self.state.steps)
         for (name, weight), gradient in zip(self._weights.items(), gradients, strict=True):
             if gradient.is_sparse:  # the word embeddings: only the rows that the batch used are updated
                 rows, tables = gradient.indices()[0], (weight, *self._moments[name])
@@ -159,26 +165,41 @@ class Fitter:
             f"epoch {epoch:.1f}  {duration(state.seconds)}  loss {loss:.3f}  dev {score.metric} {score.score:.2f}"
         )
 
+    def _is_validation_due(self, dev_words: int) -> bool:
+        """Each epoch, unless they would be too many or would take over a tenth of the time; and at the end."""
+        step, steps = self.state.step, self.state.steps
+        affordable = steps / self._epoch_steps * self._words / (3 * dev_words)
+        interval = math.ceil(max(min(self._epoch_steps, 1000), steps / min(max(affordable, 4), _MAX_VALIDATIONS)))
+        since = len(self.state.losses)
+        return step == steps or (since >= interval and steps - step >= interval / 2)
+
     def run(
-        self, loss: Loss, score: Callable[[Network], Score], dev_words: int, backend: Backend, progress: Progress
+        self,
+        loss: Loss,
+        score: Callable[[Network], Score],
+        dev_words: int,
+        backend: Backend,
+        progress: Progress,
+        seconds: float = math.inf,
     ) -> None:
-        """Leaves the averaged weights with the highest `score` in `best`.
+        """Leaves the averaged weights with the highest `score` in `best`. It takes fewer steps if `seconds` need that.
 
         Ctrl-C and SIGTERM are raised only between two steps, so that the caller can `save`.
         """
-        state, steps, clock = self.state, self._steps, Clock(time.monotonic() - self.state.seconds)
-        # Validations come each epoch, unless they would be too many or would take over a tenth of the time.
-        affordable = self._settings.epochs * sum(self._sizes) / (3 * dev_words)
-        interval = math.ceil(max(min(self._epoch_steps, 1000), steps / min(max(affordable, 4), _MAX_VALIDATIONS)))
+        state, clock = self.state, Clock(time.monotonic() - self.state.seconds)
         with backend.pool() as pool, deferred_signals() as signals:
             for batch in self._batches():
-                if signals or state.has_stalled(self._settings.patience):
+                if signals or state.step >= state.steps or state.has_stalled(self._settings.patience):
                     break
                 mean_loss, gradients = self._gradients(loss, batch, pool)
                 self._update(gradients)
                 state.losses.append(mean_loss)
                 state.seconds = clock.elapsed()
-                if (steps - state.step) % interval == 0 and state.step >= min(interval / 2, steps):
+                if state.step % _REPLAN_EVERY == 0 or state.seconds > seconds:
+                    affordable = min(state.step * seconds / state.seconds, self._steps)
+                    state.steps = max(int(affordable), state.step)
+                steps = state.steps
+                if self._is_validation_due(dev_words):
                     self._validate(score(self._averaged), progress)
                 if clock.is_checkpoint_due(_CHECKPOINT_SECONDS):
                     self.save()

@@ -1,6 +1,10 @@
 """A task's network: each word's mix beside its own embedding and spelling, and a head on top."""
 
+import unicodedata
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +20,11 @@ from elmo_cli.tasks.kind import Kind, Schema
 from elmo_cli.tasks.layers import Context, Dense, pool, random_weight
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.states import States
-from elmo_cli.tasks.vocabulary import UNKNOWN, Vocabulary
+from elmo_cli.tasks.vocabulary import UNKNOWN, Vocabulary, key_of
 
 _BATCH_WORDS = 6000  # a batch of long examples ends here, whatever its size
 _LETTER_SIZE = 24
+_AFFIXES = 1 << 14  # rows of the table that they are hashed into
 
 
 class Inputs(NamedTuple):
@@ -49,6 +54,16 @@ class _Spelling(nn.Module):
         return ctx.gather(peaks, [2 * distinct[word] for word in words])
 
 
+@lru_cache(1 << 17)
+def _affix_ids(word: str) -> tuple[int, ...]:
+    """Hashes of a word's shape, such as Xx-0, and of its first and last one to four characters."""
+    word = unicodedata.normalize("NFC", word)
+    kinds = ("X" if c.isupper() else "0" if c.isdigit() else "x" if c.isalpha() else c for c in word)
+    shape, key = "".join(kind for kind, _ in groupby(kinds)), key_of(word)
+    parts = [shape, shape[:1], *(key[:n] for n in range(1, 5)), *(key[-n:] for n in range(1, 5))]
+    return tuple(zlib.crc32(part.encode(), number) % _AFFIXES for number, part in enumerate(parts))
+
+
 class Network(nn.Module):
     given: Tensor | None
 
@@ -57,7 +72,10 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self._settings, self._vocabulary = settings, vocabulary
-        width, size = inputs.dimension + settings.word_size + settings.character_size, settings.word_size
+        width, size = (
+            inputs.dimension + settings.word_size + settings.character_size + settings.affix_size,
+            settings.word_size,
+        )
         if not width:
             raise ElmoError("A baseline with word_size=0 and character_size=0 would see nothing. Raise one of them.")
         self.mix = None
@@ -67,6 +85,7 @@ class Network(nn.Module):
         self.words = random_weight(vocabulary.learned, size, 0 if inputs.given else 0.1) if size else None
         self.register_buffer("given", torch.zeros(len(vocabulary.counts) + 1, size) if inputs.given else None)
         self.spelling = _Spelling(vocabulary, settings.character_size) if settings.character_size else None
+        self.affixes = random_weight(_AFFIXES, settings.affix_size, 0) if settings.affix_size else None
         self.projection = Dense(width, settings.projection) if 0 < settings.projection < width else None
         self.head = kind.head(settings.projection if self.projection else width, schema, settings)
         # A rare word is often read as unknown, as the new words of other text will be.
@@ -90,6 +109,9 @@ class Network(nn.Module):
             parts.append(self._embedded(self.words, words, ctx))
         if self.spelling is not None:
             parts.append(self.spelling(words, ctx))
+        if self.affixes is not None:
+            rows = functional.embedding(ctx.tensor(list(map(_affix_ids, words))), self.affixes, sparse=True)
+            parts.append(0.5 * ctx.dropout(rows, self._settings.word_dropout).sum(1))
         x = ctx.dropout(torch.cat(parts, 1), self._settings.dropout)
         return self.projection(x, ctx) if self.projection else x
 

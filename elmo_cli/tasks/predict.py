@@ -90,6 +90,7 @@ def evaluate(
     sources = (open_source(path, layout, encoding) for path in paths)
     examples = [e for s in sources for e in read_labelled(task.kind, s, task.splitter, task.columns, task.schema)[0]]
     checks.warn_of_overlap(examples, task.trained_on)
+    checks.warn_of_overlap(examples, task.unlabelled, "the unlabelled text")
     predictions = [prediction for _, prediction in _predictions(task, examples, backend, batch_size, advance)]
     score = task.kind.score(examples, predictions, task.schema)
     words = sum(example.size for example in examples)

@@ -38,5 +38,6 @@ def report(summary: dict[str, Any], history: Sequence[dict[str, Any]], confusion
     sections["While fitting"] = pictures.lines({"dev": scores}, "epoch", metric)
     if confusions:
         sections["Confusions"] = _confusions(confusions)
-    lead = f"{metric} {summary['score']:.2f} on the dev examples, which also chose when to stop."
+    chose = ", which also chose when to stop" * summary.get("early_stopping", True)
+    lead = f"{metric} {summary['score']:.2f} on the dev examples{chose}."
     return pictures.page(f"A {summary['task']} task", lead, sections)

@@ -18,6 +18,7 @@ class Settings:
     projection: Annotated[int, between(0, 8192)] = 192
     word_size: Annotated[int, between(0, 8192)] = 64
     character_size: Annotated[int, between(0, 8192)] = 0
+    affix_size: Annotated[int, between(0, 8192)] = 0
     mix_norm: Switch = False
 
     dropout: Dropout = 0.3
@@ -28,7 +29,7 @@ class Settings:
     learning_rate: Positive = 0.004
     batch_size: Count = 64
     epochs: Positive = 9.0
-    patience: Count = 5
+    patience: CountOrZero = 5
     seed: CountOrZero = 0
 
 
@@ -46,6 +47,8 @@ def resolve(defaults: Settings, chosen: Mapping[str, Any], examples: int, words:
         "batch_size": min(max(int(examples**0.55 / 6) * 2, 8), defaults.batch_size),
         "epochs": round(defaults.epochs * min((2e5 / words) ** 0.25, 4) * (1.25 if baseline else 1), 1),
     }
+    if baseline and defaults.character_size:
+        values["affix_size"] = 32
     if chosen.get("head") == "linear":
         values |= {"projection": 0, "dropout": 0.1, "learning_rate": 0.005}
         if not baseline:  # a linear probe reads only the mix of layers

@@ -12,6 +12,7 @@ KIND = Kind(
     examples=data.examples,
     labels=data.labels,
     schema=data.schema,
+    baseline_schema=data.baseline_schema,
     head=head.Classifier,
     score=score.score,
     annotate=data.annotate,

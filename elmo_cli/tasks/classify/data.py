@@ -1,5 +1,7 @@
 """The target is a label, and a prediction is an array (labels,) of probabilities."""
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -10,6 +12,9 @@ from elmo_cli.documents.source import Layout
 from elmo_cli.errors import log
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema, label_set
+from elmo_cli.tasks.vocabulary import key_of
+
+_MOST_WORDS, _MOST_WEIGHTS = 50_000, 2_000_000  # of the bag of words
 
 
 def examples(documents: Iterable[Document]) -> Iterator[Example[str]]:
@@ -25,6 +30,14 @@ def schema(examples: Sequence[Example[str]], name: str, _layout: Layout) -> Sche
     if len(found) > max(len(examples) / 2, 20):
         log.warning(f"{name} has {len(found):,} labels for {len(examples):,} examples. Is --label the right column?")
     return {"labels": found}
+
+
+def baseline_schema(examples: Sequence[Example[str]], found: Schema) -> Schema:
+    """With the words of a TF-IDF vector."""
+    counts = Counter(key for example in examples for key in dict.fromkeys(map(key_of, example.texts[0].words)))
+    common = counts.most_common(min(_MOST_WORDS, _MOST_WEIGHTS // len(found["labels"])))
+    idf = {key: round(1 + math.log((1 + len(examples)) / (1 + count)), 3) for key, count in common}
+    return {**found, "idf": idf, "documents": len(examples)}
 
 
 def annotate(example: Example[str], probabilities: np.ndarray | None, schema: Schema) -> list[Document]:

@@ -1,5 +1,6 @@
 """The heads that give one label to an example."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,8 +10,9 @@ from torch.nn import functional
 
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Head, Schema
-from elmo_cli.tasks.layers import BiLSTM, Context, lengths_of, pool
+from elmo_cli.tasks.layers import BiLSTM, Context, lengths_of, pool, random_weight, starts_of
 from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.vocabulary import key_of
 
 
 class LabelHead(Head[str, np.ndarray]):
@@ -28,16 +30,44 @@ class LabelHead(Head[str, np.ndarray]):
         return list(self(x, examples, ctx).softmax(1).cpu().numpy())
 
 
+class _BagOfWords(nn.Module):
+    """A linear model on a text's TF-IDF vector, which has logarithmic counts and length 1."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__()
+        idf, labels = schema["idf"], len(schema["labels"])
+        self._scale = 150 / schema["documents"] ** 0.5  # fewer examples make fewer steps, so each must go further
+        self._ids, self._idf = (
+            {key: index for index, key in enumerate(idf, 1)},
+            np.array([0, *idf.values()], np.float32),
+        )
+        self.weights = random_weight(len(self._idf), labels, 0)
+
+    def forward(self, examples: Sequence[Example[str]], ctx: Context) -> Tensor:
+        """(B, labels)."""
+        bags = [Counter(self._ids.get(key_of(word), 0) for word in example.texts[0].words) for example in examples]
+        ids, counts = np.array([pair for bag in bags for pair in bag.items()]).T
+        lengths, values = np.array(list(map(len, bags))), (1 + np.log(counts, dtype=np.float32)) * self._idf[ids]
+        values /= np.repeat(np.sqrt(np.add.reduceat(values**2, starts_of(lengths))), lengths) + 1e-6
+        rows = functional.embedding(ctx.tensor(ids), self.weights, sparse=True)
+        return pool(rows * ctx.tensor(values * self._scale).unsqueeze(1), lengths, "sum")
+
+
 class Classifier(LabelHead):
-    """A linear layer on the mean and the maximum of a BiLSTM's states; for the linear head, on the words' mean."""
+    """A linear layer on the mean and the maximum of a BiLSTM's states; for the linear head, on the words' mean.
+
+    A baseline adds a bag of words, without which it learns next to nothing from a few hundred examples.
+    """
 
     def __init__(self, width: int, schema: Schema, settings: Settings) -> None:
         super().__init__(schema)
         self._pools = ("mean",) if settings.head == "linear" else ("mean", "max")
         self.context = BiLSTM(width, settings)
         self.output = nn.Linear(len(self._pools) * self.context.width, len(self.ids))
+        self.bag = _BagOfWords(schema) if "idf" in schema else None
 
     def forward(self, x: Tensor, examples: Sequence[Example[str]], ctx: Context) -> Tensor:
         lengths = lengths_of(example.texts[0] for example in examples)
         h = self.context(x, lengths, ctx)
-        return self.output(torch.cat([pool(h, lengths, how) for how in self._pools], 1))
+        scores = self.output(torch.cat([pool(h, lengths, how) for how in self._pools], 1))
+        return scores + self.bag(examples, ctx) if self.bag else scores

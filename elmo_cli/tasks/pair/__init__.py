@@ -13,5 +13,6 @@ KIND = replace(
     wanted=Wanted("label", texts=2),
     defaults=Settings(hidden=64, projection=128, depth=2, dropout=0.2, epochs=4, learning_rate=0.0015),
     schema=data.schema,
+    baseline_schema=lambda _examples, schema: schema,
     head=head.build,
 )

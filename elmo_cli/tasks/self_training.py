@@ -1,0 +1,97 @@
+"""Self-training (Yarowsky 1995; Xie et al. 2020): teachers label raw text, and one student learns from all of them.
+
+Each teacher labels its own share of the text. Their mistakes differ, so the student learns what a vote would say, at
+the cost of labelling the text once. In later rounds the student is the teacher.
+"""
+
+import bisect
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import accumulate
+
+from elmo_cli.documents.document import Document
+from elmo_cli.errors import counted
+from elmo_cli.tasks.datasets import Examples
+from elmo_cli.tasks.example import count_documents
+from elmo_cli.tasks.loop import Fitter
+from elmo_cli.tasks.network import Network
+from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.stages import Stages
+
+_TEACHERS, _WORDS = 3, 200_000  # without a budget
+_MAX_TEACHERS, _TEACHERS_SHARE = 8, 0.3  # with one
+_KEPT = (0.6, 0.8)  # of each class, the share that its teacher is surest of, in each round
+_LABELLED_SHARE = 0.2  # the labelled examples are repeated until they are this share of the others
+
+
+def _most_confident(documents: list[Document], share: float) -> list[Document]:
+    """Taken class by class, so that an easy class cannot crowd out the others."""
+    classes = defaultdict(list)
+    for document in documents:
+        classes[document.label].append(document)
+    ranked = (sorted(members, key=lambda d: -max(d.probabilities.values())) for members in classes.values())
+    return [document for members in ranked for document in members[: max(round(share * len(members)), 1)]]
+
+
+def _labelled_by(teacher: Network, examples: Examples, stages: Stages, share: float) -> Examples:
+    kind, predictions = stages.task.kind, teacher.predict(examples, stages.states, stages.training)
+    documents = [
+        d for pair in zip(examples, predictions, strict=True) for d in kind.annotate(*pair, stages.task.schema)
+    ]
+    return list(kind.examples(_most_confident(documents, share) if kind.annotation == "label" else documents))
+
+
+def _teachers(stages: Stages, first: Fitter, train: Examples) -> list[Network]:
+    teachers, settings = [first.best], stages.task.settings
+    reserved = stages.seconds_left() * (1 - _TEACHERS_SHARE)  # for the students
+    while len(teachers) < (_TEACHERS if stages.minutes is None else _MAX_TEACHERS):
+        if saved := stages.saved():
+            has_room = not saved.run.plan
+        else:
+            has_room = stages.minutes is None or stages.seconds_left() - first.state.seconds > reserved
+        if not has_room:
+            break
+        stages.progress.say(f"Teacher {len(teachers) + 1}")
+        fitter = stages.run(train, replace(settings, seed=settings.seed + 1000 * len(teachers)))
+        fitter.save()
+        teachers.append(fitter.best)
+    return teachers
+
+
+def self_train(
+    stages: Stages, first: Fitter, train: Examples, raw: Examples, settings_for: Callable[[Examples], Settings]
+) -> tuple[Fitter, Examples]:
+    """The last student, and the examples of `raw` that were used. `first` is the ordinary fit: the first teacher."""
+    first.save()
+    teachers, student, count = _teachers(stages, first, train), first, 0
+    ends = list(accumulate(example.size for example in raw))
+    # A student passes over each word three times, but in larger batches. If it is slower, it takes fewer steps.
+    seconds_per_word = 2 * first.state.seconds / (stages.task.settings.epochs * sum(e.size for e in train))
+    for number, share in enumerate(_KEPT):
+        affordable = (
+            _WORDS if stages.minutes is None else stages.seconds_left() / (len(_KEPT) - number) / seconds_per_word
+        )
+        planned = saved.run.plan["examples"] if (saved := stages.saved()) else bisect.bisect(ends, affordable)
+        if planned < max(count / 2, 1) and number:  # a second round on much less text would be a step back
+            break
+        began, count = time.monotonic(), max(planned, 1)
+        stages.embed(raw[:count])
+        labelled = [
+            example
+            for index, teacher in enumerate(teachers)
+            for example in _labelled_by(teacher, raw[index : count : len(teachers)], stages, share)
+        ]
+        stages.progress.say(
+            f"Student {number + 1}, on {counted(count_documents(labelled), 'example')} labelled by "
+            f"{counted(len(teachers), 'teacher')} and on yours"
+        )
+        both = labelled + train * max(round(_LABELLED_SHARE * len(labelled) / len(train)), 1)
+        student = stages.run(both, settings_for(both), examples=count)
+        student.save()
+        teachers, seconds_per_word = (
+            [student.best],
+            max(time.monotonic() - began, student.state.seconds) / ends[count - 1],
+        )
+    return student, raw[:count]

@@ -1,0 +1,78 @@
+"""A fit as a series of stages, each a new network in the one loop: only one, or teachers and then their students."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.tasks.datasets import Examples
+from elmo_cli.tasks.folder import Fitted
+from elmo_cli.tasks.layers import Context
+from elmo_cli.tasks.loop import FitState, Fitter
+from elmo_cli.tasks.metrics import Score
+from elmo_cli.tasks.network import Network
+from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.states import States
+from elmo_cli.training.checkpoint import Checkpoint, load_newest
+from elmo_cli.training.clock import Clock
+from elmo_cli.training.progress import Progress
+
+_CLOSING_SHARE = 0.05  # of a budget, kept for the last scoring and for saving
+
+
+@dataclasses.dataclass
+class Stages:
+    """Each has its own checkpoints in `folder`, so a resumed fit passes through the finished ones without training."""
+
+    task: Fitted
+    dev: Examples
+    states: States
+    training: Backend
+    exact: Backend  # for the language models
+    template: FitState  # what the states of all stages have in common
+    folder: Path
+    minutes: float | None
+    began: float  # by time.monotonic(), had the fit never been stopped
+    progress: Progress
+    count: int = 0  # of the stages that have begun
+    current: Fitter | None = None
+
+    def seconds_left(self) -> float:
+        elapsed = Clock(self.began).elapsed()
+        return float("inf") if self.minutes is None else 60 * self.minutes * (1 - _CLOSING_SHARE) - elapsed
+
+    def embed(self, examples: Examples) -> None:
+        def report(done: int, words: int) -> None:
+            self.progress.update(f"running the language models: {done:,}/{words:,} words", done / max(words, 1))
+
+        self.states.add((text for example in examples for text in example.texts), self.exact, report)
+
+    def score(self, network: Network, backend: Backend | None = None) -> Score:
+        predictions = network.predict(self.dev, self.states, backend or self.training)
+        return self.task.kind.score(self.dev, predictions, self.task.schema)
+
+    def _next_folder(self) -> Path:
+        return self.folder / f"stage-{self.count + 1}" if self.count else self.folder
+
+    def saved(self) -> Checkpoint[FitState] | None:
+        """The next stage's checkpoint, if an earlier command began it."""
+        return load_newest(self._next_folder(), lambda content, _path: FitState(**content))
+
+    def run(self, train: Examples, settings: Settings, **plan: int) -> Fitter:
+        """`plan` is kept in the stage's state, since it may depend on the clock."""
+        network = self.task.new_network(settings).to(self.training.device)
+        network.given, saved = self.task.network.given, self.saved()
+        state = saved.run if saved else dataclasses.replace(self.template, metrics=[], losses=[], plan=plan)
+        fitter = Fitter(network, [example.size for example in train], settings, state, self._next_folder())
+        if saved:
+            saved.restore(fitter.tensors())
+        self.count, self.current, self.began = self.count + 1, fitter, self.began - state.seconds
+
+        def loss(indices: list[int], generator: np.random.Generator) -> tuple[Tensor, int]:
+            return network.loss([train[index] for index in indices], self.states, Context(self.training, generator))
+
+        dev_words, seconds = sum(example.size for example in self.dev), state.seconds + self.seconds_left()
+        fitter.run(loss, self.score, dev_words, self.training, self.progress, seconds)
+        return fitter

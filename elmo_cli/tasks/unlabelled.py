@@ -1,0 +1,72 @@
+"""Raw text for self-training: a random sample of it, in examples like the labelled ones."""
+
+import heapq
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from elmo_cli.documents.document import Document, Tally, from_words
+from elmo_cli.documents.files import open_source, read_documents
+from elmo_cli.documents.lines import files_in
+from elmo_cli.documents.source import Input, Layout, Rows
+from elmo_cli.errors import ElmoError, log
+from elmo_cli.tasks import checks
+from elmo_cli.tasks.datasets import Examples
+from elmo_cli.tasks.folder import Fitted
+
+_MAX_CHARACTERS = 4_000_000  # about 700,000 words, whose states take a gigabyte or two of disk
+
+
+def _sample(documents: Iterable[Document], seed: int) -> list[Document]:
+    """In random order, and in memory that does not grow with the file."""
+    generator, heap, size, count = random.Random(seed), list[tuple[float, int, int, Document]](), 0, 0
+    for count, document in enumerate(documents, 1):
+        length = len(document.text) + (len(document.second.text) if document.second else 0)
+        heapq.heappush(heap, (generator.random(), count, length, replace(document, fields={})))
+        size += length
+        while size > _MAX_CHARACTERS and len(heap) > 1:
+            size -= heapq.heappop(heap)[2]
+    if count > len(heap):
+        log.warning(f"Of the {count:,} unlabelled texts, {len(heap):,} are taken at random: more would not be used.")
+    return [document for *_, document in sorted(heap)]
+
+
+def _sentences(document: Document) -> Iterator[Document]:
+    start = 0
+    for length in document.sentence_lengths():
+        yield replace(from_words(document.words[start : (start := start + length)]), place=document.place)
+
+
+def read_unlabelled(
+    task: Fitted, inputs: Sequence[Input], layout: Layout, encoding: str | None, dev: Examples
+) -> Examples:
+    """Any labels in the files are ignored. Texts that are among the `dev` examples are left out."""
+
+    def read(path: Input) -> Iterator[Document]:
+        source = open_source(path, encoding=encoding, streamed=True)
+        if source.format in ("csv", "json"):  # the flags name the training table's columns, and raw text has none
+            source = replace(source, layout=Layout(text=layout.text, header=layout.header))
+        is_empty = True
+        for document in read_documents(source, task.kind.wanted._replace(usual=task.columns))[0]:
+            if document.text.strip():
+                is_empty = False
+                yield document
+        if is_empty:
+            raise ElmoError(f"{source.name} is empty, so --unlabelled has nothing to learn from. Give raw text.")
+
+    paths: list[Input] = [
+        path for given in inputs for path in ([given] if isinstance(given, Rows) else files_in([given]))
+    ]
+    kept, held = list[Document](), checks.digests(dev)
+    with Tally() as tally:
+        for raw in _sample((document for path in paths for document in read(path)), task.settings.seed):
+            document = raw.split(task.splitter)
+            is_cut = task.kind.annotation in ("tags", "frames") and not raw.words and checks.digest(raw) not in held
+            for part in _sentences(document) if is_cut else [document]:
+                if checks.digest(part) in held:
+                    tally.add("unlabelled texts that are also dev examples, left out", part.place)
+                else:
+                    kept.append(part)
+    if not (examples := [example for example in task.kind.examples(kept) if not example.is_blank]):
+        raise ElmoError("All the unlabelled text is also among the dev examples. Give other text to --unlabelled.")
+    return examples

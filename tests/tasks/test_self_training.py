@@ -1,0 +1,124 @@
+"""Learning from unlabelled text, a budget of time, and a baseline that is worth beating."""
+
+import itertools
+import random
+import time
+
+import labelled
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+from elmo_cli import ElmoError, Task
+from elmo_cli.documents.document import Document
+from elmo_cli.errors import Interrupted
+from elmo_cli.tasks import loop, self_training
+from elmo_cli.training.progress import Progress
+
+SMALL = {"hidden": 8, "projection": 16, "word_size": 8}
+ROWS = [{"words": words, "tags": tags} for words, tags in labelled.tagged(90)]
+RAW = [" ".join(row["words"]) for row in ROWS[30:70]]
+
+
+def fit(model, out, **options):
+    return Task.fit(model, ROWS[:30], task="tag", out=out, **SMALL | {"epochs": 2, "unlabelled": RAW} | options)
+
+
+class Listener(Progress):
+    def __init__(self, stop_after=None):
+        self.lines, self._stop_after = [], stop_after
+
+    def say(self, text):
+        self.lines.append(text)
+
+    def update(self, text, fraction=None):
+        if text.startswith("step 2/") and any(line.startswith(self._stop_after or "never") for line in self.lines):
+            raise KeyboardInterrupt
+
+
+def test_a_student_learns_its_teachers_labels(model, tmp_path):
+    listener = Listener()
+    task = fit(model, tmp_path / "task", epochs=14, hidden=24, projection=0, progress=listener)
+    stages = [line.split(",")[0] for line in listener.lines if line.startswith(("Teacher", "Student"))]
+    assert stages == ["Teacher 2", "Teacher 3", "Student 1", "Student 2"]
+    assert task.summary["unlabelled_examples"] > 30 and task.evaluate(ROWS[70:])["score"] > 90
+
+
+@pytest.mark.parametrize("stage", ["Teacher 2", "Student 2"])
+def test_a_resumed_fit_equals_an_unbroken_one(model, tmp_path, stage):
+    fit(model, tmp_path / "whole")
+    with pytest.raises(Interrupted):
+        fit(model, tmp_path / "broken", progress=Listener(stage))
+    with pytest.raises(ElmoError, match="other unlabelled text"):
+        fit(model, tmp_path / "broken", resume=True, unlabelled=RAW[1:])
+    fit(model, tmp_path / "broken", resume=True)
+    assert (tmp_path / "broken/head.safetensors").read_bytes() == (tmp_path / "whole/head.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["classify", "pair", "srl", "qa", "coref"])
+def test_every_task_can_learn_from_unlabelled_text(model, write, tmp_path, name):
+    def content(count):
+        return {
+            "classify": lambda: labelled.as_csv(labelled.classified(count)),
+            "pair": lambda: labelled.as_csv(labelled.paired(count), "premise,hypothesis,label"),
+            "srl": lambda: labelled.roles(count),
+            "qa": lambda: labelled.as_jsonl(labelled.questions(count)),
+            "coref": lambda: labelled.as_jsonl(labelled.documents(count)),
+        }[name]()
+
+    suffix = ".csv" if name in ("classify", "pair") else ""
+    train, raw = write(f"a{suffix}", content(6)), write(f"b{suffix}", content(12))
+    task = Task.fit(model, train, task=name, out=tmp_path / "task", unlabelled=raw, epochs=1, **SMALL)
+    assert task.summary["unlabelled_examples"] > 0
+
+
+def test_dev_and_test_sentences_in_the_unlabelled_text_are_counted(model, write, tmp_path, caplog):
+    paragraph = write("raw.txt", f"A new one. {RAW[0]}\n{RAW[1]}\n")
+    task = fit(model, tmp_path / "task", dev=ROWS[30:31], unlabelled=paragraph)
+    assert "also dev examples, left out: 1 (first: line 1)" in caplog.text
+    task.evaluate(ROWS[30:33])
+    assert "also in the unlabelled text, which inflates the score: 1 (first: row 2)" in caplog.text
+
+
+def test_empty_text_and_too_short_a_budget_are_refused_before_any_work(model, write, tmp_path):
+    listener = Listener()
+    with pytest.raises(ElmoError, match=r"raw.txt is empty"):
+        fit(model, tmp_path / "task", unlabelled=write("raw.txt", "\n \n"), progress=listener)
+    with pytest.raises(ElmoError, match=r"--minutes 0.05 is too short .* Give 0.2 or more"):
+        fit(model, tmp_path / "task", minutes=0.05, progress=listener)
+    assert not any(line.startswith("Plan") for line in listener.lines)
+
+
+@pytest.mark.parametrize("unlabelled", [None, RAW])
+def test_a_fit_keeps_within_its_minutes(model, tmp_path, monkeypatch, unlabelled):
+    """On a clock that only steps move, by a second each."""
+    steps, update = itertools.count(1), loop.Fitter._update
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0] + 1e-6 * next(steps))
+    monkeypatch.setattr(loop.Fitter, "_update", lambda *both: (update(*both), now.__setitem__(0, now[0] + 1)))
+    task = fit(model, tmp_path / "task", minutes=1, epochs=3 if unlabelled else 500, unlabelled=unlabelled)
+    assert 30 < now[0] <= 60 and task.summary["seconds"] <= 60
+
+
+def test_each_class_keeps_its_most_confident_labels():
+    found = [("a", 0.99), ("a", 0.9), ("a", 0.95), ("a", 0.8), ("b", 0.5), ("b", 0.6)]
+    documents = [Document("", label=label, probabilities={label: p}) for label, p in found]
+    kept = self_training._most_confident(documents, 0.5)
+    assert [d.probabilities for d in kept] == [{"a": 0.99}, {"a": 0.95}, {"b": 0.6}]
+
+
+def test_a_baseline_classifier_is_near_tf_idf_with_few_labels(model, tmp_path):
+    chance, letters = random.Random(0), "abcdefghijklmnopqrst"
+    common = ["".join(pair) for pair in itertools.product(letters, repeat=2)]
+
+    def row():
+        topic = chance.choice("wxyz")
+        words = chance.choices(common, k=25) + [topic + word for word in chance.choices(common[:40], k=3)]
+        return {"text": " ".join(chance.sample(words, 28)), "label": topic}
+
+    train, test = [row() for _ in range(120)], [row() for _ in range(300)]
+    peer = make_pipeline(TfidfVectorizer(), LinearSVC()).fit(*zip(*(r.values() for r in train), strict=True))
+    expected = 100 * peer.score(*zip(*(r.values() for r in test), strict=True))
+    task = Task.fit(model, train, dev=train[:9], task="classify", out=tmp_path / "task", baseline=True)
+    assert expected > 60 and task.evaluate(test)["score"] > expected - 8
