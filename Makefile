@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 BENCH := $(BIN)/python tests/benchmarks
 
 .PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english \
-	bench-tasks bench-few-labels bench-entities bench-allennlp bench-characters bench-scale bench-neighbors bench-gpu \
+	bench-growth bench-tasks bench-few-labels bench-entities bench-allennlp bench-characters bench-scale bench-neighbors bench-gpu \
 	kills fuzz docs test-flair test-wheel
 
 demo: $(READY)
@@ -47,12 +47,15 @@ $(READY): pyproject.toml
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-# Benchmarks. All but the first three need ELMO_DATA: see docs/benchmarks.md.
+# Benchmarks. All but the first four need ELMO_DATA: see docs/benchmarks.md.
 bench: $(READY)
 	$(BENCH)/speed.py
 
 bench-gpu: $(READY)
 	$(BENCH)/gpu.py
+
+bench-growth: $(READY)
+	$(BENCH)/growth.py
 
 bench-neighbors: $(READY)
 	$(BENCH)/neighbors.py

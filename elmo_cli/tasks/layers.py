@@ -15,6 +15,7 @@ from elmo_cli.kernels.reference import Cell
 from elmo_cli.model.dropout import drop_units
 from elmo_cli.tasks.settings import Settings
 
+_MAX_TRAINED_LENGTH = 1000  # words; training reads a longer text in parts, since its gradient would overflow
 NEVER = -1e9  # the logit of a masked position: its softmax is exactly 0
 
 
@@ -108,6 +109,10 @@ class BiLSTM(nn.Module):
         )
 
     def forward(self, x: Tensor, lengths: np.ndarray, ctx: Context) -> Tensor:
+        if ctx.generator and lengths.max() > _MAX_TRAINED_LENGTH:
+            counts = -(-lengths // _MAX_TRAINED_LENGTH)
+            remaining = np.repeat(lengths, counts) - _MAX_TRAINED_LENGTH * ranges(0 * counts, counts)
+            lengths = np.minimum(remaining, _MAX_TRAINED_LENGTH)
         by_length = np.argsort(-lengths, kind="stable")
         sizes = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]  # sequences still running at each step
         steps, sequence = np.repeat(np.arange(len(sizes)), sizes), by_length[ranges(np.zeros_like(sizes), sizes)]

@@ -17,8 +17,9 @@ from reading import as_tuples, examples_in
 from elmo_cli import Elmo, ElmoError, Task
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import save_model
-from elmo_cli.tasks import matching
+from elmo_cli.tasks import layers, matching
 from elmo_cli.tasks.layers import Context
+from elmo_cli.tasks.settings import Settings
 
 RECORD = Path(__file__).parents[1] / "samples/0.1.0"
 
@@ -147,3 +148,12 @@ def test_attention_in_blocks_equals_attention_written_out(monkeypatch, window):
         weights = ((h[seen] * attention.emphasis) @ h[word] + torch.tensor(same.sum(1))).softmax(0)
         torch.testing.assert_close(found[word], weights @ h[seen])
         assert matches[word].tolist() == same.any(0).tolist()
+
+
+def test_training_reads_a_very_long_text_in_parts_and_prediction_reads_it_whole(monkeypatch):
+    monkeypatch.setattr(layers, "_MAX_TRAINED_LENGTH", 3)
+    backend, x = choose_backend("reference", "fp32", "cpu", None), torch.randn(9, 4)
+    lstm, training = layers.BiLSTM(4, Settings(hidden=2, dropout=0)), Context(backend, np.random.default_rng(0))
+    parts = lstm(x, np.array([3, 3, 1, 2]), Context(backend))
+    torch.testing.assert_close(lstm(x, np.array([7, 2]), training), parts)
+    assert not torch.allclose(lstm(x, np.array([7, 2]), Context(backend)), parts)
