@@ -128,6 +128,7 @@ def embed_file(
         raise ElmoError("A FASTA file's records are not one document. Leave out --context document.")
     paths, pooled = output_paths(out, opened.format == "fasta"), pool != "none"
     row = encoder.row if encoder.layers.has_axis else encoder.row[1:]
+    read = partial(lines_of, split=split, tokenizer=encoder.model.tokenizer)
     with ExitStack() as stack:
         write: Write = lambda _lines, _vectors: None  # noqa: E731
         if team.leads:
@@ -137,16 +138,14 @@ def embed_file(
             stale_ids = _stale_ids(out, source) if len(paths) == 3 else None
             if can_reread:
                 with quietly():
-                    _check_disk_space(
-                        lines_of(opening(), split), out, math.prod(row) * np.dtype(dtype).itemsize, pooled
-                    )
+                    _check_disk_space(read(opening()), out, math.prod(row) * np.dtype(dtype).itemsize, pooled)
             partials = stack.enter_context(storage.new_files(paths))
             write = stack.enter_context(
                 npy_writer(partials, row, pooled, dtype)
                 if paths[1:]
                 else hdf5_writer(partials[0], pooled, keep_sentences, dtype)
             )
-        lines, words = write_vectors(encoder, lines_of(opened, split), write, out.parent, pool, advance, team)
+        lines, words = write_vectors(encoder, read(opened), write, out.parent, pool, advance, team)
         if not lines:
             raise ElmoError(f"{opened.name} is empty. Give a file with a sentence on each line.")
     if team.leads and stale_ids:

@@ -9,14 +9,25 @@ from elmo_cli.documents.running import row_texts, sentences_in, table_in
 from elmo_cli.documents.source import Source
 from elmo_cli.embed.writers import Line
 from elmo_cli.errors import log
+from elmo_cli.tokens.tokenizer import UNKNOWN, Tokenizer
 from elmo_cli.tokens.words import is_unsplit
 
 
-def lines_of(source: Source, split: Split) -> Iterator[Line]:
+def _knows_only_lower_case(tokenizer: Tokenizer) -> bool:
+    """True of a model that 0.1.0 trained on lower-case FASTA, which it read as it was written."""
+
+    def cost(residue: str) -> tuple[bool, int]:
+        ids = tokenizer.encode_words([[residue]])[0][0]
+        return UNKNOWN in ids, len(ids)
+
+    return all(cost(residue.lower()) < cost(residue) for residue in "ACG")
+
+
+def lines_of(source: Source, split: Split, tokenizer: Tokenizer) -> Iterator[Line]:
     """Rows line up with the file's lines, unless it has none or the user names its format or a column."""
     if source.format == "fasta":
         log.warning(f"Reading {describe(source)}: a record is a line, and a residue a word. --format text does not.")
-        return _proteins(sentences_in(source)[0])
+        return _proteins(sentences_in(source)[0], _knows_only_lower_case(tokenizer))
     is_asked = source.layout.text or source.layout.format not in ("auto", "text")
     if is_asked and source.format != "text" and FORMATS[source.format].read:
         sentences = (document.split(split).words for document in sentences_in(source)[0])
@@ -32,14 +43,15 @@ def lines_of(source: Source, split: Split) -> Iterator[Line]:
     return _split(source.lines, split)
 
 
-def _proteins(records: Iterator[Document]) -> Iterator[Line]:
+def _proteins(records: Iterator[Document], lower: bool) -> Iterator[Line]:
     seen = set[str]()
     with Tally() as tally:
         for record in records:
             if (name := str(record.fields["id"])) in seen:
                 tally.add("records whose id came before, which only their order tells apart", record.place)
             seen.add(name)
-            yield Line(record.text, list(record.words), name)
+            residues = record.text.lower() if lower else record.text
+            yield Line(residues, list(residues), name)
 
 
 def _split(texts: Iterator[str], split: Split) -> Iterator[Line]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from conftest import made_up_text
+from conftest import TINY, made_up_text
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Oracle
 
@@ -166,3 +166,14 @@ def test_a_chunks_vectors_are_freed_without_the_garbage_collector(model):
         assert freed() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("unit", ["word", "piece"])
+@pytest.mark.parametrize("case", [str.lower, str.upper])
+def test_fasta_is_embedded_in_the_case_that_the_model_knows(elmo, write, tmp_path, unit, case):
+    corpus = write("dna.txt", case("a c g t t g c a\n") * 200)
+    assert (
+        elmo("train", corpus, "--format", "text", "--unit", unit, "--steps", 1, *TINY, "-o", tmp_path / "m").code == 0
+    )
+    assert elmo("embed", tmp_path / "m", write("a.fasta", ">a\nacGT\n"), "-o", tmp_path / "x.npy").code == 0
+    assert np.array_equal(np.load(tmp_path / "x.npy"), Elmo.load(tmp_path / "m").embed([list(case("acgt"))])[0])
