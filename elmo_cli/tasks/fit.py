@@ -263,7 +263,7 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
                     raise
                 raise _save_stopped(out, task, stages.current, stop) from None
         if request.minutes and not raw and stages.seconds_left() > 30 * request.minutes:
-            progress.say("More epochs would not help, so the rest of the time is not used. --unlabelled can use it.")
+            progress.say("The fit did not need the rest of the time. With --unlabelled, it would use it.")
         assert state.best
         summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline}
         summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": request.dev is None}
