@@ -40,7 +40,8 @@ FIT_LIMITS = [
     ("depth", [1, 100], [0, 101]),
     ("dropout word_dropout", [0, 0.95], [0.951]),
     ("mix_penalty weight_decay seed", [0], [-1]),
-    ("learning_rate epochs batch_size patience", [1], [0, NAN]),
+    ("learning_rate epochs batch_size", [1], [0, NAN]),
+    ("patience", [0, 1], [-1, NAN]),
     ("mix_norm", [True], [1]),
 ]
 
