@@ -87,7 +87,7 @@ def read_tags(document: Document, record: Record, key: str, tally: Tally) -> lis
             f'"{key}" must be a list of {counted(len(document.words), "tag")}, one for each word.'
         )
     tags = list(map(as_label, cells))
-    if _disagrees(structured(record.get("spans")), document, spans_of(tags, "IO")):
+    if "spans" in record and _disagrees(structured(record["spans"]), document, spans_of(tags, "IO")):
         tally.add(f'rows whose "spans" disagree with their "{key}", of which only "{key}" is read', document.place)
     return tags
 

@@ -53,11 +53,9 @@ def warn_of_odd_labels(labels: Labels, name: str) -> None:
         )
     with Tally() as tally:
         doubtful = {label for label in counts if label.casefold() in _DOUBTFUL | _PLACEHOLDERS - {"-", "?", "--"}}
-        for label, place in labels if doubtful else ():
-            tally.add(
-                f'uses of {label!r}, which may mean "no label" but is learned as a class',
-                *[place] * (label in doubtful),
-            )
+        for label, place in labels:
+            if label in doubtful:
+                tally.add(f'uses of {label!r}, which may mean "no label" but is learned as a class', place)
 
 
 def digest(document: Document) -> str:
@@ -73,6 +71,8 @@ def digests(examples: Iterable[Example[object]]) -> frozenset[str]:
 def warn_of_overlap(
     examples: Iterable[Example[object]], trained_on: frozenset[str], where: str = "the training data"
 ) -> None:
+    if not trained_on:
+        return
     with Tally() as tally:
         repeated = (d.place for example in examples for d in example.documents if digest(d) in trained_on)
         tally.add(f"examples that are also in {where}, which inflates the score", *repeated)

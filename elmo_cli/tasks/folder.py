@@ -130,7 +130,7 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
         raise storage.damaged(path, f"the split {manifest.split!r} is not known")
     words = storage.parse(storage.read_json(folder / VOCABULARY), _Words, folder / VOCABULARY)
     model = None if manifest.baseline else load_model(storage.contained(folder / MODEL), device)
-    if model and manifest.model not in ("", model.fingerprint):
+    if model and manifest.model and manifest.model != model.fingerprint:
         raise ElmoError(
             f"{folder / MODEL} is not the model that this task was fitted on, so its predictions would be nonsense. "
             "Put that model back, or fit the task again on this one."

@@ -44,13 +44,17 @@ def is_done(out: Path, state: FitState) -> bool:
     return True
 
 
+def newest_checkpoint(folder: Path) -> Checkpoint[FitState] | None:
+    return load_newest(folder, lambda content, _path: FitState(**content))
+
+
 def find_checkpoint(out: Path, new: FitState, resume: bool, backend: Backend) -> Checkpoint[FitState] | None:
     """The checkpoint to continue from, or None to start from the beginning."""
     if not resume:
         if unfinished_folder(out).exists():
             log.warning(f"Starting again. To continue the stopped fit of {out} instead, stop now and add --resume.")
         return None
-    if not (saved := load_newest(unfinished_folder(out), lambda content, _path: FitState(**content))):
+    if not (saved := newest_checkpoint(unfinished_folder(out))):
         log.warning("There is no checkpoint yet: starting from the beginning.")
         return None
     old = saved.run

@@ -1,6 +1,7 @@
 """A fit as a series of stages, each a new network in the one loop: only one, or teachers and then their students."""
 
 import dataclasses
+import time
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,10 @@ from elmo_cli.tasks.layers import Context
 from elmo_cli.tasks.loop import FitState, Fitter
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.network import Network
+from elmo_cli.tasks.resume import newest_checkpoint
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.states import States
-from elmo_cli.training.checkpoint import Checkpoint, load_newest
-from elmo_cli.training.clock import Clock
+from elmo_cli.training.checkpoint import Checkpoint
 from elmo_cli.training.progress import Progress
 
 _CLOSING_SHARE = 0.05  # of a budget, kept for the last scoring and for saving
@@ -40,7 +41,7 @@ class Stages:
     current: Fitter | None = None
 
     def seconds_left(self) -> float:
-        elapsed = Clock(self.began).elapsed()
+        elapsed = time.monotonic() - self.began
         return float("inf") if self.minutes is None else 60 * self.minutes * (1 - _CLOSING_SHARE) - elapsed
 
     def embed(self, examples: Examples) -> None:
@@ -58,7 +59,7 @@ class Stages:
 
     def saved(self) -> Checkpoint[FitState] | None:
         """The next stage's checkpoint, if an earlier command began it."""
-        return load_newest(self._next_folder(), lambda content, _path: FitState(**content))
+        return newest_checkpoint(self._next_folder())
 
     def run(self, train: Examples, settings: Settings, **plan: int) -> Fitter:
         """`plan` is kept in the stage's state, since it may depend on the clock."""
