@@ -215,7 +215,6 @@ def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples
         epochs = sized.epochs if "epochs" in request.settings else max(round(sized.epochs / 3, 1), 3)
         return dataclasses.replace(task.settings, batch_size=sized.batch_size, epochs=epochs, patience=0)
 
-    stages.embed(train + stages.dev)
     first = stages.run(train, task.settings)
     if not raw:
         return first
@@ -246,8 +245,6 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
             return dict(storage.read_json(out / SUMMARY))
         if saved := find_checkpoint(out, state, request.resume, training):
             state.threads = saved.run.threads
-        else:  # any checkpoints there are of a fit that this one supersedes
-            shutil.rmtree(folder, ignore_errors=True)
         counts = count_documents(train), count_documents(dev)
         progress.say(
             f"Plan: a {settings.head} head on {counted(counts[0], 'example')}, for at most "
@@ -255,6 +252,9 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
         )
         with closing(States(task.model, task.layers, out.resolve().parent)) as states:
             stages = Stages(task, dev, states, training, exact, state, folder, request.minutes, request.began, progress)
+            stages.embed(train + dev)
+            if not saved:  # only now, so that a user who forgot --resume has time to stop
+                shutil.rmtree(folder, ignore_errors=True)
             try:
                 fitter = _run_stages(request, stages, train, raw)
                 task.network, found, state = fitter.best, stages.score(fitter.best, exact), fitter.state

@@ -101,6 +101,20 @@ def test_a_fit_keeps_within_its_minutes(model, tmp_path, monkeypatch, unlabelled
     assert 30 < now[0] <= 60 and task.summary["seconds"] <= 60
 
 
+def test_a_fit_that_starts_again_can_be_stopped_before_it_removes_the_old_checkpoints(model, tmp_path, caplog):
+    class StopAtOnce(Progress):
+        def update(self, text, fraction=None):
+            raise KeyboardInterrupt
+
+    with pytest.raises(Interrupted):
+        fit(model, tmp_path / "task", progress=Listener("Plan"))
+    with pytest.raises(KeyboardInterrupt):
+        fit(model, tmp_path / "task", overwrite=True, progress=StopAtOnce())
+    assert "stop now and add --resume" in caplog.text
+    fit(model, tmp_path / "task", resume=True)
+    assert "Resuming from step 2" in caplog.text
+
+
 def test_each_class_keeps_its_most_confident_labels():
     found = [("a", 0.99), ("a", 0.9), ("a", 0.95), ("a", 0.8), ("b", 0.5), ("b", 0.6)]
     documents = [Document("", label=label, probabilities={label: p}) for label, p in found]
