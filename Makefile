@@ -80,7 +80,7 @@ bench-tasks: $(READY) english
 	$(BENCH)/tasks.py $(TASKS)
 
 bench-few-labels: $(READY)
-	$(BIN)/python -m pip install --quiet python-crfsuite
+	$(BIN)/python -m pip install --quiet python-crfsuite gensim transformers
 	$(BENCH)/few_labels.py $(ROWS)
 
 bench-entities: $(READY) english

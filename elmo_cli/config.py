@@ -159,6 +159,8 @@ class Config(_Encoding):
     checkpoint_steps: CountOrZero
     checkpoint_seconds: Positive
     accumulate: Count = 1
+    vector_size: Annotated[int, between(0, 1024)] = 0  # of each half of the static word vectors
+    vector_updates: CountOrZero = 0
 
     @property
     def architecture(self) -> Architecture:

@@ -8,7 +8,7 @@ from elmo_cli import storage
 from elmo_cli.errors import ElmoError
 
 # What a model or a task needs: not its checkpoints, its training text, or whatever else is in the repository.
-_NEEDED = ["*.json", "*.jsonl", "*tokenizer.model", "*weights.safetensors", "head.safetensors"]
+_NEEDED = ["*.json", "*.jsonl", "*tokenizer.model", "*weights.safetensors", "*words.safetensors", "head.safetensors"]
 
 
 def name_in(path: Path) -> str | None:

@@ -62,5 +62,6 @@ def test_models_and_data_sets_by_name(model, write, tmp_path):
     assert (tokenized.json["words"], tokenized.json["valid"]["words"]) == (5, 1)
     phrases = "nothing could not be read", "not a model or a task", "nothing could not be read", "no split", "1 note"
     assert all(result.refused(phrase) for result, phrase in zip(refused, phrases, strict=True))
-    fetched = [str(path) for path in (tmp_path / "cache").rglob("*.safetensors")]
-    assert len(fetched) == 1 and not (tmp_path / "none").exists()  # no checkpoint, and nothing of the other tool's
+    fetched = sorted(path.name for path in (tmp_path / "cache").rglob("*.safetensors"))
+    assert fetched == ["weights.safetensors", "words.safetensors"]  # no checkpoint, and nothing of the other tool's
+    assert not (tmp_path / "none").exists()

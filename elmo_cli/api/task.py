@@ -65,6 +65,7 @@ class Task(Stored):
         minutes: types.Minutes | None = None,
         unlabelled: types.Examples | None = None,
         layers: types.LayerChoice = "all",
+        compare_layers: bool = False,
         baseline: bool = False,
         vectors: PathLike | None = None,
         split: types.Split | None = None,
@@ -107,7 +108,7 @@ class Task(Stored):
             request.layers, request.baseline, request.split = inputs.layer_choice(layers), baseline, split
             request.layout, request.encoding = inputs.layout_of(format, text_column, label, header, tags), encoding
             request.vectors, request.overwrite, request.resume = inputs.path_or_none(vectors), overwrite, resume
-            request.minutes, request.began = minutes, began
+            request.minutes, request.began, request.compare_layers = minutes, began, compare_layers
             request.unlabelled = [] if unlabelled is None else inputs.unlabelled_in(unlabelled)
             listener = stack.enter_context(inputs.listener(progress))
             training, exact = fit.choose_backends(backend, precision, str(device), threads)

@@ -25,6 +25,7 @@ def _perplexity(model: Result) -> str:
 _MODEL: dict[str, Callable[[Result], str]] = {
     "Model": lambda m: f"{m['parameters']:,} parameters, {counted(m['layers'] - 1, 'LSTM layer')} in each direction",
     "Vectors": lambda m: f"{m['layers']} per word, each of {m['dimension']:,} numbers",
+    "For tasks": lambda m: m["config"]["vector_size"] and f"static vectors of {2 * m['config']['vector_size']} numbers",
     "Encoder": lambda m: m["encoder"],
     "Vocabulary": lambda m: counted(m["vocab_size"], m["config"]["unit"]),
     "Imported": lambda m: m["imported"] and f"published weights; each line starts from the {m['start_state']} state",

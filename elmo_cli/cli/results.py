@@ -93,6 +93,13 @@ def fitting(summary: Result, out: Path, dev: Path | None) -> Iterator[str]:
     yield f"Fitted {out} in {duration(summary['seconds'])}. On {examples}:"
     yield from _scores(summary)
     yield f"Mix: {mix(summary)}."
+    if scores := summary.get("layer_scores"):
+        names = ["the mix" if key == "mix" else f"layer {key} alone" for key in scores]
+        yield from table(
+            [["", summary["metric"]], *([n, f"{s:.2f}"] for n, s in zip(names, scores.values(), strict=True))]
+        )
+    if summary.get("tuned"):
+        yield f"The language models were tuned too, in the task's own copy: {out / 'model'}"
     if summary["mix"]:
         yield "To measure what pretraining adds, fit again with --baseline."
     yield f"Charts: {out / 'report.html'}"

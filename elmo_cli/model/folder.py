@@ -1,8 +1,10 @@
 """The model folder: config.json, the tokenizer and weights.safetensors."""
 
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,11 +13,12 @@ from elmo_cli.config import Architecture, Config, load_description, save_config
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.model.card import CARD, card
 from elmo_cli.model.language_model import BiLM
+from elmo_cli.model.word_vectors import WordVectors
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tensors import check_tensors, checksum, read_tensors, write_tensors
 from elmo_cli.tokens.tokenizer import Tokenizer, load_tokenizer
 
-WEIGHTS = "weights.safetensors"
+WEIGHTS, WORD_VECTORS = "weights.safetensors", "words.safetensors"
 # The settings that change a model's vectors without changing its weights. Stored fingerprints depend on this list.
 _FINGERPRINT_KEYS = ("residual", "cell_clip", "projection_clip", "letter_activation", "word_places")
 
@@ -25,12 +28,14 @@ class Pretrained:
     config: Config | Architecture  # an imported model has only an Architecture
     tokenizer: Tokenizer
     network: BiLM
+    word_vectors: WordVectors | None = None
 
     @property
     def fingerprint(self) -> str:
         """Identifies the tokenizer, architecture and weights, on any device. It takes one pass over the weights."""
         settings = " ".join(str(getattr(self.config, key)) for key in _FINGERPRINT_KEYS)
-        return f"{self.tokenizer.fingerprint}-{checksum(settings, self.network.state_dict())}"
+        words = f"-{zlib.crc32(self.word_vectors.table.data):08x}" if self.word_vectors else ""
+        return f"{self.tokenizer.fingerprint}-{checksum(settings, self.network.state_dict())}{words}"
 
 
 def fill(network: torch.nn.Module, tensors: dict[str, Tensor], path: Path, device: str) -> None:
@@ -55,11 +60,29 @@ def is_same_model(one: Pretrained, other: Pretrained) -> bool:
     return one.fingerprint == other.fingerprint
 
 
+def save_word_vectors(folder: Path, table: np.ndarray) -> None:
+    write_tensors(folder / WORD_VECTORS, {"table": torch.from_numpy(table)})
+
+
+def _load_word_vectors(path: Path, size: int, tokenizer: Tokenizer) -> WordVectors:
+    table = read_tensors(path)[0].get("table", torch.zeros(0))
+    if table.shape[1:] != (2, size) or not len(table) or table.dtype != torch.float16:
+        raise storage.damaged(path, f"its table is {tuple(table.shape)}, and should be (rows, 2, {size}) in float16")
+    if not torch.stack(table.aminmax()).isfinite().all():
+        raise storage.damaged(path, "it has numbers that are not finite")
+    return WordVectors(table.numpy().copy(), tokenizer)
+
+
 def save_model(folder: Path, model: Pretrained) -> None:
     """Write a finished model, without checkpoints or training metrics."""
-    save_config(folder, model.config)
+    config = model.config
+    if isinstance(config, Config) and not model.word_vectors:
+        config = replace(config, vector_size=0)
+    save_config(folder, config)
     model.tokenizer.save(folder)
     write_tensors(folder / WEIGHTS, model.network.state_dict())
+    if model.word_vectors:
+        save_word_vectors(folder, model.word_vectors.table)
     storage.write_text(folder / CARD, card(model.network.shape, model.tokenizer.unit, {}))
     storage.write_text(folder / SUMMARY, "{}\n")
 
@@ -80,4 +103,6 @@ def load_model(folder: Path, device: str = "cpu") -> Pretrained:
     with torch.device("meta"):  # allocate nothing until the config's shapes have been checked against the file
         network = BiLM(shape, tokenizer.names)
     fill(network, tensors, folder / WEIGHTS, device)
-    return Pretrained(config, tokenizer, network)
+    size = config.vector_size if isinstance(config, Config) else 0
+    word_vectors = _load_word_vectors(folder / WORD_VECTORS, size, tokenizer) if size else None
+    return Pretrained(config, tokenizer, network, word_vectors)

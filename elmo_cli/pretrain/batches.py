@@ -11,7 +11,7 @@ from elmo_cli.tokens.tokenizer import END
 
 _SPAN = 1024  # consecutive tokens that a row reads, with its LSTM state carried, before it jumps elsewhere
 _SUBSTITUTION_RATE = 0.125  # of rows, whose inputs are spelled as a task gives them, such as with spaced punctuation
-_ORDER, _RESETS, SAMPLING, DROPOUT, WEIGHTS = range(5)
+_ORDER, _RESETS, SAMPLING, DROPOUT, WEIGHTS, WORD_VECTORS = range(6)
 
 
 def seeded(seed: int, purpose: int, *key: int) -> np.random.Generator:

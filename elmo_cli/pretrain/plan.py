@@ -15,6 +15,7 @@ DEFAULT_MINUTES = 10  # at the nominal rate, when no budget is given
 _WIDTHS = (48, 64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
 _MAX_EPOCHS = 20
 _MAX_CAPACITY = 16  # weights per corpus token; more only memorise the corpus
+_VECTOR_SHARE = 0.07  # of the time, at most, for the word vectors
 _CPU_BYTES, _GPU_BYTES = 1.8e9, 6e9  # for each process
 
 
@@ -103,6 +104,7 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
         valid_tokens=1,
         checkpoint_steps=1000,
         checkpoint_seconds=30.0,
+        vector_size=min(width, 96),
     )
     config = dataclasses.replace(config, **chosen)
     affordable = 0.01 * tokens / cost.scoring_cost(config) / config.validations
@@ -119,6 +121,7 @@ def _fit_budget(settings: Settings, situation: Situation, width: int, work: floa
         return dataclasses.replace(config, steps=settings["steps"])
     if "epochs" in settings:
         return _recipe(settings, situation, width, settings["epochs"] * situation.corpus_tokens)
+    work *= 1 - _VECTOR_SHARE * bool(config.vector_size and not situation.adapting)
     return _recipe(settings, situation, width, min(work / cost.token_work(config), max_tokens(situation)))
 
 
@@ -149,4 +152,5 @@ def plan(settings: Settings, situation: Situation, work: float = DEFAULT_MINUTES
     config.architecture.check(config.unit)
     if config.pace and (config.pace[0][0] != 0 or config.pace[-1][1] != config.steps):
         raise ElmoError(f"pace must run from step 0 to the last step, {config.steps}. Leave it out of the config.")
-    return config
+    updates = cost.vector_updates(config, _VECTOR_SHARE, situation.gpu) if config.vector_size else 0
+    return dataclasses.replace(config, vector_updates=settings.get("vector_updates", updates))

@@ -13,7 +13,7 @@ from elmo_cli.config import BUDGETS, SHAPE_KEYS, Config, Settings, has_open_voca
 from elmo_cli.documents.lines import name_of
 from elmo_cli.errors import ElmoError, counted, log
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.model.folder import Pretrained, load_model
+from elmo_cli.model.folder import Pretrained, load_model, save_word_vectors
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain import cost, plan, validation
 from elmo_cli.pretrain.checkpoint import Run, resplit_carried_state
@@ -21,10 +21,12 @@ from elmo_cli.pretrain.initialise import copy_pretrained, count_tokens, initiali
 from elmo_cli.pretrain.loop import Job
 from elmo_cli.pretrain.request import TOKENS, Request, checksums, load_data, reopen_data
 from elmo_cli.pretrain.step import Trainer
+from elmo_cli.pretrain.word_vectors import can_learn_word_vectors, learn_word_vectors
 from elmo_cli.tokens.shards import Stream, TokenData
 from elmo_cli.tokens.tokenizer import load_tokenizer
 from elmo_cli.training.checkpoint import Checkpoint
 from elmo_cli.training.clock import Clock
+from elmo_cli.training.progress import SILENT, Progress
 
 _MAY_CHANGE = ("checkpoint_steps", "checkpoint_seconds", "accumulate")  # on resuming, as may the budget
 
@@ -42,6 +44,8 @@ def _name(model: Path | None) -> str | None:
 def _inherit(settings: Settings, earlier: Pretrained, source: Path | None) -> Settings:
     """Add the settings that the --from model fixes."""
     fixed = {key: getattr(earlier.network.shape, key) for key in SHAPE_KEYS} | {"unit": earlier.tokenizer.unit}
+    if earlier.word_vectors:
+        fixed["vector_size"] = earlier.word_vectors.size // 2
     if earlier.network.token_encoder.open_vocabulary:  # it can read any word, so its softmax is made for the new text's
         del fixed["vocab_size"]
     if not earlier.network.token_encoder.has_softmax:
@@ -75,7 +79,7 @@ def _plan_for_minutes(
     return config
 
 
-def new_job(request: Request, folder: Path, backend: Backend) -> Job:
+def new_job(request: Request, folder: Path, backend: Backend, progress: Progress = SILENT) -> Job:
     """Plan a run, and create `folder` atomically with its checkpoint at step 0."""
     earlier = load_model(request.start_from) if request.start_from else None
     settings = _inherit(request.settings, earlier, request.start_from) if earlier else request.settings
@@ -85,6 +89,8 @@ def new_job(request: Request, folder: Path, backend: Backend) -> Job:
     kept = earlier if earlier and not has_open_vocabulary(settings) else None  # its tokenizer and weights are reused
     if "minutes" in settings and backend.device == "cpu":
         settings = {"most_characters": plan.most_characters(settings["minutes"], backend.workers)} | settings
+    if not (earlier and earlier.word_vectors) and settings.get("vector_size") != 0 and not can_learn_word_vectors():
+        settings = settings | {"vector_size": 0}
     limit = settings.get("most_characters", 0)
     with storage.new_folder(folder) as staging:
         data = load_data(request, staging / TOKENS, limit, kept.tokenizer if kept else None, request.start_from)
@@ -106,6 +112,11 @@ def new_job(request: Request, folder: Path, backend: Backend) -> Job:
                 initialise(network, stream, counts, config.seed, backend)
             if earlier:
                 copy_pretrained(network, tokenizer.names, earlier)
+        if earlier and earlier.word_vectors:
+            save_word_vectors(staging, earlier.word_vectors.table)
+        elif config.vector_size:
+            progress.update("learning word vectors", None)
+            save_word_vectors(staging, learn_word_vectors(stream, tokenizer, config, backend.workers))
         run = Run(
             config=config,
             settings=request.settings,

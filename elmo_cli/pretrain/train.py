@@ -48,7 +48,7 @@ def _folder_to_resume(request: Request) -> Path | None:
     return None if request.overwrite and (out / SUMMARY).exists() else out
 
 
-def _open(request: Request, backend: Backend) -> Job:
+def _open(request: Request, backend: Backend, progress: Progress) -> Job:
     out, replacement = request.out, _replacement(request.out)
     storage.remove_partials(replacement)
     if request.resume:
@@ -71,7 +71,7 @@ def _open(request: Request, backend: Backend) -> Job:
             )
         log.warning("There is no checkpoint yet: starting from the beginning.")
     shutil.rmtree(replacement, ignore_errors=True)  # of a run that this one supersedes
-    return prepare.new_job(request, out if storage.is_vacant(out) else replacement, backend)
+    return prepare.new_job(request, out if storage.is_vacant(out) else replacement, backend, progress)
 
 
 def _final_validation(job: Job) -> dict[str, Any]:
@@ -162,7 +162,7 @@ def train(request: Request, backend: Backend, progress: Progress = SILENT) -> di
     """Train, alone or as rank 0. Returns the summary, which is also saved in the model's folder."""
     with storage.claim(request.out):
         check_request(request)
-        job = _open(request, backend)
+        job = _open(request, backend, progress)
         request.team.broadcast((job.folder, job.run, job.trainer.counts))
         job.trainer.synchronise(starting=True)
         _complete(job, progress)

@@ -19,12 +19,12 @@ from elmo_cli import storage
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.lines import STDIN, name_of
 from elmo_cli.documents.source import AUTOMATIC, Columns, Input, Layout
-from elmo_cli.errors import ElmoError, Interrupted, Terminated, counted, log
+from elmo_cli.errors import ElmoError, Interrupted, Terminated, counted
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import load_model
 from elmo_cli.storage import SUMMARY
-from elmo_cli.tasks import checks
+from elmo_cli.tasks import checks, recipe
 from elmo_cli.tasks.datasets import Examples, hold_out, read_labelled, with_own_groups
 from elmo_cli.tasks.example import count_documents
 from elmo_cli.tasks.folder import LEARNED, Fitted, save_task
@@ -33,8 +33,7 @@ from elmo_cli.tasks.loop import FitState, Fitter
 from elmo_cli.tasks.metrics import Confusions
 from elmo_cli.tasks.report import REPORT, report
 from elmo_cli.tasks.resume import can_resume, find_checkpoint, fingerprint, is_done, is_stopped, unfinished_folder
-from elmo_cli.tasks.self_training import self_train
-from elmo_cli.tasks.settings import Settings, checked, resolve
+from elmo_cli.tasks.settings import checked, resolve
 from elmo_cli.tasks.stages import Stages
 from elmo_cli.tasks.states import States
 from elmo_cli.tasks.unlabelled import read_unlabelled
@@ -68,6 +67,7 @@ class Request:
     minutes: float | None = None
     unlabelled: Sequence[Input] = ()
     began: float = field(default_factory=time.monotonic)
+    compare_layers: bool = False
 
     @property
     def inputs(self) -> list[Path]:
@@ -86,6 +86,8 @@ def _check(request: Request) -> None:
         raise ElmoError("Standard input (-) is named twice, and can be read only once. Save the text to a file.")
     if request.baseline and request.layers != "all":
         raise ElmoError("--baseline uses no language models, so it has no --layers. Give only one of the two.")
+    if request.compare_layers and (request.baseline or request.layers != "all"):
+        raise ElmoError("--compare-layers compares the mix of all layers with each. Leave out --baseline and --layers.")
     if request.layout.tags != "auto" and request.task != "tag":
         raise ElmoError(f"--tags is for --task tag, and this is {request.task}. Leave it out.")
 
@@ -178,10 +180,10 @@ def _save(out: Path, task: Fitted, state: FitState, summary: dict[str, Any], con
         storage.write_text(folder / SUMMARY, json.dumps(summary, indent=1) + "\n")
 
 
-def _save_stopped(out: Path, task: Fitted, fitter: Fitter, stop: BaseException) -> Interrupted:
-    """Save a checkpoint, and the best weights so far as a task, which never takes the place of a finished one."""
-    fitter.save()
-    message = f"Stopped and saved at step {fitter.state.step}. Repeat the command with --resume."
+def _save_stopped(out: Path, task: Fitted, current: Fitter, fitter: Fitter, stop: BaseException) -> Interrupted:
+    """Save `current`'s checkpoint, and `fitter`'s weights as a task, which never takes a finished one's place."""
+    current.save()
+    message = f"Stopped and saved at step {current.state.step}. Repeat the command with --resume."
     if row := fitter.state.best:
         place, task.network = out.resolve(), fitter.best
         others = (place.with_name(f"{place.name}-stopped-{count}") for count in itertools.count(1))
@@ -205,26 +207,13 @@ def _check_budget(minutes: float | None, words: int, has_unlabelled: bool) -> No
         raise ElmoError(f"--minutes {minutes:g} is too short for {counted(words, 'word')}. Give {needed:g} or more.")
 
 
-def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples) -> Fitter:
-    """The stage whose weights become the task's."""
-    task = stages.task
-
-    def student_settings(examples: Examples) -> Settings:
-        """It has the teachers' shape. Its examples are many and alike, so it takes few epochs and keeps the last."""
-        sized = resolve(task.kind.defaults, request.settings, len(examples), sum(e.size for e in examples), False)
-        epochs = sized.epochs if "epochs" in request.settings else max(round(sized.epochs / 3, 1), 3)
-        return dataclasses.replace(task.settings, batch_size=sized.batch_size, epochs=epochs, patience=0)
-
-    first = stages.run(train, task.settings)
-    if not raw:
-        return first
-    student, used = self_train(stages, first, train, raw, student_settings)
-    assert first.state.best and student.state.best
-    if first.state.stops_early and first.state.best["score"] > student.state.best["score"]:
-        log.warning("The unlabelled text did not raise the dev score, so the task is the one fitted without it.")
-        return first
-    task.unlabelled = checks.digests(used)
-    return student
+def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples) -> tuple[Fitter, dict[str, Any]]:
+    """The stage whose weights become the task's, and what the summary says of the others."""
+    stages.kept = first = stages.run(train, stages.task.settings)
+    extras = {"layer_scores": recipe.layer_scores(stages, first, train)} if request.compare_layers else {}
+    if raw:
+        return recipe.learn_from_raw_text(stages, first, train, raw, request.settings), extras
+    return recipe.tune(stages, first, train) if request.minutes else first, extras
 
 
 def fit(request: Request, training: Backend, exact: Backend, progress: Progress = SILENT) -> dict[str, Any]:
@@ -240,7 +229,7 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
             else []
         )
         state, settings = _new_state(task, train, dev, raw, training), task.settings
-        state.settings |= {"minutes": request.minutes} if request.minutes else {}
+        state.settings |= {key: value for key in ("minutes", "compare_layers") if (value := getattr(request, key))}
         if request.resume and not request.overwrite and is_done(out, state):
             return dict(storage.read_json(out / SUMMARY))
         if saved := find_checkpoint(out, state, request.resume, training):
@@ -256,16 +245,18 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
             if not saved:  # only now, so that a user who forgot --resume has time to stop
                 shutil.rmtree(folder, ignore_errors=True)
             try:
-                fitter = _run_stages(request, stages, train, raw)
-                task.network, found, state = fitter.best, stages.score(fitter.best, exact), fitter.state
+                fitter, extras = _run_stages(request, stages, train, raw)
+                found, state = stages.score(fitter.best, exact), fitter.state
             except (KeyboardInterrupt, Terminated) as stop:
                 if not stages.current:
                     raise
-                raise _save_stopped(out, task, stages.current, stop) from None
+                raise _save_stopped(out, task, stages.current, stages.kept or stages.current, stop) from None
+        extras["tuned"] = fitter.best.lstms is not None
+        task.adopt(fitter.best)
         if request.minutes and not raw and stages.seconds_left() > 30 * request.minutes:
             progress.say("The fit did not need the rest of the time. With --unlabelled, it would use it.")
         assert state.best
-        summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline}
+        summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline, **extras}
         summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": request.dev is None}
         summary |= {"unlabelled_examples": len(task.unlabelled), "early_stopping": settings.patience > 0}
         summary |= {"sources": [name_of(STDIN) if path == STDIN else path.name for path in request.train]}

@@ -18,6 +18,7 @@ from elmo_cli.model.layers import Layers, choose_layers
 from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Kind, Schema, kind_named
 from elmo_cli.tasks.network import Inputs, Network
 from elmo_cli.tasks.settings import Settings, checked
+from elmo_cli.tasks.tuning import with_lstms
 from elmo_cli.tasks.vocabulary import Vocabulary
 from elmo_cli.tensors import read_tensors, write_tensors
 from elmo_cli.tokens.words import SPLITS
@@ -50,9 +51,18 @@ class Fitted:
     def new_network(self, settings: Settings) -> Network:
         """With random weights, which the settings' seed decides."""
         layers, dimension = self.layers, 2 * self.model.config.width if self.model else 0
-        inputs = Inputs(len(layers.weights) if layers else 0, dimension, self.given_vectors)
+        vectors = self.model.word_vectors if self.model and settings.model_vectors else None
+        inputs = Inputs(
+            len(layers.weights) if layers else 0, dimension, self.given_vectors, vectors.size if vectors else 0
+        )
         with PrivateGenerator(settings.seed):
             return Network(self.kind, self.schema, settings, self.vocabulary, inputs)
+
+    def adopt(self, network: Network) -> None:
+        """Make a stage's network the task's. LSTMs that it tuned move into the task's copy of the model."""
+        self.network = network
+        if self.model and network.lstms:
+            self.model, network.lstms = with_lstms(self.model, network.lstms), None
 
     @property
     def layers(self) -> Layers | None:

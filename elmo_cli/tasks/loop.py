@@ -36,7 +36,8 @@ _REPLAN_EVERY = 20  # steps
 _MAX_VALIDATIONS = 20
 _CHECKPOINT_SECONDS = 60
 _MAX_GRADIENT_NORM = 1.0
-_MIX_RATE_FACTOR = 5  # times the learning rate, for the mix and the CRF's transitions, which are few
+_MIX_RATE_FACTOR = 5.0  # times the learning rate, for the mix and the CRF's transitions, which are few
+_TUNING_RATE_FACTOR = 0.3  # for the language models' LSTMs
 _EMBEDDING_RATE_FACTOR = 3  # for the word embeddings, each of which is seldom updated
 
 # From the indices of some training examples and a generator for dropout, to their summed loss and its number of terms.
@@ -87,6 +88,12 @@ class Fitter:
         self._epoch_steps = sum(1 for _ in in_batches(range(len(sizes)), sizes, settings.batch_size, _MIN_LANES))
         self._steps = math.ceil(settings.epochs * self._epoch_steps)
         state.steps, state.stops_early = state.steps or self._steps, settings.patience > 0
+
+    @property
+    def score(self) -> float:
+        """Of `best`, on the dev examples."""
+        assert self.state.best
+        return float(self.state.best["score"])
 
     def tensors(self) -> dict[str, Tensor]:
         """Every tensor that training changes, by name."""
@@ -146,6 +153,7 @@ class Fitter:
                     table.index_copy_(0, rows, updated)
             else:
                 factor = _MIX_RATE_FACTOR if name.startswith("mix.") or name.endswith("transitions") else 1
+                factor = _TUNING_RATE_FACTOR if name.startswith("lstms.") else factor
                 groups[factor, weight.dim() > 1].append((weight, gradient, *self._moments[name]))
         for (factor, is_matrix), tensors in groups.items():
             _adamw(tensors, step, factor * rate, self._settings.weight_decay * is_matrix)

@@ -1,4 +1,4 @@
-"""A task's network: each word's mix beside its own embedding and spelling, and a head on top."""
+"""A task's network: each word's mix beside its static vector, its own embedding and spelling, and a head on top."""
 
 import unicodedata
 import zlib
@@ -20,7 +20,9 @@ from elmo_cli.tasks.kind import Kind, Schema
 from elmo_cli.tasks.layers import Context, Dense, pool, random_weight
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.states import States
-from elmo_cli.tasks.vocabulary import UNKNOWN, Vocabulary, key_of
+from elmo_cli.tasks.tuning import tuned_states
+from elmo_cli.tasks.vocabulary import UNKNOWN, Vocabulary
+from elmo_cli.tokens.words import key_of
 
 _BATCH_WORDS = 6000  # a batch of long examples ends here, whatever its size
 _LETTER_SIZE = 24
@@ -33,6 +35,7 @@ class Inputs(NamedTuple):
     layers: int  # of the language models; 0 for a baseline
     dimension: int  # of each layer
     given: bool  # whether the word embeddings start from a file's
+    vectors: int = 0  # the size of the model's word vectors, if they are read
 
 
 class _Spelling(nn.Module):
@@ -66,19 +69,18 @@ def _affix_ids(word: str) -> tuple[int, ...]:
 
 class Network(nn.Module):
     given: Tensor | None
+    lstms: nn.ModuleList | None  # a copy of the language models', while they are being tuned
 
     def __init__(
         self, kind: Kind[object, object], schema: Schema, settings: Settings, vocabulary: Vocabulary, inputs: Inputs
     ) -> None:
         super().__init__()
         self._settings, self._vocabulary = settings, vocabulary
-        width, size = (
-            inputs.dimension + settings.word_size + settings.character_size + settings.affix_size,
-            settings.word_size,
-        )
+        self._reads_vectors, size = inputs.vectors > 0, settings.word_size
+        width = inputs.dimension + inputs.vectors + size + settings.character_size + settings.affix_size
         if not width:
             raise ElmoError("A baseline with word_size=0 and character_size=0 would see nothing. Raise one of them.")
-        self.mix = None
+        self.mix, self.lstms = None, None
         if inputs.layers:
             self.mix = ScalarMix(inputs.layers, layer_norm=settings.mix_norm, penalty=settings.mix_penalty)
         # A file's vectors stay as they are, and `words` learns what to add to them.
@@ -102,9 +104,14 @@ class Network(nn.Module):
 
     def encode(self, examples: Sequence[Example[object]], states: States, ctx: Context) -> Tensor:
         texts = [text for example in examples for text in example.texts]
-        words, stack, parts = [word for text in texts for word in text.words], states.of(texts), []
-        if self.mix is not None and stack is not None:
+        words, parts = [word for text in texts for word in text.words], []
+        if self.mix and states.model and states.layers:
+            stack = (
+                tuned_states(states.model, self.lstms, states.layers, texts, ctx) if self.lstms else states.of(texts)
+            )
             parts.append(self.mix(stack.to(ctx.backend.device)))
+        if self._reads_vectors:
+            parts.append(states.word_vectors(words).to(ctx.backend.device))
         if self.words is not None:
             parts.append(self._embedded(self.words, words, ctx))
         if self.spelling is not None:

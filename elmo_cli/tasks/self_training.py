@@ -90,6 +90,7 @@ def self_train(
         both = labelled + train * max(round(_LABELLED_SHARE * len(labelled) / len(train)), 1)
         student = stages.run(both, settings_for(both), examples=count)
         student.save()
+        stages.kept = first if first.state.stops_early and first.score > student.score else student
         teachers, seconds_per_word = (
             [student.best],
             max(time.monotonic() - began, student.state.seconds) / ends[count - 1],

@@ -19,6 +19,7 @@ class Settings:
     word_size: Annotated[int, between(0, 8192)] = 64
     character_size: Annotated[int, between(0, 8192)] = 0
     affix_size: Annotated[int, between(0, 8192)] = 0
+    model_vectors: Switch = False  # whether the model's word vectors are read, if it has any
     mix_norm: Switch = False
 
     dropout: Dropout = 0.3
@@ -47,10 +48,11 @@ def resolve(defaults: Settings, chosen: Mapping[str, Any], examples: int, words:
         "batch_size": min(max(int(examples**0.55 / 6) * 2, 8), defaults.batch_size),
         "epochs": round(defaults.epochs * min((2e5 / words) ** 0.25, 4) * (1.25 if baseline else 1), 1),
     }
+    values["model_vectors"] = not baseline
     if baseline and defaults.character_size:
         values["affix_size"] = 32
     if chosen.get("head") == "linear":
         values |= {"projection": 0, "dropout": 0.1, "learning_rate": 0.005}
         if not baseline:  # a linear probe reads only the mix of layers
-            values |= {"word_size": 0, "character_size": 0}
+            values |= {"word_size": 0, "character_size": 0, "model_vectors": False}
     return Settings(**(values | dict(chosen)))

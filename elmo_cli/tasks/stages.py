@@ -1,4 +1,4 @@
-"""A fit as a series of stages, each a new network in the one loop: only one, or teachers and then their students."""
+"""A fit as a series of stages, each a new network in the one loop: such as teachers and then their students."""
 
 import dataclasses
 import time
@@ -39,6 +39,7 @@ class Stages:
     progress: Progress
     count: int = 0  # of the stages that have begun
     current: Fitter | None = None
+    kept: Fitter | None = None  # the finished stage that would be the task, were the fit to stop now
 
     def seconds_left(self) -> float:
         elapsed = time.monotonic() - self.began
@@ -61,9 +62,9 @@ class Stages:
         """The next stage's checkpoint, if an earlier command began it."""
         return newest_checkpoint(self._next_folder())
 
-    def run(self, train: Examples, settings: Settings, **plan: int) -> Fitter:
+    def run(self, train: Examples, settings: Settings, network: Network | None = None, **plan: int) -> Fitter:
         """`plan` is kept in the stage's state, since it may depend on the clock."""
-        network = self.task.new_network(settings).to(self.training.device)
+        network = (network or self.task.new_network(settings)).to(self.training.device)
         network.given, saved = self.task.network.given, self.saved()
         state = saved.run if saved else dataclasses.replace(self.template, metrics=[], losses=[], plan=plan)
         fitter = Fitter(network, [example.size for example in train], settings, state, self._next_folder())

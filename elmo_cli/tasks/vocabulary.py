@@ -1,6 +1,5 @@
 """A task's own words: their ids, their spellings, and vectors to start them from."""
 
-import functools
 import re
 import unicodedata
 from collections import Counter
@@ -13,19 +12,12 @@ from elmo_cli.documents.document import Document
 from elmo_cli.documents.lines import files_in, read_lines
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.tokens.splitter import Splitter
+from elmo_cli.tokens.words import key_of
 
 UNKNOWN, _BEGIN, _END = 0, 1, 2  # of characters; 0 is also the unknown word
 
 _MOST_LEARNED = 50_000  # words; rarer ones are unknown, though the language models still read them
 _MOST_GIVEN = 100_000  # words of a vector file that are kept though the training text lacks them
-_DIGIT = re.compile(r"\d")
-
-
-@functools.lru_cache(1 << 17)
-def key_of(word: str, dotless_i: bool = False) -> str:
-    """Words that differ only in case or in their digits share a vector. In Turkish, I is the capital of dotless i."""
-    word = unicodedata.normalize("NFC", word)
-    return _DIGIT.sub("0", (word.replace("I", "ı").replace("İ", "i") if dotless_i else word).lower())
 
 
 class Vocabulary:

@@ -7,6 +7,8 @@ import unicodedata
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +72,15 @@ class Tokenizer(ABC):
     def free_standing(self) -> np.ndarray:
         """For each id, the id that it would be if punctuation were set off by spaces."""
         return np.arange(self.size)
+
+    @cached_property
+    def word_starts(self) -> np.ndarray:
+        """For each id, whether it begins one of a word's `parts`."""
+        return np.ones(self.size, bool)
+
+    def parts(self, word: str) -> list[str]:
+        """The word as token data has it: cut at punctuation marks or, in a script without spaces, into pieces."""
+        return [word]
 
     @property
     def fingerprint(self) -> str:
@@ -182,6 +193,20 @@ class PieceTokenizer(Tokenizer):
         ids = np.arange(self.size)
         ids[self._first_mark :] -= np.arange(self.size - self._first_mark) % MARK_FORMS
         return ids
+
+    @cached_property
+    def word_starts(self) -> np.ndarray:
+        starts = np.ones(self.size, bool)
+        if self._spaced:
+            starts[END + 1 : self._first_mark] = [piece.startswith(SPACE) for piece in self._pieces[END + 1 :]]
+        else:
+            starts[self._first_byte + 0x80 : self._first_byte + 0xC0] = False  # the later bytes of a character
+        return starts
+
+    def parts(self, word: str) -> list[str]:
+        ids = array("i", self._lookup(word))
+        cuts = [0, *(index for index in range(1, len(ids)) if self.word_starts[ids[index]]), len(ids)]
+        return [self.decode(ids[start:end]) for start, end in pairwise(cuts)] if len(cuts) > 2 else [word]
 
     def _describe(self) -> dict[str, Any]:
         digest = hashlib.sha256(self._proto).hexdigest()

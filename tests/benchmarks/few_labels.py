@@ -1,39 +1,44 @@
-"""`make bench-few-labels`: what raw text and a few hundred labels buy, beside the usual tools: few_labels.py [ROW]...
+"""`make bench-few-labels`: scores from few labels, beside other tools: few_labels.py [ROW[:FIT,...[:SEED]]]...
 
-Each row has one pretrained model, and three seeds of each fit. No dev file is given: a fit sees only its labels.
+Each language has one pretrained model, and each fit three seeds. Only the rows with all their labels have a dev file.
 Test files are scored by seqeval and scikit-learn. Finished work is kept under runs/few-labels.
 """
 
 import csv
 import json
+import multiprocessing
+import random
+import resource
 import statistics
 import subprocess
 import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
-import pycrfsuite
+import peers
 import seqeval.metrics
 from corpora import RUNS, public
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import accuracy_score
-from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
 from tasks import untrained
 
 from elmo_cli import Task, storage
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.source import Wanted
 
-FOLDER, SEEDS, FIT_MINUTES = RUNS / "few-labels", range(3), 5
+FOLDER, SEEDS = RUNS / "few-labels", range(3)
+VARIANTS = "best", "mix", "top", "untrained", "baseline", "fasttext", "usual"  # the last is CRFsuite or TF-IDF
 
 
 class Row(NamedTuple):
     task: str
-    train: list  # of {"words", "tags"} or {"text", "label"}
-    test: list
+    language: str
     corpus: list  # to pretrain on
-    minutes: int
-    unlabelled: object = None  # if not the corpus
+    minutes: tuple  # to pretrain, and to fit
+    train: list  # of {"words", "tags"} or {"text", "label"}
+    dev: list | None
+    test: list
+    unlabelled: list | None
 
 
 def tagged(name):
@@ -42,22 +47,55 @@ def tagged(name):
 
 
 def igbo(count=None):
-    return Row("tag", tagged("igbo/train.txt")[:count], tagged("igbo/test.txt"), [public("igbo/raw.txt.gz")], 10)
+    corpus, (train, dev, test) = (
+        [public("igbo/raw.txt.gz")],
+        (tagged(f"igbo/{p}.txt") for p in ("train", "dev", "test")),
+    )
+    return Row("tag", "igbo", corpus, (10, 5), train[:count], None if count else dev, test, corpus)
 
 
 def maltese():
+    corpus = [public("ud/mt_mudt/raw.txt.gz")]
     train, test = (tagged(f"ud/mt_mudt/mt_mudt-ud-{part}.conllu") for part in ("train", "test"))
-    return Row("tag", train[:200], test, [public("ud/mt_mudt/raw.txt.gz")], 10)
+    return Row("tag", "maltese", corpus, (10, 5), train[:200], None, test, corpus)
+
+
+def english(task, minutes, *data):
+    return Row(task, "english", sorted(public("english").glob("*.txt.gz")), (30, minutes), *data)
+
+
+def conll(count=None):
+    """With only some of its labels, the other training sentences are the unlabelled text."""
+    train, dev, test = (tagged(f"conll2003/eng.{part}") for part in ("train", "testa", "testb"))
+    if not count:
+        return english("tag", 15, train, dev, test, None)
+    random.Random(0).shuffle(train)
+    return english("tag", 5, train[:count], None, test, [{"words": example["words"]} for example in train[count:]])
+
+
+def sentiment():
+    def read(part):
+        documents = read_documents(open_source(public(f"sst5/sst_{part}.txt")), Wanted("label", labelled=True))[0]
+        return [{"text": document.text, "label": document.label} for document in documents]
+
+    return english("classify", 5, *map(read, ("train", "dev", "test")), None)
 
 
 def news():
     with public("agnews/test.csv").open(encoding="utf-8", newline="") as file:
         rows = [{"text": f"{title} {body}", "label": label} for label, title, body in csv.reader(file)]
-    corpus = sorted(public("english").glob("*.txt.gz"))
-    return Row("classify", rows[:200], rows[-2000:], corpus, 30, [row["text"] for row in rows[200:-2000]])
+    return english("classify", 5, rows[:200], None, rows[-2000:], [row["text"] for row in rows[200:-2000]])
 
 
-ROWS = {"igbo-300": lambda: igbo(300), "igbo-all": igbo, "maltese-200": maltese, "news-200": news}
+ROWS = {
+    "igbo-300": lambda: igbo(300),
+    "igbo-all": igbo,
+    "maltese-200": maltese,
+    "conll-1000": lambda: conll(1000),
+    "conll-all": conll,
+    "sst5": sentiment,
+    "news-200": news,
+}
 
 
 def score(row, predicted):
@@ -69,68 +107,61 @@ def score(row, predicted):
     return 100 * accuracy_score([tag for tags in gold for tag in tags], [tag for tags in predicted for tag in tags])
 
 
-def features(words):
-    """The usual ones: the word, its shape and affixes, and its two neighbours."""
-
-    def of(word):
-        return [f"word={word.lower()}", f"title={word.istitle()}", f"upper={word.isupper()}", f"digit={word.isdigit()}"]
-
-    padded = ["<s>", *words, "</s>"]
-    return [
-        ["bias", *of(word), *(f"-1{f}" for f in of(before)), *(f"+1{f}" for f in of(after))]
-        + [feature for n in (1, 2, 3) for feature in (f"prefix={word[:n].lower()}", f"suffix={word[-n:].lower()}")]
-        for before, word, after in zip(padded, words, padded[2:], strict=False)
-    ]
-
-
-def usual_tool(row):
-    """CRFsuite, or TF-IDF with a linear SVM. Neither depends on a seed."""
-    if row.task == "classify":
-        model = make_pipeline(TfidfVectorizer(sublinear_tf=True), LinearSVC())
-        model.fit([example["text"] for example in row.train], [example["label"] for example in row.train])
-        return model.predict([example["text"] for example in row.test])
-    trainer, tagger = pycrfsuite.Trainer(verbose=False), pycrfsuite.Tagger()
-    trainer.set_params({"c1": 0.05, "c2": 0.05, "max_iterations": 100, "feature.possible_transitions": True})
-    for example in row.train:
-        trainer.append(features(example["words"]), example["tags"])
-    trainer.train(str(FOLDER / "crfsuite"))
-    tagger.open(str(FOLDER / "crfsuite"))
-    return [tagger.tag(features(example["words"])) for example in row.test]
-
-
-def pretrained(name, row):
-    model = RUNS / "english" if row.task == "classify" else FOLDER / name.partition("-")[0]
+def pretrained(row):
+    model = RUNS / "english" if row.language == "english" else FOLDER / row.language
     if not (model / "summary.json").exists():
-        command = ["train", *row.corpus, "-o", model, "--minutes", row.minutes, "--resume"]
+        command = ["train", *row.corpus, "-o", model, "--minutes", row.minutes[0], "--resume"]
         subprocess.run([sys.executable, "-m", "elmo_cli", *map(str, command)], check=True)
     return model
 
 
-def fitted_score(name, row, variant, seed):
-    model, out = pretrained(name, row), FOLDER / f"{name}-{variant.replace(' ', '-')}-{seed}"
+def predictions(row, variant, seed, out):
+    if variant == "usual":
+        return (peers.crfsuite if row.task == "tag" else peers.tf_idf)(row.train, row.test)
+    if variant == "xlm-r":
+        return peers.xlm_roberta(row.train, row.test, sum(row.minutes), seed)
+    model, vectors = pretrained(row), out.with_suffix(".vec")
+    if variant == "fasttext":
+        everything = [*row.train, *(row.dev or ()), *row.test]
+        peers.write_fasttext_vectors(row.corpus, FOLDER / f"{row.language}.fasttext", everything, vectors)
+    options = {
+        "best": {"unlabelled": row.unlabelled, "minutes": row.minutes[1]},
+        "top": {"layers": "top"},
+        "baseline": {"baseline": True},
+        "fasttext": {"baseline": True, "vectors": vectors},
+    }.get(variant, {})
+    model = untrained(model) if variant == "untrained" else model
+    task = Task.fit(model, row.train, dev=row.dev, task=row.task, out=out, seed=seed, overwrite=True, **options)
+    records = task.predict([example.get("words") or example["text"] for example in row.test])
+    return [record["tags" if row.task == "tag" else "label"] for record in records]
+
+
+def measure(name, variant, seed, out):
+    row, began = ROWS[name](), time.monotonic()
+    found = {"score": score(row, predictions(row, variant, seed, out)), "seconds": time.monotonic() - began}
+    found["gigabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    storage.write_text(out.with_suffix(".json"), json.dumps(found))
+
+
+def result(name, variant, seed):
+    """Each is measured in a new process, so that its peak memory is its own."""
+    out = FOLDER / f"{name}-{variant}-{seed}"
     if not out.with_suffix(".json").exists():
-        options = {
-            "self-trained": {"unlabelled": row.unlabelled or row.corpus, "minutes": FIT_MINUTES},
-            "top layer": {"layers": "top"},
-            "baseline": {"baseline": True},
-        }.get(variant, {})
-        model = untrained(model) if variant == "untrained" else model
-        task = Task.fit(model, row.train, task=row.task, out=out, seed=seed, overwrite=True, progress=False, **options)
-        records = task.predict([example.get("words") or example["text"] for example in row.test])
-        found = score(row, [record["tags" if row.task == "tag" else "label"] for record in records])
-        storage.write_text(out.with_suffix(".json"), json.dumps({"score": found, "seconds": task.summary["seconds"]}))
-    return json.loads(out.with_suffix(".json").read_text())["score"]
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            process.submit(measure, name, variant, seed, out).result()
+    return json.loads(out.with_suffix(".json").read_text())
 
 
-def main(names):
+def main(choices):
     FOLDER.mkdir(parents=True, exist_ok=True)
-    variants = ("self-trained", "mix", "top layer", "untrained", "baseline")
-    print(f"| row | {' | '.join(variants)} | CRFsuite or TF-IDF |")
-    for name in names or ROWS:
-        row = ROWS[name]()
-        scores = ([fitted_score(name, row, variant, seed) for seed in SEEDS] for variant in variants)
-        cells = [f"{statistics.mean(found):.1f} ± {statistics.stdev(found):.1f}" for found in scores]
-        print(f"| {name} | {' | '.join(cells)} | {score(row, usual_tool(row)):.1f} |", flush=True)
+    print("| row | fit | score | seconds, with predicting | peak GB |")
+    for name, *rest in (choice.split(":") for choice in choices or ROWS):
+        pretrained(row := ROWS[name]())
+        for variant in rest[0].split(",") if rest else VARIANTS + ("xlm-r",) * (row.language == "igbo"):
+            found = [result(name, variant, int(seed)) for seed in rest[1:] or ([0] if variant == "usual" else SEEDS)]
+            scores, seconds, gigabytes = zip(*(run.values() for run in found), strict=True)
+            cell = f"{statistics.mean(scores):.1f}" + (f" ± {statistics.stdev(scores):.1f}" if scores[1:] else "")
+            print(f"| {name} | {variant} | {cell} | {min(seconds):.0f} | {max(gigabytes):.1f} |", flush=True)
 
 
 if __name__ == "__main__":

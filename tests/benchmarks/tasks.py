@@ -81,7 +81,7 @@ def training_files(name):
 
 
 def untrained(model):
-    """The same tokenizer and shapes with random weights, the tables as large as the trained ones."""
+    """The same tokenizer and shapes with random weights, the tables at the trained scale, and no word vectors."""
     from elmo_cli.model.folder import load_model, save_model
     from elmo_cli.pretrain.initialise import randomise
 
@@ -90,6 +90,7 @@ def untrained(model):
         loaded = load_model(model)
         size = float(loaded.network.forward_lm.embedding.detach().std())
         randomise(loaded.network, 0)
+        loaded.word_vectors = None
         for direction in loaded.network.directions:
             direction.embedding.data *= size / direction.embedding.data.std()
         with storage.new_folder(path) as folder:

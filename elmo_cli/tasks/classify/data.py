@@ -12,7 +12,7 @@ from elmo_cli.documents.source import Layout
 from elmo_cli.errors import log
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema, label_set
-from elmo_cli.tasks.vocabulary import key_of
+from elmo_cli.tokens.words import key_of
 
 _MOST_WORDS, _MOST_WEIGHTS = 50_000, 2_000_000  # of the bag of words
 

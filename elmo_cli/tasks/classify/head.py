@@ -12,7 +12,7 @@ from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Head, Schema
 from elmo_cli.tasks.layers import BiLSTM, Context, lengths_of, pool, random_weight, starts_of
 from elmo_cli.tasks.settings import Settings
-from elmo_cli.tasks.vocabulary import key_of
+from elmo_cli.tokens.words import key_of
 
 
 class LabelHead(Head[str, np.ndarray]):

@@ -1,0 +1,136 @@
+"""Learning a model's word vectors, before its language models. Each half is a skip-gram model on a core of its own.
+
+One half predicts the word at each of four nearby positions (Ling et al. 2015) and the word's own letter case, which
+groups words by grammar and by kind of name. The other predicts the uncommon words further off, which groups by topic.
+"""
+
+import itertools
+import math
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from elmo_cli.config import Config
+from elmo_cli.errors import log
+from elmo_cli.model.word_vectors import rows_of
+from elmo_cli.pretrain.batches import WORD_VECTORS, seeded
+from elmo_cli.tokens.shards import Stream
+from elmo_cli.tokens.tokenizer import Tokenizer
+from elmo_cli.tokens.word_stream import WordStream, read_words
+from elmo_cli.tokens.words import key_of
+
+_MAX_TOKENS = 32_000_000  # of the corpus; their words are held in memory
+_MAX_WORDS, _MAX_ROWS = 150_000, 1 << 17
+_MAX_EPOCHS = 12
+_COMMON = 200  # a word with more occurrences is trained on only some of them
+_SPAN, _SPANS = 128, 128  # consecutive words, and how many such runs make a batch
+_RATE, _NEGATIVES = 0.05, 3
+_OFFSETS = (1, -1, 2, -2)
+_NEIGHBOURS, _ENDINGS = 8000, 1024  # the commonest forms are neighbours by themselves; the rest, by case and ending
+_TOPIC_WORDS, _TOPIC_REACH, _TOPIC_DRAWS = 30_000, 6, 4
+
+# From positions in the text (N,) to the contexts that their words predict (N, P).
+Contexts = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+
+
+def _letter_case(form: str) -> int:
+    return 0 if form.islower() else 1 if form.istitle() else 2 if form.isupper() else 3
+
+
+class _Corpus:
+    """Keys are words without their case, numbered from the commonest."""
+
+    def __init__(self, words: WordStream) -> None:
+        self.forms, self.ids = words
+        numbers: dict[str, int] = {}
+        keys = np.array([numbers.setdefault(key_of(form), len(numbers)) for form in self.forms])
+        self.form_counts = np.zeros(len(self.forms), np.int64)
+        np.add.at(self.form_counts, self.ids, 1)
+        counts = np.bincount(keys, self.form_counts)
+        order, names = np.argsort(-counts, kind="stable"), list(numbers)
+        self.keys = np.argsort(order).astype(np.int32)[keys]  # of each form
+        # The chance that an occurrence of each form is trained on.
+        self.chances = np.minimum(np.sqrt(_COMMON / counts[keys]), self.keys < _MAX_WORDS)
+        self.table_rows = min(1 << math.ceil(math.log2(4 * len(names) + 1000)), _MAX_ROWS)
+        rows = [np.array(rows_of(names[key], self.table_rows), np.int32) for key in order[:_MAX_WORDS]]
+        self.starts, self.rows = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
+
+    def batches(self, random: np.random.Generator) -> Iterator[np.ndarray]:
+        """Positions in the text, for `_MAX_EPOCHS` passes."""
+        spans = -(-len(self.ids) // _SPAN)
+        for _ in range(_MAX_EPOCHS):
+            for chosen in np.array_split(random.permutation(spans), -(-spans // _SPANS)):
+                positions = (chosen[:, None] * _SPAN + np.arange(_SPAN)).ravel()
+                positions = positions[positions < len(self.ids)]
+                yield positions[random.random(len(positions)) < self.chances[self.ids[positions]]]
+
+    def neighbours(self) -> Contexts:
+        cases = np.array(list(map(_letter_case, self.forms)))
+        endings = np.array([zlib.crc32(key_of(form)[-2:].encode(errors="replace")) for form in self.forms])
+        ranks = np.argsort(np.argsort(-self.form_counts, kind="stable"))
+        classes = np.where(ranks < _NEIGHBOURS, _ENDINGS + ranks, (endings + cases) % _ENDINGS)
+        size = classes.max() + 1
+
+        def contexts(positions: np.ndarray, _random: np.random.Generator) -> np.ndarray:
+            near = classes[self.ids.take(positions[:, None] + _OFFSETS, mode="wrap")]
+            return np.column_stack([near, cases[self.ids[positions]]]) + size * np.arange(len(_OFFSETS) + 1)
+
+        return contexts
+
+    def topic(self) -> Contexts:
+        def contexts(positions: np.ndarray, random: np.random.Generator) -> np.ndarray:
+            steps = random.integers(1, _TOPIC_REACH + 1, (len(positions), _TOPIC_DRAWS))
+            others = np.arange(len(positions))[:, None] + steps * np.resize([1, -1], _TOPIC_DRAWS)
+            return self.keys[self.ids[positions.take(others, mode="wrap")]] % _TOPIC_WORDS
+
+        return contexts
+
+
+def _learn(corpus: _Corpus, contexts: Contexts, config: Config, half: int, stop: threading.Event) -> np.ndarray:
+    """(rows, S), with the mean of the common words taken off. The negatives are the contexts of other words."""
+    from elmo_cli.kernels.cpu.skip_gram import skip_gram
+
+    random, size = seeded(config.seed, WORD_VECTORS, half), config.vector_size
+    table = (random.random((corpus.table_rows, size), np.float32) - 0.5) * np.float32(2 / size)
+    outputs = np.zeros((max((len(_OFFSETS) + 1) * (_NEIGHBOURS + _ENDINGS), _TOPIC_WORDS), size), np.float32)
+    total, done = min(config.vector_updates, _MAX_EPOCHS * corpus.chances @ corpus.form_counts), 0
+    for positions in corpus.batches(random):
+        if done >= total or stop.is_set():
+            break
+        true = contexts(positions, random).astype(np.int32)
+        targets = np.stack([true, *(true[random.permutation(len(true))] for _ in range(_NEGATIVES))], 2)
+        words, rate = corpus.keys[corpus.ids[positions]], np.float32(_RATE * (1 - done / total))
+        skip_gram(words, targets, corpus.starts, corpus.rows, table, outputs, rate, np.empty((2, size), np.float32))
+        done += len(positions)
+    common = itertools.islice(itertools.pairwise(corpus.starts), 20_000)
+    table -= np.mean([table[corpus.rows[start:end]].mean(0) for start, end in common], 0)
+    return table.astype(np.float16)
+
+
+def can_learn_word_vectors() -> bool:
+    """Compiles the kernel, which has no reference in torch: that would be far too slow."""
+    try:
+        from elmo_cli.kernels.cpu.skip_gram import skip_gram
+
+        ids, table = np.zeros(1, np.int32), np.zeros((2, 1), np.float32)
+        skip_gram(ids, ids.reshape(1, 1, 1), np.arange(2), ids, table, table, np.float32(0), table)
+    except Exception as error:  # whatever stops the compiler, the language models can still be trained
+        log.warning(f"The kernel for word vectors does not work here ({error}), so this model will have none.")
+        return False
+    return True
+
+
+def learn_word_vectors(stream: Stream, tokenizer: Tokenizer, config: Config, workers: int) -> np.ndarray:
+    """The table of `WordVectors`. It depends on the config and the text, and not on `workers`."""
+    corpus = _Corpus(read_words(stream, tokenizer, min(2 * config.vector_updates + 10_000, _MAX_TOKENS)))
+    stop = threading.Event()
+    with ThreadPoolExecutor(min(workers, 2)) as pool:
+        try:
+            kinds = enumerate((corpus.neighbours(), corpus.topic()))
+            jobs = [pool.submit(_learn, corpus, contexts, config, half, stop) for half, contexts in kinds]
+            return np.stack([job.result() for job in jobs], 1)
+        finally:
+            stop.set()  # after Ctrl-C, the threads end with their batch

@@ -1,0 +1,68 @@
+"""Which stages a fit runs after its first, and whose weights become the task's."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from elmo_cli.errors import log
+from elmo_cli.tasks import checks, tuning
+from elmo_cli.tasks.datasets import Examples
+from elmo_cli.tasks.layers import NEVER
+from elmo_cli.tasks.loop import Fitter
+from elmo_cli.tasks.self_training import self_train
+from elmo_cli.tasks.settings import Settings, resolve
+from elmo_cli.tasks.stages import Stages
+
+_TUNING_COST = 2  # the least time that is worth giving to tuning, in first stages
+
+
+def layer_scores(stages: Stages, first: Fitter, train: Examples) -> dict[str, float]:
+    """The dev score of the first stage's mix, and of the same fit on each layer alone."""
+    task, scores = stages.task, {"mix": first.score}
+    assert task.layers
+    first.save()
+    for index, layer in enumerate(task.layers.weights.argmax(1)):
+        stages.progress.say(f"Layer {layer} alone")
+        network = task.new_network(settings := dataclasses.replace(task.settings, mix_penalty=0.0))
+        assert network.mix
+        network.mix.scalars.data.fill_(NEVER)[index] = 0
+        (fitter := stages.run(train, settings, network)).save()
+        scores[str(layer)] = fitter.score
+    return scores
+
+
+def learn_from_raw_text(
+    stages: Stages, first: Fitter, train: Examples, raw: Examples, chosen: Mapping[str, Any]
+) -> Fitter:
+    """`chosen` are the settings that the user gave."""
+    task = stages.task
+
+    def student_settings(examples: Examples) -> Settings:
+        """It has the teachers' shape. Its examples are many and alike, so it takes few epochs and keeps the last."""
+        sized = resolve(task.kind.defaults, chosen, len(examples), sum(e.size for e in examples), False)
+        epochs = sized.epochs if "epochs" in chosen else max(round(sized.epochs / 3, 1), 3)
+        return dataclasses.replace(task.settings, batch_size=sized.batch_size, epochs=epochs, patience=0)
+
+    student, used = self_train(stages, first, train, raw, student_settings)
+    if stages.kept is first:
+        log.warning("The unlabelled text did not raise the dev score, so the task is the one fitted without it.")
+        return first
+    task.unlabelled = checks.digests(used)
+    return student
+
+
+def tune(stages: Stages, first: Fitter, train: Examples) -> Fitter:
+    """Fit again, now with the LSTMs too, if there is time and the dev examples are enough to tell whether it helps."""
+    task = stages.task
+    can_tune = task.model and task.model.network.shape.recurrent_weights <= tuning.MAX_WEIGHTS
+    has_time = stages.saved() or stages.seconds_left() > _TUNING_COST * first.state.seconds
+    if not (task.model and can_tune and has_time and first.state.stops_early):
+        return first
+    first.save()
+    stages.progress.say("Tuning the language models with the head")
+    network = task.new_network(task.settings)
+    network.lstms = tuning.copy_lstms(task.model)
+    if (tuned := stages.run(train, task.settings, network)).score > first.score:
+        return tuned
+    stages.progress.say("Tuning did not raise the dev score, so the language models stay as they were.")
+    return first

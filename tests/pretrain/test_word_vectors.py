@@ -1,0 +1,130 @@
+"""A model's static word vectors: the kernel, what they learn, and how they are stored."""
+
+import dataclasses
+import pickle
+import random
+import shutil
+import unicodedata
+import zlib
+
+import numpy as np
+import pytest
+import torch
+from conftest import NOUNS, TINY, VERBS
+
+from elmo_cli import Elmo, ElmoError, Task
+from elmo_cli.kernels.cpu.skip_gram import skip_gram
+from elmo_cli.model.folder import load_model, save_word_vectors
+from elmo_cli.model.word_vectors import rows_of
+from elmo_cli.pretrain.word_vectors import learn_word_vectors
+from elmo_cli.tokens.shards import open_data
+from elmo_cli.tokens.word_stream import read_words
+
+ROWS = [{"text": f"The {noun} {verb} a dog", "label": verb} for noun in NOUNS for verb in VERBS[:2]]
+
+
+@pytest.fixture
+def tokenized(elmo, write, tmp_path):
+    def make(text, *flags):
+        assert elmo("tokenize", write("text.txt", text), "--out", tmp_path / "data", *flags).code == 0
+        data = open_data(tmp_path / "data")
+        return data.streams["train"], data.tokenizer
+
+    return make
+
+
+def test_the_kernel_takes_a_step_down_the_gradient_of_the_logistic_loss():
+    table, contexts = (torch.randn(9, 5, generator=torch.Generator().manual_seed(n)).requires_grad_() for n in (0, 1))
+    rows, targets = np.array([0, 1, 2, 5, 7], np.int32), np.array([[[3, 0, 8], [1, 2, 4]]], np.int32)
+    logits = contexts[targets[0]] @ table[rows[2:]].mean(0)
+    (-torch.nn.functional.logsigmoid(logits * torch.tensor([1, -1, -1])).sum()).backward()
+    found = [weight.detach().numpy().copy() for weight in (table, contexts)]
+    word, starts = np.array([1], np.int32), np.array([0, 2, 5])
+    skip_gram(word, targets, starts, rows, *found, np.float32(0.1), np.empty((2, 5), np.float32))
+    assert np.allclose(found[0], (table - 0.1 * 3 * table.grad).detach(), atol=1e-5)  # each row gets the whole gradient
+    assert np.allclose(found[1], (contexts - 0.1 * contexts.grad).detach(), atol=1e-5)
+
+
+def test_a_words_rows_are_those_that_stored_tables_were_learned_with():
+    whole = [zlib.crc32(b"<cat>", 1), zlib.crc32(b">tac<", 1)] * 3
+    ngrams = map(zlib.crc32, [b"<ca", b"cat", b"at>", b"<cat", b"cat>", b"<cat>"])
+    assert rows_of("cat", 1000) == [code % 1000 for code in (*whole, *ngrams)]
+    assert len(rows_of("a" * 100_000, 1000)) < 150
+
+
+@pytest.mark.parametrize("flags", [("--vocab-size", 300), ("--unit", "word")])
+def test_the_words_of_token_data_are_those_of_the_text(tokenized, flags):
+    words = ["unbelievable", "café", "ọnụ", "Unbelievable", "believable"] * 40
+    forms, ids = read_words(*tokenized(" ".join(words) + "\n", *flags), 1 << 30)
+    assert [forms[index] for index in ids[1:-1]] == words
+
+
+def test_a_word_is_cut_where_the_token_data_has_it_cut(tokenized):
+    stream, tokenizer = tokenized("The U.S. well-known (cat) sat, 日本語.\n" * 30)
+    forms, ids = read_words(stream, tokenizer, 1 << 30)
+    line = [part for word in "The U.S. well-known (cat) sat, 日本語.".split() for part in tokenizer.parts(word)]  # noqa: SIM905
+    assert [forms[index] for index in ids[1 : len(line) + 1]] == line and line[1:5] == ["U", ".", "S", "."]
+
+
+def test_words_that_are_used_alike_get_like_vectors(corpus, tmp_path):
+    elmo = Elmo.train(corpus, out=tmp_path / "model", steps=1, width=24, vector_updates=50_000)
+    nouns, verbs = (elmo.model.word_vectors.of(words).astype(np.float32)[:, :24] for words in (NOUNS, VERBS))
+    assert np.square(nouns).mean(1) == pytest.approx(1, abs=1e-2)
+    assert (nouns @ verbs.T).max() < min(np.median(nouns @ nouns.T), np.median(verbs @ verbs.T))
+
+
+def test_the_vectors_do_not_depend_on_the_cores(model, corpus, tokenized):
+    config = dataclasses.replace(load_model(model).config, vector_updates=5000)
+    stream, tokenizer = tokenized(corpus.read_text())
+    one, two = (learn_word_vectors(stream, tokenizer, config, workers) for workers in (1, 2))
+    other = learn_word_vectors(stream, tokenizer, dataclasses.replace(config, seed=1), 2)
+    assert np.array_equal(one, two) and not np.array_equal(one, other)
+
+
+def test_case_digits_and_composition_do_not_change_a_vector(model):
+    vectors = pickle.loads(pickle.dumps(load_model(model).word_vectors))
+    assert np.array_equal(vectors.of(["Café19"]), vectors.of([unicodedata.normalize("NFD", "café20")]))
+    assert np.isfinite(vectors.of(["New York", "\x00", "😀", "a" * 5000, "."])).all()
+
+
+@pytest.mark.parametrize("letters", ["ACDEFGHIKLMNPQRSTVWY", "日本語中文字我你他是不了"])
+def test_text_without_spaces_gets_a_vector_for_each_letter(write, tmp_path, letters):
+    chance = random.Random(0)
+    text = write("text.txt", "".join("".join(chance.choices(letters, k=80)) + "\n" for _ in range(100)))
+    found = Elmo.train(text, out=tmp_path / "model", steps=2, width=8).model.word_vectors.of(list(letters))
+    assert np.isfinite(found).all() and len(np.unique(found, axis=0)) == len(letters)
+
+
+def test_a_task_reads_them_unless_told_not_to(model, tmp_path):
+    def moves_with_the_table(name, **settings):
+        task = Task.fit(model, ROWS, task="classify", out=tmp_path / name, epochs=1, **settings)
+        before, vectors = task.predict(["a cat"]), task.fitted.model.word_vectors
+        task.fitted.model.word_vectors = type(vectors)(-vectors.table, task.fitted.model.tokenizer)
+        return task.predict(["a cat"]) != before
+
+    assert moves_with_the_table("default")
+    assert not moves_with_the_table("without", model_vectors=False) and not moves_with_the_table("probe", head="linear")
+
+
+def test_a_task_refuses_swapped_vectors(model, tmp_path):
+    task = Task.fit(model, ROWS, task="classify", out=tmp_path / "task", epochs=1)
+    save_word_vectors(tmp_path / "task/model", -task.fitted.model.word_vectors.table)
+    with pytest.raises(ElmoError, match="not the model that this task was fitted on"):
+        Task.load(tmp_path / "task")
+
+
+def test_adapting_keeps_them_and_size_0_has_none(elmo, model, corpus, tmp_path):
+    assert elmo("train", corpus, "--from", model, "--out", tmp_path / "adapted", "--steps", 2).code == 0
+    assert (tmp_path / "adapted/words.safetensors").read_bytes() == (model / "words.safetensors").read_bytes()
+    assert elmo("train", corpus, "--out", tmp_path / "none", "--steps", 2, *TINY, "--set", "vector_size=0").code == 0
+    assert load_model(tmp_path / "none").word_vectors is None
+
+
+@pytest.mark.parametrize("table", [None, np.zeros((4, 2, 5), np.float16), np.full((4, 2, 24), np.nan, np.float16)])
+def test_missing_or_damaged_vectors_are_named(model, tmp_path, table):
+    copy = shutil.copytree(model, tmp_path / "model")
+    (copy / "words.safetensors").unlink()
+    if table is not None:
+        save_word_vectors(copy, table)
+    with pytest.raises(ElmoError, match=r"words\.safetensors"):
+        load_model(copy)
