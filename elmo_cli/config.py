@@ -159,7 +159,7 @@ class Config(_Encoding):
     checkpoint_steps: CountOrZero
     checkpoint_seconds: Positive
     accumulate: Count = 1
-    vector_size: Annotated[int, between(0, 1024)] = 0  # of each half of the static word vectors
+    vector_size: Annotated[int, between(0, 256)] = 0  # of each half of the static word vectors
     vector_updates: CountOrZero = 0
 
     @property
@@ -249,8 +249,9 @@ def gather(
         budgets = [key for key in BUDGETS if key in layer]
         if len(budgets) > 1:
             raise ElmoError(f"Both {' and '.join(budgets)} say when to stop. Give only one.")
-        if budgets:
-            merged = {key: value for key, value in merged.items() if key not in (*BUDGETS, "pace")}
+        if budgets:  # what was planned for an earlier budget goes with it
+            planned = ("pace", "vector_updates") if merged.keys() & {*BUDGETS} else ("pace",)
+            merged = {key: value for key, value in merged.items() if key not in (*BUDGETS, *planned)}
         merged |= layer
     return merged
 

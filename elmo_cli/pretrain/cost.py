@@ -18,7 +18,7 @@ from elmo_cli.tokens.shards import Stream
 
 # Work is counted in multiply-adds of one direction's forward pass; the rest of a step is in proportion.
 NOMINAL_RATE = 1.3e10  # work per second on two typical laptop cores, for plans that must not depend on timing
-_VECTOR_UPDATE_WORK = 4e4  # of training the word vectors on one word
+_VECTOR_SECONDS = 6e-6  # to train the word vectors on one word, at size 96, on two typical cores
 _GPU_SPEED = 30  # roughly, in units of two CPU cores
 _BASE_BYTES = 600e6  # Python, torch, the compiler and the tokenizer
 
@@ -39,10 +39,14 @@ def token_work(config: Config) -> float:
     )
 
 
-def vector_updates(config: Config, share: float, gpu: bool) -> int:
-    """How many updates of the word vectors, on two CPU cores, take this share of the time of the config's steps."""
-    work = config.steps * config.step_tokens * token_work(config) * config.accumulate / config.lanes
-    return int(share * work / (_GPU_SPEED if gpu else 1) / _VECTOR_UPDATE_WORK)
+def vector_updates(config: Config, share: float, workers: int, gpu: bool) -> int:
+    """How many updates of the word vectors take this share of the run's time. Only minutes heed the `workers`."""
+    if config.minutes:
+        seconds = 60 * config.minutes * min(workers, 2) / 2
+    else:
+        work = config.steps * config.step_tokens * token_work(config) * config.accumulate / config.lanes
+        seconds = work / NOMINAL_RATE / (_GPU_SPEED if gpu else 1)
+    return int(share * seconds / _VECTOR_SECONDS / max(config.vector_size / 96, 0.7))
 
 
 def scoring_cost(config: Config) -> float:

@@ -28,6 +28,7 @@ class Situation:
     adapting: bool = False  # the weights come from an earlier model
     ranks: int = 1  # processes, each with `workers` of its own
     gpu: bool = False
+    keeps_vectors: bool = False  # the earlier model's word vectors are taken as they are
 
 
 def most_characters(minutes: float, workers: int) -> int:
@@ -121,7 +122,7 @@ def _fit_budget(settings: Settings, situation: Situation, width: int, work: floa
         return dataclasses.replace(config, steps=settings["steps"])
     if "epochs" in settings:
         return _recipe(settings, situation, width, settings["epochs"] * situation.corpus_tokens)
-    work *= 1 - _VECTOR_SHARE * bool(config.vector_size and not situation.adapting)
+    work *= 1 - _VECTOR_SHARE * bool(config.vector_size and not situation.keeps_vectors)
     return _recipe(settings, situation, width, min(work / cost.token_work(config), max_tokens(situation)))
 
 
@@ -152,5 +153,7 @@ def plan(settings: Settings, situation: Situation, work: float = DEFAULT_MINUTES
     config.architecture.check(config.unit)
     if config.pace and (config.pace[0][0] != 0 or config.pace[-1][1] != config.steps):
         raise ElmoError(f"pace must run from step 0 to the last step, {config.steps}. Leave it out of the config.")
-    updates = cost.vector_updates(config, _VECTOR_SHARE, situation.gpu) if config.vector_size else 0
-    return dataclasses.replace(config, vector_updates=settings.get("vector_updates", updates))
+    if config.vector_updates or situation.keeps_vectors or not config.vector_size:
+        return config
+    updates = cost.vector_updates(config, _VECTOR_SHARE, situation.workers, situation.gpu)
+    return dataclasses.replace(config, vector_updates=max(updates, 1))

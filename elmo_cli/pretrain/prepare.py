@@ -44,8 +44,6 @@ def _name(model: Path | None) -> str | None:
 def _inherit(settings: Settings, earlier: Pretrained, source: Path | None) -> Settings:
     """Add the settings that the --from model fixes."""
     fixed = {key: getattr(earlier.network.shape, key) for key in SHAPE_KEYS} | {"unit": earlier.tokenizer.unit}
-    if earlier.word_vectors:
-        fixed["vector_size"] = earlier.word_vectors.size // 2
     if earlier.network.token_encoder.open_vocabulary:  # it can read any word, so its softmax is made for the new text's
         del fixed["vocab_size"]
     if not earlier.network.token_encoder.has_softmax:
@@ -56,6 +54,14 @@ def _inherit(settings: Settings, earlier: Pretrained, source: Path | None) -> Se
                 f"{source} has {key}={fixed[key]}, which --from cannot change to {settings[key]}. Leave it out."
             )
     return settings | fixed
+
+
+def _kept_vectors(settings: Settings, earlier: Pretrained | None) -> np.ndarray | None:
+    """The --from model's table of word vectors, unless the settings ask for another."""
+    if not (earlier and earlier.word_vectors) or settings.get("vector_updates"):
+        return None
+    table = earlier.word_vectors.table
+    return table if settings.get("vector_size") in (None, table.shape[2]) else None
 
 
 def _plan_for_minutes(
@@ -89,7 +95,9 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
     kept = earlier if earlier and not has_open_vocabulary(settings) else None  # its tokenizer and weights are reused
     if "minutes" in settings and backend.device == "cpu":
         settings = {"most_characters": plan.most_characters(settings["minutes"], backend.workers)} | settings
-    if not (earlier and earlier.word_vectors) and settings.get("vector_size") != 0 and not can_learn_word_vectors():
+    if (vectors := _kept_vectors(settings, earlier)) is not None:
+        settings = settings | {"vector_size": vectors.shape[2]}
+    elif settings.get("vector_size") != 0 and not can_learn_word_vectors():
         settings = settings | {"vector_size": 0}
     limit = settings.get("most_characters", 0)
     with storage.new_folder(folder) as staging:
@@ -99,7 +107,14 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
             log.warning("The corpus is too small to hold any out, so validation uses the training text.")
         counts, is_gpu = count_tokens(stream, tokenizer.size), backend.device != "cpu"
         situation = plan.Situation(
-            tokenizer.unit, tokenizer.size, len(stream), backend.workers, earlier is not None, ranks, is_gpu
+            tokenizer.unit,
+            tokenizer.size,
+            len(stream),
+            backend.workers,
+            earlier is not None,
+            ranks,
+            is_gpu,
+            vectors is not None,
         )
         if "minutes" in settings:
             config = _plan_for_minutes(settings, request.started, situation, stream, counts, backend)
@@ -112,11 +127,10 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
                 initialise(network, stream, counts, config.seed, backend)
             if earlier:
                 copy_pretrained(network, tokenizer.names, earlier)
-        if earlier and earlier.word_vectors:
-            save_word_vectors(staging, earlier.word_vectors.table)
-        elif config.vector_size:
-            progress.update("learning word vectors", None)
-            save_word_vectors(staging, learn_word_vectors(stream, tokenizer, config, backend.workers))
+        if vectors is None and config.vector_size:
+            vectors = learn_word_vectors(stream, tokenizer, config, backend.threads, progress)
+        if vectors is not None:
+            save_word_vectors(staging, vectors)
         run = Run(
             config=config,
             settings=request.settings,

@@ -6,10 +6,10 @@ groups words by grammar and by kind of name. The other predicts the uncommon wor
 
 import itertools
 import math
-import threading
 import zlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from elmo_cli.tokens.shards import Stream
 from elmo_cli.tokens.tokenizer import Tokenizer
 from elmo_cli.tokens.word_stream import WordStream, read_words
 from elmo_cli.tokens.words import key_of
+from elmo_cli.training.progress import SILENT, Progress
 
 _MAX_TOKENS = 32_000_000  # of the corpus; their words are held in memory
 _MAX_WORDS, _MAX_ROWS = 150_000, 1 << 17
@@ -89,7 +90,15 @@ class _Corpus:
         return contexts
 
 
-def _learn(corpus: _Corpus, contexts: Contexts, config: Config, half: int, stop: threading.Event) -> np.ndarray:
+@dataclass
+class _Shared:
+    """Between the two halves' threads and the one that waits for them."""
+
+    fractions: list[float] = field(default_factory=lambda: [0.0, 0.0])  # done
+    is_stopped: bool = False
+
+
+def _learn(corpus: _Corpus, contexts: Contexts, config: Config, half: int, shared: _Shared) -> np.ndarray:
     """(rows, S), with the mean of the common words taken off. The negatives are the contexts of other words."""
     from elmo_cli.kernels.cpu.skip_gram import skip_gram
 
@@ -98,13 +107,14 @@ def _learn(corpus: _Corpus, contexts: Contexts, config: Config, half: int, stop:
     outputs = np.zeros((max((len(_OFFSETS) + 1) * (_NEIGHBOURS + _ENDINGS), _TOPIC_WORDS), size), np.float32)
     total, done = min(config.vector_updates, _MAX_EPOCHS * corpus.chances @ corpus.form_counts), 0
     for positions in corpus.batches(random):
-        if done >= total or stop.is_set():
+        if done >= total or shared.is_stopped:
             break
         true = contexts(positions, random).astype(np.int32)
         targets = np.stack([true, *(true[random.permutation(len(true))] for _ in range(_NEGATIVES))], 2)
         words, rate = corpus.keys[corpus.ids[positions]], np.float32(_RATE * (1 - done / total))
         skip_gram(words, targets, corpus.starts, corpus.rows, table, outputs, rate, np.empty((2, size), np.float32))
         done += len(positions)
+        shared.fractions[half] = min(done / total, 1)
     common = itertools.islice(itertools.pairwise(corpus.starts), 20_000)
     table -= np.mean([table[corpus.rows[start:end]].mean(0) for start, end in common], 0)
     return table.astype(np.float16)
@@ -123,14 +133,20 @@ def can_learn_word_vectors() -> bool:
     return True
 
 
-def learn_word_vectors(stream: Stream, tokenizer: Tokenizer, config: Config, workers: int) -> np.ndarray:
-    """The table of `WordVectors`. It depends on the config and the text, and not on `workers`."""
+def learn_word_vectors(
+    stream: Stream, tokenizer: Tokenizer, config: Config, threads: int, progress: Progress = SILENT
+) -> np.ndarray:
+    """The table of `WordVectors`. It depends on the config and the text, and not on `threads`."""
+    progress.update("learning word vectors")
     corpus = _Corpus(read_words(stream, tokenizer, min(2 * config.vector_updates + 10_000, _MAX_TOKENS)))
-    stop = threading.Event()
-    with ThreadPoolExecutor(min(workers, 2)) as pool:
+    shared = _Shared()
+    with ThreadPoolExecutor(min(threads, 2)) as pool:
         try:
             kinds = enumerate((corpus.neighbours(), corpus.topic()))
-            jobs = [pool.submit(_learn, corpus, contexts, config, half, stop) for half, contexts in kinds]
+            jobs = [pool.submit(_learn, corpus, contexts, config, half, shared) for half, contexts in kinds]
+            while wait(jobs, 1).not_done:
+                done = sum(shared.fractions) / 2
+                progress.update(f"learning word vectors: {done:.0%}", done)
             return np.stack([job.result() for job in jobs], 1)
         finally:
-            stop.set()  # after Ctrl-C, the threads end with their batch
+            shared.is_stopped = True  # after Ctrl-C, the threads end with their batch

@@ -88,6 +88,8 @@ def _check(request: Request) -> None:
         raise ElmoError("--baseline uses no language models, so it has no --layers. Give only one of the two.")
     if request.compare_layers and (request.baseline or request.layers != "all"):
         raise ElmoError("--compare-layers compares the mix of all layers with each. Leave out --baseline and --layers.")
+    if request.compare_layers and request.minutes:
+        raise ElmoError("--compare-layers needs each fit to run to its end, and --minutes could cut some. Give one.")
     if request.layout.tags != "auto" and request.task != "tag":
         raise ElmoError(f"--tags is for --task tag, and this is {request.task}. Leave it out.")
 

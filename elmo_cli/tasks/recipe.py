@@ -13,7 +13,7 @@ from elmo_cli.tasks.self_training import self_train
 from elmo_cli.tasks.settings import Settings, resolve
 from elmo_cli.tasks.stages import Stages
 
-_TUNING_COST = 2  # the least time that is worth giving to tuning, in first stages
+_LEAST_PASSES = 4  # of the language models over all examples: about one epoch of tuning, with its validations
 
 
 def layer_scores(stages: Stages, first: Fitter, train: Examples) -> dict[str, float]:
@@ -51,12 +51,21 @@ def learn_from_raw_text(
     return student
 
 
-def tune(stages: Stages, first: Fitter, train: Examples) -> Fitter:
-    """Fit again, now with the LSTMs too, if there is time and the dev examples are enough to tell whether it helps."""
+def _is_worth_tuning(stages: Stages, first: Fitter, train: Examples) -> bool:
+    """A probe is never tuned. The dev examples must be enough to tell whether it helps, and the time enough to try."""
     task = stages.task
-    can_tune = task.model and task.model.network.shape.recurrent_weights <= tuning.MAX_WEIGHTS
-    has_time = stages.saved() or stages.seconds_left() > _TUNING_COST * first.state.seconds
-    if not (task.model and can_tune and has_time and first.state.stops_early):
+    if not (task.model and task.layers and task.layers.weights[:, 1:].any()) or task.settings.head == "linear":
+        return False
+    longest = max(len(text.words) for example in stages.dev for text in example.texts)
+    is_small = task.model.network.shape.recurrent_weights <= tuning.MAX_WEIGHTS and longest <= tuning.MAX_WORDS
+    needed = first.state.seconds + _LEAST_PASSES * sum(e.size for e in train + stages.dev) / stages.embedding_rate
+    return is_small and first.state.stops_early and bool(stages.saved() or stages.seconds_left() > needed)
+
+
+def tune(stages: Stages, first: Fitter, train: Examples) -> Fitter:
+    """Fit again, now with the LSTMs too, and keep the better fit."""
+    task = stages.task
+    if not (task.model and _is_worth_tuning(stages, first, train)):
         return first
     first.save()
     stages.progress.say("Tuning the language models with the head")

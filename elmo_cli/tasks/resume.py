@@ -60,7 +60,8 @@ def find_checkpoint(out: Path, new: FitState, resume: bool, backend: Backend) ->
     old = saved.run
     # Data comes first, because the defaults of some settings depend on its size.
     changes = [f"other {name}" for name, value in new.data.items() if old.data.get(name) != value]
-    changes += [f"{k}={old.settings.get(k)} (now {v})" for k, v in new.settings.items() if old.settings.get(k) != v]
+    pairs = ((key, old.settings.get(key), new.settings.get(key)) for key in new.settings | old.settings)
+    changes += [f"{key}={then} (now {now})" for key, then, now in pairs if then != now]
     if changes:
         raise ElmoError(
             f"The fit of {out} was started with {', '.join(changes)}. --resume needs the same files and settings: "

@@ -15,6 +15,7 @@ from elmo_cli.model.layers import Layers
 from elmo_cli.tasks.layers import MAX_TRAINED_LENGTH, Context, packing, pool
 
 MAX_WEIGHTS = 8_000_000  # in one direction's LSTMs; a fit holds each about ten times
+MAX_WORDS = 10_000  # in a dev text, which is run without windows
 _INPUT_DROPOUT = 0.2
 
 

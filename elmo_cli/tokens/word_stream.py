@@ -8,6 +8,7 @@ from elmo_cli.tokens.shards import Stream, plain
 from elmo_cli.tokens.tokenizer import Tokenizer
 
 _CHUNK = 1 << 19  # consecutive tokens
+_MAX_FORMS = 800_000  # each takes about 350 bytes
 
 
 class WordStream(NamedTuple):
@@ -18,7 +19,7 @@ class WordStream(NamedTuple):
 
 
 def read_words(stream: Stream, tokenizer: Tokenizer, most_tokens: int) -> WordStream:
-    """A stream of over `most_tokens` is sampled from all over."""
+    """A stream of over `most_tokens` is sampled from all over. Reading ends once there are `_MAX_FORMS` words."""
     forms, by_hash, parts = dict[str, int](), dict[int, int](), []
     random = np.random.default_rng(0).integers(1 << 63, size=(2, max(tokenizer.size, 256)), dtype=np.uint64) * 2 + 1
     size = max(min(_CHUNK, most_tokens // 16), 1)
@@ -33,4 +34,6 @@ def read_words(stream: Stream, tokenizer: Tokenizer, most_tokens: int) -> WordSt
             if code not in by_hash:
                 by_hash[code] = forms.setdefault(tokenizer.decode(tokens[begin:end].tolist()), len(forms))
         parts.append(np.array([by_hash[code] for code in distinct.tolist()], np.int32)[inverse])
+        if len(forms) >= _MAX_FORMS:
+            break
     return WordStream(list(forms), np.concatenate(parts))

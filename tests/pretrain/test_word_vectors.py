@@ -16,6 +16,7 @@ from elmo_cli import Elmo, ElmoError, Task
 from elmo_cli.kernels.cpu.skip_gram import skip_gram
 from elmo_cli.model.folder import load_model, save_word_vectors
 from elmo_cli.model.word_vectors import rows_of
+from elmo_cli.pretrain import plan
 from elmo_cli.pretrain.word_vectors import learn_word_vectors
 from elmo_cli.tokens.shards import open_data
 from elmo_cli.tokens.word_stream import read_words
@@ -118,6 +119,25 @@ def test_adapting_keeps_them_and_size_0_has_none(elmo, model, corpus, tmp_path):
     assert (tmp_path / "adapted/words.safetensors").read_bytes() == (model / "words.safetensors").read_bytes()
     assert elmo("train", corpus, "--out", tmp_path / "none", "--steps", 2, *TINY, "--set", "vector_size=0").code == 0
     assert load_model(tmp_path / "none").word_vectors is None
+
+
+def test_adapting_can_drop_them_or_learn_them_again(model, corpus, tmp_path):
+    def adapted(name, **settings):
+        return Elmo.train(corpus, out=tmp_path / name, start_from=model, steps=2, **settings).model.word_vectors
+
+    assert adapted("none", vector_size=0) is None and adapted("narrow", vector_size=4).size == 8
+    assert not np.array_equal(adapted("again", vector_updates=100).table, load_model(model).word_vectors.table)
+
+
+def test_a_config_with_another_budget_plans_the_updates_again(model, corpus, tmp_path):
+    again = Elmo.train(corpus, out=tmp_path / "again", config=model / "config.json", steps=4).model.config
+    assert again.vector_updates == pytest.approx(load_model(model).config.vector_updates / 100, abs=1)
+
+
+def test_the_updates_of_a_budget_in_minutes_do_not_grow_with_the_speed_of_a_gpu():
+    situation = plan.Situation("piece", 32_000, 200_000_000, 1, gpu=True)
+    slow, fast = (plan.plan({"minutes": 5}, situation, work).vector_updates for work in (1e13, 1e15))
+    assert slow == fast < 5_000_000
 
 
 @pytest.mark.parametrize("table", [None, np.zeros((4, 2, 5), np.float16), np.full((4, 2, 24), np.nan, np.float16)])

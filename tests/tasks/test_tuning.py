@@ -9,7 +9,7 @@ import pytest
 import torch
 from test_self_training import Listener
 
-from elmo_cli import Elmo, Task
+from elmo_cli import Elmo, ElmoError, Task
 from elmo_cli.documents.document import from_words
 from elmo_cli.errors import Interrupted
 from elmo_cli.kernels.choose import choose_backend
@@ -76,8 +76,16 @@ def test_tuning_that_does_not_help_is_dropped(model, tmp_path, monkeypatch):
     assert task.predict(["The cat rests"]) == plain.predict(["The cat rests"])
 
 
-def test_nothing_is_tuned_where_the_dev_examples_are_too_few_to_choose_by(model, tmp_path, tuning_wins):
-    assert not fit(model, tmp_path / "task", minutes=5).summary["tuned"]
+@pytest.mark.parametrize("options", [{}, {"patience": 5, "head": "linear"}, {"patience": 5, "layers": "0"}])
+def test_nothing_is_tuned_with_too_few_dev_examples_or_for_a_probe(model, tmp_path, tuning_wins, options):
+    assert not fit(model, tmp_path / "task", minutes=5, **options).summary["tuned"]
+
+
+def test_resuming_without_a_flag_of_the_first_command_is_refused(model, tmp_path):
+    with pytest.raises(Interrupted):
+        fit(model, tmp_path / "task", compare_layers=True, progress=Listener("Layer 1"))
+    with pytest.raises(ElmoError, match="compare_layers=True"):
+        fit(model, tmp_path / "task", resume=True)
 
 
 def test_a_fit_stopped_while_tuning_leaves_the_plain_task_and_resumes_exactly(model, tmp_path, tuning_wins):
@@ -98,5 +106,6 @@ def test_each_layers_score_is_that_of_a_fit_on_it_alone(model, tmp_path):
 def test_the_command_shows_the_comparison(elmo, model, write, tmp_path):
     command = "fit", model, write("a.conll", labelled.as_conll(labelled.tagged(20))), "--task", "tag", "--epochs", 1
     assert elmo(*command, "--out", tmp_path / "no", "--compare-layers", "--baseline").refused("Leave out --baseline")
+    assert elmo(*command, "--out", tmp_path / "no", "--compare-layers", "--minutes", 1).refused("run to its end")
     shown = elmo(*command, "--out", tmp_path / "task", "--compare-layers").out
     assert all(name in shown for name in ("the mix", "layer 0 alone", "layer 2 alone"))
