@@ -98,8 +98,6 @@ def fitting(summary: Result, out: Path, dev: Path | None) -> Iterator[str]:
         yield from table(
             [["", summary["metric"]], *([n, f"{s:.2f}"] for n, s in zip(names, scores.values(), strict=True))]
         )
-    if summary.get("tuned"):
-        yield f"The language models were tuned too, in the task's own copy: {out / 'model'}"
     if summary["mix"]:
         yield "To measure what pretraining adds, fit again with --baseline."
     yield f"Charts: {out / 'report.html'}"

@@ -65,7 +65,7 @@ class Encoder:
         """
         network, weights = self.model.network, self.layers.weights
         tokens = network.token_encoder.tokens(network.token_weights, self.model.tokenizer, lines, self.backend)
-        sequences, pieces = sequences_of(tokens, self.context)
+        sequences, pieces = _sequences(tokens, self.context)
         vectors = zeros((len(pieces), len(weights), 2, network.shape.width))
 
         def attempt(direction: int, batch: np.ndarray) -> list[np.ndarray]:
@@ -102,7 +102,7 @@ class Encoder:
         return vectors.reshape(len(pieces), *self.row)
 
 
-def sequences_of(tokens: Tokens, context: str) -> tuple[list[_Sequence], np.ndarray]:
+def _sequences(tokens: Tokens, context: str) -> tuple[list[_Sequence], np.ndarray]:
     """The sequences that the language models read, and the number of pieces in each word."""
     opening, closing = (_Sequence(np.array([token]), np.array([-1])) for token in (tokens.opening, tokens.closing))
     groups, first_word = [], 0

@@ -112,14 +112,10 @@ class LanguageModel(_Model):
         backend: Backend,
         keep: Tensor | None = None,
         dropout: Callable[[Tensor, int], Tensor] = lambda x, _depth: x,
-        layers: nn.ModuleList | None = None,
     ) -> tuple[list[Tensor], list[State]]:
-        """From embedded tokens (N, D) to the L + 1 layers (N, D), and each LSTM's last state.
-
-        `layers` are run in place of the model's own.
-        """
+        """From embedded tokens (N, D) to the L + 1 layers (N, D), and each LSTM's last state."""
         outputs, carried = [x], []
-        for depth, (layer, start) in enumerate(zip(layers or self.layers, state, strict=True)):
+        for depth, (layer, start) in enumerate(zip(self.layers, state, strict=True)):
             below = outputs[-1] if depth else x * self.token_encoder.input_gain
             h, end = backend.recurrence(dropout(below, depth), layer.cell, start, sizes, keep)  # type: ignore[arg-type]
             # As in the published ELMo, the first layer has no residual and the recurrence never sees one.

@@ -14,6 +14,7 @@ class Example(Generic[Target]):
     documents: Sequence[Document]  # one; or several questions about one passage, which is then read only once
     gold: Target  # empty unless `is_labelled`
     is_labelled: bool = True
+    article: Sequence[Document] = ()  # the sentences of its document, itself among them, if the file has documents
 
     @property
     def texts(self) -> list[Document]:

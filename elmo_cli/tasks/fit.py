@@ -149,6 +149,9 @@ def _prepare(request: Request, device: str, progress: Progress) -> tuple[Fitted,
         vocabulary, given = with_vectors(vocabulary, request.vectors, request.encoding)
         if chosen.setdefault("word_size", given.shape[1]) != given.shape[1]:
             raise ElmoError(f"{request.vectors} has vectors of {given.shape[1]} numbers. Leave word_size out.")
+    has_articles = sum(bool(example.article) for example in train) > len(train) / 2
+    if model and has_articles and schema.get("scheme") and chosen.get("head") != "linear":
+        chosen.setdefault("document_context", True)
     settings = resolve(kind.defaults, chosen, len(train), sum(example.size for example in train), request.baseline)
     task = Fitted(kind, schema, settings, vocabulary, split, columns, model, request.layers, given is not None)
     task.trained_on = checks.digests(train + held)
@@ -215,7 +218,7 @@ def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples
     extras = {"layer_scores": recipe.layer_scores(stages, first, train)} if request.compare_layers else {}
     if raw:
         return recipe.learn_from_raw_text(stages, first, train, raw, request.settings), extras
-    return recipe.tune(stages, first, train) if request.minutes else first, extras
+    return first, extras
 
 
 def fit(request: Request, training: Backend, exact: Backend, progress: Progress = SILENT) -> dict[str, Any]:
@@ -253,8 +256,7 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
                 if not stages.current:
                     raise
                 raise _save_stopped(out, task, stages.current, stages.kept or stages.current, stop) from None
-        extras["tuned"] = fitter.best.lstms is not None
-        task.adopt(fitter.best)
+        task.network = fitter.best
         if request.minutes and not raw and stages.seconds_left() > 30 * request.minutes:
             progress.say("The fit did not need the rest of the time. With --unlabelled, it would use it.")
         assert state.best

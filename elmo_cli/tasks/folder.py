@@ -18,7 +18,6 @@ from elmo_cli.model.layers import Layers, choose_layers
 from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Kind, Schema, kind_named
 from elmo_cli.tasks.network import Inputs, Network
 from elmo_cli.tasks.settings import Settings, checked
-from elmo_cli.tasks.tuning import with_lstms
 from elmo_cli.tasks.vocabulary import Vocabulary
 from elmo_cli.tensors import read_tensors, write_tensors
 from elmo_cli.tokens.words import SPLITS
@@ -57,12 +56,6 @@ class Fitted:
         )
         with PrivateGenerator(settings.seed):
             return Network(self.kind, self.schema, settings, self.vocabulary, inputs)
-
-    def adopt(self, network: Network) -> None:
-        """Make a stage's network the task's. LSTMs that it tuned move into the task's copy of the model."""
-        self.network = network
-        if self.model and network.lstms:
-            self.model, network.lstms = with_lstms(self.model, network.lstms), None
 
     @property
     def layers(self) -> Layers | None:

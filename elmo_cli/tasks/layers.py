@@ -15,7 +15,7 @@ from elmo_cli.kernels.reference import Cell
 from elmo_cli.model.dropout import drop_units
 from elmo_cli.tasks.settings import Settings
 
-MAX_TRAINED_LENGTH = 1000  # words; training reads a longer text in parts, since its gradient would overflow
+_MAX_TRAINED_LENGTH = 1000  # words; training reads a longer text in parts, since its gradient would overflow
 NEVER = -1e9  # the logit of a masked position: its softmax is exactly 0
 
 
@@ -81,14 +81,6 @@ def grid(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return starts[:, None] + np.minimum(steps, lengths[:, None] - 1), steps < lengths[:, None]
 
 
-def packing(lengths: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], list[int]]:
-    """The rows (N,) by time step, forwards and backwards, and the number of sequences still running at each step."""
-    by_length = np.argsort(-lengths, kind="stable")
-    sizes = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]
-    steps, sequence = np.repeat(np.arange(len(sizes)), sizes), by_length[ranges(np.zeros_like(sizes), sizes)]
-    return (starts_of(lengths)[sequence] + steps, np.cumsum(lengths)[sequence] - 1 - steps), sizes.tolist()
-
-
 class _Direction(nn.Module):
     def __init__(self, inputs: int, cells: int) -> None:
         super().__init__()
@@ -98,7 +90,7 @@ class _Direction(nn.Module):
         self.gain = nn.Parameter(torch.ones(4 * cells))
 
     def forward(self, x: Tensor, order: np.ndarray, sizes: list[int], ctx: Context) -> Tensor:
-        """`order` and `sizes` are from `packing`."""
+        """`order` (N,) packs the rows of x by time step, and `sizes` has the number of sequences in each step."""
         zeros, cell = x.new_zeros(sizes[0], len(self.recurrent_weight)), Cell(*self.parameters())  # type: ignore[arg-type]
         out, _ = ctx.backend.recurrence(ctx.gather(x, order), cell, (zeros, zeros), sizes)
         return ctx.gather(out, np.argsort(order))
@@ -117,12 +109,15 @@ class BiLSTM(nn.Module):
         )
 
     def forward(self, x: Tensor, lengths: np.ndarray, ctx: Context) -> Tensor:
-        if ctx.generator and lengths.max() > MAX_TRAINED_LENGTH:
-            counts = -(-lengths // MAX_TRAINED_LENGTH)
-            remaining = np.repeat(lengths, counts) - MAX_TRAINED_LENGTH * ranges(0 * counts, counts)
-            lengths = np.minimum(remaining, MAX_TRAINED_LENGTH)
-        orders, sizes = packing(lengths)
+        if ctx.generator and lengths.max() > _MAX_TRAINED_LENGTH:
+            counts = -(-lengths // _MAX_TRAINED_LENGTH)
+            remaining = np.repeat(lengths, counts) - _MAX_TRAINED_LENGTH * ranges(0 * counts, counts)
+            lengths = np.minimum(remaining, _MAX_TRAINED_LENGTH)
+        by_length = np.argsort(-lengths, kind="stable")
+        sizes = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]  # sequences still running at each step
+        steps, sequence = np.repeat(np.arange(len(sizes)), sizes), by_length[ranges(np.zeros_like(sizes), sizes)]
+        orders = starts_of(lengths)[sequence] + steps, np.cumsum(lengths)[sequence] - 1 - steps
         for depth, pair in enumerate(zip(self.forwards, self.backwards, strict=True)):
-            h = torch.cat([lstm(x, order, sizes, ctx) for lstm, order in zip(pair, orders, strict=True)], 1)
+            h = torch.cat([lstm(x, order, sizes.tolist(), ctx) for lstm, order in zip(pair, orders, strict=True)], 1)
             x = ctx.dropout(h, self._dropout) + x if depth else ctx.dropout(h, self._dropout)
         return x

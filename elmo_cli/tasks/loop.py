@@ -37,7 +37,6 @@ _MAX_VALIDATIONS = 20
 _CHECKPOINT_SECONDS = 60
 _MAX_GRADIENT_NORM = 1.0
 _MIX_RATE_FACTOR = 5.0  # times the learning rate, for the mix and the CRF's transitions, which are few
-_TUNING_RATE_FACTOR = 0.3  # for the language models' LSTMs
 _EMBEDDING_RATE_FACTOR = 3  # for the word embeddings, each of which is seldom updated
 
 # From the indices of some training examples and a generator for dropout, to their summed loss and its number of terms.
@@ -153,7 +152,6 @@ class Fitter:
                     table.index_copy_(0, rows, updated)
             else:
                 factor = _MIX_RATE_FACTOR if name.startswith("mix.") or name.endswith("transitions") else 1
-                factor = _TUNING_RATE_FACTOR if name.startswith("lstms.") else factor
                 groups[factor, weight.dim() > 1].append((weight, gradient, *self._moments[name]))
         for (factor, is_matrix), tensors in groups.items():
             _adamw(tensors, step, factor * rate, self._settings.weight_decay * is_matrix)

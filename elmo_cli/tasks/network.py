@@ -20,12 +20,12 @@ from elmo_cli.tasks.kind import Kind, Schema
 from elmo_cli.tasks.layers import Context, Dense, pool, random_weight
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.states import States
-from elmo_cli.tasks.tuning import tuned_states
 from elmo_cli.tasks.vocabulary import UNKNOWN, Vocabulary
 from elmo_cli.tokens.words import key_of
 
 _BATCH_WORDS = 6000  # a batch of long examples ends here, whatever its size
 _LETTER_SIZE = 24
+_ARTICLE_DROPOUT = 0.2
 _AFFIXES = 1 << 14  # rows of the table that they are hashed into
 
 
@@ -67,9 +67,20 @@ def _affix_ids(word: str) -> tuple[int, ...]:
     return tuple(zlib.crc32(part.encode(), number) % _AFFIXES for number, part in enumerate(parts))
 
 
+def _in_articles(examples: Sequence[Example[object]], own: Tensor, states: States, ctx: Context) -> Tensor:
+    """Each word's mean state over its document (Akbik et al. 2019). Without a document, it is the word's `own` state.
+
+    Training hides some documents, so that the task also suits text that has none.
+    """
+    is_read = ctx.generator.random(len(examples)) >= _ARTICLE_DROPOUT if ctx.generator else np.ones(len(examples), bool)
+    triples = zip(examples, is_read, own.split([example.size for example in examples]), strict=True)
+    return torch.cat([states.in_article(e) if e.article and read else alone for e, read, alone in triples]).to(
+        ctx.backend.device
+    )
+
+
 class Network(nn.Module):
     given: Tensor | None
-    lstms: nn.ModuleList | None  # a copy of the language models', while they are being tuned
 
     def __init__(
         self, kind: Kind[object, object], schema: Schema, settings: Settings, vocabulary: Vocabulary, inputs: Inputs
@@ -78,9 +89,10 @@ class Network(nn.Module):
         self._settings, self._vocabulary = settings, vocabulary
         self._reads_vectors, size = inputs.vectors > 0, settings.word_size
         width = inputs.dimension + inputs.vectors + size + settings.character_size + settings.affix_size
+        width += inputs.dimension * settings.document_context
         if not width:
             raise ElmoError("A baseline with word_size=0 and character_size=0 would see nothing. Raise one of them.")
-        self.mix, self.lstms = None, None
+        self.mix = None
         if inputs.layers:
             self.mix = ScalarMix(inputs.layers, layer_norm=settings.mix_norm, penalty=settings.mix_penalty)
         # A file's vectors stay as they are, and `words` learns what to add to them.
@@ -105,11 +117,11 @@ class Network(nn.Module):
     def encode(self, examples: Sequence[Example[object]], states: States, ctx: Context) -> Tensor:
         texts = [text for example in examples for text in example.texts]
         words, parts = [word for text in texts for word in text.words], []
-        if self.mix and states.model and states.layers:
-            stack = (
-                tuned_states(states.model, self.lstms, states.layers, texts, ctx) if self.lstms else states.of(texts)
-            )
+        if self.mix:
+            stack = states.of(texts)
             parts.append(self.mix(stack.to(ctx.backend.device)))
+            if self._settings.document_context:
+                parts.append(_in_articles(examples, stack[:, -1], states, ctx))
         if self._reads_vectors:
             parts.append(states.word_vectors(words).to(ctx.backend.device))
         if self.words is not None:

@@ -43,7 +43,7 @@ def _predictions(
 ) -> Iterator[tuple[Example[object], object]]:
     for chunk in _chunks(examples):
         with closing(States(task.model, task.layers)) as states:
-            states.add((text for example in chunk for text in example.texts), backend)
+            states.add_examples(chunk, backend, task.settings.document_context)
             predictions = task.network.predict(chunk, states, backend, batch_size)
         advance(sum(example.size for example in chunk))
         yield from zip(chunk, predictions, strict=True)

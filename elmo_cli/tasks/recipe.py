@@ -5,15 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from elmo_cli.errors import log
-from elmo_cli.tasks import checks, tuning
+from elmo_cli.tasks import checks
 from elmo_cli.tasks.datasets import Examples
 from elmo_cli.tasks.layers import NEVER
 from elmo_cli.tasks.loop import Fitter
 from elmo_cli.tasks.self_training import self_train
 from elmo_cli.tasks.settings import Settings, resolve
 from elmo_cli.tasks.stages import Stages
-
-_LEAST_PASSES = 4  # of the language models over all examples: about one epoch of tuning, with its validations
 
 
 def layer_scores(stages: Stages, first: Fitter, train: Examples) -> dict[str, float]:
@@ -49,29 +47,3 @@ def learn_from_raw_text(
         return first
     task.unlabelled = checks.digests(used)
     return student
-
-
-def _is_worth_tuning(stages: Stages, first: Fitter, train: Examples) -> bool:
-    """A probe is never tuned. The dev examples must be enough to tell whether it helps, and the time enough to try."""
-    task = stages.task
-    if not (task.model and task.layers and task.layers.weights[:, 1:].any()) or task.settings.head == "linear":
-        return False
-    longest = max(len(text.words) for example in stages.dev for text in example.texts)
-    is_small = task.model.network.shape.recurrent_weights <= tuning.MAX_WEIGHTS and longest <= tuning.MAX_WORDS
-    needed = first.state.seconds + _LEAST_PASSES * sum(e.size for e in train + stages.dev) / stages.embedding_rate
-    return is_small and first.state.stops_early and bool(stages.saved() or stages.seconds_left() > needed)
-
-
-def tune(stages: Stages, first: Fitter, train: Examples) -> Fitter:
-    """Fit again, now with the LSTMs too, and keep the better fit."""
-    task = stages.task
-    if not (task.model and _is_worth_tuning(stages, first, train)):
-        return first
-    first.save()
-    stages.progress.say("Tuning the language models with the head")
-    network = task.new_network(task.settings)
-    network.lstms = tuning.copy_lstms(task.model)
-    if (tuned := stages.run(train, task.settings, network)).score > first.score:
-        return tuned
-    stages.progress.say("Tuning did not raise the dev score, so the language models stay as they were.")
-    return first

@@ -20,6 +20,7 @@ class Settings:
     character_size: Annotated[int, between(0, 8192)] = 0
     affix_size: Annotated[int, between(0, 8192)] = 0
     model_vectors: Switch = False  # whether the model's word vectors are read, if it has any
+    document_context: Switch = False  # whether a word also gets its mean state over its document
     mix_norm: Switch = False
 
     dropout: Dropout = 0.3

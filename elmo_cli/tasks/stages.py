@@ -40,7 +40,6 @@ class Stages:
     progress: Progress
     count: int = 0  # of the stages that have begun
     current: Fitter | None = None
-    embedding_rate: float = math.inf  # words a second, in the last `embed`
     kept: Fitter | None = None  # the finished stage that would be the task, were the fit to stop now
 
     def seconds_left(self) -> float:
@@ -51,9 +50,7 @@ class Stages:
         def report(done: int, words: int) -> None:
             self.progress.update(f"running the language models: {done:,}/{words:,} words", done / max(words, 1))
 
-        began = time.monotonic()
-        self.states.add((text for example in examples for text in example.texts), self.exact, report)
-        self.embedding_rate = sum(example.size for example in examples) / max(time.monotonic() - began, 1e-6)
+        self.states.add_examples(examples, self.exact, self.task.settings.document_context, report)
 
     def score(self, network: Network, backend: Backend | None = None) -> Score:
         predictions = network.predict(self.dev, self.states, backend or self.training)
@@ -80,7 +77,5 @@ class Stages:
             return network.loss([train[index] for index in indices], self.states, Context(self.training, generator))
 
         dev_words, seconds = sum(example.size for example in self.dev), state.seconds + self.seconds_left()
-        if network.lstms:  # the last validation and the final score each run the language models
-            seconds -= 2 * dev_words / self.embedding_rate
         fitter.run(loss, self.score, dev_words, self.training, self.progress, seconds)
         return fitter

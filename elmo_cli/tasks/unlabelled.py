@@ -22,7 +22,7 @@ def _sample(documents: Iterable[Document], seed: int) -> list[Document]:
     generator, heap, size, count = random.Random(seed), list[tuple[float, int, int, Document]](), 0, 0
     for count, document in enumerate(documents, 1):
         length = len(document.text) + (len(document.second.text) if document.second else 0)
-        heapq.heappush(heap, (generator.random(), count, length, replace(document, fields={})))
+        heapq.heappush(heap, (generator.random(), count, length, replace(document, fields={}, group="")))
         size += length
         while size > _MAX_CHARACTERS and len(heap) > 1:
             size -= heapq.heappop(heap)[2]

@@ -39,6 +39,7 @@ class Row(NamedTuple):
     dev: list | None
     test: list
     unlabelled: list | None
+    files: list | None = None  # of train, dev and test, which elmo is given as they are, since they mark documents
 
 
 def tagged(name):
@@ -66,9 +67,10 @@ def english(task, minutes, *data):
 
 def conll(count=None):
     """With only some of its labels, the other training sentences are the unlabelled text."""
-    train, dev, test = (tagged(f"conll2003/eng.{part}") for part in ("train", "testa", "testb"))
+    names = [f"conll2003/eng.{part}" for part in ("train", "testa", "testb")]
+    train, dev, test = map(tagged, names)
     if not count:
-        return english("tag", 15, train, dev, test, None)
+        return english("tag", 15, train, dev, test, None, list(map(public, names)))
     random.Random(0).shuffle(train)
     return english("tag", 5, train[:count], None, test, [{"words": example["words"]} for example in train[count:]])
 
@@ -131,8 +133,9 @@ def predictions(row, variant, seed, out):
         "fasttext": {"baseline": True, "vectors": vectors},
     }.get(variant, {})
     model = untrained(model) if variant == "untrained" else model
-    task = Task.fit(model, row.train, dev=row.dev, task=row.task, out=out, seed=seed, overwrite=True, **options)
-    records = task.predict([example.get("words") or example["text"] for example in row.test])
+    train, dev, test = row.files or (row.train, row.dev, [e.get("words") or e["text"] for e in row.test])
+    task = Task.fit(model, train, dev=dev, task=row.task, out=out, seed=seed, overwrite=True, **options)
+    records = task.predict_file(test)["predictions"] if row.files else task.predict(test)
     return [record["tags" if row.task == "tag" else "label"] for record in records]
 
 

@@ -16,6 +16,7 @@ from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Schema, label_set
 
 _MAX_CRF_LABELS = 64  # span labels; a CRF's work grows with the square of their number
+_MAX_ARTICLE_WORDS = 5000
 
 Tags = Sequence[str]
 
@@ -26,8 +27,23 @@ class Tagged(NamedTuple):
     follows: np.ndarray  # (words,): the probability of each tag, given the previous tag
 
 
+def _articles(sentences: Iterable[Document]) -> Iterator[list[Document]]:
+    """A sentence without a group stands alone, and a long document comes in parts."""
+    article, words = list[Document](), 0
+    for sentence in sentences:
+        if article and (not sentence.group or sentence.group != article[0].group or words >= _MAX_ARTICLE_WORDS):
+            yield article
+            article, words = [], 0
+        article.append(sentence)
+        words += len(sentence.words) + 1
+    if article:
+        yield article
+
+
 def examples(documents: Iterable[Document]) -> Iterator[Example[Tags]]:
-    return (Example([document], document.tags or (), document.tags is not None) for document in documents)
+    for article in _articles(documents):
+        shared = article if len(article) > 1 else ()
+        yield from (Example([sentence], sentence.tags or (), sentence.tags is not None, shared) for sentence in article)
 
 
 def labels(example: Example[Tags], schema: Schema) -> Iterable[str]:
