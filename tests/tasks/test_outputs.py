@@ -151,7 +151,7 @@ def test_attention_in_blocks_equals_attention_written_out(monkeypatch, window):
 
 
 def test_training_reads_a_very_long_text_in_parts_and_prediction_reads_it_whole(monkeypatch):
-    monkeypatch.setattr(layers, "MAX_TRAINED_LENGTH", 3)
+    monkeypatch.setattr(layers, "_MAX_TRAINED_LENGTH", 3)
     backend, x = choose_backend("reference", "fp32", "cpu", None), torch.randn(9, 4)
     lstm, training = layers.BiLSTM(4, Settings(hidden=2, dropout=0)), Context(backend, np.random.default_rng(0))
     parts = lstm(x, np.array([3, 3, 1, 2]), Context(backend))
