@@ -77,7 +77,9 @@ OPTIONS: dict[str, Any] = {
     "fit.baseline": _switch("--baseline", "Fit the same head without the language models."),
     "fit.vectors": _option(Path, "GloVe or word2vec text, to initialise the word embeddings.", "FILE"),
     "tags": _option(types.Tags, "Whether tags mark spans, scored by F1, or are plain, scored by accuracy."),
-    "fit.minutes": _option(float, "Wall time for the whole command, at most. It is spent on a better score.", "M"),
+    "fit.minutes": _option(
+        float, "Wall time for the whole command, at most. It buys more --unlabelled text, or a larger tagger.", "M"
+    ),
     "unlabelled": _option(list[Path], "Raw text to learn from too, by self-training. Repeat it for more.", "FILE"),
     "fit.split": _option(types.Split, "How raw text is split into words; unicode by default."),
     "fit.epochs": _option(float, "At most this many passes over the examples.", "E"),

@@ -190,7 +190,8 @@ def _save_stopped(out: Path, task: Fitted, current: Fitter, fitter: Fitter, stop
     current.save()
     message = f"Stopped and saved at step {current.state.step}. Repeat the command with --resume."
     if row := fitter.state.best:
-        place, task.network = out.resolve(), fitter.best
+        task.adopt(fitter.best)
+        place = out.resolve()
         others = (place.with_name(f"{place.name}-stopped-{count}") for count in itertools.count(1))
         folder = out if storage.is_vacant(out) or is_stopped(out) else next(filter(storage.is_vacant, others))
         summary = {"task": task.kind.name, "metric": row["metric"], "score": row["score"], **task.mix()}
@@ -218,7 +219,7 @@ def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples
     extras = {"layer_scores": recipe.layer_scores(stages, first, train)} if request.compare_layers else {}
     if raw:
         return recipe.learn_from_raw_text(stages, first, train, raw, request.settings), extras
-    return first, extras
+    return recipe.larger_head(stages, first, train, request.settings) if request.minutes else first, extras
 
 
 def fit(request: Request, training: Backend, exact: Backend, progress: Progress = SILENT) -> dict[str, Any]:
@@ -256,7 +257,7 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
                 if not stages.current:
                     raise
                 raise _save_stopped(out, task, stages.current, stages.kept or stages.current, stop) from None
-        task.network = fitter.best
+        task.adopt(fitter.best)
         if request.minutes and not raw and stages.seconds_left() > 30 * request.minutes:
             progress.say("The fit did not need the rest of the time. With --unlabelled, it would use it.")
         assert state.best

@@ -57,6 +57,10 @@ class Fitted:
         with PrivateGenerator(settings.seed):
             return Network(self.kind, self.schema, settings, self.vocabulary, inputs)
 
+    def adopt(self, network: Network) -> None:
+        """Make `network` the task's, with the settings that it was built from."""
+        self.network, self.settings = network, network.settings
+
     @property
     def layers(self) -> Layers | None:
         return choose_layers(self.layer_choice, self.model.config.layers + 1) if self.model else None

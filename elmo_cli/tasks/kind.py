@@ -67,6 +67,7 @@ class Kind(Generic[Target, Prediction]):
     annotate: Callable[[Example[Target], Prediction | None, Schema], list[Document]]
     labels: Callable[[Example[Target], Schema], Iterable[str]] = lambda _example, _schema: ()  # its gold labels, if any
     baseline_schema: Callable[[Sequence[Example[Target]], Schema], Schema] = lambda _examples, schema: schema
+    grows: bool = False  # whether a fit with minutes to spare tries a larger head
 
     @property
     def annotation(self) -> Annotation:

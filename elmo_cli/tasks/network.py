@@ -86,7 +86,7 @@ class Network(nn.Module):
         self, kind: Kind[object, object], schema: Schema, settings: Settings, vocabulary: Vocabulary, inputs: Inputs
     ) -> None:
         super().__init__()
-        self._settings, self._vocabulary = settings, vocabulary
+        self.settings, self._vocabulary = settings, vocabulary
         self._reads_vectors, size = inputs.vectors > 0, settings.word_size
         width = inputs.dimension + inputs.vectors + size + settings.character_size + settings.affix_size
         width += inputs.dimension * settings.document_context
@@ -120,7 +120,7 @@ class Network(nn.Module):
         if self.mix:
             stack = states.of(texts)
             parts.append(self.mix(stack.to(ctx.backend.device)))
-            if self._settings.document_context:
+            if self.settings.document_context:
                 parts.append(_in_articles(examples, stack[:, -1], states, ctx))
         if self._reads_vectors:
             parts.append(states.word_vectors(words).to(ctx.backend.device))
@@ -130,8 +130,8 @@ class Network(nn.Module):
             parts.append(self.spelling(words, ctx))
         if self.affixes is not None:
             rows = functional.embedding(ctx.tensor(list(map(_affix_ids, words))), self.affixes, sparse=True)
-            parts.append(0.5 * ctx.dropout(rows, self._settings.word_dropout).sum(1))
-        x = ctx.dropout(torch.cat(parts, 1), self._settings.dropout)
+            parts.append(0.5 * ctx.dropout(rows, self.settings.word_dropout).sum(1))
+        x = ctx.dropout(torch.cat(parts, 1), self.settings.dropout)
         return self.projection(x, ctx) if self.projection else x
 
     def loss(self, examples: Sequence[Example[object]], states: States, ctx: Context) -> tuple[Tensor, int]:

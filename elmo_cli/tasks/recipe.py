@@ -13,6 +13,8 @@ from elmo_cli.tasks.self_training import self_train
 from elmo_cli.tasks.settings import Settings, resolve
 from elmo_cli.tasks.stages import Stages
 
+_LARGER_HEAD_COST = 2  # an epoch of the larger head takes about this many of the usual one's
+
 
 def layer_scores(stages: Stages, first: Fitter, train: Examples) -> dict[str, float]:
     """The dev score of the first stage's mix, and of the same fit on each layer alone."""
@@ -27,6 +29,25 @@ def layer_scores(stages: Stages, first: Fitter, train: Examples) -> dict[str, fl
         (fitter := stages.run(train, settings, network)).save()
         scores[str(layer)] = fitter.score
     return scores
+
+
+def larger_head(stages: Stages, first: Fitter, train: Examples, chosen: Mapping[str, Any]) -> Fitter:
+    """Fit a head twice as wide, if there is time for the first one's epochs. The `chosen` settings stay as they are."""
+    usual = stages.task.settings
+    if not stages.task.kind.grows or usual.head == "linear" or "hidden" in chosen:
+        return first
+    if not stages.saved() and stages.seconds_left() < _LARGER_HEAD_COST * first.state.seconds:
+        return first
+    changes: dict[str, Any] = {key: 2 * getattr(usual, key) for key in ("hidden", "projection", "epochs", "patience")}
+    changes["dropout"] = round(1.5 * usual.dropout, 2)
+    settings = dataclasses.replace(usual, **{key: value for key, value in changes.items() if key not in chosen})
+    first.save()
+    stages.progress.say(f"A larger head, of {settings.hidden} cells")
+    larger = stages.run(train, settings)
+    if first.state.stops_early and first.score >= larger.score:
+        stages.progress.say("The larger head did not raise the dev score, so the task is the first.")
+        return first
+    return larger
 
 
 def learn_from_raw_text(

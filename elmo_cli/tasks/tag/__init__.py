@@ -15,4 +15,5 @@ KIND = Kind(
     head=head.Tagger,
     score=score.score,
     annotate=data.annotate,
+    grows=True,
 )
