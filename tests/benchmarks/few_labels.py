@@ -125,7 +125,7 @@ def predictions(row, variant, seed, out):
     model, vectors = pretrained(row), out.with_suffix(".vec")
     if variant == "fasttext":
         everything = [*row.train, *(row.dev or ()), *row.test]
-        peers.write_fasttext_vectors(row.corpus, FOLDER / f"{row.language}.fasttext", everything, vectors)
+        peers.write_fasttext_vectors(row.corpus, FOLDER / f"{row.language}-{row.task}.fasttext", everything, vectors)
     options = {
         "best": {"unlabelled": row.unlabelled, "minutes": row.minutes[1]},
         "top": {"layers": "top"},

@@ -48,19 +48,24 @@ def tf_idf(train, test):
 
 
 def write_fasttext_vectors(corpus, saved, examples, path):
-    """gensim's skip-gram fastText, which is kept in `saved`. The file has every word of `examples`, unseen ones too."""
+    """gensim's skip-gram fastText, which is kept in `saved`. The file has every word of `examples`, unseen ones too.
+
+    On dev files, taggers gained from a window of one word, and from centring the vectors and giving them one length.
+    """
     from gensim.models.fasttext import FastText, FastTextKeyedVectors
 
     split = SPLITS["unicode"]
     if not saved.exists():
         lines = [[key_of(word) for word in split(line)] for file in corpus for line in read_lines(file)]
         epochs = min(round(1.3e8 / sum(map(len, lines))), 20)
-        FastText(lines, vector_size=100, sg=1, epochs=epochs, min_count=2, bucket=500_000, workers=2).wv.save(
-            str(saved)
-        )
+        settings = {"window": 1 if "words" in examples[0] else 5, "min_count": 2, "bucket": 500_000, "workers": 2}
+        FastText(lines, vector_size=100, sg=1, epochs=epochs, **settings).wv.save(str(saved))
     vectors = FastTextKeyedVectors.load(str(saved))
     keys = sorted({key_of(word) for example in examples for word in example.get("words") or split(example["text"])})
-    storage.write_text(path, "".join(f"{key} {' '.join(f'{x:.4f}' for x in vectors[key])}\n" for key in keys))
+    rows = vectors[keys] - vectors.vectors[:20_000].mean(0)
+    rows /= rows.std(1, keepdims=True)
+    lines = (f"{key} {' '.join(f'{x:.4f}' for x in row)}\n" for key, row in zip(keys, rows, strict=True))
+    storage.write_text(path, "".join(lines))
 
 
 def xlm_roberta(train, test, minutes, seed):
