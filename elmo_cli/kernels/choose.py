@@ -50,7 +50,7 @@ def _cores() -> int:
 
 def _check_device(name: str) -> str:
     if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.partition(":")
     present = {"cpu": lambda: 1, "cuda": torch.cuda.device_count, "mps": lambda: int(torch.backends.mps.is_available())}
     if kind not in present or not (index or "0").isdecimal():
@@ -59,6 +59,8 @@ def _check_device(name: str) -> str:
         raise ElmoError(
             f"--device {name} was asked for, but torch {torch.__version__} finds no such GPU. Use --device cpu."
         )
+    if name == "cuda":  # each thread has its own current device, and ours must use the caller's
+        return f"cuda:{torch.cuda.current_device()}"
     return kind if kind == "cpu" else name
 
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -97,6 +98,8 @@ class Whitened(Rule):
         side = min(weight.shape)
         super().__init__(weight, rate, decay, mean=weight.shape, spread=(side, side), whitener=(side, side))
         self._backend = backend
+        # The fused product rounds only its inputs. Torch's bf16 rounds the sums too, and buries the small eigenvalues.
+        self._gram_backend = backend if backend.name == "fused" else replace(backend, precision="fp32")
 
     def update(self, gradient: Gradient, step: int, rate: float) -> None:
         mean = self.state["mean"].lerp_(gradient.values, 1 - self._MOMENTUM)
@@ -104,7 +107,7 @@ class Whitened(Rule):
         if len(weight) > weight.shape[1]:
             momentum, weight = momentum.T, weight.T  # (shorter side, longer side)
         if step < 5 or step % self._REFRESH_EVERY == 0:
-            gram = self.state["spread"].lerp_(self._backend.matmul(momentum, momentum.T), 0.5 if step < 5 else 0.3)
+            gram = self.state["spread"].lerp_(self._gram_backend.matmul(momentum, momentum.T), 0.5 if step < 5 else 0.3)
             gram = gram.cpu() if gram.is_mps else gram  # Apple's GPUs have no eigh
             eigenvalues, vectors = torch.linalg.eigh(gram / (gram.trace() + 1e-30))
             vectors = vectors * (eigenvalues.clamp(min=0) + 1e-5 * eigenvalues[-1] + 1e-20) ** -0.25

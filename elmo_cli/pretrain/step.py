@@ -12,6 +12,7 @@ from torch import Tensor
 
 from elmo_cli.config import Config
 from elmo_cli.kernels.backend import Backend
+from elmo_cli.kernels.cuda import graphs
 from elmo_cli.model.dropout import drop_units
 from elmo_cli.model.language_model import DIRECTIONS, BiLM, LanguageModel
 from elmo_cli.pretrain.batches import DROPOUT, SAMPLING, Batch, Batches, seeded
@@ -181,4 +182,7 @@ class Trainer:
             def step(number: int, intensity: Intensity) -> float:
                 return sum(pair.map(lambda learner: learner.step(number, intensity, map_), self.learners)) / 2
 
-            yield step
+            try:
+                yield step
+            finally:
+                graphs.forget()  # the next run in this process may have other shapes

@@ -72,6 +72,8 @@ def cut(values: Any, lengths: Iterable[int]) -> list[Any]:
 
 def pool(x: Tensor, lengths: np.ndarray, how: str) -> Tensor:
     """(B, features): each sequence's `max` or `mean`."""
+    if x.is_mps:  # Apple's GPUs have no segment_reduce
+        return pool(x.cpu(), lengths, how).to(x.device)
     return torch.segment_reduce(x, how, lengths=torch.as_tensor(lengths, device=x.device), unsafe=True)
 
 

@@ -22,6 +22,7 @@ from elmo_cli.tokens.tokenizer import Tokenizer, load_tokenizer
 _SHARD_TOKENS = 1 << 22
 _CHUNK_BYTES = 1 << 20
 _BYTES_PER_WORKER = 6 << 20  # less would not pay for starting one
+_MAX_WORKERS = 61  # Windows allows no more
 
 Chunk = tuple[int, int, bool]  # its first byte, one past its last, and whether it ends the file
 Encoded = tuple[np.ndarray, Counts, int]  # its ids, their counts, and one past its last byte
@@ -110,7 +111,7 @@ def write_shards(text: Path, name: str, tokenizer: Tokenizer, split: Split, star
     digest, waiting = hashlib.sha256(), list[np.ndarray]()
     for index in range(len(split.shards)):
         digest.update(np.load(shard_path(text.parent, name, index)).data)
-    workers = min(workers, (size - start) // _BYTES_PER_WORKER)
+    workers = min(workers, (size - start) // _BYTES_PER_WORKER, _MAX_WORKERS)
     with closing(_encoded(tokenizer, text, _chunks(text, start), workers)) as chunks:
         for ids, counts, stop in chunks:
             waiting.append(ids.astype(dtype))

@@ -27,7 +27,7 @@ class RunState:
     metrics: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
 
     def warn_if_other_backend(self, backend: Backend) -> None:
-        if self.arithmetic != str(backend):
+        if self.arithmetic.partition(":")[0] != str(backend).partition(":")[0]:  # whichever GPU it is
             log.warning(f"The run began with {self.arithmetic}; with {backend} it will not match bit for bit.")
 
 

@@ -22,10 +22,10 @@ PAPER_TOKENS = 10 * 768_648_884  # ten epochs of the One Billion Word benchmark
 
 def seconds(job, device):
     times = []
-    for _ in range(13 if device == "cuda" else 4):
+    for _ in range(13 if device.startswith("cuda") else 4):
         began = time.perf_counter()
         job()
-        if device == "cuda":
+        if device.startswith("cuda"):
             torch.cuda.synchronize()
         times.append(time.perf_counter() - began)
     return statistics.median(times[3:])  # after compiling and recording

@@ -43,3 +43,13 @@ def test_a_matrixs_first_update_is_its_gradient_with_equal_singular_values(shape
     expected = 0.95 * weight.numpy() - 0.1 * 0.2 * 12**0.5 * left @ right  # the mean square of left @ right is 1/12
     Whitened(weight, 0.1, 0.5, Backend()).update(Gradient(gradient), 0, 0.1)
     np.testing.assert_allclose(weight, expected, atol=1e-5)
+
+
+def test_the_gram_matrix_keeps_its_small_eigenvalues_in_bf16():
+    weight, gradient = draws(2, 4, 12)
+    gradient = gradient[:1] + 0.01 * gradient  # rows that are nearly the same
+    exact = gradient.double().numpy() * (1 - 0.95**2)  # Nesterov's momentum, after one step
+    rule = Whitened(weight, 0.1, 0, Backend("bf16"))
+    rule.update(Gradient(gradient), 0, 0.1)
+    found, expected = np.linalg.eigvalsh(rule.state["spread"].double().numpy()), np.linalg.eigvalsh(exact @ exact.T / 2)
+    np.testing.assert_allclose(found, expected, rtol=0.01)

@@ -9,13 +9,13 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+
+from elmo_cli.kernels.cpu.jit import CPU
 
 FP32, INT16, BF16, INT8 = range(4)
 
-# Numba's own view of the CPU, which is also what its disk cache is keyed on.
-_FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+_FEATURES = set(CPU[2].split(","))
 _AVX512, _AVX2 = "+avx512bw" in _FEATURES, "+avx2" in _FEATURES
 _VNNI = "+avx512vnni" in _FEATURES if _AVX512 else "+avxvnni" in _FEATURES
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-_MAX_GRAPHS = 8  # each keeps its memory; later shapes run unrecorded
+# Each graph keeps its memory, so later shapes run unrecorded. Scoring stops sooner, to leave room for training.
+_MAX_GRAPHS, _MAX_FOR_SCORING = 12, 4
 
 
 class _Graph(NamedTuple):
@@ -40,7 +41,11 @@ def forget() -> None:
 
 
 def run(
-    function: Callable[..., Sequence[Tensor]], plan: Hashable, tensors: Sequence[Tensor], record: bool
+    function: Callable[..., Sequence[Tensor]],
+    plan: Hashable,
+    tensors: Sequence[Tensor],
+    record: bool,
+    training: bool = True,
 ) -> Sequence[Tensor]:
     """`function(plan, *tensors)`, which must leave `tensors` as they are and never wait for the GPU.
 
@@ -51,7 +56,7 @@ def run(
         return function(plan, *tensors)
     key = function, plan, tensors[0].device, tuple((tensor.shape, tensor.dtype) for tensor in tensors)
     with torch.cuda.device(tensors[0].device), _LOCK:
-        if record and key not in _GRAPHS and len(_GRAPHS) < _MAX_GRAPHS:
+        if record and key not in _GRAPHS and len(_GRAPHS) < (_MAX_GRAPHS if training else _MAX_FOR_SCORING):
             if len(_SEEN) > 1000:
                 _SEEN.clear()
             _SEEN[key] += 1

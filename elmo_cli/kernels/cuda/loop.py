@@ -85,8 +85,8 @@ def _backward(plan: _Plan, *tensors: Tensor) -> tuple[Tensor, ...]:
 
 class _Recurrence(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, plan: _Plan, record: bool, *tensors: Tensor) -> Any:
-        hs, cs, z, inverse_std, cell_out = graphs.run(_forward, plan, tensors, record)
+    def forward(ctx: Any, plan: _Plan, record: bool, training: bool, *tensors: Tensor) -> Any:
+        hs, cs, z, inverse_std, cell_out = graphs.run(_forward, plan, tensors, record, training)
         ctx.save_for_backward(cell_out, hs, cs, z, inverse_std, *tensors[3:])
         ctx.plan, ctx.record, (_, last) = plan, record, _state_rows(plan, hs.device)
         return hs[plan.batch :].to(torch.float32, copy=True), hs[last].float(), cs[last]
@@ -102,7 +102,8 @@ class _Recurrence(torch.autograd.Function):
         )
         d_recurrent = hs[previous].T @ d_from_state
         d_projection = cell_out.T @ d_hs[plan.batch :] if plan.projected else None
-        return None, None, d_from_input, d_hs[: plan.batch], d_c, None, d_recurrent, d_gain, d_bias, d_projection
+        d_weights = d_recurrent, d_gain, d_bias, d_projection
+        return None, None, None, d_from_input, d_hs[: plan.batch], d_c, None, *d_weights
 
 
 def recurrence(
@@ -124,5 +125,7 @@ def recurrence(
         x.new_zeros(1) if cell.projection is None else cell.projection.to(dtype),
     )
     is_window = len(set(sizes)) == 1  # training repeats one shape, so it is worth a graph; batches of sentences vary
-    out, h, c = _Recurrence.apply(plan, is_window, *(tensor.contiguous() for tensor in tensors))
+    out, h, c = _Recurrence.apply(
+        plan, is_window, torch.is_grad_enabled(), *(tensor.contiguous() for tensor in tensors)
+    )
     return out, (h, c)
