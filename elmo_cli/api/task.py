@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -120,9 +120,8 @@ class Task(Stored):
         """A record for each input: a string or a list of words (two for `pair` and `qa`), or a row of a table."""
         from elmo_cli.tasks.predict import documents_in, predict, records_of
 
-        return records_of(
-            self.fitted, predict(self.fitted, documents_in(self.fitted, inputs), self.backend, batch_size)
-        )
+        with closing(predict(self.fitted, documents_in(self.fitted, inputs), self.backend, batch_size)) as documents:
+            return records_of(self.fitted, documents)
 
     @checked
     def predict_file(

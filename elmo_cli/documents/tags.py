@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -28,6 +29,7 @@ def are_span_tags(tags: Iterable[str]) -> bool:
     return all(map(is_span_tag, distinct)) and any(len(tag) > 2 for tag in distinct)
 
 
+@lru_cache(4096)
 def _parts(tag: str) -> tuple[str, str]:
     """The prefix as BIOES has it, and the label. A tag without a prefix continues a span."""
     if match := _TAG.fullmatch(tag):

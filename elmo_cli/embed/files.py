@@ -5,13 +5,13 @@ import math
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice, tee
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from elmo_cli.embed.inputs import lines_of
 from elmo_cli.embed.vectors import pool_lines
 from elmo_cli.embed.writers import Line, Write, hdf5_writer, npy_writer, output_paths
 from elmo_cli.errors import ElmoError, log, quietly
+from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.ranks import ALONE, Team
 
@@ -63,6 +64,19 @@ def _zeros(folder: Path, shape: tuple[int, ...]) -> np.ndarray:
         return np.memmap(file, np.float32, "w+", shape=shape)
 
 
+class _Chunk(NamedTuple):
+    lines: list[Line]
+    first_line: int
+    rank: int  # of the process that embeds it
+
+
+def _chunks(encoder: Encoder, lines: Iterable[Line], processes: int) -> Iterator[_Chunk]:
+    (ahead, behind), first_line = tee(lines), 1
+    for number, chunk in enumerate(encoder.chunks(line.words for line in ahead)):
+        yield _Chunk(list(islice(behind, len(chunk))), first_line, number % processes)
+        first_line += len(chunk)
+
+
 def write_vectors(
     encoder: Encoder,
     lines: Iterable[Line],
@@ -72,30 +86,29 @@ def write_vectors(
     advance: Callable[[int], None] = lambda _words: None,
     team: Team = ALONE,
 ) -> tuple[int, int]:
-    """Each chunk is written while the next is computed. Returns the numbers of lines and of words.
+    """Given a second core, each chunk is written while the next is computed. Returns the lines and words done.
 
     With several processes, all read `lines` and take the chunks in turn. Only rank 0 writes.
     """
-    (ahead, behind), count, words = tee(lines), 0, 0
-    writing: Future[None] | None = None
-    with ThreadPoolExecutor(1) as writer:
-        for number, chunk in enumerate(encoder.chunks(line.words for line in ahead)):
-            lengths, batch, rank = [len(line) for line in chunk], list(islice(behind, len(chunk))), number % team.size
-            vectors = None
-            if rank == team.rank:
-                vectors = encoder.layers.finish(encoder.encode(chunk, count + 1, partial(_zeros, scratch)))
-                vectors = vectors if pool == "none" else pool_lines(vectors, lengths, pool)
-            if team.leads:
-                if writing:
-                    writing.result()
-                writing = writer.submit(write, batch, team.receive(rank) if vectors is None else vectors)
-            elif vectors is not None:
-                team.send(np.asarray(vectors))
-            count, words = count + len(chunk), words + sum(lengths)
-            advance(sum(lengths))
-        if writing:
-            writing.result()
-    return count, words
+
+    def work(chunk: _Chunk, backend: Backend) -> tuple[_Chunk, np.ndarray | None]:
+        if chunk.rank != team.rank:
+            return chunk, None
+        words = [line.words for line in chunk.lines]
+        vectors = replace(encoder, backend=backend).encode(words, chunk.first_line, partial(_zeros, scratch))
+        vectors = encoder.layers.finish(vectors)
+        return chunk, vectors if pool == "none" else pool_lines(vectors, list(map(len, words)), pool)
+
+    count, total = 0, 0
+    for chunk, vectors in encoder.backend.overlap(work, _chunks(encoder, lines, team.size), team.size):
+        if team.leads:
+            write(chunk.lines, team.receive(chunk.rank) if vectors is None else vectors)
+        elif vectors is not None:
+            team.send(np.asarray(vectors))
+        del vectors  # before the next chunk's are allocated
+        advance(size := sum(len(line.words) for line in chunk.lines))
+        count, total = count + len(chunk.lines), total + size
+    return count, total
 
 
 def embed_file(

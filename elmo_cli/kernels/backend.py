@@ -1,11 +1,13 @@
 """Which implementation runs the recurrence and the loss, on which device, in which precision."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +17,10 @@ from elmo_cli.kernels.reference import Cell, State
 PRECISIONS = ("fp32", "int16", "bf16", "int8")  # in the order of the kernels' codes
 _THREADS_BEFORE: list[int] = []  # a stack, so that overlapping pools still restore the caller's thread count
 
+Chunk = TypeVar("Chunk")
+Result = TypeVar("Result")
+Lookup = tuple[Tensor, np.ndarray]  # an embedding table, and the id in it of each position
+
 
 @dataclass(frozen=True)
 class Backend:
@@ -23,6 +29,7 @@ class Backend:
     precision: str = "fp32"
     device: str = "cpu"
     threads: int = 1
+    open_pool: ThreadPoolExecutor | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     name = "reference"
 
@@ -37,6 +44,18 @@ class Backend:
     ) -> tuple[Tensor, State]:
         with self._autocast():
             return reference.recurrence(x, cell, state, sizes, keep)
+
+    def recurrence_of_ids(
+        self, x: Tensor, cell: Cell, state: State, sizes: Sequence[int], lookup: Lookup
+    ) -> tuple[Tensor, State]:
+        """The same without gradients, where a row of x depends on its id alone, so that work can be reused."""
+        return self.recurrence(x, cell, state, sizes)
+
+    def add_rows(self, out: np.ndarray, part: int, targets: np.ndarray, rows: Tensor, scales: np.ndarray) -> None:
+        """out[targets[n], part] += rows[n] * scales[n], in order. A negative target is skipped."""
+        kept = np.flatnonzero(targets >= 0)
+        scaled = torch.from_numpy(rows.cpu().numpy()[kept] * scales[kept, None])
+        torch.from_numpy(out[:, part]).index_add_(0, torch.from_numpy(targets[kept]), scaled)
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
         """a @ b, for tensors that need no gradient."""
@@ -64,6 +83,9 @@ class Backend:
     @contextmanager
     def pool(self) -> Iterator[ThreadPoolExecutor]:
         """A pool of `workers` threads. While it is open, torch's thread count is lowered to share the cores."""
+        if self.open_pool:
+            yield self.open_pool
+            return
         _THREADS_BEFORE.append(torch.get_num_threads())
         torch.set_num_threads(self.threads // self.workers)
         pool = ThreadPoolExecutor(self.workers)
@@ -72,6 +94,27 @@ class Backend:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)  # after an error or Ctrl-C, no job is worth waiting for
             torch.set_num_threads(_THREADS_BEFORE.pop())
+
+    def overlap(
+        self, work: Callable[[Chunk, "Backend"], Result], chunks: Iterable[Chunk], ahead: int = 1
+    ) -> Iterator[Result]:
+        """`work` on each chunk, in order, while the caller reads up to `ahead` more and uses the results.
+
+        Two chunks run at once and share one pool, so that one's kernels fill the cores while the other is in Python.
+        With a single core nothing overlaps. Close the iterator if it is not read to its end.
+        """
+        with self.pool() as pool:
+            backend, waiting = replace(self, open_pool=pool), deque[Future[Result]]()
+            runners = ThreadPoolExecutor(1 if self.device.startswith("mps") else 2)  # MPS is not thread-safe
+            try:
+                for chunk in chunks:
+                    waiting.append(runners.submit(work, chunk, backend))
+                    if len(waiting) > ahead or (self.threads, self.device) == (1, "cpu"):
+                        yield waiting.popleft().result()
+                while waiting:
+                    yield waiting.popleft().result()
+            finally:
+                runners.shutdown(wait=False, cancel_futures=True)
 
 
 @dataclass(frozen=True)
@@ -100,16 +143,26 @@ class FusedBackend(Backend):
 
     name = "fused"
 
-    def _run(self, function: str, *arguments: object) -> Any:
+    def _run(self, function: str, *arguments: object, **keywords: object) -> Any:
         """Call a function of cpu/fused.py. It is imported late because it needs Numba, and the reference does not."""
         from elmo_cli.kernels.cpu import fused
 
-        return getattr(fused, function)(*arguments, PRECISIONS.index(self.precision))
+        return getattr(fused, function)(*arguments, PRECISIONS.index(self.precision), **keywords)
 
     def recurrence(
         self, x: Tensor, cell: Cell, state: State, sizes: Sequence[int], keep: Tensor | None = None
     ) -> tuple[Tensor, State]:
         return self._run("recurrence", x, cell, state, sizes, keep)
+
+    def recurrence_of_ids(
+        self, x: Tensor, cell: Cell, state: State, sizes: Sequence[int], lookup: Lookup
+    ) -> tuple[Tensor, State]:
+        return self._run("recurrence", x, cell, state, sizes, None, lookup=lookup)
+
+    def add_rows(self, out: np.ndarray, part: int, targets: np.ndarray, rows: Tensor, scales: np.ndarray) -> None:
+        from elmo_cli.kernels.cpu.rows import add_rows
+
+        add_rows(np.asarray(out), part, targets, rows.detach().contiguous().numpy(), scales)
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
         return self._run("matmul", a, b)

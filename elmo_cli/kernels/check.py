@@ -3,6 +3,7 @@
 import functools
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,7 +20,14 @@ def _results(backend: Backend, inputs: dict[str, Tensor], sizes: list[int], grad
     with torch.set_grad_enabled(gradients):
         out, _ = backend.recurrence(x, cell, (leaves["h"], leaves["c"]), sizes, (positions % 7 != 3).to(x.dtype))
         total = backend.total_log_partition(out, cell.recurrent_weight.T, cell.bias, out[:, 0], 0 * positions)
-    return [out, total, *(torch.autograd.grad(total, list(leaves.values())) if gradients else [])]
+    sums = np.zeros((2, 1, out.shape[1]), np.float32)
+    backend.add_rows(sums, 0, np.arange(len(out)) % 2, out.detach(), np.ones(len(out), np.float32))
+    return [
+        out,
+        total,
+        torch.from_numpy(sums),
+        *(torch.autograd.grad(total, list(leaves.values())) if gradients else []),
+    ]
 
 
 def compare(backend: Backend, gradients: bool, sizes: list[int], cells: int, width: int, normalised: bool) -> None:

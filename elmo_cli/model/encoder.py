@@ -66,16 +66,21 @@ class Encoder:
         network, weights = self.model.network, self.layers.weights
         tokens = network.token_encoder.tokens(network.token_weights, self.model.tokenizer, lines, self.backend)
         sequences, pieces = _sequences(tokens, self.context)
-        vectors = zeros((len(pieces), len(weights), 2, network.shape.width))
+        vectors = zeros((len(pieces), 2 * len(weights), network.shape.width))  # each output has its two directions
+        shares = (1 / pieces).astype(np.float32)
 
         def attempt(direction: int, batch: np.ndarray) -> list[np.ndarray]:
             """Fill in one direction of one batch. If memory runs out, returns the batch's halves to try instead."""
-            order, half = slice(None, None, -1 if direction else 1), vectors[:, :, direction]
+            order = slice(None, None, -1 if direction else 1)
             ids = [sequences[index].ids[order][:-1] for index in batch]  # the last boundary token is not read
             words = np.concatenate([sequences[index].words[order][:-1] for index in batch])
             try:
                 for window in sweep(network.directions[direction], ids, self.backend, tokens.tables[direction]):
-                    _add(half, words[window.places], pieces, window.layers, weights)
+                    # Pieces are added in reading order, so the sums do not depend on where windows end.
+                    targets = words[window.places]
+                    for output, mix in enumerate(weights):
+                        states = _mixed(window.layers, mix)
+                        self.backend.add_rows(vectors, 2 * output + direction, targets, states, shares[targets])
             except (MemoryError, RuntimeError) as error:
                 if not is_out_of_memory(error):
                     raise
@@ -85,7 +90,7 @@ class Encoder:
                         f"Memory ran out on line {line} alone. Free some memory, or split the line."
                     ) from None
                 log.warning(f"Memory ran out with {len(batch)} lines at once. Trying again with half as many.")
-                half[words[words >= 0]] = 0
+                vectors[words[words >= 0], direction::2] = 0
                 return np.array_split(batch, 2)
             return []
 
@@ -100,6 +105,11 @@ class Encoder:
             for job in [pool.submit(run, direction, batch) for batch in batches for direction in (0, 1)]:
                 job.result()
         return vectors.reshape(len(pieces), *self.row)
+
+
+def _mixed(layers: list[torch.Tensor], mix: np.ndarray) -> torch.Tensor:
+    first, *others = (layers[n] if mix[n] == 1 else layers[n] * float(mix[n]) for n in np.flatnonzero(mix))
+    return sum(others, first)
 
 
 def _sequences(tokens: Tokens, context: str) -> tuple[list[_Sequence], np.ndarray]:
@@ -119,18 +129,3 @@ def _sequences(tokens: Tokens, context: str) -> tuple[list[_Sequence], np.ndarra
             group = []
     sequences = [_Sequence(*map(np.concatenate, zip(*parts, strict=True))) for parts in groups]
     return sequences, np.concatenate([np.zeros(0, np.int64), *(counts for _, counts in tokens.lines)])
-
-
-def _add(
-    half: np.ndarray, words: np.ndarray, pieces: np.ndarray, states: list[torch.Tensor], weights: np.ndarray
-) -> None:
-    """Add each piece's states to its word in `half` (words, outputs, D), divided by the word's number of pieces.
-
-    They are added in reading order, so the sums do not depend on where windows end.
-    """
-    kept = np.flatnonzero(words >= 0)
-    targets, positions = torch.from_numpy(words[kept]), torch.from_numpy(kept)
-    scale = torch.from_numpy((1 / pieces[words[kept], None]).astype(np.float32))
-    for output, mix in enumerate(weights):
-        first, *others = (states[n].cpu()[positions].mul_(scale * float(mix[n])) for n in np.flatnonzero(mix))
-        torch.from_numpy(half[:, output]).index_add_(0, targets, sum(others, first))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from elmo_cli.config import Architecture
-from elmo_cli.kernels.backend import Backend
+from elmo_cli.kernels.backend import Backend, Lookup
 from elmo_cli.kernels.reference import Cell, State
 from elmo_cli.model.characters import CharacterTokens, ImportedTokens
 from elmo_cli.model.table import TableEncoder
@@ -112,12 +112,20 @@ class LanguageModel(_Model):
         backend: Backend,
         keep: Tensor | None = None,
         dropout: Callable[[Tensor, int], Tensor] = lambda x, _depth: x,
+        lookup: Lookup | None = None,
     ) -> tuple[list[Tensor], list[State]]:
-        """From embedded tokens (N, D) to the L + 1 layers (N, D), and each LSTM's last state."""
+        """From embedded tokens (N, D) to the L + 1 layers (N, D), and each LSTM's last state.
+
+        In inference, with no `keep` or `dropout`, `lookup` may say which rows of which table x is.
+        """
         outputs, carried = [x], []
         for depth, (layer, start) in enumerate(zip(self.layers, state, strict=True)):
             below = outputs[-1] if depth else x * self.token_encoder.input_gain
-            h, end = backend.recurrence(dropout(below, depth), layer.cell, start, sizes, keep)  # type: ignore[arg-type]
+            cell: Cell = layer.cell  # type: ignore[assignment]
+            if lookup and not depth:
+                h, end = backend.recurrence_of_ids(below, cell, start, sizes, lookup)
+            else:
+                h, end = backend.recurrence(dropout(below, depth), cell, start, sizes, keep)
             # As in the published ELMo, the first layer has no residual and the recurrence never sees one.
             outputs.append(h + below if depth and self.shape.residual else h)
             carried.append(end)

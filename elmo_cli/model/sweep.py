@@ -39,9 +39,10 @@ def sweep(
         places = starts[rows] + step + steps
         with torch.no_grad():
             inputs = torch.from_numpy(ids[places]).to(backend.device)
-            x = model.tokens(inputs, backend) if table is None else table[inputs]
+            x = model.tokens(inputs, backend) if table is None else table.index_select(0, inputs)
             state = [(h[: window[0]], c[: window[0]]) for h, c in state]
-            layers, state = model(x, state, window.tolist(), backend)
+            lookup = None if table is None else (table, ids[places])
+            layers, state = model(x, state, window.tolist(), backend, lookup=lookup)
         yield Window(places, layers)
         step += len(window)
 

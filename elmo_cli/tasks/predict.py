@@ -1,7 +1,7 @@
 """Using a fitted task: the work of `elmo predict` and of `elmo eval TASK`."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from itertools import groupby
 from pathlib import Path
@@ -22,16 +22,18 @@ from elmo_cli.tasks.folder import Fitted
 from elmo_cli.tasks.states import States
 from elmo_cli.tokens.splitter import Splitter
 
-_CHUNK_WORDS = 20_000  # words whose states are held at once
+_CHUNK_WORDS = 9000  # the states of two chunks are held at once
 
 Advance = Callable[[int], None]  # is called with the number of words that were just done
 
 
 def _chunks(examples: Iterable[Example[object]]) -> Iterator[Examples]:
+    """An article stays in one chunk, since each of its sentences needs the states of all."""
     chunk, words = [], 0
     for example in examples:
         chunk.append(example)
-        if (words := words + example.size + 1) >= _CHUNK_WORDS:
+        words += example.size + 1
+        if words >= _CHUNK_WORDS and not (example.article and example.article[-1] is not example.documents[0]):
             yield chunk
             chunk, words = [], 0
     if chunk:
@@ -41,10 +43,12 @@ def _chunks(examples: Iterable[Example[object]]) -> Iterator[Examples]:
 def _predictions(
     task: Fitted, examples: Iterable[Example[object]], backend: Backend, batch_size: int, advance: Advance
 ) -> Iterator[tuple[Example[object], object]]:
-    for chunk in _chunks(examples):
+    def work(chunk: Examples, backend: Backend) -> tuple[Examples, Sequence[object]]:
         with closing(States(task.model, task.layers)) as states:
             states.add_examples(chunk, backend, task.settings.document_context)
-            predictions = task.network.predict(chunk, states, backend, batch_size)
+            return chunk, task.network.predict(chunk, states, backend, batch_size)
+
+    for chunk, predictions in backend.overlap(work, _chunks(examples), ahead=2):
         advance(sum(example.size for example in chunk))
         yield from zip(chunk, predictions, strict=True)
 
@@ -55,7 +59,7 @@ def predict(
     backend: Backend,
     batch_size: int = 64,
     advance: Advance = lambda _: None,
-) -> Iterator[Document]:
+) -> Generator[Document, None, None]:
     """Each document with its prediction, in order."""
     examples = examples_of(task.kind, _warning_of_raw_text(task, documents), task.splitter)
     for example, prediction in _predictions(task, examples, backend, batch_size, advance):
@@ -131,7 +135,7 @@ def predict_file(
     """Without an `out`, the result holds the predictions. `others` are inputs too, and may not be replaced."""
     began, result = time.monotonic(), dict[str, Any](examples=0, words=0)
 
-    def predicted() -> Iterator[Document]:
+    def predicted() -> Generator[Document, None, None]:
         documents = read_inputs(task, open_source(path, layout, encoding, streamed=True))
         for document in predict(task, documents, backend, batch_size, count):
             result["examples"] += 1
@@ -145,9 +149,10 @@ def predict_file(
     with ExitStack() as stack:
         if isinstance(out, Path):
             out = stack.enter_context(storage.output_file(out, overwrite, [path, *others]))
+        documents = stack.enter_context(closing(predicted()))
         if out is None:
-            result["predictions"] = records_of(task, predicted())
+            result["predictions"] = records_of(task, documents)
         else:
-            out.writelines(text.encode() for text in write(predicted()))
+            out.writelines(text.encode() for text in write(documents))
             out.flush()
     return result | {"words_per_second": result["words"] / (time.monotonic() - began)}

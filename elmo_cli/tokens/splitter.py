@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import regex
 
@@ -10,6 +10,7 @@ from elmo_cli.tokens.words import SPLITS, word_offsets
 
 _MOST_JOINED = 12  # parts of a known word, such as the five of 1996-08-22
 _MOST_CHARACTERS = 24  # of a known word in a script without spaces
+_CACHED_RUNS, _CACHED_CHARACTERS = 50_000, 30  # the most runs between spaces that are kept, and the longest
 _URL = regex.compile(r"""(?<![\w.])(?:https?://|www\.)[^\s<>"]*[^\s<>"'.,;:!?)\]’”»]""")
 _EMAIL = regex.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+")
 _UNSPACED = regex.compile(r"\p{Line_Break=SA}")  # Thai, Lao, Khmer, Burmese and their like
@@ -44,6 +45,11 @@ class Splitter:
         # Whether spaces so often fail to mark word boundaries that raw text can only be split approximately.
         unmarked = sum(" " in word or bool(_UNSPACED.match(word)) for word in self._known)
         self.is_approximate = unmarked > 0.05 * len(self._known)
+        self._runs: dict[str, list[str]] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle holds none of the text that was split."""
+        return vars(self) | {"_runs": {}}
 
     def _knows(self, word: str) -> bool:
         return self._key(word) in self._known
@@ -67,6 +73,17 @@ class Splitter:
         return False
 
     def __call__(self, line: str) -> list[str]:
+        """Unless a word may hold a space, each run between spaces is split by itself, and a short one only once."""
+        if self._has_spaces:
+            return self._split(line)
+        return list(chain.from_iterable(self._runs.get(run) or self._split_run(run) for run in line.split(" ") if run))
+
+    def _split_run(self, run: str) -> list[str]:
+        if len(self._runs) >= _CACHED_RUNS:
+            self._runs.clear()
+        return self._runs.setdefault(run, self._split(run)) if len(run) <= _CACHED_CHARACTERS else self._split(run)
+
+    def _split(self, line: str) -> list[str]:
         parts, words, first = self._parts(line), list[str](), 0
         while first < len(parts):
             start, last = parts[first][0], first

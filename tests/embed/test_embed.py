@@ -68,8 +68,8 @@ def test_each_half_sees_only_its_own_side(model):
 
 
 def test_a_very_long_line_among_short_ones_is_not_padded(embed, monkeypatch):
-    positions, real = [], encoder._add
-    monkeypatch.setattr(encoder, "_add", lambda *args: positions.append(len(args[1])) or real(*args))
+    positions = []
+    monkeypatch.setattr(encoder, "sweep", lambda *a: (positions.append(len(w.places)) or w for w in sweep.sweep(*a)))
     lines = embed("a the\n" * 100 + "the a " * 50_000)
     assert [len(line) for line in lines] == [2] * 100 + [100_000] and np.isfinite(lines[-1]).all()
     assert sum(positions) == 2 * (100 * 3 + 100_001) and max(positions) <= 2048

@@ -1,5 +1,6 @@
 """Words and sentences in any script, and raw text split as a training file was."""
 
+import random
 import unicodedata
 
 import pytest
@@ -61,6 +62,16 @@ def test_known_words_are_joined_and_clitics_cut(generalise):
 )
 def test_unseen_words_follow_the_training_files_habits(known, line, words):
     assert "|".join(splitter(*known)(line)) == words
+
+
+@pytest.mark.parametrize("generalise", [False, True])
+def test_splitting_run_by_run_is_the_same_as_splitting_the_line(generalise, monkeypatch):
+    monkeypatch.setattr("elmo_cli.tokens.splitter._CACHED_RUNS", 50)
+    split = splitter("U.S.", "e-mail", "n't", "l'", "#a", "a.", "www.a.b", "ไทย", generalise=generalise)
+    parts, chance = [*"   \t\x1c\u0301\u200d.-'#@a1北", "U.S", "mail", "n't", "www.", "ไทย", "x" * 30], random.Random(0)
+    for _ in range(500):
+        line = "".join(chance.choices(parts, k=chance.randrange(12)))
+        assert split(line) == split._split(line)
 
 
 def test_a_task_from_an_earlier_release_splits_as_it_did():

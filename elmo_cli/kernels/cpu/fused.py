@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from elmo_cli.kernels.backend import Lookup
 from elmo_cli.kernels.cpu import softmax, steps
+from elmo_cli.kernels.cpu.lookup import input_product
 from elmo_cli.kernels.cpu.matmul import (
     Packed,
     aligned,
@@ -87,12 +89,13 @@ def _products(batch: int, recurrent: Packed, projection: Packed | None) -> list[
 
 class _Recurrence(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, layer: steps.Layer, precision: int, frozen: bool, *inputs: Tensor) -> Any:
+    def forward(ctx: Any, layer: steps.Layer, precision: int, frozen: bool, z: np.ndarray, *inputs: Tensor) -> Any:
+        """`z` is x @ input_weight, and is overwritten."""
         x, h, c, input_weight, recurrent_weight, _bias, _gain, projection = inputs
         positions, (batch, width), cells = len(x), h.shape, c.shape[1]
         cell_out = aligned(positions, cells)
         tape = steps.Tape(
-            z=product(as_rows(_array(x), precision), _as_right(input_weight, precision, frozen)),
+            z=z,
             inverse_std=aligned(positions, 4),
             h_before=aligned(positions, width),
             c_before=aligned(positions, cells),
@@ -137,6 +140,7 @@ class _Recurrence(torch.autograd.Function):
             None,
             None,
             None,
+            None,
             *_tensors(
                 product(as_rows(d.z, precision), as_transposed(_array(input_weight), precision)),
                 d_h,
@@ -151,7 +155,13 @@ class _Recurrence(torch.autograd.Function):
 
 
 def recurrence(
-    x: Tensor, cell: Cell, state: State, sizes: Sequence[int], keep: Tensor | None, precision: int
+    x: Tensor,
+    cell: Cell,
+    state: State,
+    sizes: Sequence[int],
+    keep: Tensor | None,
+    precision: int,
+    lookup: Lookup | None = None,
 ) -> tuple[Tensor, State]:
     h, c = state
     check_sizes(sizes, x, h)
@@ -166,7 +176,14 @@ def recurrence(
         cell_clip=np.float32(cell.cell_clip or np.inf),
         projection_clip=np.float32((projected and cell.projection_clip) or np.inf),
     )
-    out, h, c = _Recurrence.apply(layer, precision, _is_frozen(cell.input_weight), x, h, c, *cell[:5])
+    frozen = _is_frozen(cell.input_weight)
+
+    def products(positions: np.ndarray | slice) -> np.ndarray:
+        return product(as_rows(_array(x)[positions], precision), _as_right(cell.input_weight, precision, frozen))
+
+    is_kept = lookup and frozen and not lookup[0].is_inference()  # the changes to such a table are not counted
+    z = input_product(*lookup, cell.input_weight, precision, products) if lookup and is_kept else products(slice(None))
+    out, h, c = _Recurrence.apply(layer, precision, frozen, z, x, h, c, *cell[:5])
     return out, (h, c)
 
 

@@ -1,0 +1,45 @@
+"""A token's input product in the first layer is the same wherever it stands, so it is computed once and kept."""
+
+import threading
+from collections.abc import Callable, Hashable
+
+import numpy as np
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+from elmo_cli.kernels.cpu.matmul import aligned
+from elmo_cli.kernels.versions import version
+
+_BYTES = 32 << 20  # for each table. The first tokens to come are kept, and the common ones come early.
+
+
+class _Products:
+    def __init__(self, state: Hashable, ids: int, columns: int) -> None:
+        self.state, self.lock, self.count = state, threading.Lock(), 0
+        self.slots = np.full(ids, -1)  # each id's row
+        self.rows = aligned(min(ids, _BYTES // (4 * columns) + 1), columns)
+
+
+_KEPT = WeakIdKeyDictionary()  # embedding table -> _Products
+
+
+def input_product(
+    table: Tensor, ids: np.ndarray, weight: Tensor, precision: int, compute: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """(N, 4H) for `ids` (N,) of `table`. `compute` gives the products of the positions that it is asked for."""
+    state = version(table), id(weight), version(weight), precision
+    if not (kept := _KEPT.get(table)) or kept.state != state:
+        kept = _KEPT[table] = _Products(state, len(table), weight.shape[1])
+    with kept.lock:
+        slots = kept.slots[ids]
+    out = kept.rows.take(slots, 0, aligned(len(ids), weight.shape[1]), "clip")
+    if len(missing := np.flatnonzero(slots < 0)):
+        new, first, inverse = np.unique(ids[missing], return_index=True, return_inverse=True)
+        products = compute(missing[first])
+        out[missing] = products[inverse]
+        with kept.lock:
+            chosen = np.flatnonzero(kept.slots[new] < 0)[: len(kept.rows) - kept.count]
+            kept.rows[places := kept.count + np.arange(len(chosen))] = products[chosen]
+            kept.count += len(chosen)
+            kept.slots[new[chosen]] = places  # last, in case memory runs out
+    return out
