@@ -1,6 +1,5 @@
 """The `elmo` program. It turns errors into short messages and exit codes."""
 
-import atexit
 import errno
 import gc
 import io
@@ -53,9 +52,8 @@ def main(arguments: list[str] | None = None) -> None:
     # These pools are idle while our own threads work, and would otherwise spin on their cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing torch leaves a million objects that live to the end. Searching them all for garbage, again and
-    # again while they come and once more at the exit, would take a third of a short command's time.
+    # again while they come, would take a quarter of a short command's time.
     gc.set_threshold(2000, 10, 200)
-    atexit.register(gc.freeze)
     log.handlers, log.propagate = [display.Notices()], False
     signal.signal(signal.SIGTERM, _terminate)
     try:
