@@ -19,7 +19,7 @@ from elmo_cli import storage
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.lines import STDIN, name_of
 from elmo_cli.documents.source import AUTOMATIC, Columns, Input, Layout
-from elmo_cli.errors import ElmoError, Interrupted, Terminated, counted
+from elmo_cli.errors import ElmoError, Interrupted, Terminated, counted, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import load_model
@@ -207,8 +207,8 @@ def choose_backends(name: str, precision: str, device: str, threads: int | None)
 
 
 def _check_budget(minutes: float | None, words: int, has_unlabelled: bool) -> None:
-    """A rough least: to start, to run the language models, and for each stage to pass over the examples once."""
-    needed = math.ceil((3 + words / 20_000) * (3 if has_unlabelled else 1) / 6) / 10
+    """A rough least: to start, to run the language models, and for each stage to pass over the examples."""
+    needed = math.ceil((8 + words / 10_000) * (2 if has_unlabelled else 1) / 6) / 10
     if minutes is not None and minutes < needed:
         raise ElmoError(f"--minutes {minutes:g} is too short for {counted(words, 'word')}. Give {needed:g} or more.")
 
@@ -216,6 +216,11 @@ def _check_budget(minutes: float | None, words: int, has_unlabelled: bool) -> No
 def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples) -> tuple[Fitter, dict[str, Any]]:
     """The stage whose weights become the task's, and what the summary says of the others."""
     stages.kept = first = stages.run(train, stages.task.settings)
+    if first.is_cut_short:
+        log.warning(
+            f"--minutes {request.minutes:g} allowed {first.state.step:,} of the {first.planned_steps:,} steps that "
+            "were planned. More minutes should give a better score."
+        )
     extras = {"layer_scores": recipe.layer_scores(stages, first, train)} if request.compare_layers else {}
     if raw:
         return recipe.learn_from_raw_text(stages, first, train, raw, request.settings), extras

@@ -85,14 +85,23 @@ class Fitter:
         self._weights = dict(network.named_parameters())
         self._moments = {name: (torch.zeros_like(w), torch.zeros_like(w)) for name, w in self._weights.items()}
         self._epoch_steps = sum(1 for _ in in_batches(range(len(sizes)), sizes, settings.batch_size, _MIN_LANES))
-        self._steps = math.ceil(settings.epochs * self._epoch_steps)
-        state.steps, state.stops_early = state.steps or self._steps, settings.patience > 0
+        self.planned_steps = math.ceil(settings.epochs * self._epoch_steps)
+        state.steps, state.stops_early = state.steps or self.planned_steps, settings.patience > 0
 
     @property
     def score(self) -> float:
         """Of `best`, on the dev examples."""
         assert self.state.best
         return float(self.state.best["score"])
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether it was the clock that ended it."""
+        return self.state.steps <= self.state.step < self.planned_steps
+
+    @property
+    def words_read(self) -> float:
+        return self._words * self.state.step / self._epoch_steps
 
     def tensors(self) -> dict[str, Tensor]:
         """Every tensor that training changes, by name."""
@@ -111,7 +120,7 @@ class Fitter:
         seed, sizes = self._settings.seed, self._sizes
         orders = (np.random.default_rng([seed, 0, epoch]).permutation(len(sizes)) for epoch in itertools.count())
         batches = in_batches(itertools.chain.from_iterable(orders), sizes, self._settings.batch_size, _MIN_LANES)
-        for batch in itertools.islice(batches, self.state.step, self._steps):
+        for batch in itertools.islice(batches, self.state.step, self.planned_steps):
             yield sorted(batch, key=sizes.__getitem__)
 
     def _gradients(self, loss: Loss, batch: list[int], pool: ThreadPoolExecutor) -> tuple[float, list[Tensor]]:
@@ -202,7 +211,7 @@ class Fitter:
                 state.losses.append(mean_loss)
                 state.seconds = clock.elapsed()
                 if state.step % _REPLAN_EVERY == 0 or state.seconds > seconds:
-                    affordable = min(state.step * seconds / state.seconds, self._steps)
+                    affordable = min(state.step * seconds / state.seconds, self.planned_steps)
                     state.steps = max(int(affordable), state.step)
                 steps = state.steps
                 if self._is_validation_due(dev_words):

@@ -13,7 +13,7 @@ from elmo_cli.tasks.self_training import self_train
 from elmo_cli.tasks.settings import Settings, resolve
 from elmo_cli.tasks.stages import Stages
 
-_LARGER_HEAD_COST = 2  # an epoch of the larger head takes about this many of the usual one's
+_LARGER_HEAD_TIME = 3  # times the usual one's, at least: it has twice the epochs, and each takes about twice as long
 
 
 def layer_scores(stages: Stages, first: Fitter, train: Examples) -> dict[str, float]:
@@ -31,12 +31,16 @@ def layer_scores(stages: Stages, first: Fitter, train: Examples) -> dict[str, fl
     return scores
 
 
+def _why_not(first: Fitter) -> str:
+    return "did not raise the dev score" if first.state.stops_early else "had too little of the --minutes"
+
+
 def larger_head(stages: Stages, first: Fitter, train: Examples, chosen: Mapping[str, Any]) -> Fitter:
-    """Fit a head twice as wide, if there is time for the first one's epochs. The `chosen` settings stay as they are."""
+    """Fit a head twice as wide, if there is time for most of its epochs. The `chosen` settings stay as they are."""
     usual = stages.task.settings
     if not stages.task.kind.grows or usual.head == "linear" or "hidden" in chosen:
         return first
-    if not stages.saved() and stages.seconds_left() < _LARGER_HEAD_COST * first.state.seconds:
+    if not stages.saved() and stages.seconds_left() < _LARGER_HEAD_TIME * first.state.seconds:
         return first
     changes: dict[str, Any] = {key: 2 * getattr(usual, key) for key in ("hidden", "projection", "epochs", "patience")}
     changes["dropout"] = round(1.5 * usual.dropout, 2)
@@ -44,10 +48,12 @@ def larger_head(stages: Stages, first: Fitter, train: Examples, chosen: Mapping[
     first.save()
     stages.progress.say(f"A larger head, of {settings.hidden} cells")
     larger = stages.run(train, settings)
-    if first.state.stops_early and first.score >= larger.score:
-        stages.progress.say("The larger head did not raise the dev score, so the task is the first.")
-        return first
-    return larger
+    if larger.score != first.score or not first.state.stops_early:  # in a tie, the quicker head wins
+        stages.keep_if_better(larger, first)
+    if stages.kept is larger:
+        return larger
+    stages.progress.say(f"The larger head {_why_not(first)}, so the task is the first.")
+    return first
 
 
 def learn_from_raw_text(
@@ -57,14 +63,18 @@ def learn_from_raw_text(
     task = stages.task
 
     def student_settings(examples: Examples) -> Settings:
-        """It has the teachers' shape. Its examples are many and alike, so it takes few epochs and keeps the last."""
-        sized = resolve(task.kind.defaults, chosen, len(examples), sum(e.size for e in examples), False)
-        epochs = sized.epochs if "epochs" in chosen else max(round(sized.epochs / 3, 1), 3)
+        """It has the teachers' shape. Its examples are many and alike, so it takes few epochs and keeps the last.
+
+        However little raw text there is, it reads as many words as a teacher did.
+        """
+        words = sum(example.size for example in examples)
+        sized = resolve(task.kind.defaults, chosen, len(examples), words, False)
+        epochs = sized.epochs if "epochs" in chosen else round(max(sized.epochs / 3, 3, first.words_read / words), 1)
         return dataclasses.replace(task.settings, batch_size=sized.batch_size, epochs=epochs, patience=0)
 
-    student, used = self_train(stages, first, train, raw, student_settings)
+    task.unlabelled = checks.digests(self_train(stages, first, train, raw, student_settings))
+    assert stages.kept and stages.current
     if stages.kept is first:
-        log.warning("The unlabelled text did not raise the dev score, so the task is the one fitted without it.")
-        return first
-    task.unlabelled = checks.digests(used)
-    return student
+        why = _why_not(first) if stages.current.state.plan else "had none of the --minutes left for it"
+        log.warning(f"The unlabelled text {why}, so the task is the one fitted without it.")
+    return stages.kept

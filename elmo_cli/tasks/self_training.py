@@ -22,6 +22,7 @@ from elmo_cli.tasks.stages import Stages
 
 _TEACHERS, _WORDS = 3, 200_000  # without a budget
 _MAX_TEACHERS, _TEACHERS_SHARE = 8, 0.3  # with one
+_LEAST_STUDENT_TIME = 1.5  # times the first teacher's: it labels text, and then reads at least as many words
 _KEPT = (0.6, 0.8)  # of each class, the share that its teacher is surest of, in each round
 _LABELLED_SHARE = 0.2  # the labelled examples are repeated until they are this share of the others
 
@@ -62,10 +63,13 @@ def _teachers(stages: Stages, first: Fitter, train: Examples) -> list[Network]:
 
 def self_train(
     stages: Stages, first: Fitter, train: Examples, raw: Examples, settings_for: Callable[[Examples], Settings]
-) -> tuple[Fitter, Examples]:
-    """The last student, and the examples of `raw` that were used. `first` is the ordinary fit: the first teacher."""
+) -> Examples:
+    """Leaves the best stage in `stages.kept`, and returns the examples of `raw` that it used.
+
+    `first` is the ordinary fit: the first teacher.
+    """
     first.save()
-    teachers, student, count = _teachers(stages, first, train), first, 0
+    teachers, count, used = _teachers(stages, first, train), 0, 0
     ends = list(accumulate(example.size for example in raw))
     # A student passes over each word three times, but in larger batches. If it is slower, it takes fewer steps.
     seconds_per_word = 2 * first.state.seconds / (stages.task.settings.epochs * sum(e.size for e in train))
@@ -75,6 +79,8 @@ def self_train(
         )
         planned = saved.run.plan["examples"] if (saved := stages.saved()) else bisect.bisect(ends, affordable)
         if planned < max(count / 2, 1) and number:  # a second round on much less text would be a step back
+            break
+        if not saved and stages.seconds_left() < _LEAST_STUDENT_TIME * first.state.seconds:
             break
         began, count = time.monotonic(), max(planned, 1)
         stages.embed(raw[:count])
@@ -90,9 +96,10 @@ def self_train(
         both = labelled + train * max(round(_LABELLED_SHARE * len(labelled) / len(train)), 1)
         student = stages.run(both, settings_for(both), examples=count)
         student.save()
-        stages.kept = first if first.state.stops_early and first.score > student.score else student
+        stages.keep_if_better(student, first)
+        used = count if stages.kept is student else used
         teachers, seconds_per_word = (
             [student.best],
             max(time.monotonic() - began, student.state.seconds) / ends[count - 1],
         )
-    return student, raw[:count]
+    return raw[:used]

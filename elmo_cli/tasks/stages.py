@@ -56,6 +56,13 @@ class Stages:
         predictions = network.predict(self.dev, self.states, backend or self.training)
         return self.task.kind.score(self.dev, predictions, self.task.schema)
 
+    def keep_if_better(self, later: Fitter, first: Fitter) -> None:
+        """By the dev score. If that is too noisy, `later` is better unless it had time to read less than `first`."""
+        assert self.kept
+        is_undertrained = later.is_cut_short and later.words_read < first.words_read
+        if later.score >= self.kept.score if first.state.stops_early else not is_undertrained:
+            self.kept = later
+
     def _next_folder(self) -> Path:
         return self.folder / f"stage-{self.count + 1}" if self.count else self.folder
 

@@ -85,20 +85,63 @@ def test_empty_text_and_too_short_a_budget_are_refused_before_any_work(model, wr
     listener = Listener()
     with pytest.raises(ElmoError, match=r"raw.txt is empty"):
         fit(model, tmp_path / "task", unlabelled=write("raw.txt", "\n \n"), progress=listener)
-    with pytest.raises(ElmoError, match=r"--minutes 0.05 is too short .* Give 0.2 or more"):
+    with pytest.raises(ElmoError, match=r"--minutes 0.05 is too short .* Give 0.3 or more"):
         fit(model, tmp_path / "task", minutes=0.05, progress=listener)
     assert not any(line.startswith("Plan") for line in listener.lines)
 
 
-@pytest.mark.parametrize("unlabelled", [None, RAW])
-def test_a_fit_keeps_within_its_minutes(model, tmp_path, monkeypatch, unlabelled):
-    """On a clock that only steps move, by a second each."""
+@pytest.fixture
+def now(monkeypatch):
+    """A clock that only steps move, by a second each."""
     steps, update = itertools.count(1), loop.Fitter._update
     now = [0.0]
     monkeypatch.setattr(time, "monotonic", lambda: now[0] + 1e-6 * next(steps))
     monkeypatch.setattr(loop.Fitter, "_update", lambda *both: (update(*both), now.__setitem__(0, now[0] + 1)))
+    return now
+
+
+@pytest.mark.parametrize("unlabelled", [None, RAW])
+def test_a_fit_keeps_within_its_minutes(model, tmp_path, now, unlabelled):
     task = fit(model, tmp_path / "task", minutes=1, epochs=3 if unlabelled else 500, unlabelled=unlabelled)
     assert 30 < now[0] <= 60 and task.summary["seconds"] <= 60
+
+
+def test_a_teacher_that_takes_most_of_the_minutes_is_the_task(model, tmp_path, now, caplog):
+    fit(model, tmp_path / "plain", epochs=10, unlabelled=None)
+    task = fit(model, tmp_path / "task", epochs=10, minutes=1.2 * now[0] / 60)
+    assert (tmp_path / "task/head.safetensors").read_bytes() == (tmp_path / "plain/head.safetensors").read_bytes()
+    assert "none of the --minutes left" in caplog.text and task.summary["unlabelled_examples"] == 0
+
+
+def test_a_student_that_the_clock_cuts_short_is_not_the_task(model, tmp_path, now, caplog):
+    class Sleepy(Progress):
+        def say(self, text):
+            now[0] += 3600 * text.startswith("Student")
+
+    task = fit(model, tmp_path / "task", minutes=10, progress=Sleepy())
+    assert "too little of the --minutes" in caplog.text and task.summary["steps"] == 8
+
+
+def test_a_fit_says_how_many_of_its_steps_the_minutes_allowed(model, tmp_path, now, caplog):
+    fit(model, tmp_path / "task", minutes=0.5, epochs=100, unlabelled=None)
+    assert "--minutes 0.5 allowed 28 of the 400 steps" in caplog.text
+
+
+@pytest.mark.parametrize(("scores", "stage"), [([5, 0, 0, 7, 6], 3), ([5, 0, 0, 7, 4], 3), ([5, 0, 0, 4, 6], 4)])
+def test_the_stage_with_the_best_dev_score_is_the_task(model, tmp_path, monkeypatch, scores, stage):
+    fitters, run = [], loop.Fitter.run
+    monkeypatch.setattr(loop.Fitter, "run", lambda fitter, *rest: fitters.append(fitter) or run(fitter, *rest))
+    monkeypatch.setattr(loop.Fitter, "score", property(lambda fitter: scores[fitters.index(fitter)]))
+    task = fit(model, tmp_path / "task", epochs=1, patience=1)
+    assert task.fitted.network.head.output.weight.equal(fitters[stage].best.head.output.weight)
+
+
+def test_a_student_with_little_raw_text_reads_as_many_words_as_its_teacher(model, tmp_path):
+    plain, taught = (
+        Task.fit(model, ROWS[:9], task="tag", out=tmp_path / name, unlabelled=raw, **SMALL).summary["steps"]
+        for name, raw in (("plain", None), ("taught", RAW[:1]))
+    )
+    assert taught > 0.8 * plain
 
 
 def test_a_fit_that_starts_again_can_be_stopped_before_it_removes_the_old_checkpoints(model, tmp_path, caplog):
