@@ -24,10 +24,12 @@ from tasks import untrained
 
 from elmo_cli import Task, storage
 from elmo_cli.documents.files import open_source, read_documents
+from elmo_cli.documents.lines import read_lines
 from elmo_cli.documents.source import Wanted
 
 FOLDER, SEEDS = RUNS / "few-labels", range(3)
-VARIANTS = "best", "mix", "top", "untrained", "baseline", "fasttext", "usual"  # the last is CRFsuite or TF-IDF
+# `best` has the minutes and the unlabelled text, and so has `fasttext-best`. `usual` is CRFsuite or TF-IDF.
+VARIANTS = "best", "mix", "top", "untrained", "baseline", "fasttext-best", "fasttext", "usual"
 
 
 class Row(NamedTuple):
@@ -123,14 +125,19 @@ def predictions(row, variant, seed, out):
     if variant == "xlm-r":
         return peers.xlm_roberta(row.train, row.test, sum(row.minutes), seed)
     model, vectors = pretrained(row), out.with_suffix(".vec")
-    if variant == "fasttext":
-        everything = [*row.train, *(row.dev or ()), *row.test]
+    best = {"unlabelled": row.unlabelled, "minutes": row.minutes[1]}
+    if variant.startswith("fasttext"):
+        raw = row.unlabelled if variant == "fasttext-best" and row.unlabelled else []
+        if raw == row.corpus:
+            raw = [line for file in raw for line in read_lines(file)]
+        everything = [*row.train, *(row.dev or ()), *row.test, *({"text": e} if type(e) is str else e for e in raw)]
         peers.write_fasttext_vectors(row.corpus, FOLDER / f"{row.language}-{row.task}.fasttext", everything, vectors)
     options = {
-        "best": {"unlabelled": row.unlabelled, "minutes": row.minutes[1]},
+        "best": best,
         "top": {"layers": "top"},
         "baseline": {"baseline": True},
         "fasttext": {"baseline": True, "vectors": vectors},
+        "fasttext-best": {"baseline": True, "vectors": vectors, **best},
     }.get(variant, {})
     model = untrained(model) if variant == "untrained" else model
     train, dev, test = row.files or (row.train, row.dev, [e.get("words") or e["text"] for e in row.test])

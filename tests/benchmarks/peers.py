@@ -61,7 +61,7 @@ def write_fasttext_vectors(corpus, saved, examples, path):
         settings = {"window": 1 if "words" in examples[0] else 5, "min_count": 2, "bucket": 500_000, "workers": 2}
         FastText(lines, vector_size=100, sg=1, epochs=epochs, **settings).wv.save(str(saved))
     vectors = FastTextKeyedVectors.load(str(saved))
-    keys = sorted({key_of(word) for example in examples for word in example.get("words") or split(example["text"])})
+    keys = list(dict.fromkeys(key_of(word) for e in examples for word in e.get("words") or split(e["text"])))
     rows = vectors[keys] - vectors.vectors[:20_000].mean(0)
     rows /= rows.std(1, keepdims=True)
     lines = (f"{key} {' '.join(f'{x:.4f}' for x in row)}\n" for key, row in zip(keys, rows, strict=True))
