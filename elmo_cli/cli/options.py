@@ -78,7 +78,7 @@ OPTIONS: dict[str, Any] = {
     "fit.vectors": _option(Path, "GloVe or word2vec text, to initialise the word embeddings.", "FILE"),
     "tags": _option(types.Tags, "Whether tags mark spans, scored by F1, or are plain, scored by accuracy."),
     "fit.minutes": _option(
-        float, "Wall time for the whole command, at most. It buys more --unlabelled text, or a larger tagger.", "M"
+        float, "Wall time for the whole command, at most. It buys more --unlabelled text, or more or larger heads.", "M"
     ),
     "unlabelled": _option(list[Path], "Raw text to learn from too, by self-training. Repeat it for more.", "FILE"),
     "fit.split": _option(types.Split, "How raw text is split into words; unicode by default."),

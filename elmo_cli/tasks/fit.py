@@ -224,6 +224,8 @@ def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples
     extras = {"layer_scores": recipe.layer_scores(stages, first, train)} if request.compare_layers else {}
     if raw:
         return recipe.learn_from_raw_text(stages, first, train, raw, request.settings), extras
+    if request.minutes and stages.task.kind.annotation == "label":
+        return recipe.more_heads(stages, first, train), extras
     return recipe.larger_head(stages, first, train, request.settings) if request.minutes else first, extras
 
 

@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import torch
@@ -15,7 +15,7 @@ from elmo_cli.documents.source import Columns
 from elmo_cli.errors import ElmoError
 from elmo_cli.model.folder import Pretrained, fill, load_model, save_model
 from elmo_cli.model.layers import Layers, choose_layers
-from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Kind, Schema, kind_named
+from elmo_cli.tasks.kind import MAX_HEADS, MAX_SPAN_LABELS, Kind, Schema, kind_named
 from elmo_cli.tasks.network import Inputs, Network
 from elmo_cli.tasks.settings import Settings, checked
 from elmo_cli.tasks.vocabulary import Vocabulary
@@ -81,7 +81,7 @@ class Fitted:
 
 
 class _Manifest(msgspec.Struct):
-    """task.json. Version 1 has no `model`."""
+    """task.json. Version 1 has no `model` and no `heads`."""
 
     task: str
     baseline: bool
@@ -92,6 +92,7 @@ class _Manifest(msgspec.Struct):
     settings: dict[str, Any]
     schema: Schema
     model: str = ""  # the fingerprint of the model that it was fitted on
+    heads: Annotated[int, msgspec.Meta(ge=1, le=MAX_HEADS)] = 1
 
 
 class _Words(msgspec.Struct):
@@ -108,9 +109,8 @@ class _Words(msgspec.Struct):
 def save_task(folder: Path, task: Fitted) -> None:
     columns, vocabulary = task.columns and task.columns._asdict(), task.vocabulary
     about = task.kind.name, task.model is None, task.layer_choice, task.split, columns, task.given_vectors
-    manifest = _Manifest(
-        *about, dataclasses.asdict(task.settings), task.schema, task.model.fingerprint if task.model else ""
-    )
+    fingerprint, heads = task.model.fingerprint if task.model else "", 1 + len(task.network.others)
+    manifest = _Manifest(*about, dataclasses.asdict(task.settings), task.schema, fingerprint, heads)
     words = _Words(
         vocabulary.counts,
         vocabulary.characters,
@@ -159,7 +159,9 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
                 frozenset(words.examples),
                 frozenset(words.unlabelled),
             )
+            task.network.average_with(others := [task.new_network(task.settings) for _ in range(manifest.heads - 1)])
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise storage.damaged(path, repr(error)) from None
     fill(task.network, read_tensors(folder / HEAD)[0], folder / HEAD, device)
+    task.network.average_with(others)  # again, to share the vectors that were just read
     return task

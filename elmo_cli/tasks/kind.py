@@ -20,6 +20,7 @@ from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.settings import Settings
 
 MAX_LABELS, MAX_SPAN_LABELS = 10_000, 500
+MAX_HEADS = 5  # that a classifier averages
 
 Target = TypeVar("Target")
 Prediction = TypeVar("Prediction")

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -102,9 +102,16 @@ class Network(nn.Module):
         self.affixes = random_weight(_AFFIXES, settings.affix_size, 0) if settings.affix_size else None
         self.projection = Dense(width, settings.projection) if 0 < settings.projection < width else None
         self.head = kind.head(settings.projection if self.projection else width, schema, settings)
+        self.others: Any = nn.ModuleList()  # networks whose predictions are averaged with this one's
         # A rare word is often read as unknown, as the new words of other text will be.
         counts = np.array([1, *vocabulary.counts.values()])
         self._unknown_rates = np.maximum(0.5 / np.maximum(counts, 1), settings.word_dropout)
+
+    def average_with(self, others: Sequence["Network"]) -> None:
+        """For predictions that are probabilities. A file's vectors are shared, and stored once."""
+        self.others = nn.ModuleList(others)
+        for other in others:
+            other.register_buffer("given", self.given, persistent=False)
 
     def _embedded(self, table: Tensor, words: list[str], ctx: Context) -> Tensor:
         ids = self._vocabulary.ids(words)
@@ -146,7 +153,8 @@ class Network(nn.Module):
         def work(indices: list[int]) -> Sequence[object]:
             batch, ctx = [examples[index] for index in indices], Context(backend)
             with torch.no_grad():
-                return self.head.predict(self.encode(batch, states, ctx), batch, ctx)
+                each = [net.head.predict(net.encode(batch, states, ctx), batch, ctx) for net in (self, *self.others)]
+            return list(np.array(each).mean(0)) if self.others else each[0]
 
         sizes = [example.size for example in examples]
         order = sorted((n for n, example in enumerate(examples) if not example.is_blank), key=lambda n: -sizes[n])

@@ -7,6 +7,7 @@ from typing import Any
 from elmo_cli.errors import log
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.datasets import Examples
+from elmo_cli.tasks.kind import MAX_HEADS
 from elmo_cli.tasks.layers import NEVER
 from elmo_cli.tasks.loop import Fitter
 from elmo_cli.tasks.self_training import self_train
@@ -53,6 +54,13 @@ def larger_head(stages: Stages, first: Fitter, train: Examples, chosen: Mapping[
     if stages.kept is larger:
         return larger
     stages.progress.say(f"The larger head {_why_not(first)}, so the task is the first.")
+    return first
+
+
+def more_heads(stages: Stages, first: Fitter, train: Examples) -> Fitter:
+    """Average a classifier's probabilities with those of heads from other seeds, as many as there is time for."""
+    if stages.task.settings.head != "linear":
+        first.best.average_with(stages.with_other_seeds(first, train, "Head", MAX_HEADS, 1)[1:])
     return first
 
 

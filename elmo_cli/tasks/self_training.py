@@ -8,7 +8,6 @@ import bisect
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import accumulate
 
 from elmo_cli.documents.document import Document
@@ -44,23 +43,6 @@ def _labelled_by(teacher: Network, examples: Examples, stages: Stages, share: fl
     return list(kind.examples(_most_confident(documents, share) if kind.annotation == "label" else documents))
 
 
-def _teachers(stages: Stages, first: Fitter, train: Examples) -> list[Network]:
-    teachers, settings = [first.best], stages.task.settings
-    reserved = stages.seconds_left() * (1 - _TEACHERS_SHARE)  # for the students
-    while len(teachers) < (_TEACHERS if stages.minutes is None else _MAX_TEACHERS):
-        if saved := stages.saved():
-            has_room = not saved.run.plan
-        else:
-            has_room = stages.minutes is None or stages.seconds_left() - first.state.seconds > reserved
-        if not has_room:
-            break
-        stages.progress.say(f"Teacher {len(teachers) + 1}")
-        fitter = stages.run(train, replace(settings, seed=settings.seed + 1000 * len(teachers)))
-        fitter.save()
-        teachers.append(fitter.best)
-    return teachers
-
-
 def self_train(
     stages: Stages, first: Fitter, train: Examples, raw: Examples, settings_for: Callable[[Examples], Settings]
 ) -> Examples:
@@ -68,8 +50,8 @@ def self_train(
 
     `first` is the ordinary fit: the first teacher.
     """
-    first.save()
-    teachers, count, used = _teachers(stages, first, train), 0, 0
+    most = _TEACHERS if stages.minutes is None else _MAX_TEACHERS
+    teachers, count, used = stages.with_other_seeds(first, train, "Teacher", most, _TEACHERS_SHARE), 0, 0
     ends = list(accumulate(example.size for example in raw))
     # A student passes over each word three times, but in larger batches. If it is slower, it takes fewer steps.
     seconds_per_word = 2 * first.state.seconds / (stages.task.settings.epochs * sum(e.size for e in train))

@@ -86,3 +86,20 @@ class Stages:
         dev_words, seconds = sum(example.size for example in self.dev), state.seconds + self.seconds_left()
         fitter.run(loss, self.score, dev_words, self.training, self.progress, seconds)
         return fitter
+
+    def with_other_seeds(self, first: Fitter, train: Examples, name: str, most: int, share: float) -> list[Network]:
+        """The network of `first` and more like it: `most` in all, or as many as fit in a `share` of the time left."""
+        first.save()
+        networks, settings, reserved = [first.best], self.task.settings, self.seconds_left() * (1 - share)
+        while len(networks) < most:
+            if saved := self.saved():
+                has_room = not saved.run.plan  # only a student has one
+            else:
+                has_room = self.minutes is None or self.seconds_left() - first.state.seconds > reserved
+            if not has_room:
+                break
+            self.progress.say(f"{name} {len(networks) + 1}")
+            fitter = self.run(train, dataclasses.replace(settings, seed=settings.seed + 1000 * len(networks)))
+            fitter.save()
+            networks.append(fitter.best)
+        return networks

@@ -1,0 +1,36 @@
+"""What a classifier does with minutes to spare and no raw text."""
+
+import labelled
+import numpy as np
+import pytest
+from test_self_training import SMALL, Listener
+
+from elmo_cli import Task
+from elmo_cli.errors import Interrupted
+from elmo_cli.tasks import stages
+
+
+@pytest.fixture
+def fit(model, write, tmp_path):
+    train, vectors = write("a.csv", labelled.as_csv(labelled.classified(12))), write("v", f"the{' 1' * 8}\n")
+    usual = SMALL | {"task": "classify", "epochs": 2, "vectors": vectors}
+    return lambda name, **options: Task.fit(model, train, out=tmp_path / name, **usual | options)
+
+
+def probabilities(task):
+    return [list(record["probabilities"].values()) for record in task.predict(["the cat rests", "a dog"])]
+
+
+def test_the_probabilities_are_the_mean_of_five_seeds_and_a_resumed_fit_has_the_same(fit):
+    alone = [probabilities(fit(str(seed), seed=seed)) for seed in range(0, 5000, 1000)]
+    assert np.ptp(alone, 0).min() > 0.01
+    averaged = probabilities(fit("whole", minutes=60))
+    np.testing.assert_allclose(averaged, np.mean(alone, 0), atol=1e-4)
+    with pytest.raises(Interrupted):
+        fit("broken", minutes=60, progress=Listener("Head 3"))
+    assert probabilities(fit("broken", minutes=60, resume=True)) == averaged
+
+
+def test_there_are_only_as_many_heads_as_there_is_time_for(fit, monkeypatch):
+    monkeypatch.setattr(stages.Stages, "seconds_left", lambda self: 0 if self.count >= 2 else 3600)
+    assert len(fit("task", minutes=60).fitted.network.others) == 1
