@@ -1,14 +1,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
 READY := $(VENV)/.ready
 BENCH := $(BIN)/python tests/benchmarks
 
 .PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english \
 	bench-growth bench-tasks bench-few-labels bench-entities bench-allennlp bench-characters bench-scale bench-neighbors bench-gpu \
+	bench-release \
 	kills fuzz docs test-flair test-wheel
 
-demo: $(READY)
+demo: $(INSTALLED)
 	$(BIN)/python docs/demo.py runs/demo
 
 test: $(READY)
@@ -41,10 +43,13 @@ test-flair: .venv-flair/.ready
 test-wheel:
 	PYTHON=$(PYTHON) tests/benchmarks/installed.sh
 
-$(READY): pyproject.toml
+$(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python .ci/install_torch.py
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python .ci/install.py --editable .
+	touch $@
+
+$(READY): $(INSTALLED)
+	$(BIN)/python .ci/install.py --editable '.[dev]'
 	touch $@
 
 # Benchmarks. All but the first four need ELMO_DATA: see docs/benchmarks.md.
@@ -63,6 +68,9 @@ bench-neighbors: $(READY)
 bench-scale: $(READY)
 	$(BENCH)/scale.py
 
+bench-release: $(READY)
+	$(BENCH)/against_release.py $(TURNS)
+
 bench-ptb: $(READY)
 	$(BENCH)/ptb.py $(MINUTES)
 	$(BENCH)/plot.py
@@ -72,7 +80,7 @@ bench-flair: $(READY) .venv-flair/.ready
 
 .venv-flair/.ready:
 	$(PYTHON) -m venv .venv-flair
-	.venv-flair/bin/python .ci/install_torch.py
+	.venv-flair/bin/python .ci/install.py
 	.venv-flair/bin/python -m pip install --quiet flair==0.15.1
 	touch $@
 

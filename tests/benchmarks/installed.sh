@@ -7,7 +7,7 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 "${PYTHON:-python3}" -m venv env
 export PATH="$scratch/env/bin:$PATH"
-python "$root/.ci/install_torch.py"
+python "$root/.ci/install.py"
 pip wheel --quiet --no-deps --wheel-dir wheel "$root"
 for _ in $(seq 20); do printf 'Jo B-PER\nran O\nhome O\n\n'; done > tags.conll
 for source in wheel/*.whl "git+file://$root"; do

@@ -1,0 +1,48 @@
+"""install.py [ARGUMENTS OF pip install]: into this interpreter's environment, after torch.
+
+Where there is no GPU, torch comes without CUDA's libraries. No bytecode is compiled: most would never be imported.
+"""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+
+VERSION = "2.13.0"  # the release of torch that the tests and benchmarks run on
+
+
+def run(*arguments: str, quietly: bool = False) -> bool:
+    return subprocess.run([sys.executable, "-m", *arguments, "--quiet"], capture_output=quietly).returncode == 0
+
+
+def pip(*arguments: str, quietly: bool = False) -> bool:
+    return run("pip", "install", "--no-compile", *arguments, quietly=quietly)
+
+
+def uv(*arguments: str, quietly: bool = False) -> bool:
+    is_there = bool(importlib.util.find_spec("uv")) or pip("uv", quietly=quietly)
+    importlib.invalidate_caches()
+    return is_there and run("uv", "pip", "install", "--python", sys.executable, *arguments, quietly=quietly)
+
+
+def install(*arguments: str) -> bool:
+    """uv is several times as fast as pip, but would pass by a mirror that pip is set to use."""
+    settings = subprocess.run([sys.executable, "-m", "pip", "config", "list"], capture_output=True).stdout
+    has_mirror = b".index-url=" in settings or b".no-index=" in settings
+    return (not has_mirror and uv(*arguments, quietly=True)) or pip(*arguments)
+
+
+def install_torch() -> bool:
+    print("Installing torch ...", flush=True)
+    if sys.platform != "linux" or shutil.which("nvidia-smi"):  # only Linux's default build brings CUDA
+        return install("torch")
+    # Wherever pip already looks comes first, so that a mirror or a folder of wheels is enough.
+    if pip("--no-deps", f"torch=={VERSION}+cpu", quietly=True):
+        return install(f"torch=={VERSION}+cpu")  # what it depends on
+    return uv("--torch-backend", "cpu", "torch")  # uv knows where PyTorch publishes its CPU builds
+
+
+if not (importlib.util.find_spec("torch") or install_torch()):
+    sys.exit(f"torch could not be installed. Install it with {sys.executable} -m pip, then try again.")
+if sys.argv[1:] and not install(*sys.argv[1:]):
+    sys.exit(1)
