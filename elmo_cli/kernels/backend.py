@@ -13,9 +13,9 @@ from torch import Tensor
 
 from elmo_cli.kernels import reference
 from elmo_cli.kernels.reference import Cell, State
+from elmo_cli.kernels.threads import lowered_threads, thread_pool
 
 PRECISIONS = ("fp32", "int16", "bf16", "int8")  # in the order of the kernels' codes
-_THREADS_BEFORE: list[int] = []  # a stack, so that overlapping pools still restore the caller's thread count
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
@@ -86,14 +86,8 @@ class Backend:
         if self.open_pool:
             yield self.open_pool
             return
-        _THREADS_BEFORE.append(torch.get_num_threads())
-        torch.set_num_threads(self.threads // self.workers)
-        pool = ThreadPoolExecutor(self.workers)
-        try:
+        with lowered_threads(self.threads // self.workers), thread_pool(self.workers) as pool:
             yield pool
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)  # after an error or Ctrl-C, no job is worth waiting for
-            torch.set_num_threads(_THREADS_BEFORE.pop())
 
     def overlap(
         self, work: Callable[[Chunk, "Backend"], Result], chunks: Iterable[Chunk], ahead: int = 1
@@ -103,18 +97,15 @@ class Backend:
         Two chunks run at once and share one pool, so that one's kernels fill the cores while the other is in Python.
         With a single core nothing overlaps. Close the iterator if it is not read to its end.
         """
-        with self.pool() as pool:
+        at_once = 1 if self.device.startswith("mps") else 2  # MPS is not thread-safe
+        with self.pool() as pool, thread_pool(at_once) as runners:
             backend, waiting = replace(self, open_pool=pool), deque[Future[Result]]()
-            runners = ThreadPoolExecutor(1 if self.device.startswith("mps") else 2)  # MPS is not thread-safe
-            try:
-                for chunk in chunks:
-                    waiting.append(runners.submit(work, chunk, backend))
-                    if len(waiting) > ahead or (self.threads, self.device) == (1, "cpu"):
-                        yield waiting.popleft().result()
-                while waiting:
+            for chunk in chunks:
+                waiting.append(runners.submit(work, chunk, backend))
+                if len(waiting) > ahead or (self.threads, self.device) == (1, "cpu"):
                     yield waiting.popleft().result()
-            finally:
-                runners.shutdown(wait=False, cancel_futures=True)
+            while waiting:
+                yield waiting.popleft().result()
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import torch
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels import check
 from elmo_cli.kernels.backend import PRECISIONS, Backend, FusedBackend, TritonBackend
+from elmo_cli.kernels.threads import usual_threads
 from elmo_cli.ranks import allowed_cores
 
 
@@ -45,7 +46,7 @@ def choose_backend(
 
 def _cores() -> int:
     """Torch's count, which is of physical cores and obeys OMP_NUM_THREADS, within our affinity."""
-    return min(torch.get_num_threads(), allowed_cores())
+    return min(usual_threads(), allowed_cores())
 
 
 def _check_device(name: str) -> str:

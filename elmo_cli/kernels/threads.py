@@ -1,0 +1,50 @@
+"""Torch's thread count, on which the order of its sums depends.
+
+Each thread has its own count. Setting it also sets the count that new threads start with, so a job cannot rely on that
+while another job is running.
+"""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import torch
+
+_LOCK = threading.Lock()
+_OPEN: list[tuple[int, int]] = []  # for each block of `lowered_threads`: its thread, and the usual count
+
+
+def usual_threads() -> int:
+    """The count that the program has outside our blocks."""
+    opened = _OPEN[:1]
+    return opened[0][1] if opened else torch.get_num_threads()
+
+
+def _set_threads(count: int) -> None:
+    torch.get_num_threads()  # a thread's first call takes on the starting count, which would undo ours later
+    torch.set_num_threads(count)
+
+
+@contextmanager
+def lowered_threads(count: int) -> Iterator[None]:
+    """Sets this thread's count. Its outermost block ends by restoring the usual one."""
+    with _LOCK:
+        _OPEN.append(block := (threading.get_ident(), usual_threads()))
+        before = torch.get_num_threads()
+        _set_threads(count)
+    try:
+        yield
+    finally:
+        _OPEN.remove(block)
+        _set_threads(before if block in _OPEN else block[1])
+
+
+@contextmanager
+def thread_pool(size: int) -> Iterator[ThreadPoolExecutor]:
+    """Its threads have the caller's count."""
+    pool = ThreadPoolExecutor(size, initializer=_set_threads, initargs=(torch.get_num_threads(),))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # after an error or Ctrl-C, no job is worth waiting for
