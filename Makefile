@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 READY := $(VENV)/.ready
 BENCH := $(BIN)/python tests/benchmarks
+# Libraries are installed without bytecode, so Python must be free to keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english \
 	bench-growth bench-tasks bench-few-labels bench-entities bench-allennlp bench-characters bench-scale bench-neighbors bench-gpu \

@@ -1,6 +1,7 @@
 """install.py [ARGUMENTS OF pip install]: into this interpreter's environment, after torch.
 
-Where there is no GPU, torch comes without CUDA's libraries. No bytecode is compiled: most would never be imported.
+Where there is no GPU, torch comes without CUDA's libraries. Most modules are never imported, so bytecode is
+compiled only for those that every command needs.
 """
 
 import importlib.util
@@ -46,3 +47,7 @@ if not (importlib.util.find_spec("torch") or install_torch()):
     sys.exit(f"torch could not be installed. Install it with {sys.executable} -m pip, then try again.")
 if sys.argv[1:] and not install(*sys.argv[1:]):
     sys.exit(1)
+# -E, since with PYTHONDONTWRITEBYTECODE set, every command would compile them again.
+subprocess.run(
+    [sys.executable, "-E", "-c", "import torch, numba.np.arraymath, typer, rich.progress"], capture_output=True
+)
