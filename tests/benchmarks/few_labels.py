@@ -29,7 +29,8 @@ from elmo_cli.documents.source import Wanted
 
 FOLDER, SEEDS = RUNS / "few-labels", range(3)
 # `best` has the minutes and the unlabelled text, and so has `fasttext-best`. `usual` is CRFsuite or TF-IDF.
-VARIANTS = "best", "mix", "top", "untrained", "baseline", "fasttext-best", "fasttext", "usual"
+PRETRAINED = "best", "mix", "top", "untrained"
+VARIANTS = *PRETRAINED, "baseline", "fasttext-best", "fasttext", "usual"
 
 
 class Row(NamedTuple):
@@ -124,7 +125,7 @@ def predictions(row, variant, seed, out):
         return (peers.crfsuite if row.task == "tag" else peers.tf_idf)(row.train, row.test)
     if variant == "xlm-r":
         return peers.xlm_roberta(row.train, row.test, sum(row.minutes), seed)
-    model, vectors = pretrained(row), out.with_suffix(".vec")
+    model, vectors = pretrained(row) if variant in PRETRAINED else FOLDER / "no-model", out.with_suffix(".vec")
     best = {"unlabelled": row.unlabelled, "minutes": row.minutes[1]}
     if variant.startswith("fasttext"):
         raw = row.unlabelled if variant == "fasttext-best" and row.unlabelled else []
@@ -166,8 +167,10 @@ def main(choices):
     FOLDER.mkdir(parents=True, exist_ok=True)
     print("| row | fit | score | seconds, with predicting | peak GB |")
     for name, *rest in (choice.split(":") for choice in choices or ROWS):
-        pretrained(row := ROWS[name]())
+        row = ROWS[name]()
         for variant in rest[0].split(",") if rest else VARIANTS + ("xlm-r",) * (row.language == "igbo"):
+            if variant in PRETRAINED:
+                pretrained(row)
             found = [result(name, variant, int(seed)) for seed in rest[1:] or ([0] if variant == "usual" else SEEDS)]
             scores, seconds, gigabytes = zip(*(run.values() for run in found), strict=True)
             cell = f"{statistics.mean(scores):.1f}" + (f" ± {statistics.stdev(scores):.1f}" if scores[1:] else "")
