@@ -1,4 +1,4 @@
-from elmo_cli.cli.app import main
+from elmo_cli.cli.app import run
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -1,5 +1,6 @@
 """The `elmo` program. It turns errors into short messages and exit codes."""
 
+import atexit
 import errno
 import gc
 import io
@@ -43,6 +44,24 @@ def _explain(error: OSError) -> str:
 def _terminate(_number: int, _frame: object) -> None:
     """Unwind, so that half-written output is removed. Training puts its own handler in this one's place."""
     raise Terminated
+
+
+def run() -> None:
+    """`main`, as a process of its own. After a success it skips the unloading of torch, which is slow."""
+    codes = list[object]()
+
+    @atexit.register  # the first to be registered is the last to run
+    def leave() -> None:
+        if codes == [0] and sys.stdout and sys.stderr:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(0)
+
+    try:
+        main()
+    except SystemExit as end:
+        codes.append(end.code)
+        raise
 
 
 def main(arguments: list[str] | None = None) -> None:

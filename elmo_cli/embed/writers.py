@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elmo_cli.errors import ElmoError, require
+
+_CACHED_BYTES = 256 << 20  # of a file of vectors, that are left in the system's cache
 
 
 class Line(NamedTuple):
@@ -40,6 +43,8 @@ def _growing_npy(path: Path, dtype: str, row: tuple[int, ...]) -> Iterator[Calla
 
         def append(rows: np.ndarray) -> None:
             file.write(np.ascontiguousarray(rows, dtype).ravel().data)
+            if hasattr(os, "posix_fadvise"):  # starts the writing now, so the end need not wait for it all
+                os.posix_fadvise(file.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)
 
         yield append
         count = (file.tell() - start) // (math.prod(row) * np.dtype(dtype).itemsize)

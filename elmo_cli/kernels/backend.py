@@ -30,11 +30,17 @@ class Backend:
     device: str = "cpu"
     threads: int = 1
     open_pool: ThreadPoolExecutor | None = field(default=None, kw_only=True, compare=False, repr=False)
+    is_timed: bool = field(default=False, kw_only=True, compare=False, repr=False)  # whether timing chose the precision
 
     name = "reference"
 
     def __str__(self) -> str:
         return f"{self.name} {self.precision} on {self.device}"
+
+    @property
+    def wide(self) -> "Backend":
+        """The same with products of 16 bits or more, for eigenvalues and scores."""
+        return self
 
     def _autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=self.precision == "bf16")
@@ -133,6 +139,12 @@ class FusedBackend(Backend):
     """The compiled CPU backend. Each call uses one core, so callers run one job per core."""
 
     name = "fused"
+
+    @property
+    def wide(self) -> Backend:
+        from elmo_cli.kernels.cpu.tile import FASTEST
+
+        return replace(self, precision=PRECISIONS[FASTEST]) if self.precision == "int8" else self
 
     def _run(self, function: str, *arguments: object, **keywords: object) -> Any:
         """Call a function of cpu/fused.py. It is imported late because it needs Numba, and the reference does not."""

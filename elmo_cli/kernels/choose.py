@@ -19,19 +19,18 @@ def choose_backend(
         raise ElmoError(f"There is no backend called {name}. Choose auto or reference.")
     if precision not in ("auto", *PRECISIONS):
         raise ElmoError(f"The precision {precision} is not available. Choose auto, {', '.join(PRECISIONS)}.")
-    if precision == "int8" and training:
-        raise ElmoError("int8 is too coarse for gradients. Train with --precision auto, and use int8 to embed.")
     if threads is not None and threads < 1:
         raise ElmoError(f"{threads} threads can do no work. Give 1 or more.")
     device, threads = _check_device(device), threads or _cores()
     exact = "fp32" if precision == "auto" else precision
     if name == "auto" and device == "cpu":
         try:
-            from elmo_cli.kernels.cpu.tile import FASTEST
+            from elmo_cli.kernels.cpu.timing import fastest_precision
 
-            chosen = PRECISIONS[FASTEST] if precision == "auto" and training else exact
+            is_timed = precision == "auto" and training
+            chosen = PRECISIONS[fastest_precision()] if is_timed else exact
             _compare_with_reference(chosen, training)
-            return FusedBackend(chosen, device, threads)
+            return FusedBackend(chosen, device, threads, is_timed=is_timed)
         except Exception as error:  # whatever stops the compiler or its output, the reference still works
             log.warning(f"The fused CPU kernels do not work here ({error}). Using the slower reference backend.")
     if exact in ("int16", "int8"):

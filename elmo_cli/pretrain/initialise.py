@@ -82,7 +82,7 @@ def initialise(network: BiLM, stream: Stream, counts: np.ndarray, seed: int, bac
     by_frequency = np.argsort(-counts, kind="stable")
     frequent = torch.from_numpy(by_frequency[: min(np.count_nonzero(counts), _MAX_COUNTED_IDS)])
     table = _neighbours(stream, np.argsort(by_frequency), len(frequent))
-    vectors = _COUNTED_STD * _word_classes(table, network.shape.width, _torch_generator(seed), backend)
+    vectors = _COUNTED_STD * _word_classes(table, network.shape.width, _torch_generator(seed), backend.wide)
     for model in network.directions:
         for weight in model.tables.values():
             weight[frequent] += vectors

@@ -99,7 +99,7 @@ class Whitened(Rule):
         super().__init__(weight, rate, decay, mean=weight.shape, spread=(side, side), whitener=(side, side))
         self._backend = backend
         # The fused product rounds only its inputs. Torch's bf16 rounds the sums too, and buries the small eigenvalues.
-        self._gram_backend = backend if backend.name == "fused" else replace(backend, precision="fp32")
+        self._gram_backend = backend.wide if backend.name == "fused" else replace(backend, precision="fp32")
 
     def update(self, gradient: Gradient, step: int, rate: float) -> None:
         mean = self.state["mean"].lerp_(gradient.values, 1 - self._MOMENTUM)

@@ -193,7 +193,7 @@ def resume_job(request: Request, folder: Path, checkpoint: Checkpoint[Run], back
     for key in changed.keys() & {*BUDGETS}:
         _change_budget(run, key, changed[key])
     data = load_data(request, folder / TOKENS, run.config.most_characters, tokenizer, request.out, run.data)
-    run.warn_if_other_backend(backend)
+    run.warn_if_other_backend(backend := run.as_begun(backend))
     if (ranks := request.team.size) != run.ranks:
         log.warning(
             f"The run had {counted(run.ranks, 'process')} and now has {ranks}, so it will not match bit for bit."

@@ -62,7 +62,7 @@ def sample(passages: Sequence[np.ndarray], tokens: int) -> list[np.ndarray]:
 
 def validate(network: BiLM, tokenizer: Tokenizer, passages: Sequence[np.ndarray], backend: Backend) -> dict[str, Any]:
     """The `valid_` keys of a metrics row. The loss is in nats per token, averaged over the two directions."""
-    losses, tokens = token_losses(network, passages, backend).sum(1).tolist(), count(passages)
+    losses, tokens = token_losses(network, passages, backend.wide).sum(1).tolist(), count(passages)
     texts = [tokenizer.decode(passage[1:].tolist()) for passage in passages]
     words, lines = sum(len(text.split()) for text in texts), sum(text.count("\n") for text in texts)
     characters = sum(map(len, texts))

@@ -201,7 +201,7 @@ def _save_stopped(out: Path, task: Fitted, current: Fitter, fitter: Fitter, stop
 
 
 def choose_backends(name: str, precision: str, device: str, threads: int | None) -> tuple[Backend, Backend]:
-    """For training the head, which int8 is too coarse for, and for all else."""
+    """For training the head, and for all else. int8 is asked of the language models alone."""
     training = choose_backend(name, "auto" if precision == "int8" else precision, device, threads, training=True)
     return training, choose_backend(name, precision, device, threads)
 
@@ -246,7 +246,8 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
         if request.resume and not request.overwrite and is_done(out, state):
             return dict(storage.read_json(out / SUMMARY))
         if saved := find_checkpoint(out, state, request.resume, training):
-            state.threads = saved.run.threads
+            state.threads, training = saved.run.threads, saved.run.as_begun(training)
+            state.arithmetic = str(training)
         counts = count_documents(train), count_documents(dev)
         progress.say(
             f"Plan: a {settings.head} head on {counted(counts[0], 'example')}, for at most "

@@ -67,6 +67,6 @@ def find_checkpoint(out: Path, new: FitState, resume: bool, backend: Backend) ->
             f"The fit of {out} was started with {', '.join(changes)}. --resume needs the same files and settings: "
             "repeat the first command, or start again with --overwrite in place of --resume."
         )
-    old.warn_if_other_backend(backend)
+    old.warn_if_other_backend(old.as_begun(backend))
     log.warning(f"Resuming from step {old.step}.")
     return saved

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from elmo_cli import storage
 from elmo_cli.errors import log
-from elmo_cli.kernels.backend import Backend
+from elmo_cli.kernels.backend import PRECISIONS, Backend
 from elmo_cli.tensors import check_tensors, read_tensors, write_tensors
 
 FOLDER = "checkpoints"
@@ -25,6 +25,11 @@ class RunState:
     step: int = 0
     seconds: float = 0.0  # of wall time, over all the commands that worked on the run
     metrics: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
+
+    def as_begun(self, backend: Backend) -> Backend:
+        """`backend` in the precision that the run began with, unless the user chose one."""
+        choices = (replace(backend, precision=precision) for precision in PRECISIONS if backend.is_timed)
+        return next((choice for choice in choices if str(choice) == self.arithmetic), backend)
 
     def warn_if_other_backend(self, backend: Backend) -> None:
         if self.arithmetic.partition(":")[0] != str(backend).partition(":")[0]:  # whichever GPU it is

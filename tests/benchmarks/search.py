@@ -63,7 +63,7 @@ def trial(name, minutes, assignments):
         for step in range(config.steps):
             learner.step(step, schedule.intensity(config, step), map)
     seconds, valid = time.process_time() - began, data.splits["valid"].counts
-    loss = token_losses(network, validation.sample(passages, valid.tokens), backend)[0].sum()
+    loss = token_losses(network, validation.sample(passages, valid.tokens), backend.wide)[0].sum()
     return (
         f"{name} {minutes:g} min [{' '.join(assignments)}]: {loss / valid.bytes / math.log(2):.4f} bits a byte, "
         f"{math.exp(min(loss / (valid.words + valid.lines), 700)):.5g} a word; {tokenizer.size} ids, "

@@ -22,6 +22,7 @@ from elmo_cli.kernels.cpu.matmul import (
     multiply,
     product,
 )
+from elmo_cli.kernels.cpu.tile import FASTEST, INT8
 from elmo_cli.kernels.reference import Cell, State, check_sizes
 from elmo_cli.kernels.versions import version
 
@@ -223,7 +224,8 @@ def log_partition(
     inputs, weights, targets, skips = _array(x), _array(weight), _array(target), _array(skip)
     result, edge = np.empty(len(x), np.float32), edge_tile()
     weights_t = as_transposed(weights, precision)
-    packed_weights = as_columns(weights, precision) if gradients else weights_t
+    wide = FASTEST if precision == INT8 else precision  # int8 would round the small probabilities to nothing
+    packed_weights = as_columns(weights, wide) if gradients else weights_t
     d_bias = gradients[2] if gradients else np.zeros(len(bias), np.float32)
     block = max(_LOGITS // len(weights) // 64, 2) * 64
     for start in range(0, len(x), block):
@@ -231,6 +233,6 @@ def log_partition(
         logits = product(as_rows(inputs[rows], precision), weights_t)
         softmax.log_partition(logits, _array(bias), targets[rows], skips[rows], result[rows], d_bias)
         if gradients:
-            multiply(as_rows(logits, precision), packed_weights, gradients[0][rows], False, edge)
-            multiply(as_columns(logits, precision), as_columns(inputs[rows], precision), gradients[1], True, edge)
+            multiply(as_rows(logits, wide), packed_weights, gradients[0][rows], False, edge)
+            multiply(as_columns(logits, wide), as_columns(inputs[rows], wide), gradients[1], True, edge)
     return torch.from_numpy(result)

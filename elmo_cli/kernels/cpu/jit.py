@@ -17,7 +17,7 @@ F32 = np.float32
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
 # Each kind of CPU has files of its own, so that a cluster's machines can fill one shared cache at the same time.
 CPU = cpu_target.target_context.codegen().magic_tuple()  # the target, the CPU's name and its features
-_CACHE_KEY = zlib.crc32(repr(CPU).encode(), _SOURCES)
+CACHE_KEY = zlib.crc32(repr(CPU).encode(), _SOURCES)
 
 _OPTIONS = {
     "nogil": True,
@@ -32,7 +32,7 @@ _OPTIONS = {
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first call, and keep the machine code on disk if any cache folder is writable."""
-    function.__qualname__ += f"_{_CACHE_KEY:08x}"
+    function.__qualname__ += f"_{CACHE_KEY:08x}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:

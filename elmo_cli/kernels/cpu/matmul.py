@@ -25,6 +25,7 @@ class Packed(NamedTuple):
 
     words: np.ndarray  # int32, (vectors, depth) as rows or (panels, depth * COLUMNS) as panels
     scale: np.ndarray  # float32: each vector's quantisation step
+    sums: np.ndarray  # int32, (passes, vectors): in int8, the sum of each vector's bytes in each pass of _DEPTH words
     vectors: int
     length: int  # numbers in a vector
     depth: int  # words in a vector
@@ -45,7 +46,8 @@ def empty_packed(count: int, length: int, precision: int, panels: bool = False) 
     groups = -(-count // COLUMNS)
     shape = (groups, depth * COLUMNS) if panels else (count, depth)
     scale = np.zeros(groups * COLUMNS, np.float32)
-    return Packed(aligned(*shape, np.int32), scale, count, length, depth, precision, panels)
+    sums = np.zeros((-(-depth // _DEPTH) if precision == INT8 else 0, len(scale)), np.int32)
+    return Packed(aligned(*shape, np.int32), scale, sums, count, length, depth, precision, panels)
 
 
 def as_rows(matrix: np.ndarray, precision: int) -> Packed:
@@ -57,8 +59,6 @@ def as_rows(matrix: np.ndarray, precision: int) -> Packed:
 
 def as_columns(matrix: np.ndarray, precision: int) -> Packed:
     """The columns of `matrix`: a right operand, or the transpose as a left operand."""
-    if precision == INT8:  # only for weights, which are packed once
-        return as_transposed(np.ascontiguousarray(matrix.T), precision)
     packed = empty_packed(matrix.shape[1], matrix.shape[0], precision, panels=True)
     _pack_columns(matrix, packed, np.zeros_like(packed.scale), np.zeros(matrix.shape[1], F32))
     return packed
@@ -91,15 +91,30 @@ def _bf16(value: Any) -> Any:
 
 
 @helper
+def _magnitude(bits: Any) -> Any:
+    """As integers, the magnitudes of floats keep their order, a NaN is the largest, and their maximum vectorises."""
+    return np.int32(bits & 0x7FFFFFFF)
+
+
+@helper
+def _byte_step(largest: Any) -> Any:
+    return np.int32(largest).view(np.float32) / F32(127) + F32(1e-30)
+
+
+@helper
 def _pack_bytes(row: np.ndarray, packed: Packed, m: int) -> None:
-    bits, largest = row.view(np.int32), np.int32(1 << 23)
-    for k in range(len(row)):  # as integers, magnitudes keep their order, a NaN is the largest, and the loop vectorises
-        largest = max(largest, np.int32(bits[k] & 0x7FFFFFFF))
-    packed.scale[m] = np.int32(largest).view(np.float32) / F32(127) + F32(1e-30)
+    bits, largest = row.view(np.int32), np.int32(0)
+    for k in range(len(row)):
+        largest = max(largest, _magnitude(bits[k]))
+    packed.scale[m] = _byte_step(largest)
     factor, quarters = F32(1) / packed.scale[m], packed.words[m].view(np.int8)
     packed.words[m, packed.depth - 1] = 0
-    for k in range(len(row)):
-        quarters[k] = nearest(row[k] * factor)
+    for part in range(len(packed.sums)):
+        source, target, total = row[4 * _DEPTH * part :], quarters[4 * _DEPTH * part :], np.int32(0)
+        for k in range(min(len(source), 4 * _DEPTH)):
+            target[k] = byte = nearest(source[k] * factor)
+            total = np.int32(total + byte)
+        packed.sums[part, m] = total
 
 
 @helper
@@ -146,6 +161,15 @@ def _pack_columns(matrix: np.ndarray, packed: Packed, factor: np.ndarray, zeros:
         for n in range(count):
             packed.scale[n] = np.sqrt(factor[n] + F32(1e-36)) / F32(_LENGTH)
             factor[n] = F32(1) / packed.scale[n]
+    if packed.precision == INT8:
+        largest = factor.view(np.int32)
+        for k in range(length):
+            bits = matrix[k].view(np.int32)
+            for n in range(count):
+                largest[n] = max(largest[n], _magnitude(bits[n]))
+        for n in range(count):
+            packed.scale[n] = _byte_step(largest[n])
+            factor[n] = F32(1) / packed.scale[n]
     # A band of rows at a time, so that both reads and writes run along cache lines.
     for band in range(0, packed.depth, 4):
         for panel in range(packed.words.shape[0]):
@@ -159,6 +183,18 @@ def _pack_columns(matrix: np.ndarray, packed: Packed, factor: np.ndarray, zeros:
                     low = matrix[k, first:]
                     for n in range(width):
                         words[n] = F32(low[n]).view(np.int32)
+                    continue
+                if packed.precision == INT8:
+                    a = matrix[4 * k, first:]
+                    b = matrix[4 * k + 1, first:] if 4 * k + 1 < length else zeros
+                    c = matrix[4 * k + 2, first:] if 4 * k + 2 < length else zeros
+                    d = matrix[4 * k + 3, first:] if 4 * k + 3 < length else zeros
+                    sums = packed.sums[k // _DEPTH, first:]
+                    for n in range(width):
+                        w, x = nearest(a[n] * by[n]), nearest(b[n] * by[n])
+                        y, z = nearest(c[n] * by[n]), nearest(d[n] * by[n])
+                        words[n] = (w & 0xFF) | (x & 0xFF) << 8 | (y & 0xFF) << 16 | z << 24
+                        sums[n] += w + x + y + z
                     continue
                 low = matrix[2 * k, first:]
                 high = matrix[2 * k + 1, first:] if 2 * k + 1 < length else zeros
@@ -205,6 +241,7 @@ def multiply(left: Packed, right: Packed, out: np.ndarray, accumulate: bool, edg
                         a_row,
                         a_step,
                         a_scale + 4 * m,
+                        np.int64(left.sums.ctypes.data) + 4 * (k // _DEPTH * left.sums.shape[1] + m),
                         b + 4 * (n * depth + k * COLUMNS),
                         b_scale + 4 * n,
                         np.int64(target),

@@ -24,7 +24,8 @@ COLUMNS = 2 * LANES  # a tile is ROWS x COLUMNS sums, all held in registers
 ROWS = 8 if _AVX512 or "+neon" in _FEATURES else 4
 FETCHING_TILES = 4  # that share the fetching of the next panel from memory
 
-# AMD's bf16 instruction runs at twice the fp32 rate and Intel's does not; only AMD has SSE4a.
+# Of those with 16 bits or more. AMD's bf16 instruction runs at twice the fp32 rate and Intel's does not.
+# Only AMD has SSE4a.
 FASTEST = BF16 if {"+avx512bf16", "+sse4a"} <= _FEATURES else INT16 if _AVX2 else FP32
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -81,17 +82,16 @@ def _int16_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
     return total
 
 
-def _unsigned_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
-    """VNNI's product of unsigned by signed bytes."""
-    return _call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", _WORDS, total, a, b)
-
-
 def _int8_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
-    """x86 multiplies only unsigned bytes by signed ones. With VNNI, `_emit` has raised `a` by 128, and
-    takes off what that adds; without, its signs move to `b`, which keeps each pair's sum within 16 bits.
+    """x86 multiplies only unsigned bytes by signed ones. With VNNI, `b` is raised by 128, and `_emit`
+    takes off what that adds; without, the signs of `a` move to `b`, which keeps each pair's sum within 16 bits.
     """
     if _VNNI:
-        return _unsigned_add(builder, a, b, total)
+        raised = builder.xor(b, _WORDS([_OFFSET] * LANES))
+        return _call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", _WORDS, total, raised, a)
+    if "+dotprod" in _FEATURES:  # Arm
+        a, b = builder.bitcast(a, _BYTES), builder.bitcast(b, _BYTES)
+        return _call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", _WORDS, total, a, b)
     if _AVX2 and not _AVX512:
         a, b = builder.bitcast(a, _BYTES), builder.bitcast(b, _BYTES)
         size, signed = (_call(builder, "llvm.x86.avx2.psign.b", _BYTES, x, a) for x in (a, b))
@@ -115,11 +115,18 @@ def _bf16_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
     return _fma(builder, builder.shl(a, half), builder.shl(b, half), total)
 
 
+def _forbid_unrolling(module: Any, back_edge: Any) -> None:
+    """The sums fill the registers, so an unrolled loop would keep its operands on the stack."""
+    option = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.MDValue(module, [], str(len(module.metadata)))
+    loop.operands = loop, option  # LLVM knows a loop by a node that refers to itself
+    back_edge.set_metadata("llvm.loop", loop)
+
+
 def _emit(builder: Any, precision: int, rows: int, args: Any) -> None:
-    depth, a, a_row, a_step, a_scale, b, b_scale, out, out_row, ahead, accumulate = args
+    depth, a, a_row, a_step, a_scale, a_sum, b, b_scale, out, out_row, ahead, accumulate = args
     multiply_add = {FP32: _fma, INT16: _int16_add, BF16: _bf16_add, INT8: _int8_add}[precision]
     kind = _WORDS if precision in (INT16, INT8) else _FLOATS
-    excess = {c: cgutils.alloca_once_value(builder, _WORDS(None)) for c in (0, LANES) if precision == INT8 and _VNNI}
     places = [(row, column) for row in range(rows) for column in (0, LANES)]
     sums = {place: cgutils.alloca_once(builder, kind) for place in places}
     targets = {}
@@ -135,22 +142,21 @@ def _emit(builder: Any, precision: int, rows: int, args: Any) -> None:
         wanted = _at(builder, ahead, builder.mul(loop.index, _I64(COLUMNS // FETCHING_TILES)), ir.IntType(8))
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, _I32(0), _I32(2), _I32(1))
         right = {c: _load(builder, b, builder.add(first, _I64(c)), _WORDS) for c in (0, LANES)}
-        for column, total in excess.items():
-            builder.store(_unsigned_add(builder, _WORDS([_OFFSET] * LANES), right[column], builder.load(total)), total)
         for row in range(rows):
             word = builder.add(builder.mul(a_row, _I64(row)), builder.mul(loop.index, a_step))
-            left = _load(builder, a, word, _I32)
-            # Raised before it is broadcast: the other way round, LLVM 22 never finishes compiling.
-            left = _broadcast(builder, builder.xor(left, _I32(_OFFSET)) if excess else left)
+            left = _broadcast(builder, _load(builder, a, word, _I32))
             for column, vector in right.items():
                 total = sums[row, column]
                 builder.store(multiply_add(builder, left, vector, builder.load(total)), total)
+        body = builder.block
+    _forbid_unrolling(builder.module, body.terminator)
 
     results = {place: builder.load(sums[place]) for place in places}
     if kind is _WORDS:
         for row, column in places:
-            if excess:
-                results[row, column] = builder.sub(results[row, column], builder.load(excess[column]))
+            if precision == INT8 and _VNNI:
+                excess = builder.mul(_load(builder, a_sum, _I64(row), _I32), _I32(128))
+                results[row, column] = builder.sub(results[row, column], _broadcast(builder, excess))
             by_row = _broadcast(builder, _load(builder, a_scale, _I64(row), ir.FloatType()))
             scale = builder.fmul(by_row, _load(builder, b_scale, _I64(column), _FLOATS))
             # Unfenced, the two products may be regrouped, and differently for a tile of one row.
@@ -170,9 +176,9 @@ def _emit(builder: Any, precision: int, rows: int, args: Any) -> None:
 def tile(_typing: Any, precision: Any, rows: Any, operands: Any, accumulate: Any) -> Any:
     """out[:rows, :COLUMNS] (+)= a[:rows, :depth] @ b[:depth], where `rows` is ROWS or 1.
 
-    `operands` is (depth, a, a_row, a_step, a_scale, b, b_scale, out, out_row, ahead): addresses,
-    and strides in words; what lies at `ahead` is fetched for later. Each sum runs over `depth` in
-    order, so a row's result does not depend on which rows it is computed with.
+    `operands` is (depth, a, a_row, a_step, a_scale, a_sum, b, b_scale, out, out_row, ahead): addresses, and
+    strides in words. `a_sum` has the sum of each row's bytes, and what lies at `ahead` is fetched for later. Each sum
+    runs over `depth` in order, so a row's result does not depend on which rows it is computed with.
     """
 
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
@@ -184,5 +190,5 @@ def tile(_typing: Any, precision: Any, rows: Any, operands: Any, accumulate: Any
                 with builder.if_then(builder.and_(is_code, is_count)):
                     _emit(builder, code, count, values)
 
-    numbers = numba.types.UniTuple(numba.int64, 10)
+    numbers = numba.types.UniTuple(numba.int64, 11)
     return numba.void(numba.int64, numba.int64, numbers, numba.boolean), build
