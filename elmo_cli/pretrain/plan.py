@@ -12,7 +12,11 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.pretrain import cost
 
 DEFAULT_MINUTES = 10  # at the nominal rate, when no budget is given
-_WIDTHS = (48, 64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
+# (width, cells). Projecting many cells to a narrow width makes the softmax and the tables cheap.
+_SHAPES = (
+    *((48, 48), (64, 64), (64, 128), (96, 160), (96, 256), (128, 256), (160, 384), (192, 448), (256, 512)),
+    *((256, 768), (320, 768), (384, 1024), (448, 1280), (512, 2048)),
+)
 _MAX_EPOCHS = 20
 _MAX_CAPACITY = 16  # weights per corpus token; more only memorise the corpus
 _VECTOR_SHARE = 0.07  # of the time, at most, for the word vectors
@@ -49,7 +53,7 @@ def _capacity(shape: Architecture, situation: Situation) -> float:
 def _is_trainable(config: Config, situation: Situation) -> bool:
     """Whether there are enough training tokens per weight. Fewer are needed once the text is being repeated."""
     tokens, shape = config.steps * config.step_tokens, config.architecture
-    needed = max(14 / (1 + 1.6 * _repeats(tokens, situation)), 3, min(config.width / 48, 8))
+    needed = max(14 / (1 + 1.6 * _repeats(tokens, situation)), 3, min((config.width * config.cells) ** 0.5 / 48, 8))
     return tokens >= needed * shape.recurrent_weights and _capacity(shape, situation) <= _MAX_CAPACITY
 
 
@@ -57,7 +61,7 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
     """The best known settings for training on so many tokens, wherever the user chose none."""
     repeats = _repeats(tokens, situation)
     tied = tokens > 0.8 * situation.corpus_tokens and not has_open_vocabulary(settings)
-    shape = Architecture(situation.vocab_size, width, settings.get("cells", width), settings.get("layers", 2))
+    shape = Architecture(situation.vocab_size, width, settings["cells"], settings.get("layers", 2))
     # Overfitting takes both a text that is repeated and the weights to remember it.
     risk = repeats * min(_capacity(shape, situation) / 8, 1) ** 0.3
     cores, accumulate = max(situation.workers // 2, 1), settings.get("accumulate", 1)
@@ -105,7 +109,7 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
         valid_tokens=1,
         checkpoint_steps=1000,
         checkpoint_seconds=30.0,
-        vector_size=min(width, 96),
+        vector_size=min(max(width, shape.cells), 96),
     )
     config = dataclasses.replace(config, **chosen)
     affordable = 0.01 * tokens / cost.scoring_cost(config) / config.validations
@@ -143,9 +147,9 @@ def for_ranks(config: Config, ranks: int) -> Config:
 
 
 def plan(settings: Settings, situation: Situation, work: float = DEFAULT_MINUTES * 60 * cost.NOMINAL_RATE) -> Config:
-    """The widest model that the budget can train well. `work` is the budget, unless steps or epochs are."""
-    widths = [settings["width"]] if "width" in settings else _WIDTHS
-    narrowest, *wider = (_fit_budget(settings, situation, width, work) for width in widths)
+    """The largest model that the budget can train well. `work` is the budget, unless steps or epochs are."""
+    shapes = [(settings["width"],) * 2] if "width" in settings else _SHAPES
+    narrowest, *wider = (_fit_budget({"cells": cells} | settings, situation, width, work) for width, cells in shapes)
     memory = _GPU_BYTES if situation.gpu else _CPU_BYTES
     fitting = (config for config in wider if cost.peak_bytes(cost.per_process(config, situation.ranks)) < memory)
     trainable = [config for config in fitting if _is_trainable(config, situation)]
