@@ -116,11 +116,16 @@ class Task(Stored):
         return cls._open(request.out, exact)
 
     @checked
-    def predict(self, inputs: types.Data, *, batch_size: Count = 64) -> list[dict[str, Any]]:
+    def predict(
+        self, inputs: types.Data, *, batch_size: Count = 64, pretokenized: bool = False
+    ) -> list[dict[str, Any]]:
         """A record for each input: a string or a list of words (two for `pair` and `qa`), or a row of a table."""
-        from elmo_cli.tasks.predict import documents_in, predict, records_of
+        from elmo_cli.tasks.predict import at_spaces, documents_in, predict, records_of
 
-        with closing(predict(self.fitted, documents_in(self.fitted, inputs), self.backend, batch_size)) as documents:
+        given = documents_in(self.fitted, inputs)
+        with closing(
+            predict(self.fitted, at_spaces(given) if pretokenized else given, self.backend, batch_size)
+        ) as documents:
             return records_of(self.fitted, documents)
 
     @checked
@@ -134,6 +139,7 @@ class Task(Stored):
         text_column: types.Columns = (),
         header: bool | None = None,
         encoding: str | None = None,
+        pretokenized: bool = False,
         overwrite: bool = False,
         progress: Progress | bool | None = False,
     ) -> dict[str, Any]:
@@ -145,7 +151,17 @@ class Task(Stored):
         with inputs.listener(progress) as listener:
             advance = listener.counter("words")
             return predict_file(
-                self.fitted, Path(path), target, layout, encoding, self.backend, batch_size, advance, overwrite, kept
+                self.fitted,
+                Path(path),
+                target,
+                layout,
+                encoding,
+                self.backend,
+                batch_size,
+                advance,
+                overwrite,
+                kept,
+                pretokenized,
             )
 
     @checked
@@ -159,6 +175,7 @@ class Task(Stored):
         label: types.Column | None = None,
         header: bool | None = None,
         encoding: str | None = None,
+        gold_words: bool = False,
         progress: Progress | bool | None = False,
     ) -> dict[str, Any]:
         """Score labelled examples. Returns what `elmo eval TASK FILE --json` prints."""
@@ -167,7 +184,9 @@ class Task(Stored):
         layout = inputs.layout_of(format, text_column, label, header)
         with inputs.listener(progress) as listener:
             files = inputs.examples_in(path, "path")
-            return evaluate(self.fitted, files, layout, encoding, self.backend, batch_size, listener.counter("words"))
+            return evaluate(
+                self.fitted, files, layout, encoding, self.backend, batch_size, listener.counter("words"), gold_words
+            )
 
     @checked
     def layers_of(self, model: Annotated["Pretrained", Rule("a loaded model, such as elmo.model")]) -> "Layers":

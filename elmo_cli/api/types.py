@@ -22,7 +22,7 @@ Dtype = Literal["float32", "float16"]
 Unit = Literal["piece", "word"]
 Direction = Literal["forward", "backward"]
 StartState = Literal["zero", "warm"]
-TaskName = Literal["tag", "classify", "pair", "srl", "qa", "coref"]
+TaskName = Literal["tag", "classify", "pair", "srl", "qa", "coref", "parse"]
 
 Device = Annotated[Union[str, "torch.device"], Rule("a name such as 'cpu' or 'cuda:0', or a torch.device")]
 LayerChoice = Annotated[str | int | Sequence[int | str], Rule("'all', 'top', 'average' or layer numbers")]

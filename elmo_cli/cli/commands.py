@@ -63,6 +63,8 @@ def evaluate(
             if options.pop("per_line"):
                 raise ElmoError(f"--per-line scores a language model, and {model} is a task. Use elmo predict.")
             del options["context"], options["overwrite"]
+        elif options.pop("gold_words"):
+            raise ElmoError(f"--gold-words is for a parser, and {model} is a language model. Leave it out.")
         result = loaded.evaluate(corpus, progress=progress, **options)
     show(result, as_json, *(results.task_scores if isinstance(loaded, Task) else results.perplexities)(result))
 

@@ -73,6 +73,8 @@ def _scores(result: Result) -> Iterator[str]:
     yield from table(rows) if labels else ()
     if len(labels) > _MAX_LABELS:
         yield f"--json also has {counted(len(labels) - _MAX_LABELS, 'rarer label')}."
+    if scores := result.get("scores"):
+        yield from table([["", *scores], ["F1", *(f"{score:.2f}" for score in scores.values())]])
     others = ", ".join(f"{key} {result[key]:.2f}" for key in _OTHER_SCORES if key in result)
     yield f"{result['metric']}: {result['score']:.2f}" + f" ({others})" * bool(others)
 

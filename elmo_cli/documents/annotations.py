@@ -13,6 +13,7 @@ from elmo_cli.documents.brackets import VERB
 from elmo_cli.documents.document import Annotation, Answer, Clusters, Document, Frame, Place, Record, Span, Tally, Value
 from elmo_cli.documents.table import as_label, as_text, as_value, key_in, plain_name, value_in
 from elmo_cli.documents.tags import spans_of
+from elmo_cli.documents.trees import EMPTY, Tree, Word
 from elmo_cli.errors import counted
 
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++"""
@@ -211,7 +212,34 @@ def _clusters(document: Document) -> Record:
     }
 
 
-_WRITERS = {"label": _label, "tags": _tags, "frames": _frames, "answers": _answers, "clusters": _clusters}
+def _sentence(text: str, tree: Tree) -> Record:
+    """A word has its token's offsets, and null for an empty column."""
+    words: list[Record] = []
+    for token, own in tree.by_token():
+        for word in own:
+            cells = {
+                key: None if cell == EMPTY else cell for key, cell in zip(Word._fields[1:7], word[1:], strict=False)
+            }
+            sure = {"confidence": _rounded(tree.confidences[len(words)])} if tree.confidences else {}
+            words.append(
+                {"id": len(words) + 1, "form": word.form, **cells, "start": token.start, "end": token.end, **sure}
+            )
+    start, end = tree.tokens[0].start, tree.tokens[-1].end
+    return {"text": text[start:end], "start": start, "end": end, "words": words}
+
+
+def _trees(document: Document) -> Record:
+    return {"text": document.text, "sentences": [_sentence(document.text, tree) for tree in document.trees or ()]}
+
+
+_WRITERS = {
+    "label": _label,
+    "tags": _tags,
+    "frames": _frames,
+    "answers": _answers,
+    "clusters": _clusters,
+    "trees": _trees,
+}
 
 
 def _with_fields(record: Record, fields: Mapping[str, Value]) -> Record:

@@ -1,7 +1,7 @@
 """A text and what is known about it. Every format reads into this, and every task predicts into it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from sys import intern
@@ -9,11 +9,13 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import regex
 
+from elmo_cli.documents.trees import Tree
 from elmo_cli.errors import ElmoError, log
 
 Value: TypeAlias = "str | int | float | Sequence[Value] | Mapping[str, Value] | None"  # anything that JSON can hold
 Record = dict[str, Value]
-Annotation = Literal["label", "tags", "frames", "answers", "clusters"]  # the fields of a Document that are learned
+# The fields of a Document that are learned.
+Annotation = Literal["label", "tags", "frames", "answers", "clusters", "trees"]
 Split = Callable[[str], Sequence[str]]  # from a text to its words
 Mention = tuple[int, int]  # its first word, and one past its last
 Clusters = Sequence[Sequence[Mention]]
@@ -75,6 +77,14 @@ class Answer(NamedTuple):
     start: int | None = None  # in code points of the passage
 
 
+class Part(NamedTuple):
+    """Where a sentence stands in the document that it was taken from."""
+
+    whole: "Document"
+    start: int  # in code points
+    is_last: bool
+
+
 @dataclass(frozen=True, slots=True)
 class Document:
     """An annotation is None where it is not known. Confidences are there only in predictions."""
@@ -89,6 +99,7 @@ class Document:
     frames: Sequence[Frame] | None = None
     answers: Sequence[Answer] | None = None  # empty if the question has none
     clusters: Clusters | None = None
+    trees: Sequence[Tree] | None = None  # one for each sentence
 
     probabilities: Mapping[str, float] = field(default_factory=dict)  # of each label
     confidences: Sequence[float] = ()  # of each tag, or of the answer
@@ -98,6 +109,8 @@ class Document:
     word_fields: Mapping[str, Sequence[str]] | None = None  # the same, if the file has a word in each row
     group: str = ""  # the article that it is part of; a group is held out whole
     place: Place = Place()  # noqa: RUF009 (it is immutable)
+    line_end: str = ""  # what follows it, if it is a line of a text file
+    part: Part | None = None
 
     def split(self, split: Split) -> "Document":
         """With its words, unless the file gave them."""
@@ -143,3 +156,36 @@ def from_words(words: Iterable[str], text: Value = None) -> Document:
         except ValueError:  # a word holds another kind of space than the text does
             pass
     return Document(" ".join(words), words)
+
+
+def with_words_of(tree: Tree, document: Document, part: Part | None = None) -> Document:
+    """A sentence by itself, with a multi-word token's words in the token's place."""
+    words = tuple(word.form for word in tree.words)
+    text = " ".join(words)
+    return Document(
+        text, words, trees=[tree], fields=document.fields, group=document.group, place=document.place, part=part
+    )
+
+
+def joined(documents: Iterable[Document]) -> Iterator[Document]:
+    """Puts the predictions for a document's parts back into the whole."""
+    trees = list[Tree]()
+    for document in documents:
+        if not document.part:
+            yield document
+            continue
+        trees += document.trees or ()
+        if document.part.is_last:
+            yield replace(document.part.whole, trees=trees)
+            trees = []
+
+
+def in_chunks(documents: Iterable[Document], characters: int) -> Iterator[list[Document]]:
+    chunk, size = [], 0
+    for document in documents:
+        chunk.append(document)
+        if (size := size + len(document.text) + 1) >= characters:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

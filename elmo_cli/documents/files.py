@@ -12,7 +12,7 @@ from elmo_cli.documents.annotations import record_of, table_rows
 from elmo_cli.documents.columns import KNOWN_NAMES
 from elmo_cli.documents.detect import BRAT_LINE, WORD_WITH_TAG, format_of
 from elmo_cli.documents.document import Annotation, Document
-from elmo_cli.documents.formats import arrow, conll, delimited, fasta, fasttext, json, text, webanno, workbook
+from elmo_cli.documents.formats import arrow, conll, conllu, delimited, fasta, fasttext, json, text, webanno, workbook
 from elmo_cli.documents.lines import STDIN, files_in, name_of, read_lines
 from elmo_cli.documents.rows import read_rows
 from elmo_cli.documents.source import AUTOMATIC, Columns, Input, Layout, Rows, Source, Wanted, first_lines
@@ -40,7 +40,7 @@ FORMATS = {
     "json": Format("JSON", "json jsonl jsonlines ndjson", read_table=json.read_table),
     "fasttext": Format("fastText lines", read_table=fasttext.read_table),
     "conll": Format("CoNLL columns", "conll bio iob iob2 bioes", conll.read),
-    "conllu": Format("CoNLL-U", "conllu conllup", conll.read_conllu),
+    "conllu": Format("CoNLL-U", "conllu conllup", conllu.read),
     "fasta": Format("FASTA", "fasta fa faa fas ffn fna pep", fasta.read),
     "webanno": Format("WebAnno TSV", "", webanno.read),
 }
@@ -49,6 +49,8 @@ FORMATS = {
 WRITERS: dict[tuple[Annotation, str], Writer] = {
     ("tags", ".conll"): conll.write_tags,
     ("tags", ".tsv"): partial(conll.write_tags, for_spreadsheets=True),
+    ("trees", ".conllu"): conllu.write,
+    ("trees", ".conll"): conllu.write,
     ("frames", ".conll"): conll.write_frames,
     ("frames", ".props"): partial(conll.write_frames, with_words=False),
     ("clusters", ".conll"): conll.write_clusters,
@@ -100,6 +102,12 @@ def _format_of_labelled_words(source: Source, lines: list[str], wanted: Wanted) 
 def _format_for(source: Source, wanted: Wanted) -> str:
     """Lines can fit several formats. Unless the user named one, what is wanted of them settles it."""
     found, lines = source.format, [line for line in source.head if line.strip()]
+    if wanted.annotation == "trees" and wanted.labelled and (lines or source.records is not None):
+        if found not in ("conllu", "conll", "csv", "text") or source.is_workbook:
+            raise ElmoError(
+                f"A parser needs a treebank in CoNLL-U, and elmo reads {describe(source)}. Give a .conllu file."
+            )
+        return "conllu"
     if found == "text" and not (wanted.labelled or source.layout.text):
         return found
     if (found != "text" and source.layout.format != "auto") or source.is_workbook or source.records is not None:
@@ -134,9 +142,11 @@ def read_documents(source: Source, wanted: Wanted) -> tuple[Iterator[Document], 
     return documents, columns
 
 
-def writer_for(annotation: Annotation, out: Path | None) -> Writer:
-    """JSON lines, unless the name's suffix is that of another format."""
+def writer_for(annotation: Annotation, out: Path | None, tag_column: str = "xpos") -> Writer:
+    """JSON lines, unless the name's suffix is that of another format. `tag_column` is for tags in CoNLL-U."""
     suffix = out.suffix.lower() if out else ""
+    if (annotation, suffix) == ("tags", ".conllu"):
+        return partial(conllu.write_tags, column=tag_column)
     if (annotation, suffix) in WRITERS:
         return WRITERS[annotation, suffix]
     if suffix in (".csv", ".tsv"):

@@ -63,7 +63,7 @@ class Wanted(NamedTuple):
     @property
     def needs_words(self) -> bool:
         """Whether the annotation refers to words, which a labelled file therefore has to give."""
-        return self.annotation in ("tags", "frames", "clusters")
+        return self.annotation in ("tags", "frames", "clusters", "trees")
 
 
 @dataclass(frozen=True)

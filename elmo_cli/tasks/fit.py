@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 
@@ -30,13 +30,16 @@ from elmo_cli.tasks.example import count_documents
 from elmo_cli.tasks.folder import LEARNED, Fitted, save_task
 from elmo_cli.tasks.kind import Kind, Schema, kind_named
 from elmo_cli.tasks.loop import FitState, Fitter
-from elmo_cli.tasks.metrics import Confusions
+from elmo_cli.tasks.metrics import Score
+from elmo_cli.tasks.network import Network
+from elmo_cli.tasks.parse.fit_segmenter import fit_segmenter
+from elmo_cli.tasks.predict import score_of
 from elmo_cli.tasks.report import REPORT, report
 from elmo_cli.tasks.resume import can_resume, find_checkpoint, fingerprint, is_done, is_stopped, unfinished_folder
 from elmo_cli.tasks.settings import checked, resolve
 from elmo_cli.tasks.stages import Stages
 from elmo_cli.tasks.states import States
-from elmo_cli.tasks.unlabelled import read_unlabelled
+from elmo_cli.tasks.unlabelled import read_unlabelled, segmented
 from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
 from elmo_cli.tensors import checksum
 from elmo_cli.tokens.words import SPLITS, is_unsplit
@@ -90,6 +93,8 @@ def _check(request: Request) -> None:
         raise ElmoError("--compare-layers compares the mix of all layers with each. Leave out --baseline and --layers.")
     if request.compare_layers and request.minutes:
         raise ElmoError("--compare-layers needs each fit to run to its end, and --minutes could cut some. Give one.")
+    if request.split and request.task == "parse":
+        raise ElmoError("A parser learns from its treebank how to split text. Leave out --split.")
     if request.layout.tags != "auto" and request.task != "tag":
         raise ElmoError(f"--tags is for --task tag, and this is {request.task}. Leave it out.")
 
@@ -177,11 +182,11 @@ def _new_state(task: Fitted, train: Examples, dev: Examples, raw: Examples, back
     return FitState(arithmetic=str(backend), settings=settings, data=data, threads=backend.workers)
 
 
-def _save(out: Path, task: Fitted, state: FitState, summary: dict[str, Any], confusions: Confusions) -> None:
+def _save(out: Path, task: Fitted, state: FitState, summary: dict[str, Any], found: Score | None) -> None:
     with storage.new_folder(out) as folder:
         save_task(folder, task)
         storage.write_text(folder / "metrics.jsonl", "".join(json.dumps(row) + "\n" for row in state.metrics))
-        storage.write_text(folder / REPORT, report(summary, state.metrics, confusions))
+        storage.write_text(folder / REPORT, report(summary, state.metrics, found))
         storage.write_text(folder / SUMMARY, json.dumps(summary, indent=1) + "\n")
 
 
@@ -189,13 +194,13 @@ def _save_stopped(out: Path, task: Fitted, current: Fitter, fitter: Fitter, stop
     """Save `current`'s checkpoint, and `fitter`'s weights as a task, which never takes a finished one's place."""
     current.save()
     message = f"Stopped and saved at step {current.state.step}. Repeat the command with --resume."
-    if row := fitter.state.best:
+    if (row := fitter.state.best) and isinstance(fitter.best, Network):
         task.adopt(fitter.best)
         place = out.resolve()
         others = (place.with_name(f"{place.name}-stopped-{count}") for count in itertools.count(1))
         folder = out if storage.is_vacant(out) or is_stopped(out) else next(filter(storage.is_vacant, others))
         summary = {"task": task.kind.name, "metric": row["metric"], "score": row["score"], **task.mix()}
-        _save(folder, task, fitter.state, summary | {"stopped": True}, {})
+        _save(folder, task, fitter.state, summary | {"stopped": True}, None)
         message += f" {folder} has the best weights so far: dev {row['metric']} {row['score']:.2f}."
     return Interrupted(message, signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
 
@@ -215,6 +220,10 @@ def _check_budget(minutes: float | None, words: int, has_unlabelled: bool) -> No
 
 def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples) -> tuple[Fitter, dict[str, Any]]:
     """The stage whose weights become the task's, and what the summary says of the others."""
+    if (task := stages.task).kind.annotation == "trees":
+        task.segmenter = fit_segmenter(stages, cast(Any, train), cast(Any, stages.dev))
+        task.schema["segmentation"] = task.segmenter.about
+        raw = segmented(task, raw, stages.dev, stages.training)
     stages.kept = first = stages.run(train, stages.task.settings)
     if first.is_cut_short:
         log.warning(
@@ -266,6 +275,7 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
                     raise
                 raise _save_stopped(out, task, stages.current, stages.kept or stages.current, stop) from None
         task.adopt(fitter.best)
+        found = score_of(task, dev, exact) if task.segmenter else found
         if request.minutes and not raw and stages.seconds_left() > 30 * request.minutes:
             progress.say("The fit did not need the rest of the time. With --unlabelled, it would use it.")
         assert state.best
@@ -275,6 +285,6 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
         summary |= {"sources": [name_of(STDIN) if path == STDIN else path.name for path in request.train]}
         summary |= {"steps": state.step, "best_step": state.best["step"], "seconds": time.monotonic() - stages.began}
         summary |= {"fingerprint": fingerprint([state.settings, state.data])}
-        _save(out, task, state, summary, found.confusions)
+        _save(out, task, state, summary, found)
         shutil.rmtree(folder, ignore_errors=True)
     return summary

@@ -1,4 +1,4 @@
-"""The task folder: task.json, vocabulary.json, head.safetensors and a copy of the language models."""
+"""The task folder: task.json, vocabulary.json, its weights and a copy of the language models."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -17,13 +17,14 @@ from elmo_cli.model.folder import Pretrained, fill, load_model, save_model
 from elmo_cli.model.layers import Layers, choose_layers
 from elmo_cli.tasks.kind import MAX_HEADS, MAX_SPAN_LABELS, Kind, Schema, kind_named
 from elmo_cli.tasks.network import Inputs, Network
+from elmo_cli.tasks.parse.segmenter import Segmenter
 from elmo_cli.tasks.settings import Settings, checked
 from elmo_cli.tasks.vocabulary import Vocabulary
 from elmo_cli.tensors import read_tensors, write_tensors
 from elmo_cli.tokens.words import SPLITS
 from elmo_cli.training.seeding import PrivateGenerator
 
-HEAD, VOCABULARY, MODEL = "head.safetensors", "vocabulary.json", "model"
+HEAD, SEGMENTER, VOCABULARY, MODEL = "head.safetensors", "segmenter.safetensors", "vocabulary.json", "model"
 LEARNED = "learned"  # a way to split, beside SPLITS
 
 
@@ -42,6 +43,7 @@ class Fitted:
     given_vectors: bool
     trained_on: frozenset[str] = frozenset()  # a digest of each example
     unlabelled: frozenset[str] = frozenset()  # the same, of the raw texts that a student learned from
+    segmenter: Segmenter | None = None  # a parser's
     network: Network = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
@@ -122,8 +124,22 @@ def save_task(folder: Path, task: Fitted) -> None:
     storage.write_manifest(folder, storage.TASK, msgspec.structs.asdict(manifest))
     storage.write_bytes(folder / VOCABULARY, msgspec.json.encode(words))
     write_tensors(folder / HEAD, task.network.state_dict())
+    if task.segmenter:
+        write_tensors(folder / SEGMENTER, task.segmenter.state_dict() | task.segmenter.known)
     if task.model:
         save_model(folder / MODEL, task.model)
+
+
+def _load_segmenter(path: Path, schema: Schema, device: str) -> Segmenter:
+    tensors = read_tensors(path)[0]
+    try:
+        known = {name: tensors.pop(name).to(torch.int64, copy=True).flatten() for name in ("features", "words")}
+        with torch.device("meta"):
+            segmenter = Segmenter(schema["segmentation"], known)
+    except KeyError as error:
+        raise storage.damaged(path, f"{error} is missing") from None
+    fill(segmenter, tensors, path, device)
+    return segmenter
 
 
 def load_task(folder: Path, device: str = "cpu") -> Fitted:
@@ -164,4 +180,6 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
         raise storage.damaged(path, repr(error)) from None
     fill(task.network, read_tensors(folder / HEAD)[0], folder / HEAD, device)
     task.network.average_with(others)  # again, to share the vectors that were just read
+    if task.kind.annotation == "trees":
+        task.segmenter = _load_segmenter(folder / SEGMENTER, task.schema, device)
     return task

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Generic, TypedDict, TypeVar
+from typing import Annotated, Generic, Literal, TypedDict, TypeVar
 
 from msgspec import Meta
 from torch import Tensor, nn
@@ -26,6 +26,15 @@ Target = TypeVar("Target")
 Prediction = TypeVar("Prediction")
 
 
+Script = tuple[Literal["lower", "keep", "capital"], str, str, str, str]  # see parse/scripts.py
+
+
+class Segmentation(TypedDict):
+    size: Annotated[int, Meta(ge=1, le=8192)]  # of its embeddings and its cells
+    spaced_words: bool  # whether a word can hold a space
+    splits: list[Script]  # from a multi-word token to its words
+
+
 class Schema(TypedDict, total=False):
     """What a head needs to know about its training data. It is stored with the task."""
 
@@ -40,6 +49,11 @@ class Schema(TypedDict, total=False):
     may_abstain: bool  # whether a question can have no answer
     density: float  # the most candidate mentions that are kept, per word
     singletons: bool  # whether a cluster can have a single mention
+    columns: dict[Literal["upos", "xpos", "feats"], list[str]]  # the tags of each that a treebank fills
+    lemmas: list[Script]
+    has_heads: bool
+    root_labels: list[str]  # the relations that only a root has
+    segmentation: Segmentation
 
 
 class Head(nn.Module, ABC, Generic[Target, Prediction]):

@@ -11,17 +11,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from elmo_cli.errors import ElmoError, Terminated
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks.metrics import Score
-from elmo_cli.tasks.network import Network, in_batches
+from elmo_cli.tasks.network import in_batches
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.training.checkpoint import RunState, save_checkpoint
 from elmo_cli.training.clock import Clock
@@ -41,6 +41,7 @@ _EMBEDDING_RATE_FACTOR = 3  # for the word embeddings, each of which is seldom u
 
 # From the indices of some training examples and a generator for dropout, to their summed loss and its number of terms.
 Loss = Callable[[list[int], np.random.Generator], tuple[Tensor, int]]
+Net = TypeVar("Net", bound=nn.Module)
 
 
 @dataclass(kw_only=True)
@@ -74,10 +75,10 @@ def _adamw(tensors: Sequence[Sequence[Tensor]], step: int, rate: float, decay: f
     adamw(weights, gradients, means, squares, [], steps, fused=True, amsgrad=False, maximize=False, **settings)
 
 
-class Fitter:
+class Fitter(Generic[Net]):
     """Trains `network` on examples of which it knows only `sizes`, the words in each."""
 
-    def __init__(self, network: Network, sizes: Sequence[int], settings: Settings, state: FitState, folder: Path):
+    def __init__(self, network: Net, sizes: Sequence[int], settings: Settings, state: FitState, folder: Path):
         """Checkpoints go to `folder`. To resume, give a checkpoint's state, and restore its tensors to `tensors()`."""
         self.state, self._network, self._sizes, self._settings, self._folder = state, network, sizes, settings, folder
         self._averaged, self.best = (copy.deepcopy(network, {id(network.given): network.given}) for _ in range(2))
@@ -191,7 +192,7 @@ class Fitter:
     def run(
         self,
         loss: Loss,
-        score: Callable[[Network], Score],
+        score: Callable[[Net], Score],
         dev_words: int,
         backend: Backend,
         progress: Progress,

@@ -5,6 +5,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from elmo_cli.documents.trees import Tree
+
 Labelled = set[tuple[Hashable, str]]  # items, such as spans or positions, each with its label
 Confusions = Mapping[tuple[str | None, str | None], int]  # true and predicted labels; None for a missing item
 
@@ -12,9 +14,10 @@ Confusions = Mapping[tuple[str | None, str | None], int]  # true and predicted l
 class Score(NamedTuple):
     metric: str
     score: float
-    others: dict[str, float]
+    others: dict[str, Any]
     labels: dict[str, dict[str, float]]  # precision, recall, f1 and support of each label
     confusions: Confusions = MappingProxyType({})
+    trees: Sequence[Tree] = ()  # a few predicted ones, for the report
 
     def as_dict(self) -> dict[str, Any]:
         return {"metric": self.metric, "score": self.score, **self.others, "labels": self.labels}

@@ -1,11 +1,11 @@
-"""A fitted task's report.html: its mix, its dev scores and its confusion matrix."""
+"""A fitted task's report.html: its mix, its dev scores its confusions and, for a parser, some trees."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from elmo_cli import pictures
-from elmo_cli.tasks.metrics import Confusions
+from elmo_cli.tasks.metrics import Confusions, Score
 
 REPORT = "report.html"
 _MAX_LABELS = 25
@@ -29,15 +29,25 @@ def _confusions(counts: Confusions) -> str:
     return pictures.heat_map("true ↓ predicted →", order, [[merged[a, b] for b in order] for a in order])
 
 
-def report(summary: dict[str, Any], history: Sequence[dict[str, Any]], confusions: Confusions) -> str:
+def report(summary: dict[str, Any], history: Sequence[dict[str, Any]], found: Score | None) -> str:
     sections, metric = {}, summary["metric"]
     if summary["mix"]:
         shares = {f"layer {depth}": weight for depth, weight in enumerate(summary["mix"])}
         sections[f"The mix (gamma {summary['gamma']:.2f})"] = pictures.bars(shares)
     scores = [(row["epoch"], row["score"]) for row in history]
     sections["While fitting"] = pictures.lines({"dev": scores}, "epoch", metric)
-    if confusions:
-        sections["Confusions"] = _confusions(confusions)
+    if "scores" in summary:
+        sections["From raw text"] = pictures.table([], {name: [f"{f1:.2f}"] for name, f1 in summary["scores"].items()})
+    if found and found.trees:
+        sections["Some predicted trees"] = "<br>".join(
+            pictures.arcs([(word.form, word.upos, word.head, word.deprel) for word in tree.words])
+            for tree in found.trees
+        )
+    if found and found.confusions:
+        wrong = Counter({pair: count for pair, count in found.confusions.items() if pair[0] != pair[1]})
+        rows = {f"{a or '(none)'} → {b or '(none)'}": [f"{count:,}"] for (a, b), count in wrong.most_common(10)}
+        sections["The commonest confusions"] = pictures.table(["true → predicted", "times"], rows)
+        sections["Confusions"] = _confusions(found.confusions)
     chose = ", which also chose when to stop" * summary.get("early_stopping", True)
     lead = f"{metric} {summary['score']:.2f} on the dev examples{chose}."
     return pictures.page(f"A {summary['task']} task", lead, sections)

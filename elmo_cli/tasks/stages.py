@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks.datasets import Examples
 from elmo_cli.tasks.folder import Fitted
 from elmo_cli.tasks.layers import Context
-from elmo_cli.tasks.loop import FitState, Fitter
+from elmo_cli.tasks.loop import FitState, Fitter, Loss, Net
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.network import Network
 from elmo_cli.tasks.resume import newest_checkpoint
@@ -73,18 +74,34 @@ class Stages:
     def run(self, train: Examples, settings: Settings, network: Network | None = None, **plan: int) -> Fitter:
         """`plan` is kept in the stage's state, since it may depend on the clock."""
         network = (network or self.task.new_network(settings)).to(self.training.device)
-        network.given, saved = self.task.network.given, self.saved()
-        state = saved.run if saved else dataclasses.replace(self.template, metrics=[], losses=[], plan=plan)
-        fitter = Fitter(network, [example.size for example in train], settings, state, self._next_folder())
-        if saved:
-            saved.restore(fitter.tensors())
-        self.count, self.current, self.began = self.count + 1, fitter, self.began - state.seconds
+        network.given = self.task.network.given
 
         def loss(indices: list[int], generator: np.random.Generator) -> tuple[Tensor, int]:
             return network.loss([train[index] for index in indices], self.states, Context(self.training, generator))
 
-        dev_words, seconds = sum(example.size for example in self.dev), state.seconds + self.seconds_left()
-        fitter.run(loss, self.score, dev_words, self.training, self.progress, seconds)
+        sizes, dev_words = [example.size for example in train], sum(example.size for example in self.dev)
+        return self.fit(network, sizes, settings, loss, self.score, dev_words, 1, **plan)
+
+    def fit(
+        self,
+        network: Net,
+        sizes: list[int],
+        settings: Settings,
+        loss: Loss,
+        score: Callable[[Net], Score],
+        dev_words: int,
+        share: float,
+        **plan: int,
+    ) -> Fitter[Net]:
+        """The next stage, in at most a `share` of the time that is left."""
+        saved = self.saved()
+        state = saved.run if saved else dataclasses.replace(self.template, metrics=[], losses=[], plan=plan)
+        fitter = Fitter(network, sizes, settings, state, self._next_folder())
+        if saved:
+            saved.restore(fitter.tensors())
+        self.count, self.current, self.began = self.count + 1, fitter, self.began - state.seconds
+        seconds = share * (state.seconds + self.seconds_left())
+        fitter.run(loss, score, dev_words, self.training, self.progress, seconds)
         return fitter
 
     def with_other_seeds(self, first: Fitter, train: Examples, name: str, most: int, share: float) -> list[Network]:

@@ -10,6 +10,7 @@ from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.lines import files_in
 from elmo_cli.documents.source import Input, Layout, Rows
 from elmo_cli.errors import ElmoError, log
+from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.datasets import Examples
 from elmo_cli.tasks.folder import Fitted
@@ -37,6 +38,21 @@ def _sentences(document: Document) -> Iterator[Document]:
         yield replace(from_words(document.words[start : (start := start + length)]), place=document.place)
 
 
+def segmented(task: Fitted, raw: Examples, dev: Examples, backend: Backend) -> Examples:
+    """A parser's examples, in random order, once its segmenter can cut the texts into sentences."""
+    assert task.segmenter
+    texts = (part.whole for example in raw if (part := example.documents[0].part) and part.is_last)
+    held, kept = checks.digests(dev), Examples()
+    with Tally() as tally:
+        for example in task.kind.examples(task.segmenter.segment(texts, backend)):
+            if checks.digest(example.documents[0]) in held:
+                tally.add("unlabelled sentences that are also dev examples, left out", example.place)
+            else:
+                kept.append(example)
+    random.Random(task.settings.seed).shuffle(kept)
+    return kept
+
+
 def read_unlabelled(
     task: Fitted, inputs: Sequence[Input], layout: Layout, encoding: str | None, dev: Examples
 ) -> Examples:
@@ -60,13 +76,14 @@ def read_unlabelled(
     kept, held = list[Document](), checks.digests(dev)
     with Tally() as tally:
         for raw in _sample((document for path in paths for document in read(path)), task.settings.seed):
-            document = raw.split(task.splitter)
+            document = raw if task.kind.annotation == "trees" else raw.split(task.splitter)
             is_cut = task.kind.annotation in ("tags", "frames") and not raw.words and checks.digest(raw) not in held
             for part in _sentences(document) if is_cut else [document]:
                 if checks.digest(part) in held:
                     tally.add("unlabelled texts that are also dev examples, left out", part.place)
                 else:
                     kept.append(part)
-    if not (examples := [example for example in task.kind.examples(kept) if not example.is_blank]):
+    has_words = task.kind.annotation != "trees"  # a parser's texts are not split yet
+    if not (examples := [example for example in task.kind.examples(kept) if not (example.is_blank and has_words)]):
         raise ElmoError("All the unlabelled text is also among the dev examples. Give other text to --unlabelled.")
     return examples

@@ -9,7 +9,7 @@ import regex
 
 from elmo_cli.documents.document import word_offsets
 
-__all__ = ["SPLITS", "is_unsplit", "key_of", "word_offsets"]
+__all__ = ["SPLITS", "is_unsplit", "key_of", "spaced_characters", "word_offsets"]
 
 # A character as a reader counts it: accents, joiners, emoji sequences and a Hangul syllable's parts stay together.
 _SYLLABLE = r"(?:\p{HST=L}\p{HST=V}+|\p{HST=LV}\p{HST=V}*|\p{HST=LVT})\p{HST=T}*"
@@ -27,6 +27,7 @@ SPLITS: dict[str, Callable[[str], list[str]]] = {
     "unicode": regex.compile(_WORD).findall,
     "characters": regex.compile(_CHARACTER).findall,
 }
+spaced_characters = regex.compile(rf"{_CHARACTER}[\s\x1c-\x1f]*+").findall  # each with the spaces after it
 
 
 @functools.lru_cache(1 << 17)

@@ -13,7 +13,7 @@ from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import as_text, value_in
 from elmo_cli.documents.tags import are_span_tags, is_span_tag
 from elmo_cli.documents.word_rows import Block, read_word_rows
-from elmo_cli.errors import log
+from elmo_cli.errors import ElmoError, log
 
 CONLLU_COLUMNS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 
@@ -56,11 +56,15 @@ def _unquoted(cells: list[str]) -> list[str]:
     ]
 
 
+def unquoted_cells(line: str) -> list[str]:
+    return _unquoted(cells_of(line)) if '"' in line and "\t" in line else cells_of(line)
+
+
 def _rows(lines: Lines, first: _FirstRows) -> dict[int, list[str]]:
     """By line number, without comments."""
     rows: dict[int, list[str]] = {}
     for number, line in lines:
-        cells = _unquoted(cells_of(line)) if '"' in line and "\t" in line else cells_of(line)
+        cells = unquoted_cells(line)
         if line[0] == "#":
             if _METADATA.match(line) or not (rows or _is_like_a_row(line, lines[:5], first)):
                 continue
@@ -77,15 +81,19 @@ def _is_like_a_row(line: str, sentence: Lines, first: _FirstRows) -> bool:
     return len(cells) == (width or first.width) and not first.are_numbered and not lacks_tag
 
 
+def wrong_row(source: Source, number: int, row: list[str], width: int, other_cure: str = "") -> ElmoError:
+    return source.line(number).error(
+        f"CoNLL-U needs a number and {width - 1} more columns, and this row has {len(row)}, starting "
+        f"with '{row[0][:20]}'. Mend the row{other_cure}."
+    )
+
+
 def _conllu_rows(source: Source, lines: Lines, names: list[str]) -> dict[int, list[str]]:
     """Without multiword ranges and empty nodes."""
     rows = {number: cells_of(line) for number, line in lines if not line.startswith("#")}
     for number, row in rows.items():
         if len(row) != len(names) or (names[0] == "id" and not re.fullmatch(r"\d+([-.]\d+)?", row[0])):
-            raise source.line(number).error(
-                f"CoNLL-U needs a number and {len(names) - 1} more columns, and this row has {len(row)}, starting "
-                f"with '{row[0][:20]}'. Mend the row, or add --format conll."
-            )
+            raise wrong_row(source, number, row, len(names), ", or add --format conll")
     return {number: row for number, row in rows.items() if names[0] != "id" or row[0].isdecimal()}
 
 
@@ -123,9 +131,13 @@ def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
     return read_word_rows(source, names, chain(head, blocks), wanted)
 
 
-def read_conllu(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
+def conllu_names(source: Source) -> list[str]:
     declared = (line.partition("=")[2].lower().split() for line in source.head if re.match(r"#\s*global.columns", line))
-    names = next(declared, None) or CONLLU_COLUMNS
+    return next(declared, None) or CONLLU_COLUMNS
+
+
+def read_conllu(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
+    names = conllu_names(source)
     return read_word_rows(source, names, _blocks(source, names), wanted)
 
 

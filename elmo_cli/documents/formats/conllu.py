@@ -1,0 +1,233 @@
+"""CoNLL-U as whole trees, in and out. `conll.py` reads it where only one column is wanted."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, groupby
+from sys import intern
+
+from elmo_cli.documents.document import Document, Tally, from_words
+from elmo_cli.documents.formats import conll
+from elmo_cli.documents.source import Columns, Source, Wanted
+from elmo_cli.documents.table import as_text, value_in
+from elmo_cli.documents.trees import EMPTY, UPOS, Token, Tree, Word, find_cycle, has_no_space_after, plain_tree
+
+_ID = re.compile(r"(\d{1,9})(?:([-.])(\d{1,9}))?")
+_ESCAPES = {" ": r"\s", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
+
+
+def _check_heads(source: Source, lines: Sequence[int], heads: Sequence[str], name: str) -> None:
+    for line, head in zip(lines, heads, strict=True):
+        if head != EMPTY and not (head.isdecimal() and len(head) < 10 and int(head) <= len(heads)):
+            raise source.line(line).error(
+                f"the head {head[:20]!r} is not a word of {name}. Give a number from 0 to {len(heads)}, or _."
+            )
+    numbers = [None if head == EMPTY else int(head) for head in heads]
+    if cycle := find_cycle(numbers):
+        path = " → ".join(map(str, [*cycle, cycle[0]]))
+        raise source.line(lines[cycle[0] - 1]).error(f"the heads of {name} form a cycle: {path}. Correct one of them.")
+    if len(roots := [number for number, head in enumerate(numbers, 1) if head == 0]) > 1:
+        raise source.line(lines[roots[1] - 1]).error(
+            f"{name} has several roots: words {roots[0]} and {roots[1]} both have head 0. Attach one to the other."
+        )
+
+
+def _row(source: Source, number: int, line: str, names: list[str]) -> tuple[re.Match[str], Word, str]:
+    """Its id, its word, and its head as it is written."""
+    cells = conll.unquoted_cells(line)
+    cells += [EMPTY] * (len(names) - len(cells)) if line.count("\t") == len(names) - 1 else []
+    named = {name: intern(cell or EMPTY) for name, cell in zip(names, cells, strict=False)}
+    if len(cells) != len(names) or not (match := _ID.fullmatch(named.get("id", ""))):
+        raise conll.wrong_row(source, number, cells, len(names))
+    head = named.get("head", EMPTY)
+    word = Word(*(named.get(name, EMPTY) for name in Word._fields))  # type: ignore[arg-type]
+    return match, word._replace(head=int(head) if head.isdecimal() and len(head) < 10 else None), head
+
+
+def _with_text(tree: Tree, tally: Tally, document: Document) -> Document:
+    """The text is that of `# text` if the tokens are exactly its content, and otherwise follows from SpaceAfter."""
+    pairs, stated = tree.by_token(), tree.comment("text")
+    forms = [(token.row or words[0]).form for token, words in pairs]
+    found = from_words(forms, stated)
+    if found.text != stated:
+        if stated is not None:
+            tally.add("sentences whose # text differs from their tokens, which are read instead", document.place)
+        spaced = (form + " " * (not has_no_space_after(*pair)) for form, pair in zip(forms, pairs, strict=True))
+        found = Document("".join(spaced).removesuffix(" "), found.words)
+    tokens = [Token(*bounds, *token[2:]) for bounds, token in zip(found.offsets(), tree.tokens, strict=True)]
+    return replace(document, text=found.text, words=found.words, trees=[tree._replace(tokens=tokens)])
+
+
+def _tree(source: Source, lines: conll.Lines, names: list[str], comments: list[str], labelled: bool) -> Tree:
+    words, tokens, empty_nodes = list[Word](), list[Token](), dict[int, list[str]]()
+    numbers, heads, covered, opened = list[int](), list[str](), 0, 0
+    for number, line in lines:
+        match, word, head = _row(source, number, line, names)
+        if match[2] == ".":
+            empty_nodes.setdefault(len(words), []).append(_line(match[0], word))
+            continue
+        if int(match[1]) != len(words) + 1 or (match[2] and (covered > len(words) or int(match[3]) <= int(match[1]))):
+            raise source.line(number).error(
+                f"this row has the id {match[0]}, where word {len(words) + 1} should come. Correct the id, or put "
+                "a blank line before a new sentence."
+            )
+        if match[2]:
+            covered, opened = int(match[3]), number
+            tokens.append(Token(0, 0, covered - len(words), word))
+            continue
+        tokens += [Token(0, 0)] * (covered <= len(words))
+        words.append(word)
+        numbers.append(number)
+        heads.append(head)
+    if covered > len(words) or not words:
+        raise source.line(opened or lines[0][0]).error("this row needs words that its sentence lacks. Add them.")
+    tree = Tree(words, tokens, comments, empty_nodes)
+    if labelled:
+        name = tree.comment("sent_id")
+        _check_heads(source, numbers, heads, f"sentence {name[:80]}" if name else "this sentence")
+    return tree
+
+
+def _documents(source: Source, names: list[str], labelled: bool) -> Iterator[Document]:
+    group, comments = "", list[str]()
+    with Tally() as tally:
+        for is_filled, block in groupby(enumerate(source.lines, 1), lambda pair: bool(pair[1].strip())):
+            lines = list(block) if is_filled else []
+            comments += [line.rstrip() for _, line in lines if line[0] == "#" and "global.columns" not in line[:20]]
+            if rows := [(number, line) for number, line in lines if line[0] != "#"]:
+                tree, comments = _tree(source, rows, names, comments, labelled), []
+                group = group if tree.comment("newdoc") is None else f"line {rows[0][0]}"
+                fields = {"id": name} if (name := tree.comment("sent_id")) else {}
+                yield _with_text(tree, tally, Document("", fields=fields, group=group, place=source.line(rows[0][0])))
+
+
+def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns | None]:
+    if wanted.annotation != "trees":
+        return conll.read_conllu(source, wanted)
+    return _documents(source, conll.conllu_names(source), wanted.labelled), None
+
+
+def _line(number: object, word: Word) -> str:
+    return "\t".join([str(number), *word[:5], EMPTY if word.head is None else str(word.head), *word[6:]])
+
+
+def _with_attribute(cell: str, key: str, value: str) -> str:
+    others = [pair for pair in cell.split("|") if pair != EMPTY and pair.partition("=")[0] != key]
+    return "|".join([*others, f"{key}={value}"])
+
+
+def _escaped(spaces: str) -> str:
+    return "".join(_ESCAPES.get(space) or f"\\u{ord(space):04X}" for space in spaces)
+
+
+def _plain(text: str) -> str:
+    """On one line, with single spaces."""
+    return " ".join(text.split())
+
+
+def _spacing(before: str, after: str, is_last: bool) -> str:
+    """For MISC. With no attribute, a space follows a token, and nothing follows a document's last."""
+    cell = f"SpacesBefore={_escaped(before)}" if before else EMPTY
+    if after == ("" if is_last else " "):
+        return cell
+    return _with_attribute(cell, *(("SpacesAfter", _escaped(after)) if after else ("SpaceAfter", "No")))
+
+
+def _with_spacing(document: Document, before: str, after: str, is_last: bool) -> Iterator[Tree]:
+    """Its trees, with what restores the text in MISC. `before` and `after` are the blank lines around it."""
+    text, trees = document.text, document.trees or []
+    starts = chain((token.start for tree in trees for token in tree.tokens), [len(text)])
+    before, final = before + text[: next(starts)], trees[-1].tokens[-1]
+    for tree in trees:
+        words, tokens = list[Word](), list[Token]()
+        for token, own in tree.by_token():
+            gap = text[token.end : next(starts)] + after * (token is final)
+            spacing, before = _spacing(before, gap, is_last and token is final), ""
+            own = [word._replace(form=_plain(word.form) or EMPTY) for word in own]
+            if token.words > 1:
+                token = token._replace(row=Word(text[token.start : token.end], misc=spacing))
+            elif spacing != EMPTY:
+                own[0] = own[0]._replace(misc=spacing if own[0].misc == EMPTY else f"{own[0].misc}|{spacing}")
+            words += own
+            tokens.append(token)
+        yield Tree(words, tokens)
+
+
+def _sentence(tree: Tree, comments: Iterable[str]) -> str:
+    lines, number = [*comments, *tree.empty_nodes.get(0, ())], 0
+    for token, words in tree.by_token():
+        lines += [_line(f"{number + 1}-{number + token.words}", token.row)] if token.row else []
+        for word in words:
+            lines += [_line(number := number + 1, word), *tree.empty_nodes.get(number, ())]
+    return "\n".join(lines) + "\n\n"
+
+
+def _text_comment(tree: Tree) -> str:
+    tokens = ((token.row or own[0]).form + " " * (not has_no_space_after(token, own)) for token, own in tree.by_token())
+    return f"# text = {''.join(tokens).rstrip()}"
+
+
+def _with_blank_lines(documents: Iterable[Document]) -> Iterator[tuple[Document, str, str]]:
+    """Each document that has words, with the spaces of the blank lines before the first and after each."""
+    held, before, after = None, "", ""
+    with Tally() as tally:
+        for document in documents:
+            if document.trees:
+                if held:
+                    yield held, before, after
+                held, before, after = document, "" if held else after, document.line_end
+            elif document.line_end:
+                after += document.text + document.line_end
+            else:
+                tally.add("texts with no words, for which CoNLL-U has no place", document.place)
+    if held:
+        yield held, before, after
+
+
+def write(documents: Iterable[Document]) -> Iterator[str]:
+    """What came from CoNLL-U keeps its comments and its MISC. A row of a table is a document, and a line a paragraph.
+
+    The format asks for composed Unicode, so that is the form in which the text can be restored.
+    """
+    count = 0
+    for document, before, after in _with_blank_lines(documents):
+        trees = document.trees or []
+        if trees[0].comments is not None:
+            for tree in trees:
+                count += 1
+                added = [f"# sent_id = {count}"] * (tree.comment("sent_id") is None)
+                added += [_text_comment(tree)] * (tree.comment("text") is None)
+                yield _sentence(tree, [*(tree.comments or ()), *added])
+            continue
+        name = "_".join(as_text(value_in(document.fields, "id")).split())
+        marks = ["# newpar" if document.line_end else f"# newdoc id = {name}" if name else "# newdoc"]
+        others = ((_plain(key).replace("=", "_"), as_text(value)) for key, value in document.fields.items())
+        marks += [f"# input_{key} = {_plain(value)}".rstrip() for key, value in others if key.lower() != "id"]
+        for tree in _with_spacing(document, before, after, not document.line_end):
+            count += 1
+            yield unicodedata.normalize("NFC", _sentence(tree, [*marks, f"# sent_id = {count}", _text_comment(tree)]))
+            marks = []
+
+
+def tag_column(columns: Columns | None, labels: Iterable[str], marks_spans: bool) -> str:
+    """Where a tagger's tags go: the column or the key of MISC that it was fitted on, or else one that suits them."""
+    name = columns.names[columns.label] if columns and columns.names and columns.label is not None else ""
+    if columns and columns.names and columns.names[:2] == ["id", "form"] and name not in ("head", "misc"):
+        return name
+    return "NER" if marks_spans else "upos" if UPOS.issuperset(labels) else "xpos"
+
+
+def write_tags(documents: Iterable[Document], column: str) -> Iterator[str]:
+    def tagged(word: Word, tag: str) -> Word:
+        tag = "_".join(tag.split())
+        if column in Word._fields:
+            return word._replace(**{column: tag})  # type: ignore[arg-type]
+        return word._replace(misc=_with_attribute(word.misc, column, tag.replace("|", r"\p")))
+
+    def with_tree(document: Document) -> Document:
+        tree = document.trees[0] if document.trees else plain_tree(document.words, document.offsets())
+        words = [tagged(*pair) for pair in zip(tree.words, document.tags or (), strict=True)]
+        return replace(document, trees=[tree._replace(words=words)] if words else [])
+
+    return write(map(with_tree, documents))

@@ -1,0 +1,114 @@
+"""A text as the segmenter sees it: its characters without the spaces, each with hashes of what is around it."""
+
+import unicodedata
+import zlib
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from elmo_cli.tokens.words import key_of, spaced_characters
+
+NO_GAP, SPACE, OTHER_SPACES, BLANK_LINE = range(4)
+
+# Stored segmenters depend on these, and on `features`.
+_PRIME = np.int64(0x2545F4914F6CDD1D)
+_LONGEST_WORD = 8  # characters of a known word that is looked for
+
+
+class Characters(NamedTuple):
+    """Each array has an item for each character, as a reader counts them."""
+
+    starts: np.ndarray  # in code points
+    ends: np.ndarray
+    gaps: np.ndarray  # what follows it
+    codes: np.ndarray
+    keys: np.ndarray  # the same, whatever its case or digit
+    kinds: np.ndarray  # Unicode's category, and its block
+    is_alphanumeric: np.ndarray
+
+
+@lru_cache(1 << 16)
+def _describe(piece: str) -> tuple[int, ...]:
+    character = piece.rstrip()
+    gap, composed = piece[len(character) :], unicodedata.normalize("NFC", character)
+    is_blank_line = gap.count("\n") > 1 or gap.count("\r") > 1 or "\u2029" in gap
+    kind = BLANK_LINE if is_blank_line else SPACE if gap == " " else OTHER_SPACES if gap else NO_GAP
+    category = unicodedata.category(composed[0]) + str((ord(composed[0]) >> 11).bit_length())
+    hashes = (zlib.crc32(text.encode()) for text in (composed, key_of(composed), category))
+    return len(piece), len(character), kind, *hashes, composed[0].isalnum()
+
+
+def characters_of(text: str) -> Characters:
+    pieces = spaced_characters(text)
+    numbers = {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
+    table = np.array(list(map(_describe, numbers)), np.int64).reshape(-1, 7).T
+    sizes, own, *rest = table[:, np.fromiter(map(numbers.__getitem__, pieces), np.int64, len(pieces))]
+    starts = len(text) - sizes.sum() + np.cumsum(sizes) - sizes
+    return Characters(starts, starts + own, *rest)
+
+
+def _shifted(values: np.ndarray, by: int) -> np.ndarray:
+    """The value `by` places on, or 0 past an end."""
+    padding = np.zeros(abs(by), values.dtype)
+    return np.concatenate([values, padding])[by:] if by >= 0 else np.concatenate([padding, values])[:by]
+
+
+def _hashed(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    for other in others:
+        first = first * _PRIME + other
+    return first
+
+
+def span_hashes(keys: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """A hash of each of the runs into which `firsts` cuts the keys."""
+    lengths = np.diff(firsts, append=len(keys))
+    remaining = np.repeat(firsts + lengths - 1, lengths) - np.arange(len(keys))
+    return np.add.reduceat(keys * _PRIME**remaining, firsts)
+
+
+def find(known: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """Each hash's index in the sorted `known`, plus 1; or 0."""
+    places = np.minimum(np.searchsorted(known, hashes), len(known) - 1)
+    return np.where(known[places] == hashes, places + 1, 0) if len(known) else np.zeros_like(hashes)
+
+
+def _known_words(keys: np.ndarray, words: np.ndarray, unique: np.ndarray | None) -> Iterable[np.ndarray]:
+    """The lengths of the longest known words that start after each character, end at it, and go on past it."""
+    starting, ending, crossing = np.zeros((3, len(keys)), np.int64)
+    hashes = keys
+    for length in range(2, min(_LONGEST_WORD, len(keys)) + 1):
+        hashes = _hashed(hashes[:-1], keys[length - 1 :])
+        at = np.flatnonzero(find(words, hashes))
+        at = at if unique is None else at[unique[at] != length]
+        starting[at], ending[at + length - 1] = length, length
+        for inside in range(length - 1):
+            crossing[at + inside] = length
+    return _shifted(starting, 1), ending, crossing
+
+
+def features(text: Characters, words: np.ndarray, unique: np.ndarray | None = None) -> np.ndarray:
+    """Hashes (characters, features). `words` has those of the known tokens.
+
+    In training, `unique` has the length of each token that occurs once, at its start: it must not vouch for itself.
+    """
+    is_spaced = (text.gaps > NO_GAP).astype(np.int64)
+    is_spaced[-1] = 0 if is_spaced.mean() < 0.03 and len(is_spaced) > 1 else 1
+    keys, kinds = 2 * text.keys + is_spaced, 2 * text.kinds + is_spaced
+    joins = text.is_alphanumeric & _shifted(text.is_alphanumeric & (1 - is_spaced), -1)
+    firsts = np.flatnonzero(joins == 0)
+    runs, run_of = span_hashes(text.keys, firsts), np.cumsum(joins == 0) - 1
+    starting, ending, crossing = _known_words(text.keys, words, unique)
+    columns = [
+        text.codes,
+        _hashed(_shifted(kinds, -1), kinds, _shifted(text.kinds, 1)),
+        _hashed(_shifted(keys, -1), keys),
+        _hashed(keys, _shifted(text.keys, 1)),
+        _hashed(_shifted(keys, -1), keys, _shifted(text.keys, 1)),
+        runs[run_of],
+        _hashed(_shifted(runs, -1)[run_of], keys) * (1 - text.is_alphanumeric),
+        _hashed(starting, ending, is_spaced),
+        _hashed(crossing, is_spaced),
+    ]
+    return _hashed(np.stack(columns, 1), np.arange(len(columns)))

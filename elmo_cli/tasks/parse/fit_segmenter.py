@@ -1,0 +1,114 @@
+"""The segmenter's stage of a fit: windows of the treebank's running text, in the one fitting loop."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from elmo_cli.documents.trees import Tree
+from elmo_cli.errors import log
+from elmo_cli.tasks import metrics
+from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.kind import Segmentation
+from elmo_cli.tasks.layers import Context, ranges
+from elmo_cli.tasks.parse import characters, running_text, score
+from elmo_cli.tasks.parse.scripts import scripts_for
+from elmo_cli.tasks.parse.segmenter import MULTI_WORD_END, TOKEN_END, Segmenter
+from elmo_cli.tasks.stages import Stages
+from elmo_cli.training.seeding import PrivateGenerator
+
+_WINDOW, _BATCH = 64, 32
+_TIME_SHARE = 0.2  # of --minutes, at most
+_DEV_SENTENCES = 500
+
+
+class _Text:
+    """The treebank as one run of characters, with what ends at each."""
+
+    def __init__(self, examples: Sequence[Example[Tree]]) -> None:
+        (whole,) = running_text.paragraphs(examples, is_whole=True)
+        text, trees = characters.characters_of(whole.text), whole.trees or []
+        pairs = [pair for tree in trees for pair in tree.by_token()]
+        lasts = np.minimum(np.searchsorted(text.ends, [token.end for token, _ in pairs]), len(text.ends) - 1)
+        self.classes, self.sentence_ends = np.zeros(len(text.ends), np.int64), np.zeros(len(text.ends), np.float32)
+        self.classes[lasts], self.classes[-1] = TOKEN_END, TOKEN_END
+        self.sentence_ends[lasts[np.cumsum([len(tree.tokens) for tree in trees]) - 1]] = 1
+        self.splits = {
+            int(last): (token.row.form, " ".join(word.form for word in words))
+            for last, (token, words) in zip(lasts, pairs, strict=True)
+            if token.row
+        }
+        self.classes[list(self.splits)] = MULTI_WORD_END
+
+        firsts = np.append(0, np.flatnonzero(self.classes)[:-1] + 1)
+        self.words, inverse, counts = np.unique(
+            characters.span_hashes(text.keys, firsts), return_inverse=True, return_counts=True
+        )
+        unique = np.zeros_like(self.classes)
+        unique[firsts] = np.diff(firsts, append=len(unique)) * (counts[inverse] == 1)
+        self.hashes = characters.features(text, self.words, unique)
+        is_spaced = text.gaps > characters.NO_GAP
+        self.about: Segmentation = {
+            "size": 48
+            if is_spaced[self.classes > 0].mean() > 0.5 > is_spaced[self.classes == 0].sum() / len(firsts) * 10
+            else 96,
+            "spaced_words": bool(is_spaced[self.classes == 0].any()),
+            "splits": list(scripts_for(self.splits.values())) if self.splits else [],
+        }
+
+    def new_segmenter(self, seed: int) -> Segmenter:
+        """A feature that occurs once stands in for those that were never seen."""
+        features, counts = np.unique(self.hashes, return_counts=True)
+        known = {"features": torch.from_numpy(features[counts > 1]), "words": torch.from_numpy(self.words)}
+        with PrivateGenerator(seed):
+            return Segmenter(self.about, known)
+
+
+def _loss(segmenter: Segmenter, text: _Text, ids: np.ndarray, windows: list[int], ctx: Context) -> tuple[Tensor, int]:
+    """Each window is moved at random, so that every character is met at every place in one."""
+    assert ctx.generator
+    starts = _WINDOW * np.array(windows) + ctx.generator.integers(-_WINDOW // 2, _WINDOW // 2, len(windows))
+    starts = starts.clip(0, max(len(ids) - _WINDOW, 0))
+    rows = ranges(starts, lengths := np.minimum(len(ids) - starts, _WINDOW))
+    scores = segmenter.output(h := segmenter(ids[rows], lengths, ctx), ctx)
+    total = functional.cross_entropy(scores[:, :3], ctx.tensor(text.classes[rows]), reduction="sum")
+    ends = np.flatnonzero(text.classes[rows])
+    total += functional.binary_cross_entropy_with_logits(
+        ctx.gather(scores[:, 3], ends), ctx.tensor(text.sentence_ends[rows[ends]]), reduction="sum"
+    )
+    if segmenter.splits and len(several := np.flatnonzero(text.classes[rows] == MULTI_WORD_END)):
+        forms, words = zip(*(text.splits[row] for row in rows[several]), strict=True)
+        total += segmenter.splits.loss(ctx.gather(h, several), forms, words, ctx)
+    return total, len(rows)
+
+
+def fit_segmenter(stages: Stages, train: Sequence[Example[Tree]], dev: Sequence[Example[Tree]]) -> Segmenter:
+    if running_text.lacks_spacing(train):
+        log.warning(
+            f"{train[0].place.file} has no # text and no SpaceAfter=No, so its spacing is taken to be the usual one: "
+            "none before a stop or a comma, and none in a script such as Chinese."
+        )
+    text, dev = _Text(train), dev[:_DEV_SENTENCES]
+    segmenter = text.new_segmenter(stages.task.settings.seed).to(stages.training.device)
+    ids, windows = segmenter.ids(text.hashes), -(-len(text.classes) // _WINDOW)
+    epochs = min(text.about["size"] / 4 * (1.5e5 / len(ids)) ** 0.5, 100)
+    settings = replace(segmenter.settings, seed=stages.task.settings.seed, learning_rate=0.006, patience=0)
+    settings = replace(settings, epochs=round(epochs, 1), batch_size=min(_BATCH, max(windows // 8, 2)))
+
+    def loss(indices: list[int], generator: np.random.Generator) -> tuple[Tensor, int]:
+        return _loss(segmenter, text, ids, indices, Context(stages.training, generator))
+
+    def words_f1(network: Segmenter) -> metrics.Score:
+        segmented = network.segment(running_text.raw_paragraphs(dev), stages.training)
+        found = [tree for document in segmented for tree in document.trees or ()]
+        scores = score.compare([example.gold for example in dev], found, stages.task.schema).others["scores"]
+        return metrics.Score("words", scores["words"], {}, {})
+
+    stages.progress.say("The segmenter")
+    fitter = stages.fit(segmenter, [_WINDOW] * windows, settings, loss, words_f1, len(ids), _TIME_SHARE)
+    fitter.save()
+    stages.progress.say("The parser")
+    return fitter.best

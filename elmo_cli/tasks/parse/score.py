@@ -1,0 +1,165 @@
+"""The scores of the CoNLL 2018 shared task (Zeman et al. 2018): F1 over words that are aligned by their characters."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from elmo_cli.documents.trees import EMPTY, Tree, Word
+from elmo_cli.tasks import metrics
+from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.kind import Schema
+
+# Only these are scored.
+_FEATURES = {
+    *("PronType", "NumType", "Poss", "Reflex", "Foreign", "Abbr", "Gender", "Animacy", "Number", "Case", "Definite"),
+    *("Degree", "VerbForm", "Mood", "Tense", "Aspect", "Voice", "Evident", "Polarity", "Person", "Polite"),
+}
+_SHOWN = 4  # trees in the report
+
+
+class _Placed(NamedTuple):
+    """A word, with its token's place among the characters of the whole text, spaces apart."""
+
+    start: int
+    end: int
+    is_part: bool  # of a multi-word token
+    word: Word
+    head: int | None  # an index into all the words, or -1 for the root
+    sentence: int
+
+
+def _size(form: str) -> int:
+    return len(unicodedata.normalize("NFC", "".join(form.split())))
+
+
+def _placed(trees: Sequence[Tree]) -> list[_Placed]:
+    placed, end = list[_Placed](), 0
+    for number, tree in enumerate(trees):
+        first = len(placed)
+        for token, words in tree.by_token():
+            start, end = end, end + _size((token.row or words[0]).form)
+            for word in words:
+                head = None if word.head is None else first + word.head - 1 if word.head else -1
+                placed.append(_Placed(start, end, token.words > 1, word, head, number))
+    return placed
+
+
+def _common(left: Sequence[str], right: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """The indices of a longest common subsequence."""
+    best = [[0] * (len(right) + 1) for _ in range(len(left) + 1)]
+    for a in reversed(range(len(left))):
+        for b in reversed(range(len(right))):
+            best[a][b] = best[a + 1][b + 1] + 1 if left[a] == right[b] else max(best[a + 1][b], best[a][b + 1])
+    a = b = 0
+    while a < len(left) and b < len(right):
+        if left[a] == right[b]:
+            yield a, b
+            a, b = a + 1, b + 1
+        else:
+            a, b = (a + 1, b) if best[a][b] == best[a + 1][b] else (a, b + 1)
+
+
+def _multi_word_stretch(sides: tuple[list[_Placed], list[_Placed]], at: list[int]) -> list[range]:
+    """The words of each side in the stretch of text that overlapping multi-word tokens cover. Moves `at` past them."""
+    opener = int(not sides[0][at[0]].is_part)
+    own, other = sides[opener][at[opener]], sides[1 - opener][at[1 - opener]]
+    at[1 - opener] += not other.is_part and other.start < own.start
+    firsts, end = list(at), own.end
+    while True:
+        nexts = [
+            (words[n].start, side, words[n])
+            for side, (words, n) in enumerate(zip(sides, at, strict=True))
+            if n < len(words)
+        ]
+        if not any(word.start < end if word.is_part else word.end <= end for *_, word in nexts):
+            return list(map(range, firsts, at))
+        _, side, word = min(nexts)
+        end, at[side] = max(end, word.end * word.is_part), at[side] + 1
+
+
+def _aligned(gold: list[_Placed], found: list[_Placed]) -> dict[int, int]:
+    """From the index of a predicted word to that of its gold word."""
+    pairs, at = dict[int, int](), [0, 0]
+    while at[0] < len(gold) and at[1] < len(found):
+        a, b = gold[at[0]], found[at[1]]
+        if a.is_part or b.is_part:
+            left, right = _multi_word_stretch((gold, found), at)
+            forms = ([words[n].word.form.lower() for n in part] for words, part in ((gold, left), (found, right)))
+            pairs |= {right[j]: left[i] for i, j in _common(*forms)}
+        elif a[:2] == b[:2]:
+            pairs[at[1]], at = at[0], [at[0] + 1, at[1] + 1]
+        else:
+            at[a.start > b.start] += 1
+    return pairs
+
+
+@lru_cache(4096)
+def _features(cell: str) -> frozenset[str]:
+    return frozenset(pair for pair in cell.split("|") if pair.partition("=")[0] in _FEATURES)
+
+
+def _relation(placed: _Placed) -> str:
+    """Without its subtype."""
+    return placed.word.deprel.partition(":")[0]
+
+
+def _bounds_f1(gold: set[tuple[int, int]], found: set[tuple[int, int]]) -> float:
+    return metrics.percent(2 * len(gold & found), len(gold) + len(found))
+
+
+def _sentences(words: list[_Placed]) -> set[tuple[int, int]]:
+    starts, ends = {word.sentence: word.start for word in reversed(words)}, {w.sentence: w.end for w in words}
+    return {(starts[number], end) for number, end in ends.items()}
+
+
+def _main_metric(schema: Schema) -> str:
+    if schema["has_heads"]:
+        return "las" if schema["labels"] else "uas"
+    return next(iter(schema["columns"]), "lemmas")
+
+
+def compare(gold_trees: Sequence[Tree], found_trees: Sequence[Tree], schema: Schema) -> metrics.Score:
+    """The two must have the same characters. Gold words without a head are left out of UAS and LAS."""
+    gold, found = _placed(gold_trees), _placed(found_trees)
+    pairs = _aligned(gold, found)
+
+    def has_right_head(a: _Placed, b: _Placed) -> bool:
+        return a.head is not None and a.head == (pairs.get(b.head) if b.head not in (None, -1) else b.head)
+
+    checks: dict[str, Callable[[_Placed, _Placed], bool]] = {
+        "words": lambda _a, _b: True,
+        "upos": lambda a, b: a.word.upos == b.word.upos,
+        "xpos": lambda a, b: a.word.xpos == b.word.xpos,
+        "feats": lambda a, b: _features(a.word.feats) == _features(b.word.feats),
+        "lemmas": lambda a, b: a.word.lemma in (EMPTY, b.word.lemma),
+        "uas": has_right_head,
+        "las": lambda a, b: has_right_head(a, b) and _relation(a) == _relation(b),
+    }
+    right = {name: {a for b, a in pairs.items() if check(gold[a], found[b])} for name, check in checks.items()}
+    wanted = [n for n, word in enumerate(gold) if word.head is not None]
+    offered = [n for n in range(len(found)) if n not in pairs or gold[pairs[n]].head is not None]
+    scores = {
+        "tokens": _bounds_f1(*({word[:2] for word in words} for words in (gold, found))),
+        "sentences": _bounds_f1(_sentences(gold), _sentences(found)),
+    }
+    for name in checks:
+        total = len(wanted) + len(offered) if name in ("uas", "las") else len(gold) + len(found)
+        scores[name] = metrics.percent(2 * len(right[name]), total)
+
+    gold_arcs: metrics.Labelled = {(n, _relation(gold[n])) for n in wanted}
+    found_arcs: metrics.Labelled = {
+        (pairs[n] if pairs.get(n) in right["uas"] else -1 - n, _relation(found[n])) for n in offered
+    }
+    labels = metrics.span_f1(gold_arcs, found_arcs).labels if schema["labels"] else {}
+    name_of: Callable[[_Placed], str] = _relation if schema["labels"] else lambda placed: placed.word.upos
+    confusions = Counter[tuple[str | None, str | None]]((name_of(gold[a]), name_of(found[b])) for b, a in pairs.items())
+    shown = sorted(found_trees[:200], key=lambda tree: abs(len(tree.words) - 11))[:_SHOWN]
+    metric = _main_metric(schema)
+    return metrics.Score(metric, scores[metric], {"scores": scores}, labels, confusions, shown)
+
+
+def score(examples: Sequence[Example[Tree]], predictions: Sequence[Tree | None], schema: Schema) -> metrics.Score:
+    """Given the gold words."""
+    return compare([example.gold for example in examples], [tree for tree in predictions if tree], schema)

@@ -1,0 +1,152 @@
+"""Splits raw text into sentences, tokens and words: a BiLSTM says after each character whether one of them ends."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from elmo_cli.documents.document import Document, Place, Tally, in_chunks
+from elmo_cli.documents.trees import Token, Tree, Word
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.tasks.kind import Segmentation
+from elmo_cli.tasks.layers import BiLSTM, Context, Dense, random_weight, ranges
+from elmo_cli.tasks.parse import characters
+from elmo_cli.tasks.parse.characters import BLANK_LINE, NO_GAP, SPACE, Characters, characters_of
+from elmo_cli.tasks.parse.head import ScriptChooser
+from elmo_cli.tasks.settings import Settings
+
+INSIDE, TOKEN_END, MULTI_WORD_END = range(3)  # the classes of a character; another output is for a sentence's end
+LONGEST_SENTENCE = 250  # words; a longer one is cut where an end is likeliest
+
+_WINDOW, _MARGIN = 256, 32  # characters that are labelled at once, and those on each side that are read with them
+_BATCH_WINDOWS, _CHUNK_CHARACTERS = 32, 30_000
+
+
+class Decisions(NamedTuple):
+    """For each character."""
+
+    classes: np.ndarray
+    sentence_ends: np.ndarray  # log odds, given that a token ends
+    states: dict[int, Tensor]  # of the network, where a multi-word token ends
+
+
+class Segmenter(nn.Module):
+    given = None  # as the fitting loop asks of any network
+
+    def __init__(self, about: Segmentation, known: Mapping[str, Tensor]) -> None:
+        """`known` has the sorted hashes of the training text's `features` and `words`."""
+        super().__init__()
+        self.about, self.known = about, {name: known[name] for name in ("features", "words")}
+        self.settings = Settings(hidden=about["size"], dropout=0.2, word_dropout=0.2)
+        self.table = random_weight(len(known["features"]) + 1, about["size"], 0.05)
+        self.context = BiLSTM(about["size"], self.settings)
+        self.output = Dense(self.context.width + about["size"], 4)
+        self.splits = ScriptChooser(self.output.in_features, about["splits"], 32) if about["splits"] else None
+
+    def ids(self, hashes: np.ndarray) -> np.ndarray:
+        return characters.find(self.known["features"].numpy(), hashes)
+
+    def forward(self, ids: np.ndarray, lengths: np.ndarray, ctx: Context) -> Tensor:
+        """From the rows of features (N, F) to states (N, width)."""
+        table: Tensor = self.table
+        if ctx.generator:
+            ids = ids * (ctx.generator.random(ids.shape) >= self.settings.word_dropout)
+            used, inverse = np.unique(ids, return_inverse=True)
+            table, ids = functional.embedding(ctx.tensor(used), self.table, sparse=True), inverse.reshape(ids.shape)
+        x = ctx.dropout(functional.embedding_bag(ctx.tensor(ids), table, mode="sum"), self.settings.dropout)
+        return torch.cat([self.context(x, lengths, ctx), x], 1)
+
+    @torch.no_grad()
+    def _decide(self, texts: Sequence[Characters], ctx: Context) -> Decisions:
+        """For the characters of all the texts, end to end. Each text is read in windows of its own."""
+        words, sizes = self.known["words"].numpy(), [len(text.gaps) for text in texts]
+        ids = self.ids(np.concatenate([characters.features(text, words) for text in texts]))
+        windows = np.array(
+            [
+                (
+                    max(start - _MARGIN, end - size),
+                    start,
+                    min(start + _WINDOW, end),
+                    min(start + _WINDOW + _MARGIN, end),
+                )
+                for size, end in zip(sizes, accumulate(sizes), strict=True)
+                for start in range(end - size, end, _WINDOW)
+            ]
+        )
+        gaps = np.concatenate([np.append(text.gaps[:-1], BLANK_LINE) for text in texts])
+        must_end = gaps > (SPACE if self.about["spaced_words"] else NO_GAP)
+        found = Decisions(np.zeros(len(ids), np.int64), np.zeros(len(ids)), {})
+        for batch in np.array_split(windows, -(-len(ids) // (_BATCH_WINDOWS * _WINDOW))):
+            first, start, stop, last = batch.T
+            rows, lengths = ranges(start, stop - start), last - first
+            h = self(ids[ranges(first, lengths)], lengths, ctx)
+            h = ctx.gather(h, ranges(np.cumsum(lengths) - lengths + start - first, stop - start))
+            scores = self.output(h, ctx).cpu().numpy()
+            scores[must_end[rows], INSIDE] = -np.inf
+            scores[:, MULTI_WORD_END] -= 0 if self.splits else np.inf
+            found.classes[rows], found.sentence_ends[rows] = scores[:, :3].argmax(1), scores[:, 3]
+            chosen = np.flatnonzero(found.classes[rows] == MULTI_WORD_END)
+            found.states.update(zip(rows[chosen].tolist(), ctx.gather(h, chosen), strict=True))
+        found.sentence_ends[gaps == BLANK_LINE] = np.inf
+        return found
+
+    def _words(self, forms: Sequence[str], states: Sequence[Tensor], ctx: Context) -> list[list[str]]:
+        assert self.splits
+        with torch.no_grad():
+            found = [result.split() for result in self.splits.predict(torch.stack(list(states)), forms, ctx)]
+        return [
+            own if len(own) > 1 and len(form.split()) == 1 else [form] for form, own in zip(forms, found, strict=True)
+        ]
+
+    def _split(
+        self, document: Document, text: Characters, found: Decisions, at: int, ctx: Context, tally: Tally
+    ) -> Document:
+        """`at` is where its characters start in `found`."""
+        lasts = np.flatnonzero(found.classes[at : at + len(text.gaps)])
+        starts, ends = text.starts[np.append(0, lasts[:-1] + 1)].tolist(), text.ends[lasts].tolist()
+        forms = [document.text[start:end] for start, end in zip(starts, ends, strict=True)]
+        words = [[form] for form in forms]
+        if several := np.flatnonzero(found.classes[at + lasts] == MULTI_WORD_END).tolist():
+            split = self._words([forms[n] for n in several], [found.states[at + lasts[n]] for n in several], ctx)
+            for number, own in zip(several, split, strict=True):
+                words[number] = own
+        trees, first = [], 0
+        for past, was_cut in _sentence_ends(found.sentence_ends[at + lasts], list(map(len, words))):
+            if was_cut:
+                where = Place(
+                    document.place.file or "The input",
+                    f"{document.place.where} after character {ends[past - 1]:,}".strip(),
+                )
+                tally.add(f"places where a sentence of over {LONGEST_SENTENCE} words was cut", where)
+            numbers = range(first, first := past)
+            tokens = [Token(starts[n], ends[n], len(words[n]), Word(forms[n]) if words[n][1:] else None) for n in numbers]
+            trees.append(Tree(list(map(Word, chain.from_iterable(words[numbers.start : past]))), tokens))
+        return replace(document, words=tuple(forms), trees=trees)
+
+    def segment(self, documents: Iterable[Document], backend: Backend) -> Iterator[Document]:
+        """Each with its trees, which have only their words. A document that has words already is left as it is."""
+        ctx = Context(backend)
+        with Tally() as tally:
+            for chunk in in_chunks(documents, _CHUNK_CHARACTERS):
+                texts = {n: characters_of(d.text) for n, d in enumerate(chunk) if not d.words and d.text.strip()}
+                found, at = self._decide(list(texts.values()), ctx) if texts else None, 0
+                for number, document in enumerate(chunk):
+                    if found and (text := texts.get(number)):
+                        document, at = self._split(document, text, found, at, ctx, tally), at + len(text.gaps)
+                    yield document
+
+
+def _sentence_ends(odds: np.ndarray, sizes: Sequence[int]) -> Iterator[tuple[int, bool]]:
+    """The number of tokens up to each end, and whether it had to be forced. `sizes` has each token's words."""
+    first, words = 0, np.cumsum([0, *sizes])
+    for past in (np.flatnonzero(odds > 0) + 1).tolist():
+        while words[past] - words[first] > LONGEST_SENTENCE and past - first > 1:
+            most = max(int(np.searchsorted(words, words[first] + LONGEST_SENTENCE, "right")) - 1, first + 1)
+            least = (first + most) // 2
+            yield (first := least + int(odds[least:most].argmax()) + 1), True
+        yield (first := past), False
