@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALLED := $(VENV)/.installed
 READY := $(VENV)/.ready
 BENCH := $(BIN)/python tests/benchmarks
@@ -9,8 +9,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english \
 	bench-growth bench-tasks bench-few-labels bench-entities bench-allennlp bench-characters bench-scale bench-neighbors bench-gpu \
-	bench-release \
-	kills fuzz docs test-flair test-wheel
+	bench-release bench-treebanks bench-annotation \
+	kills fuzz docs test-flair test-wheel test-arm test-windows
 
 demo: $(INSTALLED)
 	$(BIN)/python docs/demo.py runs/demo
@@ -44,6 +44,9 @@ test-flair: .venv-flair/.ready
 
 test-wheel:
 	PYTHON=$(PYTHON) tests/benchmarks/installed.sh
+
+test-arm test-windows: $(INSTALLED)
+	tests/benchmarks/emulated.sh $(@:test-%=%)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -92,6 +95,13 @@ bench-tasks: $(READY) english
 bench-few-labels: $(READY)
 	$(BIN)/python -m pip install --quiet python-crfsuite gensim transformers
 	$(BENCH)/few_labels.py $(ROWS)
+
+bench-treebanks: $(READY) english
+	$(BIN)/python -m pip install --quiet ufal.udpipe
+	$(BENCH)/treebanks.py $(ROWS)
+
+bench-annotation: $(READY)
+	$(BENCH)/annotation.py $(ROWS)
 
 bench-entities: $(READY) english
 	$(BIN)/python -m pip install --quiet transformers

@@ -105,6 +105,17 @@ def table(header: Sequence[str], rows: Mapping[str, Sequence[str]]) -> str:
     return _rows(header, {name: [f"<td>{escape(cell)}</td>" for cell in cells] for name, cells in rows.items()})
 
 
+def marked_table(header: Sequence[str], rows: Sequence[tuple[Sequence[str], str, str, str]]) -> str:
+    """Each row has some cells, and then a text in three parts, of which the middle one is marked."""
+    text = '<td dir="auto" style="text-align: start; white-space: normal">{}<mark>{}</mark>{}</td>'
+    lines = (
+        "".join(f"<td>{escape(cell)}</td>" for cell in cells) + text.format(*map(escape, parts))
+        for cells, *parts in rows
+    )
+    top = "".join(f"<th>{escape(name)}</th>" for name in header)
+    return f"<table>\n<tr>{top}</tr>\n" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
+
+
 def bars(fractions: Mapping[str, float]) -> str:
     bar = '<td>{:.2f}</td><td><div style="width: {:.0f}px; height: 1em; background: {}"></div></td>'
     return _rows([], {name: [bar.format(value, 400 * value, _COLOURS[0])] for name, value in fractions.items()})

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, Union
 
 from elmo_cli.api import inputs, types
 from elmo_cli.api.elmo import Elmo
@@ -64,6 +64,7 @@ class Task(Stored):
         dev: types.Examples | None = None,
         minutes: types.Minutes | None = None,
         unlabelled: types.Examples | None = None,
+        folds: Count | None = None,
         layers: types.LayerChoice = "all",
         compare_layers: bool = False,
         baseline: bool = False,
@@ -109,6 +110,7 @@ class Task(Stored):
             request.layout, request.encoding = inputs.layout_of(format, text_column, label, header, tags), encoding
             request.vectors, request.overwrite, request.resume = inputs.path_or_none(vectors), overwrite, resume
             request.minutes, request.began, request.compare_layers = minutes, began, compare_layers
+            request.folds = folds
             request.unlabelled = [] if unlabelled is None else inputs.unlabelled_in(unlabelled)
             listener = stack.enter_context(inputs.listener(progress))
             training, exact = fit.choose_backends(backend, precision, str(device), threads)
@@ -140,6 +142,7 @@ class Task(Stored):
         header: bool | None = None,
         encoding: str | None = None,
         pretokenized: bool = False,
+        out_format: types.OutFormat = "auto",
         overwrite: bool = False,
         progress: Progress | bool | None = False,
     ) -> dict[str, Any]:
@@ -162,6 +165,7 @@ class Task(Stored):
                 overwrite,
                 kept,
                 pretokenized,
+                out_format,
             )
 
     @checked
@@ -176,16 +180,56 @@ class Task(Stored):
         header: bool | None = None,
         encoding: str | None = None,
         gold_words: bool = False,
+        errors: PathLike | None = None,
+        against: Annotated[Union["Task", PathLike], Rule("a Task or its folder")] | None = None,
+        overwrite: bool = False,
         progress: Progress | bool | None = False,
     ) -> dict[str, Any]:
         """Score labelled examples. Returns what `elmo eval TASK FILE --json` prints."""
-        from elmo_cli.tasks.predict import evaluate
+        from elmo_cli.tasks.evaluate import Scoring, evaluate
 
-        layout = inputs.layout_of(format, text_column, label, header)
+        layout, files = inputs.layout_of(format, text_column, label, header), inputs.examples_in(path, "path")
+        other = against if isinstance(against, Task | None) else Task._open(Path(against), self.backend)
         with inputs.listener(progress) as listener:
-            files = inputs.examples_in(path, "path")
+            how, out = (
+                Scoring(self.backend, batch_size, listener.counter("words"), gold_words),
+                inputs.path_or_none(errors),
+            )
+            kept = [*self._files(), *(other._files() if other else ())] if out else []
             return evaluate(
-                self.fitted, files, layout, encoding, self.backend, batch_size, listener.counter("words"), gold_words
+                self.fitted, files, layout, encoding, how, other.fitted if other else None, out, overwrite, kept
+            )
+
+    @checked
+    def suggest(
+        self,
+        pool: types.Examples,
+        out: PathLike | types.BinaryStream | None = None,
+        *,
+        count: Count,
+        batch_size: Count = 64,
+        format: types.Format = "auto",
+        text_column: types.Columns = (),
+        header: bool | None = None,
+        encoding: str | None = None,
+        out_format: types.OutFormat = "auto",
+        overwrite: bool = False,
+        progress: Progress | bool | None = False,
+    ) -> dict[str, Any]:
+        """Choose the texts of a file, a table or a list that are most worth labelling, and predict for them.
+
+        Returns what `elmo suggest --json` prints. Without `out`, that holds the `predictions`, the most useful first.
+        """
+        from elmo_cli.tasks.suggest import suggest
+
+        if len(files := inputs.unlabelled_in(pool)) > 1:
+            raise ElmoError(f"pool has {len(files)} paths. Give one.")
+        target: Any = Path(out) if isinstance(out, str | os.PathLike) else out
+        layout, kept = inputs.layout_of(format, text_column, None, header), [self.folder] if self.folder else []
+        with inputs.listener(progress) as listener:
+            running = self.backend, batch_size, listener.counter("words")
+            return suggest(
+                self.fitted, files[0], count, target, layout, encoding, *running, overwrite, kept, out_format
             )
 
     @checked

@@ -12,7 +12,25 @@ if TYPE_CHECKING:
 
 BackendName = Literal["auto", "reference"]
 Precision = Literal["auto", "fp32", "bf16", "int16", "int8"]
-Format = Literal["auto", "text", "csv", "json", "fasttext", "conll", "conllu", "fasta", "webanno"]
+Format = Literal[
+    "auto",
+    "text",
+    "csv",
+    "json",
+    "fasttext",
+    "conll",
+    "conllu",
+    "fasta",
+    "webanno",
+    "brat",
+    "doccano",
+    "label-studio",
+    "pubtator",
+    "spacy",
+]
+OutFormat = Literal[
+    "auto", "json", "csv", "tsv", "conll", "conllu", "brat", "doccano", "label-studio", "pubtator", "spacy", "webanno"
+]
 Tags = Literal["auto", "spans", "plain"]
 Split = Literal["whitespace", "unicode", "characters"]
 EmbedSplit = Literal["auto", Split]
@@ -22,7 +40,7 @@ Dtype = Literal["float32", "float16"]
 Unit = Literal["piece", "word"]
 Direction = Literal["forward", "backward"]
 StartState = Literal["zero", "warm"]
-TaskName = Literal["tag", "classify", "pair", "srl", "qa", "coref", "parse"]
+TaskName = Literal["tag", "classify", "pair", "srl", "qa", "coref", "parse", "spans", "multilabel", "regress"]
 
 Device = Annotated[Union[str, "torch.device"], Rule("a name such as 'cpu' or 'cuda:0', or a torch.device")]
 LayerChoice = Annotated[str | int | Sequence[int | str], Rule("'all', 'top', 'average' or layer numbers")]

@@ -62,9 +62,9 @@ def evaluate(
         if isinstance(loaded := api.load(model, **_hardware(options)), Task):
             if options.pop("per_line"):
                 raise ElmoError(f"--per-line scores a language model, and {model} is a task. Use elmo predict.")
-            del options["context"], options["overwrite"]
-        elif options.pop("gold_words"):
-            raise ElmoError(f"--gold-words is for a parser, and {model} is a language model. Leave it out.")
+            del options["context"]
+        elif given := [key.replace("_", "-") for key in ("gold_words", "errors", "against") if options.pop(key)]:
+            raise ElmoError(f"--{given[0]} is for a task, and {model} is a language model. Leave it out.")
         result = loaded.evaluate(corpus, progress=progress, **options)
     show(result, as_json, *(results.task_scores if isinstance(loaded, Task) else results.perplexities)(result))
 
@@ -126,6 +126,26 @@ def predict(
         result = Task.load(task, **_hardware(options)).predict_file(file, target, progress=progress, **options)
     if out or as_json:
         show(result, as_json, f"Wrote {counted(result['examples'], 'prediction')} to {out}, {results.speed(result)}.")
+
+
+@command("suggest", Task.suggest, Task.load)
+def suggest(
+    task: Annotated[Path, Argument(help="A task's folder.")],
+    pool: Annotated[Path, Argument(help="Unlabelled text, in any format that predict reads.")],
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Choose the examples that are most worth labelling next, and write them with their predictions.
+
+    Example: elmo suggest tagger pool.txt --count 100 --out next.jsonl
+    """
+    out = None if str(out := options.pop("out")) == "-" else out
+    with show_progress() as progress:
+        target: Any = out or (None if as_json else sys.stdout.buffer)
+        result = Task.load(task, **_hardware(options)).suggest(pool, target, progress=progress, **options)
+    chosen = f"{result['examples']:,} of {counted(result['pool'], 'text')}, with {counted(result['words'], 'word')}"
+    if out or as_json:
+        show(result, as_json, f"Wrote {chosen}, to {out} as {result['format']}.")
 
 
 @command("import", api.import_published)

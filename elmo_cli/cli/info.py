@@ -40,7 +40,9 @@ _TASK: dict[str, Callable[[Result], str]] = {
     "Labels": lambda t: _names(t["schema"]["labels"]),
     "Fitted on": lambda t: f"{_names(t['sources'])}: {counted(t['train_examples'], 'example')}",
     "Unfinished": lambda t: t["stopped"] and "repeat its elmo fit command with --resume",
-    "Score": lambda t: f"{t['metric']} {t['score']:.2f}, on the dev examples",
+    "Score": lambda t: (
+        f"{t['metric']} {t['score']:.2f}, {'cross-validated' if 'folds' in t else 'on the dev examples'}"
+    ),
     "Mix": mix,
     "Model": lambda t: _MODEL["Model"](t["model"]),
 }

@@ -12,7 +12,7 @@ from elmo_cli.errors import counted
 
 Result = dict[str, Any]
 
-_OTHER_SCORES = ("precision", "recall", "macro_f1", "exact_match", "predicate_f1", "mention_f1")
+_OTHER_SCORES = ("precision", "recall", "macro_f1", "exact_match", "predicate_f1", "mention_f1", "pearson", "rmse")
 _MAX_LABELS = 60
 _KEPT_FOR_LONGER_RUN = "valid start_from config assignments unit vocab_size batch_size accumulate encoding text_column"
 _FLAGS = {"start_from": "--from", "assignments": "--set"}
@@ -76,11 +76,25 @@ def _scores(result: Result) -> Iterator[str]:
     if scores := result.get("scores"):
         yield from table([["", *scores], ["F1", *(f"{score:.2f}" for score in scores.values())]])
     others = ", ".join(f"{key} {result[key]:.2f}" for key in _OTHER_SCORES if key in result)
-    yield f"{result['metric']}: {result['score']:.2f}" + f" ({others})" * bool(others)
+    yield f"{result['metric']}: {result.get('dev_score', result['score']):.2f}" + f" ({others})" * bool(others)
+    if folds := result.get("folds"):
+        yield f"Cross-validated: {result['score']:.2f}, the mean of {', '.join(f'{score:.2f}' for score in folds)}."
+    if "interval" in result:
+        yield "95% interval: {:.2f} to {:.2f}.".format(*result["interval"])
 
 
-def task_scores(result: Result) -> list[str]:
-    return [*_scores(result), f"{counted(result['examples'], 'example')}; {counted(result['words'], 'word')}."]
+def task_scores(result: Result) -> Iterator[str]:
+    yield from _scores(result)
+    if "difference" in result:
+        verdict = "unlikely to be chance" if result["p_value"] < 0.05 else "within what chance gives"
+        low, high = result["difference_interval"]
+        yield (
+            f"The other task scores {result['other_score']:.2f}. The difference is {result['difference']:+.2f}, "
+            f"from {low:+.2f} to {high:+.2f}; p = {result['p_value']:.3f}, {verdict}."
+        )
+    if "errors" in result:
+        yield f"Wrote {counted(result['errors'], 'mistake')}."
+    yield f"{counted(result['examples'], 'example')}; {counted(result['words'], 'word')}."
 
 
 def mix(result: Result) -> str:

@@ -82,7 +82,9 @@ def read_tags(document: Document, record: Record, key: str, tally: Tally) -> lis
         readings = (re.split(r"(?<=\S), ", cells), cells.split(), cells.split(","), [] if " " in cells else list(cells))
         cells = next((tags for tags in readings if len(tags) == len(document.words) and all(tags)), None)
     if isinstance(cells, list) and any(isinstance(item, list | dict) for item in cells):
-        raise document.place.error(f'"{key}" holds spans by their offsets, and a tagger needs a tag for each word.')
+        raise document.place.error(
+            f'"{key}" holds spans by their offsets, and a tagger needs a tag for each word. Give --task spans.'
+        )
     if not isinstance(cells, list) or len(cells) != len(document.words):
         raise document.place.error(
             f'"{key}" must be a list of {counted(len(document.words), "tag")}, one for each word.'
@@ -158,10 +160,34 @@ def _rounded(probability: float) -> float:
     return round(float(probability), 4)
 
 
+def _texts(document: Document) -> Record:
+    return {"text_a": document.text, "text_b": document.second.text} if document.second else {"text": document.text}
+
+
+def _probabilities(document: Document) -> dict[str, float]:
+    return {label: _rounded(probability) for label, probability in document.probabilities.items()}
+
+
 def _label(document: Document) -> Record:
-    texts = {"text_a": document.text, "text_b": document.second.text} if document.second else {"text": document.text}
-    shown = {label: _rounded(probability) for label, probability in document.probabilities.items()}
-    return {**texts, "label": document.label, "confidence": shown.get(document.label or ""), "probabilities": shown}
+    shown = _probabilities(document)
+    sure = shown.get(document.label or "")
+    return {**_texts(document), "label": document.label, "confidence": sure, "probabilities": shown}
+
+
+def _labels(document: Document) -> Record:
+    return {**_texts(document), "labels": list(document.labels or ()), "probabilities": _probabilities(document)}
+
+
+def _value(document: Document) -> Record:
+    return {**_texts(document), "value": None if document.value is None else float(f"{document.value:.7g}")}
+
+
+def _ranges(document: Document) -> Record:
+    spans: list[Record] = [
+        {"start": start, "end": end, "label": label, "text": document.text[start:end], "confidence": _rounded(sure)}
+        for start, end, label, sure in document.ranges or ()
+    ]
+    return {"text": document.text, "spans": spans}
 
 
 def _spans(document: Document, offsets: Sequence[tuple[int, int]], spans: Mapping[Span, float]) -> list[Record]:
@@ -239,10 +265,13 @@ _WRITERS = {
     "answers": _answers,
     "clusters": _clusters,
     "trees": _trees,
+    "ranges": _ranges,
+    "labels": _labels,
+    "value": _value,
 }
 
 
-def _with_fields(record: Record, fields: Mapping[str, Value]) -> Record:
+def with_fields(record: Record, fields: Mapping[str, Value]) -> Record:
     """The id goes first and the other columns last. One whose name is taken, such as `label`, becomes `input_label`."""
     taken, first = {*map(plain_name, record)}, next((key for key in fields if plain_name(key) == "id"), None)
     record = ({} if first is None else {"id": as_value(fields[first])}) | record
@@ -257,7 +286,7 @@ def _with_fields(record: Record, fields: Mapping[str, Value]) -> Record:
 def record_of(document: Document, annotation: Annotation) -> Record:
     """A prediction as `elmo predict` writes it in JSON."""
     by_word = {f"word_{key}" if key in document.fields else key: v for key, v in (document.word_fields or {}).items()}
-    return _with_fields(_WRITERS[annotation](document), {**document.fields, **by_word})
+    return with_fields(_WRITERS[annotation](document), {**document.fields, **by_word})
 
 
 def table_rows(number: int, document: Document, annotation: Annotation) -> Iterator[Record]:
@@ -268,4 +297,4 @@ def table_rows(number: int, document: Document, annotation: Annotation) -> Itera
     for index, (word, tag) in enumerate(zip(document.words, document.tags or (), strict=True)):
         row: Record = {"sentence_number": number, "word": word, "tag": tag}
         others = {key: cells[index] for key, cells in document.word_fields.items()}
-        yield _with_fields({**row, "confidence": _rounded(document.confidences[index])}, {**document.fields, **others})
+        yield with_fields({**row, "confidence": _rounded(document.confidences[index])}, {**document.fields, **others})

@@ -35,7 +35,7 @@ def is_prose(sample: Sample, column: int) -> bool:
     return spaced or sum(len(cell.encode()) for cell in cells if cell[:8].isalpha()) >= 15 * len(cells)
 
 
-def _is_index(sample: Sample, column: int) -> bool:
+def is_index(sample: Sample, column: int) -> bool:
     """A column called id, or one that numbers the rows."""
     cells = sample.texts(column)
     if sample.names and plain_name(sample.names[column]) == "id":
@@ -104,7 +104,7 @@ def choose_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
     label = label or [column for column in named if column not in text]
     if usual and _is_laid_out_as(sample, usual):
         text, label = text or usual.text, label or ([] if usual.label is None else [usual.label])
-    filled = [column for column in range(sample.width) if sample.texts(column) and not _is_index(sample, column)]
+    filled = [column for column in range(sample.width) if sample.texts(column) and not is_index(sample, column)]
     if wanted.labelled and not label and len(filled) > max(len(text), count):
         others = [column for column in filled if column not in text]
         label = _likely_labels(sample, others, len(filled) == max(len(text), count) + 1)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 
 from elmo_cli.documents.formats.fasttext import LABEL
+from elmo_cli.documents.formats.pubtator import TITLE
 from elmo_cli.documents.formats.webanno import FIRST_LINE
 
 BRAT_LINE = re.compile(r"T\d+\t\S+ \d+ \d+[\t;]")
@@ -27,8 +28,10 @@ def format_of(suffix: str, named: str | None, head: Sequence[str]) -> str:
         return "webanno"
     if (named == "fasta" and (suffix != "fa" or rows[0][0] in ">;")) or _is_fasta(rows):  # .fa is also Persian
         return "fasta"
+    if TITLE.match(rows[0]) and any("|a|" in row for row in rows[1:2]):
+        return "pubtator"
     if named == "json" or _JSON.match(" ".join(row[:200] for row in rows[:3])):
-        return "json"
+        return _json_format("".join(row[:100_000] for row in rows))
     labels = [match[1] for row in rows if (match := LABEL.search(row))]
     is_first_cell = suffix == "csv" and all("," in label or ";" in label for label in labels)
     if len(labels) > 0.8 * len(rows) and not is_first_cell:
@@ -46,6 +49,16 @@ def format_of(suffix: str, named: str | None, head: Sequence[str]) -> str:
         return "conll"
     tabs, count = Counter(row.strip().count("\t") for row in rows).most_common(1)[0]
     return named if named and named != "fasta" else "csv" if tabs and count > 0.8 * len(rows) else "text"
+
+
+def _json_format(start: str) -> str:
+    if re.search(r'"data":\s*\{', start) and re.search(r'"(annotations|completions|predictions)":\s*\[', start):
+        return "label-studio"
+    if re.match(r'\s*\[\s*\{\s*("id":\s*\d+,\s*)?"data":\s*\{', start) or (
+        '"annotations"' in start and '"from_name"' in start
+    ):
+        return "label-studio"
+    return "doccano" if re.search(r'"labels?":\s*\[\s*\[\s*\d|"start_offset":|"Comments":\s*\[', start) else "json"
 
 
 def _is_fasta(rows: list[str]) -> bool:

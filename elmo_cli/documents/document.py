@@ -15,7 +15,7 @@ from elmo_cli.errors import ElmoError, log
 Value: TypeAlias = "str | int | float | Sequence[Value] | Mapping[str, Value] | None"  # anything that JSON can hold
 Record = dict[str, Value]
 # The fields of a Document that are learned.
-Annotation = Literal["label", "tags", "frames", "answers", "clusters", "trees"]
+Annotation = Literal["label", "tags", "frames", "answers", "clusters", "trees", "ranges", "labels", "value"]
 Split = Callable[[str], Sequence[str]]  # from a text to its words
 Mention = tuple[int, int]  # its first word, and one past its last
 Clusters = Sequence[Sequence[Mention]]
@@ -63,6 +63,15 @@ class Span(NamedTuple):
     label: str
 
 
+class Range(NamedTuple):
+    """A labelled span of characters."""
+
+    start: int  # in code points
+    end: int
+    label: str
+    confidence: float = 1.0
+
+
 class Frame(NamedTuple):
     """A predicate and its semantic roles."""
 
@@ -100,6 +109,9 @@ class Document:
     answers: Sequence[Answer] | None = None  # empty if the question has none
     clusters: Clusters | None = None
     trees: Sequence[Tree] | None = None  # one for each sentence
+    ranges: Sequence[Range] | None = None  # they may nest or overlap
+    labels: Sequence[str] | None = None  # any number of them
+    value: float | None = None
 
     probabilities: Mapping[str, float] = field(default_factory=dict)  # of each label
     confidences: Sequence[float] = ()  # of each tag, or of the answer
@@ -169,15 +181,19 @@ def with_words_of(tree: Tree, document: Document, part: Part | None = None) -> D
 
 def joined(documents: Iterable[Document]) -> Iterator[Document]:
     """Puts the predictions for a document's parts back into the whole."""
-    trees = list[Tree]()
+    trees, ranges, confidences = list[Tree](), list[Range](), list[float]()
     for document in documents:
         if not document.part:
             yield document
             continue
+        whole, at, is_last = document.part
         trees += document.trees or ()
-        if document.part.is_last:
-            yield replace(document.part.whole, trees=trees)
-            trees = []
+        ranges += (Range(at + start, at + end, *rest) for start, end, *rest in document.ranges or ())  # type: ignore[arg-type]
+        confidences += document.confidences
+        if is_last:
+            is_parsed = document.trees is not None
+            yield replace(whole, trees=trees) if is_parsed else replace(whole, ranges=ranges, confidences=confidences)
+            trees, ranges, confidences = [], [], []
 
 
 def in_chunks(documents: Iterable[Document], characters: int) -> Iterator[list[Document]]:

@@ -1,19 +1,33 @@
-"""The table of formats, and the way in and out: a file to documents, and documents to a file."""
+"""The table of formats, and the way in: from a file to documents."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
-from elmo_cli.documents.annotations import record_of, table_rows
 from elmo_cli.documents.columns import KNOWN_NAMES
 from elmo_cli.documents.detect import BRAT_LINE, WORD_WITH_TAG, format_of
-from elmo_cli.documents.document import Annotation, Document
-from elmo_cli.documents.formats import arrow, conll, conllu, delimited, fasta, fasttext, json, text, webanno, workbook
+from elmo_cli.documents.document import Document
+from elmo_cli.documents.formats import (
+    arrow,
+    brat,
+    conll,
+    conllu,
+    delimited,
+    fasta,
+    fasttext,
+    json,
+    label_studio,
+    pubtator,
+    spacy,
+    text,
+    webanno,
+    webanno_spans,
+    workbook,
+)
 from elmo_cli.documents.lines import STDIN, files_in, name_of, read_lines
+from elmo_cli.documents.ranges import ranges_of
 from elmo_cli.documents.rows import read_rows
 from elmo_cli.documents.source import AUTOMATIC, Columns, Input, Layout, Rows, Source, Wanted, first_lines
 from elmo_cli.documents.table import Table, plain_name
@@ -21,8 +35,6 @@ from elmo_cli.errors import ElmoError, log
 
 _HEAD_LINES = 300  # that the format is told from
 _STREAMED_SAMPLE = 2000
-
-Writer = Callable[[Iterable[Document]], Iterator[str]]
 
 
 class Format(NamedTuple):
@@ -42,18 +54,12 @@ FORMATS = {
     "conll": Format("CoNLL columns", "conll bio iob iob2 bioes", conll.read),
     "conllu": Format("CoNLL-U", "conllu conllup", conllu.read),
     "fasta": Format("FASTA", "fasta fa faa fas ffn fna pep", fasta.read),
-    "webanno": Format("WebAnno TSV", "", webanno.read),
-}
-
-# By annotation and suffix. Every annotation can also be written as JSON lines, CSV and TSV.
-WRITERS: dict[tuple[Annotation, str], Writer] = {
-    ("tags", ".conll"): conll.write_tags,
-    ("tags", ".tsv"): partial(conll.write_tags, for_spreadsheets=True),
-    ("trees", ".conllu"): conllu.write,
-    ("trees", ".conll"): conllu.write,
-    ("frames", ".conll"): conll.write_frames,
-    ("frames", ".props"): partial(conll.write_frames, with_words=False),
-    ("clusters", ".conll"): conll.write_clusters,
+    "webanno": Format("WebAnno TSV", "", webanno.read, webanno_spans.read_table),
+    "brat": Format("brat's annotations", read_table=brat.read_table),
+    "doccano": Format("doccano's JSON lines", read_table=json.read_table),
+    "label-studio": Format("Label Studio's JSON", read_table=label_studio.read_table),
+    "pubtator": Format("PubTator", "pubtator", read_table=pubtator.read_table),
+    "spacy": Format("spaCy's DocBin", read_table=spacy.read_table),
 }
 
 
@@ -68,6 +74,11 @@ def open_source(
     name, sample = name_of(path), _STREAMED_SAMPLE if streamed else None
     if path != STDIN and arrow.is_data_set(path):
         return Source(name, "json", iter(()), layout, records=arrow.read_rows(path), sample=sample)
+    kept = {"path": None if path == STDIN else path, "encoding": encoding, "sample": sample}
+    whole = "spacy" if path.suffix == ".spacy" else "brat" if brat.is_brat(path, False) else None
+    if (whole := whole if layout.format == "auto" else layout.format) in ("brat", "spacy"):
+        files_in([] if path.is_dir() else [path])
+        return Source(name, str(whole), iter(()), layout, **kept)  # type: ignore[arg-type]
     if path.is_dir():
         raise ElmoError(f"{path} is a folder. Give a file.")
     is_workbook = workbook.is_workbook(files_in([path])[0])
@@ -78,7 +89,7 @@ def open_source(
     named = next((key for key, known in FORMATS.items() if suffix in known.suffixes.split()), None)
     found = format_of(suffix, named, head) if layout.format == "auto" else layout.format
     is_guessed = layout.format == "auto" and not named
-    return Source(name, found, chain(head, lines), layout, head, is_guessed, is_workbook, sample=sample)
+    return Source(name, found, chain(head, lines), layout, head, is_guessed, is_workbook, **kept)  # type: ignore[arg-type]
 
 
 def describe(source: Source) -> str:
@@ -102,6 +113,20 @@ def _format_of_labelled_words(source: Source, lines: list[str], wanted: Wanted) 
 def _format_for(source: Source, wanted: Wanted) -> str:
     """Lines can fit several formats. Unless the user named one, what is wanted of them settles it."""
     found, lines = source.format, [line for line in source.head if line.strip()]
+    if found in ("brat", "spacy"):
+        return found
+    if wanted.annotation == "ranges" and wanted.labelled and source.layout.format == "auto":
+        if source.path and brat.is_brat(source.path, True):
+            return "brat"
+        if found in ("text", "conll") and lines and not BRAT_LINE.match(lines[0]):
+            return _format_of_labelled_words(source, lines, wanted)
+    if (
+        wanted.annotation == "labels"
+        and found in ("text", "csv")
+        and source.is_guessed
+        and any(map(fasttext.LABEL.match, lines))
+    ):
+        return "fasttext"
     if wanted.annotation == "trees" and wanted.labelled and (lines or source.records is not None):
         if found not in ("conllu", "conll", "csv", "text") or source.is_workbook:
             raise ElmoError(
@@ -115,7 +140,9 @@ def _format_for(source: Source, wanted: Wanted) -> str:
     if not lines:
         raise source.no_examples()
     if BRAT_LINE.match(lines[0]):
-        raise ElmoError(f"{source.name} holds brat's annotations, which elmo cannot read. Export them as CoNLL.")
+        raise ElmoError(
+            f"{source.name} holds brat's annotations. Give the folder that has it and its text, with --task spans."
+        )
     if wanted.needs_words and wanted.labelled and found in ("text", "csv", "conll"):
         return _format_of_labelled_words(source, lines, wanted)
     may_be_raw_pairs = found == "csv" and source.is_guessed and wanted.texts == 2 and not wanted.labelled
@@ -131,30 +158,21 @@ def read_documents(source: Source, wanted: Wanted) -> tuple[Iterator[Document], 
     """The documents, which are read as they are asked for, and the columns that they come from. Says what it chose."""
     source = replace(source, format=_format_for(source, wanted))
     known = FORMATS[source.format]
+    if wanted.annotation == "ranges" and source.format in ("conll", "conllu"):  # its spans are those that tags mark
+        tagged, columns = read_documents(source, wanted._replace(annotation="tags"))
+        return (replace(d, tags=None, ranges=ranges_of(d) if wanted.labelled else None) for d in tagged), columns
+    if wanted.annotation == "tags" and wanted.labelled and source.format in ("brat", "pubtator"):
+        raise ElmoError(
+            f"{source.name} holds spans by their offsets, and a tagger needs a tag for each word. Give --task spans."
+        )
+    if (wanted.annotation, source.format) == ("ranges", "webanno"):
+        known = known._replace(read=None)
     documents, columns = (
         known.read(source, wanted) if known.read else read_rows(source, known.read_table(source, wanted), wanted)
     )
-    is_doubtful = source.is_guessed and not wanted.labelled and source.format != "text"
+    is_doubtful = source.is_guessed and not wanted.labelled and source.format not in ("text", "pubtator")
     is_obvious = isinstance(source.records, list) and columns and columns.width == wanted.texts  # rows in memory
     if is_doubtful or (columns and columns != wanted.usual and not is_obvious):
         plain = " --format text reads every line as it is." if is_doubtful else ""
         log.warning(f"Reading {describe(source)}{f', with {columns}' if columns else ''}.{plain}")
     return documents, columns
-
-
-def writer_for(annotation: Annotation, out: Path | None, tag_column: str = "xpos") -> Writer:
-    """JSON lines, unless the name's suffix is that of another format. `tag_column` is for tags in CoNLL-U."""
-    suffix = out.suffix.lower() if out else ""
-    if (annotation, suffix) == ("tags", ".conllu"):
-        return partial(conllu.write_tags, column=tag_column)
-    if (annotation, suffix) in WRITERS:
-        return WRITERS[annotation, suffix]
-    if suffix in (".csv", ".tsv"):
-        return lambda documents: delimited.write_table(
-            "," if suffix == ".csv" else "\t",
-            (row for number, document in enumerate(documents, 1) for row in table_rows(number, document, annotation)),
-        )
-    if suffix in (".conll", ".conllu", ".props", ".xlsx", ".xls", ".ods", ".parquet", ".gz", ".bz2", ".xz", ".zst"):
-        offered = dict.fromkeys([".jsonl", ".csv", ".tsv", *(end for kind, end in WRITERS if kind == annotation)])
-        raise ElmoError(f"This task cannot write {suffix}. End --out in {' or '.join(offered)}.")
-    return lambda documents: json.write_lines(record_of(document, annotation) for document in documents)

@@ -8,6 +8,7 @@ import re
 import sys
 import unicodedata
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -128,6 +129,14 @@ def read_lines(path: Path, encoding: str | None = None, composed: bool = True) -
         raise ElmoError(
             f"{name_of(path)} is cut short or damaged after line {number} ({error}). Get a whole copy of it."
         ) from None
+
+
+def read_whole(path: Path, encoding: str | None) -> str:
+    """A text with its own line ends, for offsets that count them."""
+    deque(read_lines(path, encoding), 0)  # for its checks and their messages
+    content = path.read_bytes()
+    marked = next((name for marks, name in _BYTE_ORDER_MARKS.items() if content.startswith(marks)), None)
+    return content.decode(marked or encoding or "utf-8")
 
 
 def read_corpus(

@@ -1,6 +1,6 @@
 """From a table to documents: one for each row or, where each row holds a word, one for each sentence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -12,6 +12,7 @@ from elmo_cli.documents.formats.memory import paired
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import Sample, Table, as_label, as_text, is_words, key_in, value_in
 from elmo_cli.documents.tags import are_span_tags
+from elmo_cli.documents.targets import Reader, choose_targets
 from elmo_cli.documents.word_columns import are_sentences, has_id_name, has_runs, is_id
 from elmo_cli.documents.word_rows import Block, read_word_rows
 
@@ -122,7 +123,9 @@ def _words(place: Place, record: Record, keys: list[str], by_character: bool, wa
     return Document(as_text(text) if cell is None else " ".join(as_text(record.get(key)) for key in keys))
 
 
-def _documents(table: Table, chosen: Columns, wanted: Wanted) -> Iterator[Document]:
+def _documents(
+    table: Table, chosen: Columns, wanted: Wanted, targets: Sequence[str] = (), read: Reader | None = None
+) -> Iterator[Document]:
     keys, label_key = [table.keys[c] for c in chosen.text], "" if chosen.label is None else table.keys[chosen.label]
     by_character = _has_a_tag_a_character(table.sample) and " " not in "".join(table.sample.texts(chosen.text[0]))
     has_classes = wanted.annotation == "label" and wanted.labelled
@@ -130,7 +133,7 @@ def _documents(table: Table, chosen: Columns, wanted: Wanted) -> Iterator[Docume
         for place, record in table.rows:
             if not record or (wanted.labelled and all(cell is None for cell in record.values())):
                 continue
-            cells, used = [record.get(key) for key in keys], [*keys, label_key]
+            cells, used = [record.get(key) for key in keys], [*keys, label_key, *targets]
             if wanted.needs_words:
                 document = _words(place, record, keys, by_character, wanted)
                 used += [key for key in [key_in(record, "text")] if record.get(key) == document.text]
@@ -143,12 +146,14 @@ def _documents(table: Table, chosen: Columns, wanted: Wanted) -> Iterator[Docume
             document = Document(
                 document.text, document.words, document.sentences, document.second, label, fields=fields, place=place
             )
-            yield _annotated(document, record, label_key, wanted, tally)
+            yield read(document, record, tally) if read else _annotated(document, record, label_key, wanted, tally)
 
 
 def _label(place: Place, cell: Value, tally: Tally) -> str | None:
     if isinstance(cell, dict) or (isinstance(cell, list) and len(cell) != 1):
-        raise place.error(f"the label is {as_text(cell)[:40]!r}, and an example can have one. Keep one.")
+        raise place.error(
+            f"the label is {as_text(cell)[:40]!r}, and an example can have one. Keep one, or give --task multilabel."
+        )
     if isinstance(cell, str) and cell.strip() not in ("", cell):
         tally.add("labels with spaces around them, read without", place)
     return as_label(cell) or None
@@ -171,6 +176,9 @@ def read_rows(source: Source, table: Table, wanted: Wanted) -> tuple[Iterator[Do
     sample = table.sample
     if wanted.annotation in ("tags", None) and has_a_word_a_row(sample, wanted):
         return read_word_rows(source, sample.names, _blocks(table), wanted)
+    if wanted.labelled and wanted.annotation in ("ranges", "labels", "value"):
+        chosen, wanted, targets, read = choose_targets(source, sample, table.keys, wanted)
+        return _documents(table, chosen, wanted, targets, read), chosen
     if wanted.needs_words:
         chosen = _word_list_columns(source, sample, wanted)
     else:

@@ -97,7 +97,7 @@ def row_texts(source: Source, table: Table) -> Iterator[list[str]]:
     keys = {chosen.title(column): table.keys[column] for column in found}
     with Tally() as tally:
         for place, record in table.rows:
-            if source.format != "json" and not any(record.values()):
+            if source.format not in ("json", "doccano") and not any(record.values()):
                 yield []
                 continue
             texts = []

@@ -76,6 +76,8 @@ class Source:
     is_guessed: bool = False  # whether the format was told from the content alone
     is_workbook: bool = False
     records: Iterable[Record] | None = None  # the rows of a data set, which has no lines
+    path: Path | None = None  # for the formats that are not read as lines
+    encoding: str | None = None
     sample: int | None = None  # rows that the columns are chosen from, while the rest stream; None is all
 
     def line(self, number: int) -> Place:

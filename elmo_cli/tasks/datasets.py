@@ -30,7 +30,7 @@ def read_labelled(
     kind: Kind[object, object], source: Source, split: Split, usual: Columns | None = None, schema: Schema | None = None
 ) -> tuple[Examples, Columns | None]:
     """A labelled file's examples and columns: to score on if a task's `schema` is given, and otherwise to fit on."""
-    found, columns = read_documents(source, kind.wanted._replace(labelled=True, usual=usual))
+    found, columns = read_documents(source, kind.wanted_for(schema)._replace(labelled=True, usual=usual))
     documents, known = list(found), set(schema.get("labels", ())) if schema else set()
     absent = checks.placeholders_among({d.label for d in documents if d.label}, known)
     with Tally() as tally:
@@ -40,7 +40,11 @@ def read_labelled(
         if not everything:
             raise source.no_examples()
         if not (examples := [example for example in everything if example.is_labelled]):
-            what = "predicates, each a column of brackets with (V*)" if kind.annotation == "frames" else kind.annotation
+            what = (
+                "predicates, each a column of brackets with (V*)"
+                if kind.annotation == "frames"
+                else {"ranges": "spans", "trees": "annotation"}.get(kind.annotation, kind.annotation)
+            )
             raise everything[0].place.error(f"this example has no {what}, and nor has any other. Check the file.")
         if all(example.is_blank for example in examples):
             raise examples[0].place.error("this example has no text, and nor has any other. Check the columns.")
@@ -75,6 +79,21 @@ def _units(examples: Examples) -> list[list[int]]:
         key = (is_grouped and example.documents[0].group) or tuple(text.words for text in example.texts)
         units.setdefault(key, []).append(index)
     return list(units.values()) if len(units) > 1 else [[index] for index in range(len(examples))]
+
+
+def folds_of(examples: Examples, labels: Sequence[Sequence[str]], count: int, name: str) -> list[Examples]:
+    """Stratified, in the units of `hold_out`, and the same for every seed."""
+    units, total = _units(examples), Counter(label for found in labels for label in set(found))
+    if count > len(units) or len(examples) - -(-len(examples) // count) < 2:
+        what = "examples" if len(units) == len(examples) else "documents or distinct texts"
+        raise ElmoError(
+            f"--folds {count} is too many for the {len(units):,} {what} of {name}. Give fewer folds, or more examples."
+        )
+    units = [units[index] for index in np.random.default_rng(0).permutation(len(units))]
+    units.sort(
+        key=lambda unit: min(sorted(label for n in unit for label in labels[n]), key=total.__getitem__, default="")
+    )
+    return [[examples[n] for n in sorted(n for unit in units[fold::count] for n in unit)] for fold in range(count)]
 
 
 def hold_out(examples: Examples, labels: Sequence[Sequence[str]], name: str) -> tuple[Examples, Examples]:

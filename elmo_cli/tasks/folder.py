@@ -11,7 +11,7 @@ import torch
 
 from elmo_cli import hub, storage
 from elmo_cli.documents.document import Split
-from elmo_cli.documents.source import Columns
+from elmo_cli.documents.source import Columns, Wanted
 from elmo_cli.errors import ElmoError
 from elmo_cli.model.folder import Pretrained, fill, load_model, save_model
 from elmo_cli.model.layers import Layers, choose_layers
@@ -66,6 +66,14 @@ class Fitted:
     @property
     def layers(self) -> Layers | None:
         return choose_layers(self.layer_choice, self.model.config.layers + 1) if self.model else None
+
+    @property
+    def wanted(self) -> Wanted:
+        return self.kind.wanted_for(self.schema)
+
+    @property
+    def marks_spans(self) -> bool:
+        return self.kind.annotation in ("tags", "ranges") and bool(self.schema["scheme"])
 
     @cached_property
     def splitter(self) -> Split:

@@ -26,7 +26,7 @@ Target = TypeVar("Target")
 Prediction = TypeVar("Prediction")
 
 
-Script = tuple[Literal["lower", "keep", "capital"], str, str, str, str]  # see parse/scripts.py
+Script = tuple[Literal["lower", "keep", "capital"], str, str, str, str]  # see scripts.py
 
 
 class Segmentation(TypedDict):
@@ -54,6 +54,15 @@ class Schema(TypedDict, total=False):
     has_heads: bool
     root_labels: list[str]  # the relations that only a root has
     segmentation: Segmentation
+    levels: Annotated[int, Meta(ge=1, le=100)]  # of nested spans
+    trims: list[list[Script]]  # what may be cut from a span's first word, and from its last
+    shares: list[Annotated[float, Meta(gt=0, lt=1)]]  # of the training examples that have each label
+    thresholds: list[float]  # the least probability, before calibration, at which each label is given
+    mean: float  # of the training values
+    spread: float  # their standard deviation
+    pairs: bool  # whether a value is about two texts
+    calibration: tuple[Annotated[float, Meta(gt=0)], float]  # see calibration.py
+    tool: str  # the annotation tool whose file it was fitted on
 
 
 class Head(nn.Module, ABC, Generic[Target, Prediction]):
@@ -82,7 +91,18 @@ class Kind(Generic[Target, Prediction]):
     annotate: Callable[[Example[Target], Prediction | None, Schema], list[Document]]
     labels: Callable[[Example[Target], Schema], Iterable[str]] = lambda _example, _schema: ()  # its gold labels, if any
     baseline_schema: Callable[[Sequence[Example[Target]], Schema], Schema] = lambda _examples, schema: schema
+    # The schema with what the dev examples and their predictions decide.
+    tuned: Callable[[Sequence[Example[Target]], Sequence[Prediction | None], Schema], Schema] = lambda _e, _p, same: (
+        same
+    )
+    defaults_for_pairs: Settings | None = None
     grows: bool = False  # whether a fit with minutes to spare tries a larger head
+
+    def defaults_for(self, schema: Schema) -> Settings:
+        return (self.defaults_for_pairs if schema.get("pairs") else None) or self.defaults
+
+    def wanted_for(self, schema: Schema | None) -> Wanted:
+        return self.wanted._replace(texts=2) if schema and schema.get("pairs") else self.wanted
 
     @property
     def annotation(self) -> Annotation:

@@ -1,29 +1,26 @@
-"""Using a fitted task: the work of `elmo predict` and of `elmo eval TASK`."""
+"""Using a fitted task: the work of `elmo predict`."""
 
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
 
-from elmo_cli import storage
+from elmo_cli.documents import outputs
 from elmo_cli.documents.annotations import record_of
 from elmo_cli.documents.document import Document, Place, Record, joined, with_words_of
-from elmo_cli.documents.files import open_source, read_documents, writer_for
+from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.formats.conllu import tag_column
 from elmo_cli.documents.formats.memory import document_of, is_table, rows_of
-from elmo_cli.documents.source import Input, Layout, Source, Wanted
+from elmo_cli.documents.source import Layout, Source, Wanted
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.tasks import checks
-from elmo_cli.tasks.datasets import Examples, examples_of, read_labelled
-from elmo_cli.tasks.example import Example, count_documents
+from elmo_cli.tasks.calibration import calibrated
+from elmo_cli.tasks.datasets import Examples, examples_of
+from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.folder import Fitted
-from elmo_cli.tasks.metrics import Score
-from elmo_cli.tasks.parse.running_text import raw_paragraphs
-from elmo_cli.tasks.parse.score import compare as compare_trees
 from elmo_cli.tasks.states import States
 from elmo_cli.tokens.splitter import Splitter
 
@@ -45,7 +42,7 @@ def _chunks(examples: Iterable[Example[object]]) -> Iterator[Examples]:
         yield chunk
 
 
-def _predictions(
+def predictions_for(
     task: Fitted, examples: Iterable[Example[object]], backend: Backend, batch_size: int, advance: Advance
 ) -> Iterator[tuple[Example[object], object]]:
     def work(chunk: Examples, backend: Backend) -> tuple[Examples, Sequence[object]]:
@@ -67,8 +64,9 @@ def predict(
 ) -> Generator[Document, None, None]:
     """Each document with its prediction, in order."""
     documents = task.segmenter.segment(documents, backend) if task.segmenter else _warning_of_raw_text(task, documents)
-    pairs = _predictions(task, examples_of(task.kind, documents, task.splitter), backend, batch_size, advance)
-    yield from joined(document for pair in pairs for document in task.kind.annotate(*pair, task.schema))
+    pairs = predictions_for(task, examples_of(task.kind, documents, task.splitter), backend, batch_size, advance)
+    annotated = (document for pair in pairs for document in task.kind.annotate(*pair, task.schema))
+    yield from joined(calibrated(document, task.kind.annotation, task.schema) for document in annotated)
 
 
 def _warning_of_raw_text(task: Fitted, documents: Iterable[Document]) -> Iterator[Document]:
@@ -87,48 +85,10 @@ def records_of(task: Fitted, documents: Iterable[Document]) -> list[Record]:
     return [record_of(document, task.kind.annotation) for document in documents]
 
 
-def score_of(
-    task: Fitted,
-    examples: Sequence[Example[Any]],
-    backend: Backend,
-    batch_size: int = 64,
-    advance: Advance = lambda _: None,
-    gold_words: bool = False,
-) -> Score:
-    """A parser starts from the raw text, unless it is given the `gold_words`."""
-    if task.segmenter and not gold_words:
-        parsed = predict(task, raw_paragraphs(examples), backend, batch_size, advance)
-        found = [tree for document in parsed for tree in document.trees or ()]
-        return compare_trees([example.gold for example in examples], found, task.schema)
-    predictions = [prediction for _, prediction in _predictions(task, examples, backend, batch_size, advance)]
-    return task.kind.score(examples, predictions, task.schema)
-
-
-def evaluate(
-    task: Fitted,
-    paths: Iterable[Input],
-    layout: Layout,
-    encoding: str | None,
-    backend: Backend,
-    batch_size: int = 64,
-    advance: Advance = lambda _: None,
-    gold_words: bool = False,
-) -> dict[str, Any]:
-    if gold_words and not task.segmenter:
-        raise ElmoError(f"--gold-words is for a parser, and this task is {task.kind.name}. Leave it out.")
-    sources = (open_source(path, layout, encoding) for path in paths)
-    examples = [e for s in sources for e in read_labelled(task.kind, s, task.splitter, task.columns, task.schema)[0]]
-    checks.warn_of_overlap(examples, task.trained_on)
-    checks.warn_of_overlap(examples, task.unlabelled, "the unlabelled text")
-    score = score_of(task, examples, backend, batch_size, advance, gold_words)
-    words = sum(example.size for example in examples)
-    return {"task": task.kind.name, **score.as_dict(), "examples": count_documents(examples), "words": words}
-
-
 def read_inputs(task: Fitted, source: Source) -> Iterator[Document]:
     """Raw text, or any format that the task is fitted from, with or without its labels."""
     document = None
-    for document in read_documents(source, task.kind.wanted._replace(usual=task.columns))[0]:
+    for document in read_documents(source, task.wanted._replace(usual=task.columns))[0]:
         yield document
     if document is None:
         raise source.no_examples()
@@ -144,9 +104,31 @@ def documents_in(task: Fitted, inputs: Iterable[object]) -> Iterator[Document]:
     runs = [(True, inputs)] if is_table(inputs) and not isinstance(inputs, list | tuple) else None
     for are_rows, run in runs or groupby(inputs, lambda value: isinstance(value, Mapping)):
         if not are_rows:
-            yield from (document_of(value, task.kind.wanted, Place()) for value in run)
+            yield from (document_of(value, task.wanted, Place()) for value in run)
         elif (rows := rows_of(run, "inputs")).records:
             yield from read_inputs(task, open_source(rows))
+
+
+def deliver(
+    task: Fitted,
+    documents: Iterable[Document],
+    out: Path | IO[bytes] | None,
+    format: str,
+    overwrite: bool,
+    inputs: Sequence[Path],
+) -> dict[str, Any]:
+    """Write the predictions, having checked the output before the first is made; or without one, return them."""
+    if format in outputs.TOOLS and not outputs.tool_holds(format, task.kind.annotation, task.marks_spans):
+        raise ElmoError(f"{format}'s format has no place for what this {task.kind.name} task predicts. Write .jsonl.")
+    column = tag_column(task.columns, task.schema.get("labels", ()), task.marks_spans)
+    writer = outputs.writer_for(task.kind.annotation, format, column)
+    if out is None:
+        if format not in ("", ".jsonl"):
+            raise ElmoError("--json holds the predictions itself, so --out-format needs a file. Add --out.")
+        return {"predictions": records_of(task, documents)}
+    with outputs.opened(out, format, writer, overwrite, inputs) as write:
+        write(documents)
+    return {}
 
 
 def predict_file(
@@ -161,16 +143,17 @@ def predict_file(
     overwrite: bool = False,
     others: Sequence[Path] = (),
     pretokenized: bool = False,
+    out_format: str = "auto",
 ) -> dict[str, Any]:
     """Without an `out`, the result holds the predictions. `others` are inputs too, and may not be replaced."""
-    began, result = time.monotonic(), dict[str, Any](examples=0, words=0)
+    began, result, format = time.monotonic(), dict[str, Any](examples=0, words=0), outputs.format_for(out, out_format)
 
     def predicted() -> Generator[Document, None, None]:
         source = open_source(path, layout, encoding, streamed=True)
         if pretokenized and source.format == "text":  # a line is a sentence, however full it is
             source = replace(source, layout=replace(layout, format="text"))
         documents = read_inputs(task, source)
-        if (task.kind.annotation, source.format) == ("tags", "conllu") and suffix == ".conllu":  # all else is kept
+        if (task.kind.annotation, source.format, format) == ("tags", "conllu", ".conllu"):  # all else is kept
             documents = (with_words_of(t, d) for d in read_documents(source, Wanted("trees"))[0] for t in d.trees or ())
         for document in predict(task, at_spaces(documents) if pretokenized else documents, backend, batch_size, count):
             result["examples"] += 1
@@ -180,16 +163,6 @@ def predict_file(
         result["words"] += words
         advance(words)
 
-    suffix = out.suffix.lower() if isinstance(out, Path) else ""
-    column = tag_column(task.columns, task.schema.get("labels", ()), bool(task.schema.get("scheme")))
-    write = writer_for(task.kind.annotation, out if isinstance(out, Path) else None, column)
-    with ExitStack() as stack:
-        if isinstance(out, Path):
-            out = stack.enter_context(storage.output_file(out, overwrite, [path, *others]))
-        documents = stack.enter_context(closing(predicted()))
-        if out is None:
-            result["predictions"] = records_of(task, documents)
-        else:
-            out.writelines(text.encode() for text in write(documents))
-            out.flush()
+    with closing(predicted()) as documents:
+        result |= deliver(task, documents, out, format, overwrite, [path, *others])
     return result | {"words_per_second": result["words"] / (time.monotonic() - began)}

@@ -76,7 +76,7 @@ def learn_from_raw_text(
         However little raw text there is, it reads as many words as a teacher did.
         """
         words = sum(example.size for example in examples)
-        sized = resolve(task.kind.defaults, chosen, len(examples), words, False)
+        sized = resolve(task.kind.defaults_for(task.schema), chosen, len(examples), words, False)
         epochs = sized.epochs if "epochs" in chosen else round(max(sized.epochs / 3, 3, first.words_read / words), 1)
         return dataclasses.replace(task.settings, batch_size=sized.batch_size, epochs=epochs, patience=0)
 

@@ -49,5 +49,7 @@ def report(summary: dict[str, Any], history: Sequence[dict[str, Any]], found: Sc
         sections["The commonest confusions"] = pictures.table(["true → predicted", "times"], rows)
         sections["Confusions"] = _confusions(found.confusions)
     chose = ", which also chose when to stop" * summary.get("early_stopping", True)
-    lead = f"{metric} {summary['score']:.2f} on the dev examples{chose}."
+    where = f"as the mean of {len(summary['folds'])} folds" if "folds" in summary else f"on the dev examples{chose}"
+    lead = f"{metric} {summary['score']:.2f} {where}."
+    lead += " Its 95% interval is {:.2f} to {:.2f}.".format(*summary["interval"]) if "interval" in summary else ""
     return pictures.page(f"A {summary['task']} task", lead, sections)

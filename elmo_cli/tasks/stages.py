@@ -39,13 +39,14 @@ class Stages:
     minutes: float | None
     began: float  # by time.monotonic(), had the fit never been stopped
     progress: Progress
+    share: float = 1.0  # of the minutes, by the end of which these stages have to be done
     count: int = 0  # of the stages that have begun
     current: Fitter | None = None
     kept: Fitter | None = None  # the finished stage that would be the task, were the fit to stop now
 
     def seconds_left(self) -> float:
         elapsed = time.monotonic() - self.began
-        return math.inf if self.minutes is None else 60 * self.minutes * (1 - _CLOSING_SHARE) - elapsed
+        return math.inf if self.minutes is None else 60 * self.minutes * self.share * (1 - _CLOSING_SHARE) - elapsed
 
     def embed(self, examples: Examples) -> None:
         def report(done: int, words: int) -> None:
@@ -53,8 +54,8 @@ class Stages:
 
         self.states.add_examples(examples, self.exact, self.task.settings.document_context, report)
 
-    def score(self, network: Network, backend: Backend | None = None) -> Score:
-        predictions = network.predict(self.dev, self.states, backend or self.training)
+    def score(self, network: Network) -> Score:
+        predictions = network.predict(self.dev, self.states, self.training)
         return self.task.kind.score(self.dev, predictions, self.task.schema)
 
     def keep_if_better(self, later: Fitter, first: Fitter) -> None:

@@ -60,10 +60,14 @@ def read_unlabelled(
 
     def read(path: Input) -> Iterator[Document]:
         source = open_source(path, encoding=encoding, streamed=True)
-        if source.format in ("csv", "json"):  # the flags name the training table's columns, and raw text has none
+        if source.format in (
+            "csv",
+            "json",
+            "doccano",
+        ):  # the flags name the training table's columns, and raw text has none
             source = replace(source, layout=Layout(text=layout.text, header=layout.header))
         is_empty = True
-        for document in read_documents(source, task.kind.wanted._replace(usual=task.columns))[0]:
+        for document in read_documents(source, task.wanted._replace(usual=task.columns))[0]:
             if document.text.strip():
                 is_empty = False
                 yield document

@@ -103,7 +103,7 @@ def _questions(place: Place, article: dict[str, Any]) -> Iterator[Row]:
         raise place.error('each of the "paragraphs" needs a "context" and a list "qas". Mend it.') from None
 
 
-def _rows(source: Source) -> Iterator[Row]:
+def read_rows(source: Source) -> Iterator[Row]:
     with Tally() as tally:
         for place, record in _values(source, tally):
             if not isinstance(record, dict):
@@ -114,7 +114,7 @@ def _rows(source: Source) -> Iterator[Row]:
 
 def read_table(source: Source, _wanted: Wanted) -> Table:
     """Also of a data set, or of rows in memory."""
-    return table_of(source, _rows(source))
+    return table_of(source, read_rows(source))
 
 
 def write_lines(records: Iterable[Record]) -> Iterator[str]:

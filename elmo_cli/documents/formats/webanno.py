@@ -13,14 +13,16 @@ _ESCAPE = re.compile(r"\\(.)")
 _VALUE = re.compile(r"(.*?)(?<!\\)(\[\d+\])?")  # the words of one span share the number in brackets
 
 
+def values_in(cell: str) -> list[tuple[str, str | None]]:
+    """Each span's label, and its number in brackets if it has one."""
+    matches = (_VALUE.fullmatch(value) for value in re.split(r"(?<!\\)\|", cell))
+    return [(_ESCAPE.sub(r"\1", match[1]), match[2]) for match in matches if match and match[1] not in ("_", "*", "")]
+
+
 def _tag(cell: str, above: str) -> str:
     """Spans that overlap stay joined by |, which a tagger refuses only if it is asked to learn that column."""
-    tags, open_spans = [], set(above.split("|"))
-    for value in re.split(r"(?<!\\)\|", cell):
-        match = _VALUE.fullmatch(value)
-        if match and match[1] not in ("_", "*", ""):
-            prefix = "I-" if match[2] and value in open_spans else "B-"
-            tags.append(prefix + _ESCAPE.sub(r"\1", match[1]))
+    opened = values_in(above)
+    tags = [("I-" if number and (label, number) in opened else "B-") + label for label, number in values_in(cell)]
     return "|".join(tags) or "O"
 
 
@@ -33,7 +35,7 @@ def _blocks(source: Source, width: int) -> Iterator[Block]:
         if len(cells) < 3 + width or not re.fullmatch(r"\d+-\d+", cells[0]):
             raise source.line(number).error(
                 f"a word's row starts with its number, such as 2-1, and has {3 + width} columns. If a span starts or "
-                "ends inside this word, widen it to whole words and export the file again."
+                "ends inside this word, give --task spans, or widen it to whole words."
             )
         before, sentence = sentence, cells[0].partition("-")[0]
         if sentence != before and block.rows:
@@ -46,7 +48,11 @@ def _blocks(source: Source, width: int) -> Iterator[Block]:
         yield block
 
 
-def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
+def feature_names(source: Source) -> list[str]:
     layers = [line.rstrip("\t").split("|") for line in source.head if line.startswith("#T_SP=")]
-    names = [f"{kind.rpartition('.')[2]} {feature}" for kind, *features in layers for feature in features or ["span"]]
+    return [f"{kind.rpartition('.')[2]} {feature}" for kind, *features in layers for feature in features or ["span"]]
+
+
+def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
+    names = feature_names(source)
     return read_word_rows(source, ["word", *names], _blocks(source, len(names)), wanted)

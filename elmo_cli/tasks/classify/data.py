@@ -32,7 +32,7 @@ def schema(examples: Sequence[Example[str]], name: str, _layout: Layout) -> Sche
     return {"labels": found}
 
 
-def baseline_schema(examples: Sequence[Example[str]], found: Schema) -> Schema:
+def baseline_schema(examples: Sequence[Example[object]], found: Schema) -> Schema:
     """With the words of a TF-IDF vector."""
     counts = Counter(key for example in examples for key in dict.fromkeys(map(key_of, example.texts[0].words)))
     common = counts.most_common(min(_MOST_WORDS, _MOST_WEIGHTS // len(found["labels"])))

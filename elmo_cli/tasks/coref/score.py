@@ -32,7 +32,7 @@ def _recalls(shared: np.ndarray, sizes: np.ndarray, aligned: float) -> list[tupl
 
 def cluster_score(documents: Iterable[tuple[Clusters, Clusters]]) -> Score:
     """From each document's gold and predicted clusters. Counts are summed over the documents, then divided."""
-    totals = np.zeros((2, 4, 2))
+    counts = []
     for gold, predicted in documents:
         wanted, found = (np.array([len(cluster) for cluster in clusters]) for clusters in (gold, predicted))
         cluster_of = {mention: number for number, cluster in enumerate(predicted) for mention in cluster}
@@ -42,7 +42,14 @@ def cluster_score(documents: Iterable[tuple[Clusters, Clusters]]) -> Score:
                 shared[number], np.array([cluster_of[mention] for mention in cluster if mention in cluster_of], int), 1
             )
         aligned = best_matching(2 * shared / (wanted[:, None] + found))
-        totals += [_recalls(shared.T, found, aligned), _recalls(shared, wanted, aligned)]
+        counts.append([_recalls(shared.T, found, aligned), _recalls(shared, wanted, aligned)])
+    table = np.array(counts, np.float64).reshape(-1, 2, 4, 2)
+    return _of_totals(table.sum(0))._replace(
+        of_sample=lambda weights: _of_totals(np.tensordot(weights, table, 1)).score
+    )
+
+
+def _of_totals(totals: np.ndarray) -> Score:
     muc, b_cubed, ceaf, mentions = (
         with_f1(percent(*precision), percent(*recall)) | {"support": round(recall[1])}
         for precision, recall in zip(*totals.tolist(), strict=True)

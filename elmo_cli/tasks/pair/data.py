@@ -7,8 +7,8 @@ from elmo_cli.tasks.classify import data
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema
 
-_WINDOW = 512  # words of the other text that a word attends to, so that the work is linear in the length
+WINDOW = 512  # words of the other text that a word attends to, so that the work is linear in the length
 
 
 def schema(examples: Sequence[Example[str]], name: str, layout: Layout) -> Schema:
-    return {**data.schema(examples, name, layout), "window": _WINDOW}
+    return {**data.schema(examples, name, layout), "window": WINDOW}

@@ -11,7 +11,7 @@ from elmo_cli.documents.trees import EMPTY, MOST_WORDS, Tree, Word, plain_tree
 from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema, label_set
-from elmo_cli.tasks.parse.scripts import scripts_for
+from elmo_cli.tasks.scripts import scripts_for
 
 TAG_COLUMNS: tuple[Literal["upos", "xpos", "feats"], ...] = ("upos", "xpos", "feats")
 
@@ -48,6 +48,8 @@ def labels(example: Example[Tree], _schema: Schema) -> Iterable[str]:
 def column_of(tree: Tree, column: str) -> list[str | None]:
     """None where it is not annotated. Empty features are a value, in a sentence in which some word has any."""
     cells = [getattr(word, column) for word in tree.words]
+    if column == "deprel":  # a relation is learned given its head
+        return [None if word.head is None or word.deprel == EMPTY else word.deprel for word in tree.words]
     if column == "feats" and set(cells) != {EMPTY}:
         return cells
     return [None if cell == EMPTY else cell for cell in cells]

@@ -15,8 +15,8 @@ from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Segmentation
 from elmo_cli.tasks.layers import Context, ranges
 from elmo_cli.tasks.parse import characters, running_text, score
-from elmo_cli.tasks.parse.scripts import scripts_for
 from elmo_cli.tasks.parse.segmenter import MULTI_WORD_END, TOKEN_END, Segmenter
+from elmo_cli.tasks.scripts import scripts_for
 from elmo_cli.tasks.stages import Stages
 from elmo_cli.training.seeding import PrivateGenerator
 

@@ -1,8 +1,7 @@
 """One head for all of a treebank's columns: a BiLSTM, a softmax for each kind of tag, lemmas, and a parser."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import chain, repeat
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Head, Schema
 from elmo_cli.tasks.layers import NEVER, BiLSTM, Context, Dense, cut, grid, lengths_of, random_weight, starts_of
 from elmo_cli.tasks.parse.data import column_of
-from elmo_cli.tasks.parse.scripts import Script, Scripts
+from elmo_cli.tasks.scripts import ScriptChooser
 from elmo_cli.tasks.settings import Settings
 
 _UNKNOWN = -100  # a target that cross_entropy passes over
@@ -25,39 +24,6 @@ _SMOOTHING = 0.03
 
 def _loss(scores: Tensor, gold: Sequence[int] | np.ndarray, ctx: Context, smoothing: float = _SMOOTHING) -> Tensor:
     return functional.cross_entropy(scores, ctx.tensor(gold), reduction="sum", label_smoothing=smoothing)
-
-
-class ScriptChooser(nn.Module):
-    """Scores the edit scripts that fit each word."""
-
-    def __init__(self, width: int, scripts: Sequence[Sequence[str]], size: int = 64) -> None:
-        super().__init__()
-        self.scripts = Scripts([Script(*parts) for parts in scripts])  # type: ignore[arg-type]
-        self.query, self.table = Dense(width, size), random_weight(len(scripts), size + 1, 0.02)
-
-    def _scores(self, h: Tensor, numbers: Sequence[Sequence[int]], ctx: Context) -> tuple[Tensor, np.ndarray]:
-        """(N, most scripts), and where in it each of the concatenated `numbers` is."""
-        counts = np.array(list(map(len, numbers)))
-        rows, places = ctx.gather(self.table, list(chain.from_iterable(numbers))), grid(starts_of(counts), counts)
-        queries = ctx.gather(self.query(h, ctx), np.repeat(np.arange(len(counts)), counts))
-        scores = ctx.gather((rows[:, 1:] * queries).sum(1) + 4 * rows[:, 0], places[0])
-        return scores.masked_fill(ctx.tensor(~places[1]), NEVER), places[0]
-
-    def loss(self, h: Tensor, forms: Sequence[str], targets: Sequence[str | None], ctx: Context) -> Tensor:
-        """Any script that gives the target is right."""
-        numbers, results = zip(*map(self.scripts.fitting, forms), strict=True)
-        scores, places = self._scores(h, numbers, ctx)
-        wanted = (target and unicodedata.normalize("NFC", target) for target in targets)
-        is_right = np.array([each == target for own, target in zip(results, wanted, strict=True) for each in own])[
-            places
-        ]
-        is_right |= ~is_right.any(1, keepdims=True)  # a word without a target has no loss
-        return (scores.logsumexp(1) - scores.masked_fill(ctx.tensor(~is_right), NEVER).logsumexp(1)).sum()
-
-    def predict(self, h: Tensor, forms: Sequence[str], ctx: Context) -> list[str]:
-        numbers, results = zip(*map(self.scripts.fitting, forms), strict=True)
-        best = self._scores(h, numbers, ctx)[0].argmax(1).tolist()
-        return [own[index] for own, index in zip(results, best, strict=True)]
 
 
 class _Arcs(nn.Module):
@@ -125,7 +91,7 @@ class Parser(Head[Tree, Tree]):
             return [cell for example in examples for cell in column_of(example.gold, column)]
 
         def ids(column: str) -> np.ndarray:
-            return np.array(list(map(self._ids[column].get, cells(column), repeat(_UNKNOWN))))
+            return np.array([_UNKNOWN if cell is None else self._ids[column][cell] for cell in cells(column)])
 
         losses = [0.5 * _loss(layer(both, ctx), ids(column), ctx) for column, layer in self.tags.items()]
         if self.lemmas:

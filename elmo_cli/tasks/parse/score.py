@@ -1,5 +1,6 @@
 """The scores of the CoNLL 2018 shared task (Zeman et al. 2018): F1 over words that are aligned by their characters."""
 
+import bisect
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -157,7 +158,12 @@ def compare(gold_trees: Sequence[Tree], found_trees: Sequence[Tree], schema: Sch
     confusions = Counter[tuple[str | None, str | None]]((name_of(gold[a]), name_of(found[b])) for b, a in pairs.items())
     shown = sorted(found_trees[:200], key=lambda tree: abs(len(tree.words) - 11))[:_SHOWN]
     metric = _main_metric(schema)
-    return metrics.Score(metric, scores[metric], {"scores": scores}, labels, confusions, shown)
+    # A predicted word is counted with the gold sentence in which it starts.
+    starts, is_arc = [start for start, _ in sorted(_sentences(gold))], metric in ("uas", "las")
+    counted = [*(gold[n] for n in wanted), *(found[n] for n in offered)] if is_arc else gold + found
+    wholes = metrics.counts_of((bisect.bisect(starts, word.start) - 1 for word in counted), len(gold_trees))
+    of_sample = metrics.ratio(2 * metrics.counts_of((gold[n].sentence for n in right[metric]), len(gold_trees)), wholes)
+    return metrics.Score(metric, scores[metric], {"scores": scores}, labels, confusions, shown, of_sample)
 
 
 def score(examples: Sequence[Example[Tree]], predictions: Sequence[Tree | None], schema: Schema) -> metrics.Score:

@@ -17,7 +17,7 @@ from elmo_cli.tasks.kind import Segmentation
 from elmo_cli.tasks.layers import BiLSTM, Context, Dense, random_weight, ranges
 from elmo_cli.tasks.parse import characters
 from elmo_cli.tasks.parse.characters import BLANK_LINE, NO_GAP, SPACE, Characters, characters_of
-from elmo_cli.tasks.parse.head import ScriptChooser
+from elmo_cli.tasks.scripts import ScriptChooser
 from elmo_cli.tasks.settings import Settings
 
 INSIDE, TOKEN_END, MULTI_WORD_END = range(3)  # the classes of a character; another output is for a sentence's end
@@ -124,7 +124,9 @@ class Segmenter(nn.Module):
                 )
                 tally.add(f"places where a sentence of over {LONGEST_SENTENCE} words was cut", where)
             numbers = range(first, first := past)
-            tokens = [Token(starts[n], ends[n], len(words[n]), Word(forms[n]) if words[n][1:] else None) for n in numbers]
+            tokens = [
+                Token(starts[n], ends[n], len(words[n]), Word(forms[n]) if words[n][1:] else None) for n in numbers
+            ]
             trees.append(Tree(list(map(Word, chain.from_iterable(words[numbers.start : past]))), tokens))
         return replace(document, words=tuple(forms), trees=trees)
 

@@ -10,6 +10,7 @@ import numpy as np
 from elmo_cli.tasks import metrics
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema
+from elmo_cli.tasks.layers import cut
 from elmo_cli.tasks.qa.data import Choice, Golds, annotate
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -40,4 +41,6 @@ def score(
         for document, gold in zip(annotate(example, choices, schema), example.gold, strict=True)
     ]
     exact, f1 = np.mean(each, 0).tolist()
-    return metrics.Score("f1", f1, {"exact_match": exact, "f1": f1, "questions": len(each)}, {})
+    sizes = [len(example.gold) for example in examples]
+    of_sample = metrics.ratio([sum(f1 for _, f1 in own) / 100 for own in cut(each, sizes)], sizes)
+    return metrics.Score("f1", f1, {"exact_match": exact, "f1": f1, "questions": len(each)}, {}, of_sample=of_sample)

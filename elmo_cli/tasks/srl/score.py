@@ -28,7 +28,9 @@ def score(examples: Sequence[Example[Frames]], predictions: Sequence[Roles | Non
         return {((n, k, parts), role) for n, k, frame in frames for parts, role in _arguments(frame)}
 
     roles = [prediction or Roles([], []) for prediction in predictions]
-    result = metrics.span_f1(arguments(e.gold for e in examples), arguments(predicted.frames for predicted in roles))
+    result = metrics.span_f1_by_example(
+        arguments(e.gold for e in examples), arguments(predicted.frames for predicted in roles), len(examples)
+    )
     given: metrics.Labelled = {((n, f.predicate.start), VERB) for n, e in enumerate(examples) for f in e.gold}
     found: metrics.Labelled = {((n, word), VERB) for n, predicted in enumerate(roles) for word in predicted.found}
     return result._replace(others=result.others | {"predicate_f1": metrics.span_f1(given, found).score})

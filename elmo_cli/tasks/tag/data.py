@@ -15,7 +15,7 @@ from elmo_cli.errors import log
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Schema, label_set
 
-_MAX_CRF_LABELS = 64  # span labels; a CRF's work grows with the square of their number
+MAX_CRF_LABELS = 64  # span labels; a CRF's work grows with the square of their number
 _MAX_ARTICLE_WORDS = 5000
 
 Tags = Sequence[str]
@@ -26,8 +26,11 @@ class Tagged(NamedTuple):
     probabilities: np.ndarray  # (words,): the marginal probability of each tag
     follows: np.ndarray  # (words,): the probability of each tag, given the previous tag
 
+    def probability_of(self, span: Span) -> float:
+        return float(self.probabilities[span.start] * self.follows[span.start + 1 : span.end].prod())
 
-def _articles(sentences: Iterable[Document]) -> Iterator[list[Document]]:
+
+def articles(sentences: Iterable[Document]) -> Iterator[list[Document]]:
     """A sentence without a group stands alone, and a long document comes in parts."""
     article, words = list[Document](), 0
     for sentence in sentences:
@@ -41,7 +44,7 @@ def _articles(sentences: Iterable[Document]) -> Iterator[list[Document]]:
 
 
 def examples(documents: Iterable[Document]) -> Iterator[Example[Tags]]:
-    for article in _articles(documents):
+    for article in articles(documents):
         shared = article if len(article) > 1 else ()
         yield from (Example([sentence], sentence.tags or (), sentence.tags is not None, shared) for sentence in article)
 
@@ -101,7 +104,7 @@ def schema(examples: Sequence[Example[Tags]], name: str, layout: Layout) -> Sche
         )
         tally.add(f"sentences that stray from {scheme}, read by the CoNLL rules", *(e.place for e in odd))
     kinds = label_set((span.label for found in spans for span in found), name, 1, MAX_SPAN_LABELS)
-    return {"scheme": scheme, "joiner": joiner, "labels": kinds, "crf": len(kinds) <= _MAX_CRF_LABELS}
+    return {"scheme": scheme, "joiner": joiner, "labels": kinds, "crf": len(kinds) <= MAX_CRF_LABELS}
 
 
 def predicted_spans(tagged: Tagged | None, schema: Schema) -> list[Span]:
@@ -111,9 +114,9 @@ def predicted_spans(tagged: Tagged | None, schema: Schema) -> list[Span]:
 
 
 def annotate(example: Example[Tags], tagged: Tagged | None, schema: Schema) -> list[Document]:
-    tags, probabilities, follows = tagged or Tagged([], np.zeros(0), np.zeros(0))
+    tags, probabilities, _ = tagged = tagged or Tagged([], np.zeros(0), np.zeros(0))
     document = replace(example.documents[0], tags=tags, confidences=probabilities.tolist())
     if not (scheme := schema["scheme"]):
         return [document]
-    spans = {s: probabilities[s.start] * follows[s.start + 1 : s.end].prod() for s in predicted_spans(tagged, schema)}
+    spans = {span: tagged.probability_of(span) for span in predicted_spans(tagged, schema)}
     return [replace(document, tags=tags_of(spans, len(tags), scheme, schema["joiner"]), spans=spans)]

@@ -1,17 +1,24 @@
-"""Edit scripts: rules that turn a word into its lemma, or a multi-word token into its words (Chrupała 2006)."""
+"""Edit scripts: rules that turn a word into its lemma, its words, or its part of a span (Chrupała 2006)."""
 
+import bisect
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import chain
 from typing import Literal, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+from elmo_cli.tasks.layers import NEVER, Context, Dense, grid, random_weight, starts_of
 
 Case = Literal["lower", "keep", "capital"]
 
 _CASES: dict[Case, Callable[[str], str]] = {"lower": str.lower, "keep": str, "capital": str.capitalize}
 _MOST_SCRIPTS = 20_000
-_MOST_EDITED = 60  # characters at each end of a word
+_MOST_EDITED = 60  # characters of a word that are searched for what it shares with its target
 
 
 class Script(NamedTuple):
@@ -60,6 +67,7 @@ class Scripts:
         self._scripts, self._index = scripts, dict[tuple[Case, str], dict[str, list[int]]]()
         for number, script in enumerate(scripts):
             self._index.setdefault(script[:2], {}).setdefault(script.old_suffix, []).append(number)
+        self._lengths = sorted({len(affix) for script in scripts for affix in (script.old_prefix, script.old_suffix)})
         self.fitting = lru_cache(1 << 16)(self._fitting)
 
     def __reduce__(self) -> tuple[type, tuple[Sequence[Script]]]:
@@ -70,9 +78,42 @@ class Scripts:
         found = {0: self._scripts[0].apply(form) or form}
         for case, change in _CASES.items():
             cased = change(unicodedata.normalize("NFC", form))
-            ends = range(min(len(cased), _MOST_EDITED) + 1)
+            ends = self._lengths[: bisect.bisect(self._lengths, len(cased))]
             for by_suffix in filter(None, (self._index.get((case, cased[:end])) for end in ends)):
                 for number in (number for end in ends for number in by_suffix.get(cased[len(cased) - end :], ())):
                     if result := self._scripts[number].apply(form):
                         found[number] = result
         return tuple(found), tuple(found.values())
+
+
+class ScriptChooser(nn.Module):
+    """Scores the edit scripts that fit each word."""
+
+    def __init__(self, width: int, scripts: Sequence[Sequence[str]], size: int = 64) -> None:
+        super().__init__()
+        self.scripts = Scripts([Script(*parts) for parts in scripts])  # type: ignore[arg-type]
+        self.query, self.table = Dense(width, size), random_weight(len(scripts), size + 1, 0.02)
+
+    def _scores(self, h: Tensor, numbers: Sequence[Sequence[int]], ctx: Context) -> tuple[Tensor, np.ndarray]:
+        """(N, most scripts), and where in it each of the concatenated `numbers` is."""
+        counts = np.array(list(map(len, numbers)))
+        rows, places = ctx.gather(self.table, list(chain.from_iterable(numbers))), grid(starts_of(counts), counts)
+        queries = ctx.gather(self.query(h, ctx), np.repeat(np.arange(len(counts)), counts))
+        scores = ctx.gather((rows[:, 1:] * queries).sum(1) + 4 * rows[:, 0], places[0])
+        return scores.masked_fill(ctx.tensor(~places[1]), NEVER), places[0]
+
+    def loss(self, h: Tensor, forms: Sequence[str], targets: Sequence[str | None], ctx: Context) -> Tensor:
+        """Any script that gives the target is right."""
+        numbers, results = zip(*map(self.scripts.fitting, forms), strict=True)
+        scores, places = self._scores(h, numbers, ctx)
+        wanted = (target and unicodedata.normalize("NFC", target) for target in targets)
+        is_right = np.array([each == target for own, target in zip(results, wanted, strict=True) for each in own])[
+            places
+        ]
+        is_right |= ~is_right.any(1, keepdims=True)  # a word without a target has no loss
+        return (scores.logsumexp(1) - scores.masked_fill(ctx.tensor(~is_right), NEVER).logsumexp(1)).sum()
+
+    def predict(self, h: Tensor, forms: Sequence[str], ctx: Context) -> list[str]:
+        numbers, results = zip(*map(self.scripts.fitting, forms), strict=True)
+        best = self._scores(h, numbers, ctx)[0].argmax(1).tolist()
+        return [own[index] for own, index in zip(results, best, strict=True)]

@@ -1,0 +1,135 @@
+"""A fitted task as a spaCy component: `nlp.add_pipe("elmo", config={"task": "tagger"})`.
+
+spaCy imports this for every pipeline, by its entry point, so torch is imported only once a task is loaded.
+"""
+
+import bisect
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from spacy.language import Language
+from spacy.tokens import Doc, Token
+from spacy.util import minibatch
+
+from elmo_cli import storage
+from elmo_cli.api import Task
+from elmo_cli.documents.document import Document
+from elmo_cli.documents.formats.spacy import set_spans
+from elmo_cli.documents.ranges import ranges_of
+from elmo_cli.documents.trees import EMPTY, MOST_WORDS, UPOS, Word
+from elmo_cli.errors import ElmoError
+
+
+def _words(doc: Doc) -> list[Token]:
+    return [token for token in doc if not token.is_space]
+
+
+def _set_word(token: Token, word: Word) -> None:
+    if word.upos in UPOS:
+        token.pos_ = word.upos
+    if (tag := word.upos if word.xpos == EMPTY else word.xpos) != EMPTY:
+        token.tag_ = tag
+    if word.lemma != EMPTY:
+        token.lemma_ = word.lemma
+    if word.feats != EMPTY:
+        token.set_morph(word.feats)
+
+
+def _set_trees(doc: Doc, document: Document) -> None:
+    """As in spaCy's own parser, the root is its own head, and a space hangs from the word before it."""
+    from spacy.attrs import DEP, HEAD
+
+    tokens, at = _words(doc), 0
+    heads, relations = [max(token.i - 1, 0) for token in doc], ["dep"] * len(doc)
+    for tree in document.trees or ():
+        for token, word in zip(own := tokens[at : (at := at + len(tree.words))], tree.words, strict=True):
+            _set_word(token, word)
+            heads[token.i], relations[token.i] = (own[word.head - 1].i, word.deprel) if word.head else (token.i, "ROOT")
+    if tokens and document.trees and document.trees[0].words[0].head is not None:
+        heads[: tokens[0].i] = [tokens[0].i] * tokens[0].i
+        array = doc.to_array([HEAD, DEP])
+        array[:, 0] = [(head - index) % 2**64 for index, head in enumerate(heads)]
+        array[:, 1] = [doc.vocab.strings.add(relation) for relation in relations]
+        doc.from_array([HEAD, DEP], array)
+
+
+class ElmoComponent:
+    """It keeps spaCy's tokens. It is not trained by spaCy, and a saved pipeline holds a copy of its task."""
+
+    def __init__(self, folder: str | None) -> None:
+        self._folder = folder
+
+    @cached_property
+    def task(self) -> Task:
+        if not self._folder:
+            raise ElmoError('The elmo component needs a task: nlp.add_pipe("elmo", config={"task": "tagger"}).')
+        task = Task.load(self._folder)
+        if task.fitted.wanted.texts > 1 or task.fitted.kind.name in ("srl", "coref"):
+            raise ElmoError(
+                f"A spaCy Doc has no place for what this {task.fitted.kind.name} task predicts. Use Task.predict."
+            )
+        return task
+
+    def _sentences(self, doc: Doc, tokens: list[Token]) -> tuple[int, ...]:
+        """spaCy's, if an earlier component set them, and otherwise the parser's own."""
+        if doc.has_annotation("SENT_START"):
+            starts = [sentence.start_char for sentence in doc.sents]
+        else:
+            assert self.task.fitted.segmenter
+            (found,) = self.task.fitted.segmenter.segment([Document(doc.text)], self.task.backend)
+            starts = [tree.tokens[0].start for tree in found.trees or ()]
+        offsets = [token.idx for token in tokens]
+        bounds = sorted({0, *(bisect.bisect_left(offsets, start) for start in starts), len(tokens)})
+        return tuple(
+            min(MOST_WORDS, end - at) for start, end in pairwise(bounds) for at in range(start, end, MOST_WORDS)
+        )
+
+    def _document(self, doc: Doc) -> Document:
+        annotation, tokens = self.task.fitted.kind.annotation, _words(doc)
+        if annotation not in ("tags", "trees"):
+            return Document(doc.text)
+        sentences = self._sentences(doc, tokens) if annotation == "trees" else ()
+        return Document(doc.text, tuple(token.text for token in tokens), sentences)
+
+    def _fill(self, doc: Doc, found: Document) -> None:
+        if found.trees is not None:
+            _set_trees(doc, found)
+        elif self.task.fitted.marks_spans:
+            set_spans(doc, ranges_of(found))
+        elif found.tags is not None:
+            for token, tag in zip(_words(doc), found.tags, strict=True):
+                _set_word(token, Word(token.text, upos=tag))
+        else:
+            doc.cats.update(found.probabilities if found.value is None else {"value": found.value})
+
+    def pipe(self, docs: Iterable[Doc], batch_size: int = 256) -> Iterator[Doc]:
+        from elmo_cli.tasks.predict import predict
+
+        for batch in minibatch(docs, batch_size):
+            found = list(predict(self.task.fitted, list(map(self._document, batch)), self.task.backend))
+            for doc, document in zip(batch, found, strict=True):
+                self._fill(doc, document)
+                yield doc
+
+    def __call__(self, doc: Doc) -> Doc:
+        return next(self.pipe([doc]))
+
+    def to_disk(self, path: Path, **_options: Any) -> None:
+        from elmo_cli.tasks.folder import save_task
+
+        fitted = self.task.fitted
+        with storage.new_folder(Path(path)) as folder:
+            save_task(folder, fitted)
+
+    def from_disk(self, path: Path, **_options: Any) -> "ElmoComponent":
+        self._folder = str(path)
+        vars(self).pop("task", None)
+        return self
+
+
+@Language.factory("elmo", default_config={"task": None})
+def make_component(nlp: Language, name: str, task: str | None) -> ElmoComponent:
+    return ElmoComponent(task)

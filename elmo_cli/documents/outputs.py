@@ -1,0 +1,117 @@
+"""The table of output formats, and writing documents to a file or a folder."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from elmo_cli import storage
+from elmo_cli.documents.annotations import record_of, table_rows
+from elmo_cli.documents.document import Annotation, Document
+from elmo_cli.documents.formats import (
+    brat,
+    conll,
+    conllu,
+    delimited,
+    doccano,
+    json,
+    label_studio,
+    pubtator,
+    spacy,
+    webanno_spans,
+)
+from elmo_cli.errors import ElmoError
+
+Writer = Callable[[Iterable[Document]], Iterator[str] | Iterator[bytes]]
+
+# By annotation and suffix. Every annotation can also be written as JSON lines, CSV and TSV.
+WRITERS: dict[tuple[Annotation, str], Writer] = {
+    ("tags", ".conll"): conll.write_tags,
+    ("tags", ".tsv"): partial(conll.write_tags, for_spreadsheets=True),
+    ("trees", ".conllu"): conllu.write,
+    ("trees", ".conll"): conllu.write,
+    ("frames", ".conll"): conll.write_frames,
+    ("frames", ".props"): partial(conll.write_frames, with_words=False),
+    ("clusters", ".conll"): conll.write_clusters,
+}
+# Annotation tools' formats, each with the suffixes that its files have. brat's is a folder.
+TOOLS = {
+    "brat": [""],
+    "doccano": [".jsonl"],
+    "label-studio": [".json"],
+    "pubtator": [".pubtator", ".txt"],
+    "spacy": [".spacy"],
+    "webanno": [".tsv"],
+}
+_TOOL_WRITERS: dict[str, Writer] = {
+    "doccano": doccano.write,
+    "label-studio": label_studio.write,
+    "pubtator": pubtator.write,
+    "spacy": spacy.write,
+    "webanno": webanno_spans.write,
+}
+_REFUSED = (".conll", ".conllu", ".props", ".xlsx", ".xls", ".ods", ".parquet", ".gz", ".bz2", ".xz", ".zst")
+
+
+def format_for(out: object, stated: str = "auto") -> str:
+    """A tool's name, or else a suffix."""
+    if stated != "auto":
+        return stated if stated in TOOLS else ".jsonl" if stated == "json" else f".{stated}"
+    suffix = out.suffix.lower() if isinstance(out, Path) else ""
+    return suffix[1:] if suffix in (".spacy", ".pubtator") else suffix
+
+
+def tool_holds(tool: str, annotation: Annotation, marks_spans: bool) -> bool:
+    has_classes = annotation in ("label", "labels") and tool in ("doccano", "label-studio", "spacy")
+    return has_classes or annotation == "ranges" or (annotation == "tags" and marks_spans)
+
+
+def writer_for(annotation: Annotation, format: str, tag_column: str = "xpos") -> Writer:
+    """JSON lines, unless `format` is another. `tag_column` is for tags in CoNLL-U."""
+    if (annotation, format) == ("tags", ".conllu"):
+        return partial(conllu.write_tags, column=tag_column)
+    if writer := WRITERS.get((annotation, format)) or _TOOL_WRITERS.get(format):
+        return writer
+    if format in (".csv", ".tsv"):
+        return lambda documents: delimited.write_table(
+            "," if format == ".csv" else "\t",
+            (row for number, document in enumerate(documents, 1) for row in table_rows(number, document, annotation)),
+        )
+    if format in _REFUSED:
+        offered = dict.fromkeys([".jsonl", ".csv", ".tsv", *(end for kind, end in WRITERS if kind == annotation)])
+        raise ElmoError(f"This task cannot write {format}. End --out in {' or '.join(offered)}.")
+    return lambda documents: json.write_lines(record_of(document, annotation) for document in documents)
+
+
+def _write_folder(folder: Path, documents: Iterable[Document]) -> None:
+    for name, content in brat.files(documents):
+        (folder / name).write_bytes(content.encode())
+
+
+def _write_stream(stream: IO[bytes], writer: Writer, documents: Iterable[Document]) -> None:
+    stream.writelines(piece.encode() if isinstance(piece, str) else piece for piece in writer(documents))
+    stream.flush()
+
+
+@contextmanager
+def opened(
+    out: Path | IO[bytes], format: str, writer: Writer, overwrite: bool, inputs: Sequence[Path]
+) -> Iterator[Callable[[Iterable[Document]], None]]:
+    """Claims and checks the output, and yields the function that writes it."""
+    if format == "brat":
+        if not isinstance(out, Path):
+            raise ElmoError("brat's format is a folder of files. Name it with --out.")
+        with storage.claim(out):
+            if not storage.is_vacant(out):
+                raise ElmoError(
+                    f"{out} already exists, and may hold corrections, so even --overwrite leaves it alone. "
+                    "Choose another --out."
+                )
+            with storage.new_folder(out) as folder:
+                yield partial(_write_folder, folder)
+    elif isinstance(out, Path):
+        with storage.output_file(out, overwrite, inputs) as file:
+            yield partial(_write_stream, file, writer)
+    else:
+        yield partial(_write_stream, out, writer)

@@ -1,0 +1,57 @@
+"""FASTA files with a table that has each sequence's label, value or tags by its id."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from elmo_cli.documents.document import Record, Tally
+from elmo_cli.documents.files import FORMATS, open_source
+from elmo_cli.documents.lines import STDIN
+from elmo_cli.documents.source import Input, Layout, Rows, Source, Wanted
+from elmo_cli.documents.table import as_text
+from elmo_cli.errors import ElmoError
+
+
+def _is_fasta(path: Input, layout: Layout, encoding: str | None) -> bool:
+    can_reread = isinstance(path, Path) and path != STDIN and path.is_file()
+    return can_reread and layout.format in ("auto", "fasta") and open_source(path, encoding=encoding).format == "fasta"
+
+
+def _by_id(source: Source, names: set[str]) -> dict[str, Record]:
+    """The id is in the column that has most of the sequences' names."""
+    table = FORMATS[source.format].read_table(source, Wanted())
+    rows = [row for row in table.rows if row[1]]
+    key = max(table.keys, key=lambda key: sum(as_text(record.get(key)).strip() in names for _, record in rows))
+    found: dict[str, Record] = {}
+    with Tally() as tally:
+        for place, record in rows:
+            if (name := as_text(record.get(key)).strip()) in found:
+                raise place.error(f"the id {name[:40]!r} has a row already. Keep one.")
+            tally.add("rows whose id is in no FASTA file that is read here", *[place] * (name not in names))
+            found[name] = {other: cell for other, cell in record.items() if other != key}
+    if names.isdisjoint(found):
+        raise ElmoError(
+            f"No column of {source.name} has the ids of the sequences, such as {min(names)[:40]!r}. Add one."
+        )
+    return found
+
+
+def with_tables(groups: Sequence[Sequence[Input]], layout: Layout, encoding: str | None) -> list[list[Input]]:
+    """If the first group of inputs is FASTA and one table, each FASTA file of any group becomes rows joined with it."""
+    is_fasta = (
+        {id(path): _is_fasta(path, layout, encoding) for group in groups for path in group} if groups[0][1:] else {}
+    )
+    tables = [path for path in groups[0] if not is_fasta.get(id(path))]
+    if len(tables) != 1 or len(groups[0]) == 1:
+        return list(map(list, groups))
+    read = FORMATS["fasta"].read
+    assert read
+    sources = {id(p): open_source(p, Layout("fasta"), encoding) for group in groups for p in group if is_fasta[id(p)]}
+    records = {key: list(read(source, Wanted())[0]) for key, source in sources.items()}
+    names = {as_text(record.fields["id"]) for own in records.values() for record in own}
+    cells = _by_id(open_source(tables[0], Layout(header=layout.header), encoding), names)
+
+    def joined(key: int) -> Rows:
+        rows = [{**cells.get(as_text(d.fields["id"]), {}), **d.fields, "sequence": d.text} for d in records[key]]
+        return Rows(sources[key].name, rows)
+
+    return [[joined(id(p)) if is_fasta[id(p)] else p for p in group if p is not tables[0]] for group in groups]

@@ -1,0 +1,54 @@
+"""How far a score may be off by chance: the documents are drawn again, with replacement (Efron 1979)."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.metrics import Score
+
+_SAMPLES = 1000
+_LEAST_GROUPS = 20  # with fewer articles than this, their examples are drawn one by one
+
+
+def units_of(examples: Sequence[Example[Any]]) -> list[object]:
+    """What each example is drawn with. Two tasks that cut a document differently still agree on its unit."""
+    wholes = [first.part.whole if first.part else first for first in (example.documents[0] for example in examples)]
+    groups = [(whole.place.file, whole.group) if whole.group else whole.place for whole in wholes]
+    if len(set(groups)) >= _LEAST_GROUPS:
+        return list(groups)
+    return [(e.place, part.start if (part := e.documents[0].part) else 0) for e in examples]
+
+
+def _weights(*sides: Sequence[object]) -> Iterator[list[np.ndarray]]:
+    """For each sample, how often each example of each side is in it. The samples are the same on every run."""
+    numbers = {unit: number for number, unit in enumerate(dict.fromkeys(unit for side in sides for unit in side))}
+    indices, generator = [np.array([numbers[unit] for unit in side]) for side in sides], np.random.default_rng(0)
+    for _ in range(_SAMPLES):
+        counts = np.bincount(generator.integers(len(numbers), size=len(numbers)), minlength=len(numbers)).astype(float)
+        yield [counts[own] for own in indices]
+
+
+def _middle(values: Sequence[float] | np.ndarray) -> list[float]:
+    return list(map(float, np.percentile(values, [2.5, 97.5])))
+
+
+def interval(score: Score, units: Sequence[object]) -> list[float]:
+    """The 95% interval."""
+    return _middle([score.of_sample(weights) for (weights,) in _weights(units)])
+
+
+def interval_of_mean(scores: Sequence[Score], units: Sequence[Sequence[object]]) -> list[float]:
+    """The same for the mean of several scores, on different examples."""
+    samples = [[s.of_sample(weights) for (weights,) in _weights(own)] for s, own in zip(scores, units, strict=True)]
+    shuffled = np.random.default_rng(0).permuted(samples, axis=1)  # each was drawn with the same random numbers
+    return _middle(shuffled.mean(0))
+
+
+def paired_test(first: Score, second: Score, units: Sequence[object], other_units: Sequence[object]) -> dict[str, Any]:
+    """Both are scored on each sample. The p-value is two-sided: how often chance alone moves the difference so far."""
+    difference = first.score - second.score
+    samples = np.array([first.of_sample(a) - second.of_sample(b) for a, b in _weights(units, other_units)])
+    as_far = int(np.count_nonzero(abs(samples - difference) >= abs(difference) - 1e-9))
+    return {"difference": difference, "difference_interval": _middle(samples), "p_value": (as_far + 1) / (_SAMPLES + 1)}

@@ -1,0 +1,103 @@
+"""Makes a confidence of 0.8 mean right four times in five, by a curve that is fitted on the dev examples.
+
+A classifier's probabilities get a temperature (Guo et al. 2017), and other confidences Platt's sigmoid. Neither changes
+a prediction.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from elmo_cli.documents.document import Annotation, Document, Range
+from elmo_cli.tasks.kind import Schema
+from elmo_cli.tasks.outcomes import Pairs, outcomes_of
+
+_PRIOR = 2.0  # the pull towards changing nothing, which decides where the dev examples are few
+_BINS = 10
+
+Curve = tuple[float, float]  # the slope and the offset of the log odds
+
+
+def _log_odds(probabilities: Any) -> np.ndarray:
+    clipped = np.clip(np.asarray(probabilities, np.float64), 1e-7, 1 - 1e-7)
+    return np.log(clipped / (1 - clipped))
+
+
+def _tempered(probabilities: np.ndarray, slope: float) -> np.ndarray:
+    powers = (probabilities / probabilities.max(-1, keepdims=True)) ** slope
+    return powers / powers.sum(-1, keepdims=True)
+
+
+def _decisions(pairs: Pairs, annotation: Annotation, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+    """The confidence of each prediction, and whether it is right. With several labels, each has one for each label."""
+    if annotation == "labels":
+        rows = [(sure, label in (a.labels or ())) for a, b in pairs for label, sure in b.probabilities.items()]
+    else:
+        outcomes = (outcome for pair in pairs for outcome in outcomes_of(*pair, annotation, schema))
+        rows = [(o.confidence, o.is_right) for o in outcomes if o.confidence is not None]
+    confidences, are_right = np.array(rows, np.float64).reshape(-1, 2).T
+    return confidences, are_right
+
+
+def _temperature(pairs: Pairs) -> Curve:
+    known = [(a.label or "", b.probabilities) for a, b in pairs if a.label in b.probabilities]
+    if not known:
+        return 1, 0
+    table, gold = np.array([list(own.values()) for _, own in known]), [list(own).index(label) for label, own in known]
+
+    def loss(slope: float) -> float:
+        return _PRIOR * np.log(slope) ** 2 - np.log(_tempered(table, slope)[np.arange(len(gold)), gold] + 1e-7).sum()
+
+    return round(float(min(np.geomspace(0.2, 5, 65), key=loss)), 3), 0
+
+
+def _sigmoid(confidences: np.ndarray, are_right: np.ndarray) -> Curve:
+    """Logistic regression by Newton's method, with steps of limited length."""
+    x, curve = np.stack([_log_odds(confidences), np.ones(len(confidences))], 1), np.array([1.0, 0.0])
+    for _ in range(50):
+        chances = 0.5 + 0.5 * np.tanh(x @ curve / 2)
+        gradient = x.T @ (chances - are_right) + _PRIOR * (curve - [1, 0])
+        step = np.linalg.solve((x.T * (chances * (1 - chances))) @ x + _PRIOR * np.eye(2), gradient)
+        curve -= step / max(abs(step).max() / 0.2, 1)
+    return max(round(float(curve[0]), 3), 0.05), round(float(curve[1]), 3)
+
+
+def fit_curve(pairs: Pairs, annotation: Annotation, schema: Schema) -> Curve:
+    return _temperature(pairs) if annotation == "label" else _sigmoid(*_decisions(pairs, annotation, schema))
+
+
+def calibrated(document: Document, annotation: Annotation, schema: Schema) -> Document:
+    """A task from before calibration has no curve. Where tags mark spans, the curve is for the spans."""
+    if "calibration" not in schema:
+        return document
+    slope, offset = schema["calibration"]
+
+    def bent(confidences: Any) -> list[float]:
+        return list((0.5 + 0.5 * np.tanh((slope * _log_odds(list(confidences)) + offset) / 2)).tolist())
+
+    if known := document.probabilities:
+        own = (
+            _tempered(np.array(list(known.values())), slope).tolist() if annotation == "label" else bent(known.values())
+        )
+        return replace(document, probabilities=dict(zip(known, own, strict=True)))
+    if spans := document.spans:
+        return replace(document, spans=dict(zip(spans, bent(spans.values()), strict=True)))
+    if ranges := document.ranges:
+        pairs = zip(ranges, bent(span.confidence for span in ranges), strict=True)
+        return replace(document, ranges=[Range(*span[:3], sure) for span, sure in pairs])
+    if annotation == "frames":
+        return replace(document, frames=[f._replace(confidences=bent(f.confidences)) for f in document.frames or ()])
+    if annotation == "trees":
+        return replace(document, trees=[t._replace(confidences=bent(t.confidences)) for t in document.trees or ()])
+    is_plain = (annotation == "answers" and document.words) or (annotation == "tags" and document.spans is None)
+    return replace(document, confidences=bent(document.confidences)) if is_plain else document
+
+
+def calibration_error(pairs: Pairs, annotation: Annotation, schema: Schema) -> float | None:
+    """The expected gap between confidence and accuracy, over ten bins of equal width. None without confidences."""
+    confidences, are_right = _decisions(pairs, annotation, schema)
+    if not len(confidences):
+        return None
+    bins = np.minimum((confidences * _BINS).astype(int), _BINS - 1)
+    return float(abs(np.bincount(bins, confidences - are_right)).sum() / len(confidences))

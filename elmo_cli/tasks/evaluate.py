@@ -1,0 +1,117 @@
+"""Scoring a fitted task: the work of `elmo eval TASK`."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from elmo_cli import storage
+from elmo_cli.documents.files import open_source
+from elmo_cli.documents.lines import STDIN
+from elmo_cli.documents.sequences import with_tables
+from elmo_cli.documents.source import Input, Layout
+from elmo_cli.errors import ElmoError, quietly
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.tasks import bootstrap, checks, mistakes
+from elmo_cli.tasks.calibration import calibrated, calibration_error
+from elmo_cli.tasks.datasets import read_labelled
+from elmo_cli.tasks.example import Example, count_documents
+from elmo_cli.tasks.folder import Fitted
+from elmo_cli.tasks.metrics import Score
+from elmo_cli.tasks.outcomes import Pairs
+from elmo_cli.tasks.parse.running_text import raw_paragraphs
+from elmo_cli.tasks.parse.score import compare
+from elmo_cli.tasks.predict import Advance, predict, predictions_for
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How the examples are run."""
+
+    backend: Backend
+    batch_size: int = 64
+    advance: Advance = lambda _: None
+    gold_words: bool = False
+
+
+def pairs_of(task: Fitted, examples: Sequence[Example[Any]], predictions: Sequence[object]) -> Pairs:
+    """Each gold document with its prediction."""
+    return [
+        (gold, calibrated(found, task.kind.annotation, task.schema))
+        for example, prediction in zip(examples, predictions, strict=True)
+        for gold, found in zip(example.documents, task.kind.annotate(example, prediction, task.schema), strict=True)
+    ]
+
+
+def score_of(task: Fitted, examples: Sequence[Example[Any]], predictions: Sequence[object], how: Scoring) -> Score:
+    """A parser starts again from the raw text, unless it is given the gold words."""
+    if not task.segmenter or how.gold_words:
+        return task.kind.score(examples, predictions, task.schema)
+    parsed = predict(task, raw_paragraphs(examples), how.backend, how.batch_size, how.advance)
+    return compare([e.gold for e in examples], [tree for d in parsed for tree in d.trees or ()], task.schema)
+
+
+def _scored(
+    task: Fitted, paths: Sequence[Input], layout: Layout, encoding: str | None, how: Scoring
+) -> tuple[list[Example[Any]], list[object], Score]:
+    sources = (open_source(path, layout, encoding) for path in paths)
+    examples = [e for s in sources for e in read_labelled(task.kind, s, task.splitter, task.columns, task.schema)[0]]
+    checks.warn_of_overlap(examples, task.trained_on)
+    checks.warn_of_overlap(examples, task.unlabelled, "the unlabelled text")
+    predictions = [found for _, found in predictions_for(task, examples, how.backend, how.batch_size, how.advance)]
+    return examples, predictions, score_of(task, examples, predictions, how)
+
+
+def _check(task: Fitted, paths: Sequence[Input], how: Scoring, against: Fitted | None) -> None:
+    if how.gold_words and not task.segmenter:
+        raise ElmoError(f"--gold-words is for a parser, and this task is {task.kind.name}. Leave it out.")
+    if against and against.wanted != task.wanted:
+        raise ElmoError(f"One task is {task.kind.name} and the other {against.kind.name}. Give two of one kind.")
+    if against and STDIN in paths:
+        raise ElmoError(
+            "--against reads the examples once for each task, and standard input can be read only once. Give a file."
+        )
+
+
+def evaluate(
+    task: Fitted,
+    paths: Sequence[Input],
+    layout: Layout,
+    encoding: str | None,
+    how: Scoring,
+    against: Fitted | None = None,
+    errors: Path | None = None,
+    overwrite: bool = False,
+    others: Sequence[Path] = (),
+) -> dict[str, Any]:
+    """`errors` is the file for the mistakes. `others` are inputs too, and may not be replaced."""
+    inputs = [*(path for path in paths if isinstance(path, Path)), *others]
+    _check(task, paths, how, against)
+    with ExitStack() as stack:
+        if errors:
+            mistakes.check_name(errors)
+            file = stack.enter_context(storage.output_file(errors, overwrite, inputs))
+        (paths,) = with_tables([paths], layout, encoding)
+        examples, predictions, score = _scored(task, paths, layout, encoding, how)
+        units, pairs = bootstrap.units_of(examples), pairs_of(task, examples, predictions)
+        result = {"task": task.kind.name, **score.as_dict(), "interval": bootstrap.interval(score, units)}
+        result |= {"examples": count_documents(examples), "words": sum(example.size for example in examples)}
+        result["calibration_error"] = calibration_error(pairs, task.kind.annotation, task.schema)
+        if against:
+            with quietly():  # the file's faults have been told
+                theirs, _, other = _scored(against, paths, layout, encoding, how)
+            checks.warn_of_overlap(theirs, against.trained_on, "the other task's training data")
+            if other.metric != score.metric:
+                raise ElmoError(
+                    f"One task is scored by {score.metric} and the other by {other.metric}. Give two of one kind."
+                )
+            result |= {
+                "other_score": other.score,
+                **bootstrap.paired_test(score, other, units, bootstrap.units_of(theirs)),
+            }
+        if errors:
+            rows = mistakes.mistakes_in(pairs, task.kind.annotation, task.schema)
+            file.writelines(text.encode() for text in mistakes.written(rows, errors))
+            result["errors"] = len(rows)
+    return result

@@ -1,0 +1,22 @@
+"""Any number of labels for a whole text: codes, topics, emotions."""
+
+from dataclasses import replace
+
+from elmo_cli.documents.source import Wanted
+from elmo_cli.tasks import classify
+from elmo_cli.tasks.kind import Kind
+from elmo_cli.tasks.multilabel import data, head, score
+
+KIND = Kind(
+    name="multilabel",
+    wanted=Wanted("labels"),
+    defaults=replace(classify.KIND.defaults, hidden=96, dropout=0.3, epochs=7),
+    examples=data.examples,
+    labels=data.labels,
+    schema=data.schema,
+    baseline_schema=data.baseline_schema,
+    head=head.MultiLabeller,
+    score=score.score,
+    tuned=score.with_thresholds,
+    annotate=data.annotate,
+)

@@ -1,0 +1,187 @@
+"""The formats of annotation tools, and the targets of spans, multilabel and regress."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from labelled import as_jsonl
+
+from elmo_cli.documents import outputs
+from elmo_cli.documents.document import Document, Range
+from elmo_cli.documents.files import open_source, read_documents
+from elmo_cli.documents.source import Layout, Wanted
+from elmo_cli.errors import ElmoError
+from elmo_cli.tokens.words import SPLITS
+
+TEXTS = {
+    "😀 Zoe\u0308 left\r\nNew\r\nYork_City [x]": [("Zoe\u0308", "PER"), ("New\r\nYork_City", "LOC"), ("York", "A|B")],
+    "Brennadalen 🌲 grew; it\\n did": [
+        ("Brenna", "LOC"),
+        ("Brennadalen 🌲", "ORG"),
+        ("🌲 grew", "X"),
+        ("🌲 grew", "Y"),
+    ],
+    "It rained": [],
+}
+DOCUMENTS = [
+    Document(
+        text,
+        ranges=sorted(Range(text.index(s), text.index(s) + len(s), label) for s, label in spans),
+        fields={"id": f"d{n}"},
+    )
+    for n, (text, spans) in enumerate(TEXTS.items())
+]
+
+
+def read(path, annotation="ranges", **layout):
+    return list(read_documents(open_source(path, Layout(**layout)), Wanted(annotation, labelled=True))[0])
+
+
+def covered(path, **layout):
+    return [[(d.text[start:end], label) for start, end, label, _ in d.ranges] for d in read(path, **layout)]
+
+
+def written(path, format, documents, annotation="ranges"):
+    with outputs.opened(path, format, outputs.writer_for(annotation, format), False, []) as write:
+        write(document.split(SPLITS["unicode"]) for document in documents)
+    return path
+
+
+@pytest.mark.parametrize("format", [*outputs.TOOLS, ".jsonl"])
+def test_spans_survive_a_round_trip_with_emoji_combining_marks_and_crlf(tmp_path, format):
+    back = read(written(tmp_path / f"out{outputs.TOOLS.get(format, [format])[0]}", format, DOCUMENTS))
+    assert [(d.fields["id"], d.ranges) for d in back] == [(d.fields["id"], d.ranges) for d in DOCUMENTS]
+    spaced = format == "pubtator"  # which has two lines for a text
+    assert [d.text.split() if spaced else d.text for d in back] == [text.split() if spaced else text for text in TEXTS]
+
+
+@pytest.mark.parametrize("format", ["doccano", "label-studio", "spacy"])
+def test_labels_survive_a_round_trip(tmp_path, format):
+    sets = [["a b", "c"], [], ["c"]]
+    documents = [replace(d, ranges=None, labels=own) for d, own in zip(DOCUMENTS, sets, strict=True)]
+    path = written(tmp_path / f"out{outputs.TOOLS[format][0]}", format, documents, "labels")
+    assert [(d.text, d.labels) for d in read(path, "labels")] == list(zip(TEXTS, sets, strict=True))
+
+
+def test_webanno_counts_utf16_and_brat_cuts_a_span_at_a_line_end(tmp_path):
+    assert "1-2\t3-7\tZoe\u0308\tPER[1]\t\n" in written(tmp_path / "a.tsv", "webanno", DOCUMENTS).read_text("utf-8")
+    assert "T2\tLOC 13 16;18 27\tNew York_City\n" in (written(tmp_path / "b", "brat", DOCUMENTS) / "d0.ann").read_text(
+        "utf-8"
+    )
+
+
+def test_brats_file_names_are_safe_and_its_folder_is_never_replaced(tmp_path):
+    named = [Document("Jo", ranges=[], fields={"id": name}) for name in ("../x", "A", "a", "con", "")]
+    folder = written(tmp_path / "out", "brat", named)
+    assert sorted(path.stem for path in folder.glob("*.txt")) == ["000005", "A", "_x", "a~2", "con_"]
+    with pytest.raises(ElmoError, match="may hold corrections"):
+        written(folder, "brat", named)
+
+
+SPAN = {"start": 3, "end": 5, "text": "Jo", "labels": ["PER"]}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"text": "😀 Jo ran", "label": [[2, 4, "PER"]]},
+        {"text": "😀 Jo ran", "labels": [[3, 5, "PER"]]},  # UTF-16
+        {"data": "😀 Jo ran", "id": 1, "label": [[1, 4, "PER"]]},  # a space at the edge
+        {"text": "😀 Jo ran", "entities": [{"start_offset": 2, "end_offset": 4, "label": "PER"}], "relations": []},
+        {"text": "😀 Jo ran", "ner": [SPAN], "annotator": 2},
+        {"data": {"body": "😀 Jo ran"}, "annotations": [{"result": [{"value": SPAN}]}, {"was_cancelled": True}]},
+        {"text": "a\r\nb Jo", "spans": [{"start": 4, "end": 6, "text": "Jo", "label": "PER"}]},  # CRLF as one
+    ],
+)
+def test_each_tools_row_gives_the_same_span(write, row):
+    assert covered(write("a.jsonl", as_jsonl([row, row]))) == [[("Jo", "PER")]] * 2
+
+
+def test_what_cannot_be_learned_is_counted(write, caplog):
+    write("b/a.txt", "Jo and Al ran")
+    notes = "T1\tPER 0 2\tJo\nT2\tPER 0 2;7 9\tJo Al\nR1\tKnows Arg1:T1 Arg2:T2\t\n#1\tAnnotatorNotes T1\tx\n"
+    path = write("b/a.ann", notes)
+    for given in (path, path.parent, path.with_suffix(".txt")):
+        assert covered(given) == [[("Jo", "PER")]]
+    assert "discontinuous spans, which are not learned: 1 (first: line 2)" in caplog.text
+    assert "relations, which are not learned: 1 (first: line 3)" in caplog.text
+
+
+def test_tags_and_webannos_parts_of_words_are_spans_too(write):
+    assert covered(write("a.conll", "Jo B-PER\nLi I-PER\nran O\n\nAl B-PER\n")) == [[("Jo Li", "PER")], [("Al", "PER")]]
+    rows = "1-1\t0-7\tZentras\t_\t\n1-1.1\t0-6\tZentra\tORG\t\n1-2\t8-11\tOld\tLOC[1]\t\n"
+    rows += "\n#Text=Town\n2-1\t12-16\tTown\tLOC[1]\t\n"
+    path = write("a.tsv", f"#FORMAT=WebAnno TSV 3.3\n#T_SP=x.Name|value\n\n\n#Text=Zentras Old\n{rows}")
+    assert covered(path) == [[("Zentra", "ORG"), ("Old\nTown", "LOC")]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (
+            "a.txt",
+            "__label__food __label__sport Warm bread\nNothing much\n__label__food\tSoup\n__label__sport\tA set\n",
+        ),
+        ("a.csv", "text,label\nWarm bread,food#sport\nNothing much,\nSoup,food\nA set,sport\n"),
+        ("a.csv", 'Text;Labels\nWarm bread;"food, sport"\nNothing much;\nSoup;food\nA set;sport\n'),
+        ("a.csv", "text,tags\nWarm bread,food sport\nNothing much,\nSoup,food\nA set,sport\n"),
+        ("a.csv", "id,text,food,sport\n1,Warm bread,1,1\n2,Nothing much,0,0\n3,Soup,1,0\n4,A set,0,1\n"),
+        ("a.csv", "text,labels\nWarm bread,\"['food', 'sport']\"\nNothing much,[]\nSoup,['food']\nA set,['sport']\n"),
+    ],
+)
+def test_sets_of_labels_as_people_write_them(write, name, content):
+    expected = {"Warm bread": ["food", "sport"], "Nothing much": [], "Soup": ["food"], "A set": ["sport"]}
+    assert {d.text: d.labels for d in read(write(name, content), "labels")} == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "text;value\nA dull film;0,5\nI left early;-1,25\nQuite good;3\nNot seen;NA\n"),
+        ("a.csv", "id,review,stars\n1,A dull film,.5\n2,I left early,-125e-2\n3,Quite good,3.0\n4,Not seen,\n"),
+        (
+            "a.txt",
+            "__label__0.5 A dull film\n__label__-1.25 I left early\n__label__3 Quite good\n__label__nan Not seen\n",
+        ),
+    ],
+)
+def test_numbers_as_people_write_them(write, name, content):
+    expected = {"A dull film": 0.5, "I left early": -1.25, "Quite good": 3, "Not seen": None}
+    assert {d.text: d.value for d in read(write(name, content), "value")} == expected
+
+
+def line(**row):
+    return json.dumps({"text": "Jo ran", **row}) + "\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "annotation", "message"),
+    [
+        (
+            "a.jsonl",
+            line(spans=[]) + line(spans=[[4, 9, "X"]]),
+            "ranges",
+            "line 2: the span 4 to 9 .* outside its text",
+        ),
+        ("a.jsonl", line(spans=[{"start": 0, "end": 2, "label": "X", "text": "Al"}]), "ranges", "'Al', but .* is 'Jo'"),
+        ("a.jsonl", line(spans=[{"start": 0, "end": "x", "label": "X"}]), "ranges", "line 1: .* is not a span"),
+        (
+            "a.txt",
+            "7|t|Jo ran\n7|a|Al did\n7\t0\t2\tAl\tPER\t\n",
+            "ranges",
+            "line 3: the span 0 to 2 is said to be 'Al'",
+        ),
+        ("a.csv", "text,value\nJo ran,1\nAl did,good\n", "value", "line 3: the value 'good' is not a number"),
+        ("a.csv", "text;value\nJo ran;1,250\nAl did;7\n", "value", "1,250, the comma could mark decimals or thousands"),
+        (
+            "a.csv",
+            "text,labels\nJo ran,a|b\nAl did,a#c\n",
+            "labels",
+            "split at '#', as in 'a#c', or at '|', as in 'a|b'",
+        ),
+        ("a.spacy", "not one", "ranges", "is not a DocBin"),
+    ],
+)
+def test_a_bad_target_is_named_with_its_place(write, name, content, annotation, message):
+    with pytest.raises(ElmoError, match=message.replace("|", r"\|")):
+        read(write(name, content), annotation)

@@ -1,0 +1,76 @@
+import itertools
+import random
+
+import numpy as np
+import pytest
+from treebank import conllu, official_scores
+
+from elmo_cli.documents.files import open_source, read_documents
+from elmo_cli.documents.source import Wanted
+from elmo_cli.kernels.arborescence import best_tree
+from elmo_cli.tasks.parse.score import compare
+from elmo_cli.tasks.scripts import Scripts, script_for, scripts_for
+
+
+def is_tree(heads):
+    def depth(word, steps=0):
+        return word == 0 or (steps < len(heads) and depth(heads[word - 1], steps + 1))
+
+    return heads.count(0) == 1 and all(map(depth, range(1, len(heads) + 1)))
+
+
+@pytest.mark.parametrize("size", range(1, 6))
+def test_the_decoder_equals_brute_force(size):
+    trees = np.array([heads for heads in itertools.product(range(size + 1), repeat=size) if is_tree(heads)])
+    assert len(trees) == size ** (size - 1)  # Cayley's formula
+    generator, words = np.random.default_rng(size), np.arange(size)
+    for number in range(150):
+        scores = generator.normal(size=(size, size + 1)) if number % 2 else generator.integers(3, size=(size, size + 1))
+        heads = best_tree(scores := scores + np.eye(1, size + 1) * (number % 3))
+        assert is_tree(heads.tolist()) and scores[words, heads].sum() == pytest.approx(
+            scores[words, trees].sum(1).max()
+        )
+
+
+def test_every_script_restores_its_lemma_and_is_found_for_its_word():
+    chance = random.Random(0)
+    pairs = [tuple("".join(chance.choices("abABİıßé'-中", k=chance.randint(1, 7))) for _ in "ab") for _ in range(1500)]
+    pairs += [("went", "go"), ("New York", "New York"), ("gemacht", "machen"), ("x" * 200 + "s", "x" * 200)]
+    scripts = Scripts(scripts_for(pairs))
+    for form, lemma in pairs:
+        assert script_for(form, lemma).apply(form) == lemma and lemma in scripts.fitting(form)[1]
+    assert script_for("Gemacht", "machen").apply("gesagt") == "sagen" and script_for("dogs", "dog").apply("cat") is None
+
+
+def random_treebank(text, chance):
+    """Any cut of `text` into sentences, tokens and words, with any tree."""
+    sentences, rest = [], text
+    while rest:
+        tokens = []
+        for _ in range(chance.randint(1, 4)):
+            size = chance.randint(1, 2)
+            tokens, rest = tokens + [rest[:size]] * bool(rest), rest[size:]
+        words = [chance.choices("aAb", k=chance.randint(2, 3)) if chance.random() < 0.3 else [t] for t in tokens]
+        order = chance.sample(range(1, sum(map(len, words)) + 1), sum(map(len, words)))
+        heads, rows, number = {word: chance.choice(order[:n] or [0]) for n, word in enumerate(order)}, [], 0
+        for token, own in zip(tokens, words, strict=True):
+            rows += [(f"{number + 1}-{number + len(own)}", token, *"______")] * (len(own) > 1)
+            for number, word in enumerate(own, number + 1):  # noqa: B020
+                cells = map(chance.choice, ("ab_", ["NOUN", "X"], ["_", "Case=Nom", "Case=Nom|Typo=Yes"]))
+                rows.append((number, word, *cells, heads[number], chance.choice(["obj", "obl", "obl:x"]), "_"))
+        sentences.append(conllu(rows))
+    return "".join(sentences)
+
+
+def test_the_scores_equal_the_official_ones_whatever_the_cuts(write):
+    chance, schema = random.Random(0), {"has_heads": True, "labels": ["obj"], "columns": {}}
+    for _ in range(120):
+        text = "".join(chance.choices("ab", k=25))
+        sides = [random_treebank(text, chance) for _ in range(2)]
+        read = (
+            read_documents(open_source(write("a.conllu", side)), Wanted("trees", labelled=True))[0] for side in sides
+        )
+        gold, found = ([document.trees[0] for document in documents] for documents in read)
+        score = compare(gold, found, schema)
+        assert score.others["scores"] == pytest.approx(official_scores(*sides))
+        assert score.of_sample(np.ones(len(gold))) == pytest.approx(score.score)
