@@ -2,6 +2,7 @@ import dataclasses
 import os
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from labelled import as_conll, tagged
+from labelled import as_conll, as_jsonl, tagged
+from treebank import treebank
 
 from elmo_cli.config import Config
 from elmo_cli.tasks.settings import Settings
@@ -50,6 +52,24 @@ def test_the_commands_run(readers_files, page):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["bash", "-ec", "\n".join(lines)], env=environment, check=True)  # so small a corpus ends early
     assert np.load("vectors.npy").shape[1] == 3 and Path("tagger/report.html").exists()
+
+
+@pytest.mark.parametrize("page", ["docs/parsing.md", "docs/annotating.md"])
+def test_the_loops_of_the_manual_run(elmo, readers_files, model, page):
+    """In this process, on a model that is there already, and with few epochs."""
+    shutil.copytree(model, "model")
+    spans = [{"text": " ".join(words), "label": [[0, len(words[0]), tags[0]]]} for words, tags in tagged(12)]
+    for name in ("story.txt", "pool.txt"):
+        shutil.copy("corpus.txt", name)
+    for name in ("train.conllu", "test.conllu", "notes.jsonl", "test.jsonl"):
+        Path(name).write_text(as_jsonl(spans) if name.endswith("jsonl") else treebank(6))
+    for line in blocks(page, "sh")[0].splitlines():
+        if (words := shlex.split(line, comments=True)[1:])[0] != "train":
+            run = elmo(*words, *["--epochs", 0.5, "--set", "hidden=8"] * (words[0] == "fit"))
+            assert run.code == 0, run.err
+    for block in blocks(page, "python"):
+        exec(block, {})
+    assert Path("story.conllu" if "parsing" in page else "found/000001.ann").exists()
 
 
 def test_the_manuals_python_runs_and_its_own_assertions_hold(elmo, readers_files, model):

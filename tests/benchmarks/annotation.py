@@ -115,9 +115,7 @@ def suggestions():
             fit(f"{count} at random", examples[100 : 100 + count])
     for name, runs in found.items():
         scores, words = zip(*runs, strict=True)
-        print(
-            f"{name}: {statistics.mean(scores):.1f} ± {statistics.stdev(scores):.1f}, {statistics.mean(words):,.0f} words"
-        )
+        print(f"{name}: {statistics.mean(scores):.1f} ± {statistics.stdev(scores):.1f}, {sum(words) // 3:,} words")
 
 
 ROWS = {"ncbi": ncbi, "emotions": emotions, "sick": sick, "gb1": gb1, "structure": structure}

@@ -31,7 +31,7 @@ if [ $# -gt 0 ]; then
 fi
 out=runs/$machine/job
 mkdir -p "$out"
-python -m pytest -q tests/kernels/test_kernels.py tests/kernels/test_inference.py -k "not vector_instructions"
+python -m pytest -q tests/kernels/test_kernels.py tests/kernels/test_inference.py -k "not avx512"
 python -c "
 import sys; sys.path.append('tests')
 from pathlib import Path

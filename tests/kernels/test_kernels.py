@@ -1,8 +1,10 @@
 import math
 import os
 import platform
+import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,12 +13,12 @@ import torch
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels import choose
 from elmo_cli.kernels.backend import PRECISIONS, Backend, FusedBackend
-from elmo_cli.kernels.cpu import fused, matmul
+from elmo_cli.kernels.cpu import cell, fused, jit, matmul, timing
 from elmo_cli.kernels.reference import Cell
 
 # Relative to a result's norm, against float64: ten to twenty times what one rounding costs
-# (6e-8 in fp32, grown over sums of hundreds; 2e-4 in int16 for a few hundred terms; 2e-3 in bf16).
-TOLERANCE = {"fp32": 1e-5, "int16": 2e-3, "bf16": 3e-2}
+# (6e-8 in fp32, grown over sums of hundreds; 2e-4 in int16 for a few hundred terms; 2e-3 in bf16; 1e-2 in int8).
+TOLERANCE = {"fp32": 1e-5, "int16": 2e-3, "bf16": 3e-2, "int8": 0.1}
 TRAINING = list(TOLERANCE)
 BOTH = [Backend(), FusedBackend()]
 
@@ -194,7 +196,7 @@ def test_an_absent_device_is_refused(device):
 def test_the_tile_compiles_to_the_dot_product_instructions_of_avx512():
     script = (
         "import numba; from elmo_cli.kernels.cpu import tile as t\n"
-        "f = numba.njit('void(i8, i8, UniTuple(i8, 10), b1)')(lambda p, r, o, a: t.tile(p, r, o, a))\n"
+        "f = numba.njit('void(i8, i8, UniTuple(i8, 11), b1)')(lambda p, r, o, a: t.tile(p, r, o, a))\n"
         "print(t.FASTEST == t.BF16, *f.inspect_asm().values())"
     )
     features = "+avx2,+fma,+sse4a,+avx512f,+avx512bw,+avx512vl,+avx512dq,+avx512vnni,+avx512bf16"
@@ -203,3 +205,24 @@ def test_the_tile_compiles_to_the_dot_product_instructions_of_avx512():
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True, timeout=300
     ).stdout
     assert out.startswith("True") and "vdpbf16ps" in out and "vpdpwssd" in out and "vpdpbusd" in out and "zmm" in out
+
+
+@pytest.mark.skipif(platform.machine() not in ("aarch64", "arm64"), reason="needs an Arm CPU, or `make test-arm`")
+def test_the_cell_and_the_products_compile_to_neon():
+    import numba
+
+    rows, weight = matmul.as_rows(ones := np.ones((8, 8), np.float32), 0), matmul.as_columns(ones, 0)
+    product, gates = (numba.njit(**jit._OPTIONS)(kernel.py_func) for kernel in (matmul.multiply, cell.activate))
+    product(rows, weight, ones, False, matmul.edge_tile())
+    gates(*np.ones((4, 64), np.float32))
+    (products,), (cells,) = (kernel.inspect_asm().values() for kernel in (product, gates))
+    assert re.search(r"fmla(\.4s|\sv\d+\.4s)", products) and re.search(r"fdiv(\.4s|\sv\d+\.4s)", cells)
+    assert ("sdot" in products) == ("+dotprod" in jit.CPU[2])
+
+
+def test_the_fastest_precision_must_win_clearly_and_is_timed_only_once(monkeypatch, tmp_path):
+    assert timing.fastest({2: 1.0, 0: 2.0, 1: 0.9, 3: 0.95}) == 2 and timing.fastest({2: 1.0, 0: 0.5, 3: 0.48}) == 0
+    monkeypatch.setattr(timing, "multiply", SimpleNamespace(stats=SimpleNamespace(cache_path=str(tmp_path))))
+    for seconds in ({1: 1.0, 3: 0.5}, {1: 1.0, 3: 5.0}):
+        monkeypatch.setattr(timing, "product_seconds", seconds.copy)
+        assert timing.fastest_precision() == 3
