@@ -9,18 +9,21 @@ shift
 
 if [ "$machine" = arm ]; then
     conda=linux-aarch64 wheels=aarch64-manylinux_2_28 site=lib/python3.11/site-packages
-    torch=torch==2.9.1  # later wheels for Arm bring CUDA
+    pinned=torch==2.9.1  # later wheels for Arm bring CUDA
     python() { qemu-aarch64-static -cpu neoverse-n1 -L /usr/aarch64-linux-gnu "$home/bin/python3.11" "$@"; }
     export NUMBA_CPU_NAME=neoverse-n1 NUMBA_CPU_FEATURES=+neon,+dotprod  # QEMU shows the host's /proc/cpuinfo
 else
-    conda=win-64 wheels=x86_64-pc-windows-msvc site=Lib/site-packages torch=torch==2.13.0
-    python() { WINEPREFIX=$home/wine WINEDEBUG=-all WINEDLLOVERRIDES="msvcp140,vcruntime140,vcruntime140_1=n" wine "$home/python.exe" "$@" </dev/null 2>&1 | cat; }
+    conda=win-64 wheels=x86_64-pc-windows-msvc site=Lib/site-packages
+    pinned="torch==2.13.0 safetensors==0.4.3 typer==0.19.2"  # later ones need a library that Wine 8 lacks
+    export KMP_AFFINITY=disabled  # Wine lacks a call with which OpenMP maps the cores
+    python() { WINEPREFIX=$home/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n" wine "$home/python.exe" "$@" </dev/null 2>&1 | cat; }
 fi
 
 if [ ! -e "$home/ready" ]; then
     CONDA_OVERRIDE_GLIBC=2.28 micromamba create --yes --quiet --prefix "$home" --platform $conda --channel conda-forge python=3.11
     .venv/bin/python -m uv pip install --quiet --target "$home/$site" --python-platform $wheels --python-version 3.11 \
-        --requirements pyproject.toml $torch pytest
+        --requirements pyproject.toml $pinned pytest
+    [ "$machine" = arm ] || WINEPREFIX=$home/wine winecfg -v win10
     touch "$home/ready"
 fi
 
