@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english \
 	bench-growth bench-tasks bench-few-labels bench-entities bench-allennlp bench-characters bench-scale bench-neighbors bench-gpu \
-	bench-release bench-treebanks bench-annotation \
+	bench-release bench-treebanks bench-annotation bench-spacy \
 	kills fuzz docs test-flair test-wheel test-arm test-windows
 
 demo: $(INSTALLED)
@@ -102,6 +102,9 @@ bench-treebanks: $(READY) english
 
 bench-annotation: $(READY)
 	$(BENCH)/annotation.py $(ROWS)
+
+bench-spacy: $(READY) english
+	$(BENCH)/against_spacy.py
 
 bench-entities: $(READY) english
 	$(BIN)/python -m pip install --quiet transformers

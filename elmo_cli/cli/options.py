@@ -1,7 +1,7 @@
 """How each keyword of the API is written on the command line. Its default is the API's."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from typer import Option
 
@@ -16,6 +16,11 @@ def _switch(flag: str, help: str) -> Any:
     return _option(bool, help, None, flag)
 
 
+def _one_of(kind: Any, help: str) -> Any:
+    """The choices are too many for the flag's own line."""
+    return _option(kind, f"One of {', '.join(get_args(kind))}. {help}", "NAME")
+
+
 def _count(help: str, *flags: str) -> Any:
     return _option(int, help, "N", *flags, least=1)
 
@@ -26,7 +31,7 @@ def _out(metavar: str, help: str = "The folder to write.") -> Any:
 
 # A row named `command.keyword` is for that command alone, and wins over the row named `keyword`.
 OPTIONS: dict[str, Any] = {
-    "format": _option(types.Format, "auto goes by the file's name and content; csv covers TSV too."),
+    "format": _one_of(types.Format, "auto goes by the file's name and content; csv covers TSV too."),
     "text_column": _option(list[str], "The text's column: a name, or a number from 1. May be repeated.", "COLUMN"),
     "label": _option(str, "The labels' column: a name, or a number from 1.", "COLUMN"),
     "header": _switch("--header/--no-header", "Whether a table's first row names its columns."),
@@ -65,10 +70,10 @@ OPTIONS: dict[str, Any] = {
     "embed.pool": _option(types.Pool, "mean and max give one row per line."),
     "embed.split": _option(types.EmbedSplit, "How lines are split into words; auto follows --mix, or is whitespace."),
     "embed.mix": _option(Path, "One vector per word: this task's mix of the layers.", "TASK"),
-    "embed.format": _option(types.Format, "auto reads any text but FASTA as lines."),
+    "embed.format": _one_of(types.Format, "auto reads any text but FASTA as lines."),
     "embed.forget_sentences": _switch("--forget-sentences", "Leave sentence_to_index out of X.hdf5."),
     "embed.dtype": _option(types.Dtype, "The type of the stored vectors; float16 takes half the space."),
-    "fit.task": _option(types.TaskName, "What to learn."),
+    "fit.task": _one_of(types.TaskName, "It says what to learn."),
     "fit.out": _out("TASK"),
     "fit.dev": _option(Path, "Examples for early stopping; by default a tenth of TRAIN.", "FILE"),
     "fit.head": _option(Literal["bilstm", "linear"], "bilstm by default; linear probes the vectors alone."),
@@ -86,7 +91,7 @@ OPTIONS: dict[str, Any] = {
     "fit.batch_size": _option(int, "Examples in a step.", "N"),
     "fit.assignments": _option(list[str], "Set one of the task's settings. May be repeated.", "KEY=VALUE", "--set"),
     "predict.out": _out("FILE", "JSON lines; or by its suffix, .conllu, .conll, .csv or .tsv."),
-    "out_format": _option(types.OutFormat, "The output's format, whatever its suffix; brat's is a folder."),
+    "out_format": _one_of(types.OutFormat, "auto goes by the suffix of --out; brat's is a folder."),
     "suggest.out": _out("FILE", "In the format of your annotation tool, if its name suits that; or as for predict."),
     "count": _count("Examples to choose."),
     "folds": _option(int, "Also cross-validate in this many folds, and give their mean as the score.", "K", least=2),

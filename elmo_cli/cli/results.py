@@ -83,8 +83,7 @@ def _scores(result: Result) -> Iterator[str]:
         yield "95% interval: {:.2f} to {:.2f}.".format(*result["interval"])
 
 
-def task_scores(result: Result) -> Iterator[str]:
-    yield from _scores(result)
+def _evidence(result: Result) -> Iterator[str]:
     if "difference" in result:
         verdict = "unlikely to be chance" if result["p_value"] < 0.05 else "within what chance gives"
         low, high = result["difference_interval"]
@@ -94,7 +93,11 @@ def task_scores(result: Result) -> Iterator[str]:
         )
     if "errors" in result:
         yield f"Wrote {counted(result['errors'], 'mistake')}."
-    yield f"{counted(result['examples'], 'example')}; {counted(result['words'], 'word')}."
+
+
+def task_scores(result: Result) -> list[str]:
+    size = f"{counted(result['examples'], 'example')}; {counted(result['words'], 'word')}."
+    return [*_scores(result), *_evidence(result), size]
 
 
 def mix(result: Result) -> str:

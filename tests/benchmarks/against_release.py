@@ -101,6 +101,8 @@ def prediction(turns):
     _, outputs = side_by_side(turns, "predict", TAGGER, ".jsonl")
     old, new = ([json.loads(line)["tags"] for line in read_lines(path)] for path in outputs)
     report("lines whose tags differ", str(sum(a != b for a, b in zip(old, new, strict=True))))
+    ours = partial(elmo, "ours", "predict", TAGGER, TEXT, "-o", FOLDER / "other.jsonl", "--overwrite")
+    compare("the same with other flags", 1, {f: partial(ours, *f.split()) for f in ("--precision int8", "--threads 1")})
     jobs = {tree: partial(elmo, tree, "predict", TAGGER, SENTENCE) for tree in TREES}
     seconds = compare("predict, one sentence", 5, jobs | {"import torch": partial(timed, "ours", "-c", "import torch")})
     ratio = seconds["ours"] / seconds["import torch"]

@@ -14,7 +14,7 @@ if [ "$machine" = arm ]; then
     export NUMBA_CPU_NAME=neoverse-n1 NUMBA_CPU_FEATURES=+neon,+dotprod  # QEMU shows the host's /proc/cpuinfo
 else
     conda=win-64 wheels=x86_64-pc-windows-msvc site=Lib/site-packages
-    pinned="torch==2.13.0 safetensors==0.4.3 typer==0.19.2"  # later ones need a library that Wine 8 lacks
+    pinned="torch==2.13.0 safetensors==0.4.3"  # later ones need a library that Wine 8 lacks
     export KMP_AFFINITY=disabled  # Wine lacks a call with which OpenMP maps the cores
     python() { WINEPREFIX=$home/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n" wine "$home/python.exe" "$@" </dev/null 2>&1 | cat; }
 fi
@@ -34,7 +34,7 @@ if [ $# -gt 0 ]; then
 fi
 out=runs/$machine/job
 mkdir -p "$out"
-python -m pytest -q tests/kernels/test_kernels.py tests/kernels/test_inference.py -k "not avx512"
+python -m pytest -q tests/kernels/test_kernels.py tests/kernels/test_inference.py -k "not avx512 and not missing_numba"  # they start a Python of their own
 python -c "
 import sys; sys.path.append('tests')
 from pathlib import Path

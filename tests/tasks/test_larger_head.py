@@ -8,8 +8,7 @@ from test_self_training import ROWS, Listener
 
 from elmo_cli import Task
 from elmo_cli.errors import Interrupted
-from elmo_cli.tasks import fit as fitting
-from elmo_cli.tasks import loop, stages
+from elmo_cli.tasks import loop, prepare, stages
 
 
 def fit(model, out, **options):
@@ -42,7 +41,7 @@ def test_a_head_that_was_asked_for_is_not_replaced(model, tmp_path, options, cel
 
 @pytest.mark.parametrize(("scores", "cells"), [({128: 90, 256: 80}, 128), ({128: 80, 256: 90}, 256)])
 def test_enough_dev_examples_choose_between_the_heads(model, tmp_path, monkeypatch, scores, cells):
-    monkeypatch.setattr(fitting, "_MIN_DEV_EXAMPLES", 1)
+    monkeypatch.setattr(prepare, "_MIN_DEV_EXAMPLES", 1)
     monkeypatch.setattr(loop.Fitter, "score", property(lambda fitter: scores[fitter.best.settings.hidden]))
     fit(model, tmp_path / "task", dev=[{"words": words, "tags": tags} for words, tags in labelled.tagged(3)])
     assert shape(tmp_path / "task")[0] == cells

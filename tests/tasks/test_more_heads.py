@@ -7,7 +7,7 @@ from test_self_training import SMALL, Listener
 
 from elmo_cli import Task
 from elmo_cli.errors import Interrupted
-from elmo_cli.tasks import stages
+from elmo_cli.tasks import predict, stages
 
 
 @pytest.fixture
@@ -21,7 +21,8 @@ def probabilities(task):
     return [list(record["probabilities"].values()) for record in task.predict(["the cat rests", "a dog"])]
 
 
-def test_the_probabilities_are_the_mean_of_five_seeds_and_a_resumed_fit_has_the_same(fit):
+def test_the_probabilities_are_the_mean_of_five_seeds_and_a_resumed_fit_has_the_same(fit, monkeypatch):
+    monkeypatch.setattr(predict, "calibrated", lambda document, *_: document)  # each fit has a curve of its own
     alone = [probabilities(fit(str(seed), seed=seed)) for seed in range(0, 5000, 1000)]
     assert np.ptp(alone, 0).min() > 0.01
     averaged = probabilities(fit("whole", minutes=60))

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +31,29 @@ _OPTIONS = {
 }
 
 
+def _load_without_the_compiler(cache: Any) -> None:
+    """Before it reads its cache, Numba imports all that it could ever compile, SciPy too. Our kernels need none of it.
+
+    The method is private, so a Numba that lacks it is left as it is.
+    """
+    if load := getattr(cache, "_load_overload", None):
+
+        def load_overload(signature: Any, context: Any) -> Any:
+            with suppress(OSError):  # then it is compiled again
+                return load(signature, context)
+
+        cache.load_overload = load_overload
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first call, and keep the machine code on disk if any cache folder is writable."""
     function.__qualname__ += f"_{CACHE_KEY:08x}"
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         return numba.njit(**_OPTIONS)(function)
+    _load_without_the_compiler(getattr(compiled, "_cache", None))
+    return compiled
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -94,7 +94,7 @@ def fit_segmenter(stages: Stages, train: Sequence[Example[Tree]], dev: Sequence[
     text, dev = _Text(train), dev[:_DEV_SENTENCES]
     segmenter = text.new_segmenter(stages.task.settings.seed).to(stages.training.device)
     ids, windows = segmenter.ids(text.hashes), -(-len(text.classes) // _WINDOW)
-    epochs = min(text.about["size"] / 4 * (1.5e5 / len(ids)) ** 0.5, 100)
+    epochs = min(10 * (1.5e5 / len(ids)) ** 0.5, 100)
     settings = replace(segmenter.settings, seed=stages.task.settings.seed, learning_rate=0.006, patience=0)
     settings = replace(settings, epochs=round(epochs, 1), batch_size=min(_BATCH, max(windows // 8, 2)))
 
