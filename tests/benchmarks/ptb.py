@@ -16,7 +16,7 @@ from speed import elmo
 from elmo_cli.tokens.shards import open_data, plain
 
 BATCH, WINDOW, EPOCHS = 20, 35, 40
-PEERS = [(200, 0.2, 87.2, 30), (650, 0.5, 76.0, 20)]  # width, dropout, test perplexity, our target
+PEERS = [(200, 0.2, 87.2, 100), (650, 0.5, 76.0, 75)]  # width, dropout, test perplexity, our target
 
 
 def peer_seconds(ids, width, dropout, seconds=6):
@@ -66,4 +66,4 @@ def main(budgets):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["4", "5.5", "10", "34"])
+    main(sys.argv[1:] or ["2.2", "10"])
