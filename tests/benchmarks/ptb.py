@@ -66,4 +66,4 @@ def main(budgets):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["2.2", "10"])
+    main(sys.argv[1:] or ["2.2", "8.8"])
