@@ -62,6 +62,10 @@ class ElmoComponent:
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another process loads the task for itself."""
+        return {"_folder": self._folder}
+
     @cached_property
     def task(self) -> Task:
         if not self._folder:

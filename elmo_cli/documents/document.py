@@ -49,6 +49,9 @@ class Tally:
             self._counts[what] += 1
             self._first.setdefault(what, place)
 
+    def has(self, what: str) -> bool:
+        return what in self._first
+
     def __enter__(self) -> "Tally":
         return self
 

@@ -31,6 +31,7 @@ from elmo_cli.documents.ranges import ranges_of
 from elmo_cli.documents.rows import read_rows
 from elmo_cli.documents.source import AUTOMATIC, Columns, Input, Layout, Rows, Source, Wanted, first_lines
 from elmo_cli.documents.table import Table, plain_name
+from elmo_cli.documents.tags import OUTSIDE, are_span_tags
 from elmo_cli.errors import ElmoError, log
 
 _HEAD_LINES = 300  # that the format is told from
@@ -150,8 +151,19 @@ def _format_for(source: Source, wanted: Wanted) -> str:
         known = {*KNOWN_NAMES, *map(plain_name, (wanted.usual and wanted.usual.names) or [])}
         cells = lines[0].split("\t")
         return "text" if len(cells) == 2 and not all(plain_name(cell) in known for cell in cells) else found
-    is_table = found == "conll" and not wanted.needs_words and (wanted.labelled or "\t" in lines[0])
+    is_table = (
+        found == "conll"
+        and not (wanted.needs_words or wanted.annotation == "ranges")
+        and (wanted.labelled or "\t" in lines[0])
+    )
     return "csv" if found == "text" or is_table else found
+
+
+def _as_ranges(source: Source, tagged: list[Document]) -> Iterator[Document]:
+    tags = {tag for document in tagged for tag in document.tags or ()}
+    if OUTSIDE not in tags and not are_span_tags(tags):
+        raise ElmoError(f"The tags of {source.name}, such as {min(tags)!r}, mark no spans. Name others with --label.")
+    return (replace(document, tags=None, ranges=ranges_of(document)) for document in tagged)
 
 
 def read_documents(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns | None]:
@@ -160,11 +172,9 @@ def read_documents(source: Source, wanted: Wanted) -> tuple[Iterator[Document], 
     known = FORMATS[source.format]
     if wanted.annotation == "ranges" and source.format in ("conll", "conllu"):  # its spans are those that tags mark
         tagged, columns = read_documents(source, wanted._replace(annotation="tags"))
-        return (replace(d, tags=None, ranges=ranges_of(d) if wanted.labelled else None) for d in tagged), columns
-    if wanted.annotation == "tags" and wanted.labelled and source.format in ("brat", "pubtator"):
-        raise ElmoError(
-            f"{source.name} holds spans by their offsets, and a tagger needs a tag for each word. Give --task spans."
-        )
+        return _as_ranges(source, list(tagged)) if wanted.labelled else tagged, columns
+    if wanted.annotation != "ranges" and wanted.labelled and source.format in ("brat", "pubtator"):
+        raise ElmoError(f"{source.name} holds spans by their offsets, which this task cannot learn. Give --task spans.")
     if (wanted.annotation, source.format) == ("ranges", "webanno"):
         known = known._replace(read=None)
     documents, columns = (

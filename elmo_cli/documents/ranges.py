@@ -90,16 +90,21 @@ def _recounted(text: str, spans: Sequence[_Stated], size: Callable[[str, str], i
 
 
 def _in_code_points(text: str, spans: list[_Stated], is_ours: bool, tally: Tally) -> list[_Stated]:
-    """Another way of counting is taken only if every span then fits, and fits better."""
+    """Another way of counting is taken only if every span then fits, and fits better; or as well, and earlier texts of
+    the file needed it.
+    """
     best, found, name = _misfits(text, spans), spans, ""
-    has_texts = any(span.text is not None for span in spans)
-    for other, size in _COUNTS.items() if best[0] or (best[1] and not has_texts and not text.isascii()) else ():
-        if has_texts or (other == _UTF16 and not is_ours):
-            misfits = _misfits(text, recounted := _recounted(text, spans, size))
-            best, found, name = (
-                (misfits, recounted, other) if not misfits[0] and misfits < best else (best, found, name)
-            )
-    tally.add(f"texts whose offsets count {name}, read so", *[spans[0].place] * bool(name))
+    has_texts, notice = any(span.text is not None for span in spans), "texts whose offsets count {}, read so".format
+    may_be_utf16 = not (has_texts or is_ours or text.isascii()) and max(text) > "\uffff"
+    for other in _COUNTS if has_texts and best[0] else [_UTF16] * may_be_utf16:
+        misfits = _misfits(text, recounted := _recounted(text, spans, _COUNTS[other]))
+        if misfits[0] or misfits > best or recounted == found:
+            continue
+        if misfits < best or tally.has(notice(other)):
+            best, found, name = misfits, recounted, other
+        elif may_be_utf16:
+            tally.add(f"texts whose offsets could also count {_UTF16}, read as code points", spans[0].place)
+    tally.add(notice(name), *[spans[0].place] * bool(name))
     return found
 
 
@@ -125,10 +130,15 @@ def _checked(text: str, span: _Stated, tally: Tally) -> Range:
     return Range(end - len(covered.lstrip()), start + len(covered.rstrip()), label)
 
 
+def is_annotated(record: Record) -> bool:
+    """Label Studio's minimal export has no key for the labels of a task that was annotated as having none."""
+    return record.get("annotation_id") not in (None, "")
+
+
 def read_ranges(document: Document, record: Record, key: str, tally: Tally) -> list[Range] | None:
     """None if the row has not been annotated. A span that is given twice is one."""
     if (cell := structured(record.get(key))) in (None, ""):
-        return None
+        return [] if is_annotated(record) else None
     if not isinstance(cell, list):
         raise document.place.error(f'"{key}" must be a list of spans, each with a start, an end and a label. Mend it.')
     relations = structured(record.get("relations"))

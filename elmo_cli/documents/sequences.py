@@ -17,7 +17,7 @@ def _is_fasta(path: Input, layout: Layout, encoding: str | None) -> bool:
 
 
 def _by_id(source: Source, names: set[str]) -> dict[str, Record]:
-    """The id is in the column that has most of the sequences' names."""
+    """The id is in the column that has most of the sequences' names. The columns keep their numbers."""
     table = FORMATS[source.format].read_table(source, Wanted())
     rows = [row for row in table.rows if row[1]]
     key = max(table.keys, key=lambda key: sum(as_text(record.get(key)).strip() in names for _, record in rows))
@@ -27,7 +27,11 @@ def _by_id(source: Source, names: set[str]) -> dict[str, Record]:
             if (name := as_text(record.get(key)).strip()) in found:
                 raise place.error(f"the id {name[:40]!r} has a row already. Keep one.")
             tally.add("rows whose id is in no FASTA file that is read here", *[place] * (name not in names))
-            found[name] = {other: cell for other, cell in record.items() if other != key}
+            found[name] = {
+                "id" if other == key else other: record.get(other)
+                for other in table.keys
+                if other == key or other != "id"
+            }
     if names.isdisjoint(found):
         raise ElmoError(
             f"No column of {source.name} has the ids of the sequences, such as {min(names)[:40]!r}. Add one."

@@ -11,6 +11,7 @@ from elmo_cli.documents.columns import PAIR_NAMES, choose_columns, is_index, is_
 from elmo_cli.documents.document import Document, Record, Tally, Value
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import Sample, as_label, as_text, is_number
+from elmo_cli.errors import log
 
 # From a row's document and its cells to the document with its annotation.
 Reader = Callable[[Document, Record, Tally], Document]
@@ -64,7 +65,7 @@ def _target_columns(source: Source, sample: Sample, wanted: Wanted) -> list[int]
     usual, layout = wanted.usual, source.layout
     if layout.label:
         return [sample.stated(layout.label, "--label")]
-    if wanted.annotation == "labels" and not sample.named(["labels", "label"]):
+    if wanted.annotation == "labels" and not sample.named(_NAMES["labels"]):
         truths = [column for column in range(sample.width) if _is_truth(sample, column)]
         if len(truths) > 1:
             return truths
@@ -81,17 +82,17 @@ def _target_columns(source: Source, sample: Sample, wanted: Wanted) -> list[int]
     return found
 
 
+def _parts(cell: str, mark: str) -> bool:
+    """Whether the mark stands between two labels, as that of C# does not."""
+    return mark in cell and all(map(str.strip, cell.split(mark)[:2]))
+
+
 def _separator(sample: Sample, column: int) -> str | None:
     """What stands between two labels in a cell. A space does only if each part is also a whole cell somewhere."""
     cells = {
         cell.strip() for cell in sample.columns[column] if isinstance(structured(cell), str) and isinstance(cell, str)
     }
-    found = {
-        mark: cell
-        for mark in _SEPARATORS
-        for cell in sorted(cells)
-        if all(map(str.strip, cell.split(mark)[:2])) and mark in cell
-    }
+    found = {mark: cell for mark in _SEPARATORS for cell in sorted(cells) if _parts(cell, mark)}
     if len(found) > 1:
         (a, first), (b, second), *_ = found.items()
         raise sample.place.error(
@@ -109,19 +110,38 @@ def _separator(sample: Sample, column: int) -> str | None:
     return next(iter(found), None)
 
 
+def _is_multi_hot(sample: Sample, column: int) -> bool:
+    """Whether each cell has a 0 or a 1 for every label."""
+    cells = [structured(cell) for cell in sample.columns[column] if cell not in (None, "")]
+    lists = [list(map(as_text, cell)) for cell in cells if isinstance(cell, list)]
+    is_even = len(lists) == len(cells) and len(set(map(len, lists))) == 1
+    return is_even and len(lists[0]) > 1 and all(item in _TRUTHS for own in lists for item in own)
+
+
 def _labels_reader(sample: Sample, columns: list[int], keys: list[str]) -> Reader:
     separator = None if columns[1:] else _separator(sample, columns[0])
+    judged = set(sample.texts(columns[0]))
+    if columns[1:]:
+        log.warning(f"{sample.place.file}: each of these columns is read as a label: {', '.join(keys)}.")
+    elif is_multi_hot := _is_multi_hot(sample, columns[0]):
+        log.warning(f"{sample.place.file} has a 0 or a 1 for each label, so the labels are named by position, from 0.")
 
     def read(document: Document, record: Record, _tally: Tally) -> Document:
         cell: Value = structured(record.get(keys[0]))
         if keys[1:]:
             cell = {key: record.get(key) or 0 for key in keys}
+        elif keys[0] not in record and not ranges.is_annotated(record):
+            return document
+        elif is_multi_hot and isinstance(cell, list):
+            cell = {str(position): item for position, item in enumerate(cell)}
         if isinstance(cell, dict):
             cell = cell["choices"] if "choices" in cell else [key for key in cell if _truth(document, key, cell[key])]
-        elif isinstance(cell, str) and separator:
-            cell = cell.split(separator)
-        if keys[0] not in record and not keys[1:] and sample.names and record.keys() - {keys[0]} and cell is None:
-            return document
+        elif isinstance(cell, str):
+            if cell not in judged and any(_parts(cell, mark) for mark in _SEPARATORS if mark != separator):
+                raise document.place.error(
+                    f'{cell[:40]!r} could be one label or several. Write it as a list, such as ["a", "b"].'
+                )
+            cell = cell.split(separator) if separator else cell
         items = cell if isinstance(cell, list) else [cell]
         if any(isinstance(item, list | dict) for item in items):
             raise document.place.error(f"{as_text(cell)[:40]} is not a list of labels. For spans, give --task spans.")
@@ -149,6 +169,11 @@ def _value_reader(sample: Sample, column: int, key: str) -> Reader:
         text = as_text(record.get(key)).strip().lower().replace("−", "-")
         if text in _MISSING:
             return document
+        if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[{'.' if with_commas else ','}]\d{{3}}", text):
+            raise document.place.error(
+                f"in {text}, the mark could be for decimals or for thousands, since other rows use another. Write a "
+                "point for all decimals, and nothing for thousands."
+            )
         if not (
             is_number(text.removesuffix("."))
             and math.isfinite(value := float(text.replace(",", ".")))

@@ -40,10 +40,11 @@ def interval(score: Score, units: Sequence[object]) -> list[float]:
 
 
 def interval_of_mean(scores: Sequence[Score], units: Sequence[Sequence[object]]) -> list[float]:
-    """The same for the mean of several scores, on different examples."""
-    samples = [[s.of_sample(weights) for (weights,) in _weights(own)] for s, own in zip(scores, units, strict=True)]
-    shuffled = np.random.default_rng(0).permuted(samples, axis=1)  # each was drawn with the same random numbers
-    return _middle(shuffled.mean(0))
+    """The same for the mean of several scores, on different examples. Each counts as often as those were drawn."""
+    samples = (
+        [(s.of_sample(w), w.mean()) for s, w in zip(scores, own, strict=True) if w.any()] for own in _weights(*units)
+    )
+    return _middle([sum(score * weight for score, weight in own) / sum(w for _, w in own) for own in samples])
 
 
 def paired_test(first: Score, second: Score, units: Sequence[object], other_units: Sequence[object]) -> dict[str, Any]:

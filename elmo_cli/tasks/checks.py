@@ -65,7 +65,9 @@ def digest(document: Document) -> str:
 
 
 def digests(examples: Iterable[Example[object]]) -> frozenset[str]:
-    return frozenset(digest(document) for example in examples for document in example.documents)
+    """Of their documents, and of the wholes that those are sentences of."""
+    documents = [document for example in examples for document in example.documents]
+    return frozenset(map(digest, [*documents, *(d.part.whole for d in documents if d.part and d.part.is_last)]))
 
 
 def warn_of_overlap(

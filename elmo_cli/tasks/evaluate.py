@@ -67,7 +67,8 @@ def _check(task: Fitted, paths: Sequence[Input], how: Scoring, against: Fitted |
     if how.gold_words and not task.segmenter:
         raise ElmoError(f"--gold-words is for a parser, and this task is {task.kind.name}. Leave it out.")
     if against and against.wanted != task.wanted:
-        raise ElmoError(f"One task is {task.kind.name} and the other {against.kind.name}. Give two of one kind.")
+        one, other = (own.kind.name + " for pairs" * bool(own.schema.get("pairs")) for own in (task, against))
+        raise ElmoError(f"One task is {one} and the other {other}. Give two of one kind.")
     if against and STDIN in paths:
         raise ElmoError(
             "--against reads the examples once for each task, and standard input can be read only once. Give a file."

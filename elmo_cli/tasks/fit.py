@@ -40,6 +40,8 @@ from elmo_cli.tasks.unlabelled import read_unlabelled, segmented
 from elmo_cli.tensors import checksum
 from elmo_cli.training.progress import SILENT, Progress
 
+_LEAST_RANKED = 5
+
 
 def _new_state(task: Fitted, train: Examples, dev: Examples, raw: Examples, backend: Backend) -> FitState:
     def of_examples(examples: Examples) -> str:
@@ -172,6 +174,10 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
             if request.folds
             else []
         )
+        if request.task == "regress" and min(map(len, folds), default=_LEAST_RANKED) < _LEAST_RANKED:
+            raise ElmoError(
+                f"A correlation needs {_LEAST_RANKED} examples in each fold of {data.name}. Give fewer --folds."
+            )
         task, train, dev = untrained(request, model, data, exact.device)
         _check_budget(request.minutes, sum(e.size for e in train + dev) * (1 + len(folds)), bool(request.unlabelled))
         raw = (

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from elmo_cli.documents.document import Annotation, Answer, Document, Span
 from elmo_cli.documents.tags import spans_of
 from elmo_cli.tasks.kind import Schema
+from elmo_cli.tasks.parse.data import column_of, learned_columns
 from elmo_cli.tasks.qa.score import agreement
 
 
@@ -95,14 +96,19 @@ def _clusters(gold: Document, found: Document, _schema: Schema) -> Iterator[Outc
     return _matched(mentions(gold), mentions(found))
 
 
-def _trees(gold: Document, found: Document, _schema: Schema) -> Iterator[Outcome]:
-    """A word's relation, without its subtype, with its head."""
+def _trees(gold: Document, found: Document, schema: Schema) -> Iterator[Outcome]:
+    """A word's relation, without its subtype, with its head; and its other columns, which have no confidences."""
+    columns = [column for column in learned_columns(schema) if column not in ("head", "deprel")]
     for true, tree in zip(gold.trees or (), found.trees or (), strict=True):
-        names = ["the sentence", *(f"{word.form} ({n})" for n, word in enumerate(true.words, 1))]
-        for a, b, sure, bounds in zip(true.words, tree.words, tree.confidences, gold.offsets(), strict=False):
+        names, offsets = ["the sentence", *(f"{w.form} ({n})" for n, w in enumerate(true.words, 1))], gold.offsets()
+        for a, b, sure, bounds in zip(true.words, tree.words, tree.confidences, offsets, strict=False):
             if a.head is not None:
                 one, other = (f"{word.deprel.partition(':')[0]} of {names[word.head or 0]}" for word in (a, b))
                 yield Outcome(one, other, sure, bounds)
+        for column in columns:
+            for cell, word, bounds in zip(column_of(true, column), tree.words, offsets, strict=True):
+                if cell not in (None, getattr(word, column)):
+                    yield Outcome(f"{column} {cell}", f"{column} {getattr(word, column)}", None, bounds)
 
 
 _JUDGES: dict[Annotation, Callable[[Document, Document, Schema], Iterator[Outcome]]] = {

@@ -109,6 +109,17 @@ def documents_in(task: Fitted, inputs: Iterable[object]) -> Iterator[Document]:
             yield from read_inputs(task, open_source(rows))
 
 
+def fits_tool(task: Fitted, tool: str) -> bool:
+    return task.wanted.texts == 1 and outputs.tool_holds(tool, task.kind.annotation, task.marks_spans)
+
+
+def inputs_for(task: Fitted, source: Source, format: str) -> Iterator[Document]:
+    """From CoNLL-U to CoNLL-U, a tagger keeps all but its own column."""
+    if (task.kind.annotation, source.format, format) != ("tags", "conllu", ".conllu"):
+        return read_inputs(task, source)
+    return (with_words_of(tree, d) for d in read_documents(source, Wanted("trees"))[0] for tree in d.trees or ())
+
+
 def deliver(
     task: Fitted,
     documents: Iterable[Document],
@@ -118,7 +129,7 @@ def deliver(
     inputs: Sequence[Path],
 ) -> dict[str, Any]:
     """Write the predictions, having checked the output before the first is made; or without one, return them."""
-    if format in outputs.TOOLS and not outputs.tool_holds(format, task.kind.annotation, task.marks_spans):
+    if format in outputs.TOOLS and not fits_tool(task, format):
         raise ElmoError(f"{format}'s format has no place for what this {task.kind.name} task predicts. Write .jsonl.")
     column = tag_column(task.columns, task.schema.get("labels", ()), task.marks_spans)
     writer = outputs.writer_for(task.kind.annotation, format, column)
@@ -152,9 +163,7 @@ def predict_file(
         source = open_source(path, layout, encoding, streamed=True)
         if pretokenized and source.format == "text":  # a line is a sentence, however full it is
             source = replace(source, layout=replace(layout, format="text"))
-        documents = read_inputs(task, source)
-        if (task.kind.annotation, source.format, format) == ("tags", "conllu", ".conllu"):  # all else is kept
-            documents = (with_words_of(t, d) for d in read_documents(source, Wanted("trees"))[0] for t in d.trees or ())
+        documents = inputs_for(task, source, format)
         for document in predict(task, at_spaces(documents) if pretokenized else documents, backend, batch_size, count):
             result["examples"] += 1
             yield document

@@ -55,7 +55,10 @@ class Data(NamedTuple):
 
 
 def _are_sequences(examples: Examples) -> bool:
-    return all(re.fullmatch("[A-Z*-]{20,}", text.text) for example in examples[:1000] for text in example.texts)
+    """Whether the texts are runs of capitals that seldom recur, as peptides and proteins are."""
+    texts = [text.text for example in examples[:1000] for text in example.texts]
+    is_varied = len(set(texts)) > len(texts) / 4 and sum(map(len, texts)) >= 5 * len(texts)
+    return is_varied and all(re.fullmatch("[A-Z*-]+", text) for text in texts)
 
 
 def read_data(request: Request, progress: Progress) -> Data:

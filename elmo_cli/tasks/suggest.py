@@ -19,7 +19,7 @@ from elmo_cli.errors import counted, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.folder import Fitted
-from elmo_cli.tasks.predict import Advance, deliver, predict, read_inputs
+from elmo_cli.tasks.predict import Advance, deliver, fits_tool, inputs_for, predict
 from elmo_cli.tokens.words import key_of
 
 _CANDIDATES = 20  # for each one that is wanted, the most doubtful that are held in memory
@@ -95,7 +95,7 @@ def _format_for(task: Fitted, pool_format: str, out: object, stated: str) -> str
     """That of the pool's tool, or of the training file's, if `out` has a name that suits it."""
     chosen = outputs.format_for(out, stated)
     for tool in (pool_format, task.schema.get("tool", "")) if stated == "auto" and isinstance(out, Path) else ():
-        if chosen in outputs.TOOLS.get(tool, ()) and outputs.tool_holds(tool, task.kind.annotation, task.marks_spans):
+        if chosen in outputs.TOOLS.get(tool, ()) and fits_tool(task, tool):
             return tool
     return chosen
 
@@ -119,7 +119,9 @@ def suggest(
 
     def chosen() -> Iterator[Document]:
         held: list[tuple[float, int, Doubts, Document]] = []
-        with closing(predict(task, _unseen(task, read_inputs(task, source)), backend, batch_size, advance)) as found:
+        with closing(
+            predict(task, _unseen(task, inputs_for(task, source, format)), backend, batch_size, advance)
+        ) as found:
             for result["pool"], document in enumerate(found, 1):
                 doubts = _doubts(document, task.vocabulary.counts)
                 push = heapq.heappush if len(held) < _CANDIDATES * count else heapq.heappushpop

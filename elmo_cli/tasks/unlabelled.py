@@ -13,6 +13,7 @@ from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.datasets import Examples
+from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.folder import Fitted
 
 _MAX_CHARACTERS = 4_000_000  # about 700,000 words, whose states take a gigabyte or two of disk
@@ -42,14 +43,19 @@ def segmented(task: Fitted, raw: Examples, dev: Examples, backend: Backend) -> E
     """A parser's examples, in random order, once its segmenter can cut the texts into sentences."""
     assert task.segmenter
     texts = (part.whole for example in raw if (part := example.documents[0].part) and part.is_last)
-    held, kept = checks.digests(dev), Examples()
+    kept = _without_dev(task.kind.examples(task.segmenter.segment(texts, backend)), checks.digests(dev))
+    random.Random(task.settings.seed).shuffle(kept)
+    return kept
+
+
+def _without_dev(sentences: Iterable[Example[object]], held: frozenset[str]) -> Examples:
+    kept = Examples()
     with Tally() as tally:
-        for example in task.kind.examples(task.segmenter.segment(texts, backend)):
+        for example in sentences:
             if checks.digest(example.documents[0]) in held:
                 tally.add("unlabelled sentences that are also dev examples, left out", example.place)
             else:
                 kept.append(example)
-    random.Random(task.settings.seed).shuffle(kept)
     return kept
 
 
@@ -88,6 +94,10 @@ def read_unlabelled(
                 else:
                     kept.append(part)
     has_words = task.kind.annotation != "trees"  # a parser's texts are not split yet
-    if not (examples := [example for example in task.kind.examples(kept) if not (example.is_blank and has_words)]):
+    if not (
+        examples := [
+            example for example in _without_dev(task.kind.examples(kept), held) if not (example.is_blank and has_words)
+        ]
+    ):
         raise ElmoError("All the unlabelled text is also among the dev examples. Give other text to --unlabelled.")
     return examples

@@ -185,3 +185,43 @@ def line(**row):
 def test_a_bad_target_is_named_with_its_place(write, name, content, annotation, message):
     with pytest.raises(ElmoError, match=message.replace("|", r"\|")):
         read(write(name, content), annotation)
+
+
+def test_offsets_count_a_cells_leading_space_and_earlier_rows_decide_utf16s_ties(write, caplog):
+    assert covered(write("a.csv", 'text,spans\n" Mira sang","[[1,5,""P""]]"\n" =Al ran","[[1,3,""P""]]"\n')) == [
+        [("Mira", "P")],
+        [("Al", "P")],
+    ]
+    clear, tie = {"text": "🎉 Jo ran", "label": [[3, 5, "P"]]}, {"text": "🎉 我在北京工作", "label": [[5, 7, "L"]]}
+    assert covered(write("a.jsonl", as_jsonl([clear, tie])))[1] == [("北京", "L")] and "could also" not in caplog.text
+    assert (
+        covered(write("b.jsonl", as_jsonl([tie, tie])))[1] == [("京工", "L")]
+        and "could also count UTF-16" in caplog.text
+    )
+
+
+def test_a_list_of_0_and_1_names_labels_by_position_and_flags_do_not_hide_named_labels(write):
+    assert [d.labels for d in read(write("a.jsonl", line(labels=[0, 1, 1]) + line(labels=[0, 0, 0])), "labels")] == [
+        ["1", "2"],
+        [],
+    ]
+    path = write("a.csv", "text,codes,seen,urgent\nJo ran,a;b,1,0\nAl did,a,0,1\n")
+    assert [d.labels for d in read(path, "labels")] == [["a", "b"], ["a"]]
+
+
+def test_a_task_annotated_as_having_nothing_is_labelled_and_old_annotations_do_not_come_back(write, tmp_path):
+    assert covered(write("a.jsonl", line(label=[[0, 2, "P"]], annotation_id=1) + line(annotation_id=2))) == [
+        [("Jo", "P")],
+        [],
+    ]
+    corrected = Document("Jo ran", ranges=[Range(3, 6, "NEW")], fields={"entities": [[0, 2, "OLD"]]})
+    assert covered(written(tmp_path / "b.jsonl", "doccano", [corrected])) == [[("ran", "NEW")]]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "usual", "odd"), [("value", "7", "1,200"), ("value", "0,5", "1.200"), ("labels", "a", "a|b")]
+)
+def test_one_ambiguous_cell_in_a_long_file_is_refused(write, annotation, usual, odd):
+    rows = [f"Jo ran {n};{odd if n == 1 else usual}" for n in range(5200)]
+    with pytest.raises(ElmoError, match=r"line 3: .* could be"):
+        read(write("a.csv", "\n".join([f"text;{annotation}", *rows])), annotation)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import pickle
 import random
 
 import pytest
@@ -218,5 +219,34 @@ def test_spacy_gets_entities_span_groups_categories_tags_and_trees(spans, write,
 
     (nlp := spacy.blank("en")).add_pipe("elmo", config={"task": str(spans)})
     nlp.to_disk(tmp_path / "saved")
+    nlp.add_pipe("entity_ruler", first=True).add_patterns([{"label": "KEPT", "pattern": "cat"}])
+    assert [entity.label_ for entity in pickle.loads(pickle.dumps(nlp))("The cat sees two dogs.").ents] == [
+        "KEPT",
+        "ALL",
+    ]
     doc = spacy.load(tmp_path / "saved", config={"components.elmo.task": None})("The cat sees two dogs.")
     assert [span.text for span in doc.spans["sc"]] == ["The cat", "two dogs", "dogs"] and len(doc.ents) == 2
+
+
+def test_documents_of_many_sentences_are_known_again_as_training_and_dev_texts(write, tmp_path, caplog):
+    def rows(seed):
+        texts = ["\n".join(row["text"] for row in nested(12, 10 * seed + n)) for n in range(2)]
+        return [{"text": text, "spans": [[0, 3, "X"]]} for text in texts]
+
+    raw = [rows(2)[0]["text"] + "\nA new one came."]
+    task = Task.fit(
+        "none",
+        rows(1),
+        dev=rows(2),
+        unlabelled=raw,
+        task="spans",
+        baseline=True,
+        out=tmp_path / "t",
+        epochs=0.2,
+        hidden=4,
+    )
+    assert "unlabelled sentences that are also dev examples, left out: 12" in caplog.text
+    assert [
+        own["text"] for own in task.suggest([*(row["text"] for row in rows(1)), "New."], count=3)["predictions"]
+    ] == ["New."]
+    assert task.predict_file(write("a.conll", as_conll(tagged(3))))["examples"] == 3

@@ -94,3 +94,10 @@ def test_overconfident_predictions_are_calibrated_and_stay_the_same(annotation):
         < 0.1
         < calibration.calibration_error(test, annotation, schema)
     )
+
+
+def test_folds_of_one_example_have_the_interval_of_the_whole():
+    scores = [metrics.accuracy(["a"], ["a" if n < 16 else "b"]) for n in range(20)]
+    assert bootstrap.interval_of_mean(scores, [[n] for n in range(20)]) == pytest.approx(
+        5 * stats.binom.ppf([0.025, 0.975], 20, 0.8), abs=5
+    )

@@ -12,6 +12,7 @@ from elmo_cli.documents.formats import conll
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import as_text, value_in
 from elmo_cli.documents.trees import EMPTY, UPOS, Token, Tree, Word, find_cycle, has_no_space_after, plain_tree
+from elmo_cli.errors import log
 
 _ID = re.compile(r"(\d{1,9})(?:([-.])(\d{1,9}))?")
 _ESCAPES = {" ": r"\s", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
@@ -105,6 +106,8 @@ def _documents(source: Source, names: list[str], labelled: bool) -> Iterator[Doc
 def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns | None]:
     if wanted.annotation != "trees":
         return conll.read_conllu(source, wanted)
+    if others := [name for name in conll.conllu_names(source) if name not in conll.CONLLU_COLUMNS]:
+        log.warning(f"{source.name} has columns that CoNLL-U lacks, which are not read: {', '.join(others)}.")
     return _documents(source, conll.conllu_names(source), wanted.labelled), None
 
 

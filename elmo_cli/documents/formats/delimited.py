@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from elmo_cli.documents.document import Record, Tally, Value
@@ -105,20 +105,26 @@ def _mostly_lines(lines: Iterator[str], width: int) -> Iterator[Cells]:
         ahead.extend(islice(lines, len(taken)))
 
 
-def _cells(source: Source) -> Iterator[Cells]:
-    """Every row, with no spaces around its cells. A blank line has no cells."""
+def _as_annotated(cell: str) -> str:
+    """Offsets count the spaces at a text's start, but not the one that `guarded` adds."""
+    is_plain = not cell.strip() or cell.lstrip().startswith(("[[", "[{", "[]")) or guarded(cell[1:]) == cell
+    return cell.strip() if is_plain else cell
+
+
+def _cells(source: Source, trim: Callable[[str], str]) -> Iterator[Cells]:
+    """Every row, with its cells trimmed. A blank line has no cells."""
     head, rows = first_lines(source.lines, source.sample), None
     if head and (said := re.fullmatch(r"sep=([^\s\"]|\t)", head[0])):  # Excel's own hint
         delimiter, head[0] = said[1], ""
     elif (delimiter := "\t" if source.is_workbook else delimiter_of(head, source.name)) == "\t":
         rows = None if source.is_workbook else _tabbed(source, head)
     for number, raw in rows or _quoted(source, chain(head, source.lines), delimiter):
-        cells = [cell.strip() for cell in raw]
+        cells = list(map(trim, raw))
         yield number, [] if cells == [""] else cells
 
 
 def read_table(source: Source, wanted: Wanted) -> Table:
-    rest = _cells(source)
+    rest = _cells(source, _as_annotated if wanted.annotation == "ranges" else str.strip)
     head = list(islice(rest, source.sample))
     filled = [row for row in head if any(row[1])]
     width, names = usual_width(cells for _, cells in filled)[0], None

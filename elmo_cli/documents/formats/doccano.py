@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from elmo_cli.documents.annotations import with_fields
-from elmo_cli.documents.document import Document, Value
+from elmo_cli.documents.document import Document, Record, Value
 from elmo_cli.documents.formats import json
 from elmo_cli.documents.ranges import NAMES, ranges_of
 
@@ -21,11 +21,10 @@ def _label(document: Document) -> Value:
 
 
 def write(documents: Iterable[Document]) -> Iterator[str]:
-    """An empty list of spans in the input, as a project that is yet to be labelled has, gives way to the prediction."""
-    return json.write_lines(
-        with_fields(
-            {"text": document.text, "label": _label(document)},
-            {key: value for key, value in document.fields.items() if key not in NAMES or value},
-        )
-        for document in documents
-    )
+    """The input's own annotations get other names, so that they cannot be read in the place of the corrections."""
+
+    def others(document: Document) -> Record:
+        old = {key for key in document.fields if key.lower() in (*NAMES, "relations")}
+        return {f"input_{k}" if k in old else k: value for k, value in document.fields.items() if value or k not in old}
+
+    return json.write_lines(with_fields({"text": d.text, "label": _label(d)}, others(d)) for d in documents)

@@ -63,12 +63,13 @@ def token_edges(document: Document) -> list[tuple[int, int]]:
 
 
 def set_spans(doc: Any, ranges: Sequence[Range]) -> None:
-    """All go into the span group, and the longest that do not overlap are the entities. Each covers whole tokens."""
+    """All go into the span group, as whole tokens. The longest that overlap no entity, old or new, become entities."""
     spacy = require("spacy", "spacy")
     spans = [doc.char_span(start, end, label, alignment_mode="expand") for start, end, label, _ in ranges]
     doc.spans[SPAN_GROUP] = spans
     doc.spans[SPAN_GROUP].attrs["scores"] = [span.confidence for span in ranges]
-    doc.ents = spacy.util.filter_spans(spans)
+    taken = {token.i for entity in doc.ents for token in entity}
+    doc.ents = [*doc.ents, *spacy.util.filter_spans(s for s in spans if taken.isdisjoint(range(s.start, s.end)))]
 
 
 def write(documents: Iterable[Document]) -> Iterator[bytes]:

@@ -75,6 +75,11 @@ def _located(source: Source, stated: str, lines: list[tuple[int, str]]) -> tuple
         if not is_part:
             units += " ".encode("utf-16-le") * (end - base - len(units) // 2)
             units[2 * (start - base) : 2 * (end - base)] = word.encode("utf-16-le")
+    if not stated.startswith(rows[0][3]):  # then nothing says where its spaces are
+        covered = {n for _, start, end, *_ in rows for n in range(start - base, end - base)}
+        units = bytearray(
+            b"".join(units[2 * n : 2 * n + 2] if n in covered else b" \0" for n in range(max(covered, default=0) + 1))
+        )
     text = units.decode("utf-16-le", "replace")
     index = [n for n, character in enumerate(text) for _ in range(1 + (character > "\uffff"))] + [len(text)]
     return text, [
