@@ -116,6 +116,7 @@ def suggest(
 ) -> dict[str, Any]:
     """Without an `out`, the result holds the suggestions, as `predictions`."""
     source, result = open_source(pool, layout, encoding, streamed=True), dict[str, Any](pool=0)
+    format = _format_for(task, source.format, out, out_format)
 
     def chosen() -> Iterator[Document]:
         held: list[tuple[float, int, Doubts, Document]] = []
@@ -133,9 +134,6 @@ def suggest(
         result.update(examples=len(documents), words=sum(len(document.words) for document in documents))
         yield from documents
 
-    format, inputs = (
-        _format_for(task, source.format, out, out_format),
-        [*([pool] if isinstance(pool, Path) else []), *others],
-    )
+    inputs = [*([pool] if isinstance(pool, Path) else []), *others]
     delivered = deliver(task, chosen(), out, format, overwrite, inputs)
     return result | delivered | {"format": format.removeprefix(".") or "jsonl"}

@@ -58,7 +58,7 @@ def token_edges(document: Document) -> list[tuple[int, int]]:
     """Where its words start and end, cut wherever a span starts or ends."""
     words = document.offsets() or [match.span() for match in re.finditer(r"\S+", document.text)]
     spans = () if classes_of(document) is not None else ranges_of(document)
-    edges = sorted({edge for bounds in (*words, *spans) for edge in (bounds[0], bounds[1])})
+    edges = sorted({edge for pair in (*words, *((span.start, span.end) for span in spans)) for edge in pair})
     return [(start, end) for start, end in pairwise(edges) if document.text[start:end].strip()]
 
 
