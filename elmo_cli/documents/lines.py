@@ -71,14 +71,18 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield from _walk(entry)
 
 
+def _encoding_of(head: bytes, stated: str | None) -> str:
+    """A byte-order mark wins over --encoding."""
+    return next((name for marks, name in _BYTE_ORDER_MARKS.items() if head.startswith(marks)), stated or "utf-8")
+
+
 def _text_stream(path: Path, encoding: str | None, stack: ExitStack) -> io.TextIOWrapper:
     stream = binary.uncompressed(sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb")), stack)
     head = stream.peek(512)
     if what := binary.other_kind(head, path):
         raise ElmoError(f"{name_of(path)} is {what}. Save it as plain text, which may be in gz, bz2, xz or zst.")
-    marked = next((name for marks, name in _BYTE_ORDER_MARKS.items() if head.startswith(marks)), None)
     try:
-        text = io.TextIOWrapper(stream, marked or encoding or "utf-8")
+        text = io.TextIOWrapper(stream, _encoding_of(head, encoding))
     except LookupError:
         raise ElmoError(f"--encoding {encoding} is not a known encoding. Try utf-8, cp1252 or utf-16.") from None
     stack.callback(text.detach)  # standard input is not ours to close
@@ -135,8 +139,7 @@ def read_whole(path: Path, encoding: str | None) -> str:
     """A text with its own line ends, for offsets that count them."""
     deque(read_lines(path, encoding), 0)  # for its checks and their messages
     content = path.read_bytes()
-    marked = next((name for marks, name in _BYTE_ORDER_MARKS.items() if content.startswith(marks)), None)
-    return content.decode(marked or encoding or "utf-8")
+    return content.decode(_encoding_of(content, encoding))
 
 
 def read_corpus(

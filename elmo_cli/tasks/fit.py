@@ -132,7 +132,7 @@ def _finish(stages: Stages, fitter: Fitter) -> Score:
 
 def _cross_validate(request: Request, main: Stages, data: Data, folds: list[Examples]) -> dict[str, Any]:
     """Each fold is scored by a fit like the main one, which has seen nothing of it: not even to stop on."""
-    scores, kind, began = list[Score](), main.task.kind, main.began
+    scores, kind = list[Score](), main.task.kind
     for number, fold in enumerate(folds, 1):
         main.progress.say(f"Fold {number} of {len(folds)}")
         held = set(map(id, fold))
@@ -145,7 +145,7 @@ def _cross_validate(request: Request, main: Stages, data: Data, folds: list[Exam
         stages = dataclasses.replace(
             main, task=task, dev=dev, folder=main.folder / f"fold-{number}", count=0, kept=None
         )
-        stages.began, stages.share = began, (number + 1) / (len(folds) + 1)
+        stages.share = (number + 1) / (len(folds) + 1)
         stages.embed(train + dev + fold)
         try:
             (fitter := _run_stages(request, stages, train, [])[0]).save()
@@ -153,8 +153,8 @@ def _cross_validate(request: Request, main: Stages, data: Data, folds: list[Exam
             main.current = stages.current
         _finish(stages, fitter)
         scores.append(score_of(task, fold, task.network.predict(fold, main.states, main.exact), Scoring(main.exact)))
-        began = stages.began
-    main.began, each = began, [score.score for score in scores]
+        main.began = stages.began
+    each = [score.score for score in scores]
     interval = bootstrap.interval_of_mean(scores, list(map(bootstrap.units_of, folds)))
     return {"folds": each, "score": sum(each) / len(each), "interval": interval}
 
