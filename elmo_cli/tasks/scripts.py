@@ -55,8 +55,19 @@ def script_for(form: str, target: str) -> Script:
 
 
 def scripts_for(pairs: Iterable[tuple[str, str]]) -> list[Script]:
-    """Commonest first, after the one that changes nothing."""
-    counts = Counter(script_for(*pair) for pair in dict.fromkeys(pairs))
+    """Commonest first, after the one that changes nothing.
+
+    A script that one word needs, and that would fit a great many, is made to replace the whole of that word.
+    """
+    found = {pair: script_for(*pair) for pair in dict.fromkeys(pairs)}
+    words = Counter(script for script, _ in {(script, form.lower()) for (form, _), script in found.items()})
+
+    def narrowed(form: str, target: str, script: Script) -> Script:
+        if words[script] > 1 or len(script.old_prefix + script.old_suffix) > 1 or not any(script[1:]):
+            return script
+        return Script("lower", unicodedata.normalize("NFC", form).lower(), unicodedata.normalize("NFC", target))
+
+    counts = Counter(narrowed(*pair, script) for pair, script in found.items())
     return list(dict.fromkeys([Script(), *(script for script, _ in counts.most_common(_MOST_SCRIPTS))]))
 
 
