@@ -15,7 +15,7 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.training.progress import SILENT, Progress, console, show_progress
 
 if TYPE_CHECKING:
-    from elmo_cli.documents.source import Input, Layout
+    from elmo_cli.documents.source import Input, Layout, Wanted
 
 _IN_MEMORY = "text in memory"  # the name of its file, in messages and the model card
 _ITEMS_INSPECTED = 1000  # to tell paths from text
@@ -41,14 +41,17 @@ def examples_in(examples: Any, argument: str) -> list["Input"]:
     return [Path(path) for path in examples]
 
 
-def unlabelled_in(examples: Any) -> list["Input"]:
-    """As `examples_in`, but it may also be a list of texts."""
-    from elmo_cli.documents.formats.memory import is_table
+def unlabelled_in(examples: Any, wanted: "Wanted") -> list["Input"]:
+    """As `examples_in`, but it may also be a list of texts, or of pairs if those are `wanted`."""
+    from elmo_cli.documents.document import Place
+    from elmo_cli.documents.formats.memory import is_table, parts_of
 
     if not isinstance(examples, str | os.PathLike) and not is_table(examples):
         examples = list(examples)
         if not (is_table(examples) or _are_paths(examples[:_ITEMS_INSPECTED], "unlabelled")):
-            examples = {"text": examples}
+            names = ("question", "context") if wanted.annotation == "answers" else ("text_a", "text_b")
+            pairs = (dict(zip(names, parts_of(own, wanted, Place()), strict=True)) for own in examples)
+            examples = {"text": examples} if wanted.texts == 1 else list(pairs)
     return examples_in(examples, "unlabelled")
 
 

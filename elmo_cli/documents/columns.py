@@ -118,5 +118,6 @@ def choose_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
     if count > 1 and len(text) != count:
         raise sample.unclear("each text", "--text-column, twice")
     if not text:
-        raise sample.unclear("the text", "--text-column; repeat it to join several")
+        repeated = "for a pair of texts" if wanted.annotation == "value" and not usual else "to join several"
+        raise sample.unclear("the text", f"--text-column; repeat it {repeated}")
     return sample.choice(text, label[0] if wanted.labelled else None)

@@ -132,7 +132,8 @@ class Sample:
 
     def _error(self, problem: str, flag: str) -> ElmoError:
         names = [f" {name}" for name in self.names] if self.names else [""] * self.width
-        listing = "; ".join(f"{n + 1}{name} ({as_text(self.columns[n][0])[:24]!r})" for n, name in enumerate(names))
+        cells = (f" ({text[:24]!r})" if (text := as_text(column[0])) else "" for column in self.columns)
+        listing = "; ".join(f"{n}{name}{cell}" for n, (name, cell) in enumerate(zip(names, cells, strict=True), 1))
         return self.place.error(f"{problem}. The columns are: {listing}. Give a name or a number with {flag}.")
 
 

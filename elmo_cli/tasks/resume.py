@@ -9,7 +9,7 @@ from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tasks.loop import FitState
-from elmo_cli.training.checkpoint import Checkpoint, load_newest
+from elmo_cli.training.checkpoint import FOLDER, Checkpoint, load_newest
 
 
 def unfinished_folder(out: Path) -> Path:
@@ -68,5 +68,6 @@ def find_checkpoint(out: Path, new: FitState, resume: bool, backend: Backend) ->
             "repeat the first command, or start again with --overwrite in place of --resume."
         )
     old.warn_if_other_backend(old.as_begun(backend))
-    log.warning(f"Resuming from step {old.step}.")
+    is_finished = any(unfinished_folder(out).glob(f"*/{FOLDER}"))  # a later stage or a fold has checkpoints
+    log.warning("Resuming after the stages that had finished." if is_finished else f"Resuming from step {old.step}.")
     return saved

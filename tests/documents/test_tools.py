@@ -179,6 +179,12 @@ def line(**row):
             "labels",
             "split at '#', as in 'a#c', or at '|', as in 'a|b'",
         ),
+        (
+            "a.tsv",
+            "Jo ran home\tAl ran home\t4\nAl did it\tIt is done\t2\n",
+            "value",
+            "; 3. Give .* for a pair of texts",
+        ),
         ("a.spacy", "not one", "ranges", "is not a DocBin"),
     ],
 )

@@ -142,6 +142,8 @@ def test_a_number_is_learned_for_a_pair(elmo, write, tmp_path):
         [("The cat sees", "The cat rests"), ("The cat sees", "The dog rests")]
     )
     assert (same["value"], other["value"]) == pytest.approx((1001, 1000), abs=0.3)
+    chosen = Task.load(tmp_path / "t").suggest([("The cat sees", "The cat rests"), "New words\tMore"], count=1)
+    assert [(own["text_a"], own["text_b"]) for own in chosen["predictions"]] == [("New words", "More")]
 
 
 def test_sequences_get_their_values_from_a_table_by_id(elmo, write, tmp_path):

@@ -27,15 +27,21 @@ def paired(first: Document, second: Document, wanted: Wanted) -> Document:
     return replace(second, second=first) if wanted.annotation == "answers" else replace(first, second=second)
 
 
-def document_of(value: Any, wanted: Wanted, place: Place) -> Document:
-    """From a string or a list of words; or from two of them, or a line with a tab between the two."""
-    if wanted.texts == 1:
-        return _one_text(value, place)
+def parts_of(value: Any, wanted: Wanted, place: Place) -> Sequence[Any]:
+    """The two texts of a pair, which may be a line with a tab between them."""
     parts = (value.split("\t") if value.strip() else ["", ""]) if isinstance(value, str) else value
     if not isinstance(parts, Sequence) or len(parts) != 2:
         what = "a question and a passage" if wanted.annotation == "answers" else "two texts"
         raise place.error(f"{str(value)[:40]!r} is not {what}. Give the two, in a file with a tab between them.")
-    return paired(_one_text(parts[0], place), _one_text(parts[1], place), wanted)
+    return parts
+
+
+def document_of(value: Any, wanted: Wanted, place: Place) -> Document:
+    """From a string or a list of words, or from a pair of those."""
+    if wanted.texts == 1:
+        return _one_text(value, place)
+    first, second = (_one_text(part, place) for part in parts_of(value, wanted, place))
+    return paired(first, second, wanted)
 
 
 def is_table(data: object) -> bool:

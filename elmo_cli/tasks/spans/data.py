@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from elmo_cli.documents.document import Document, Part, Range, Span, Tally
 from elmo_cli.documents.source import Layout
+from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Schema, label_set
 from elmo_cli.tasks.scripts import Script
@@ -92,6 +93,8 @@ def levels_of(example: Example[Ranges]) -> list[list[Placed]]:
 
 
 def schema(examples: Sequence[Example[Ranges]], name: str, _layout: Layout) -> Schema:
+    if not any(example.gold for example in examples):
+        raise ElmoError(f"No text of {name} has a span. Check the export, or name the spans' column with --label.")
     kinds = label_set((span.label for example in examples for span in example.gold), name, 1, MAX_SPAN_LABELS)
     depth, prefixes, suffixes = 1, Counter[Script](), Counter[Script]()
     with Tally() as tally:
