@@ -57,7 +57,7 @@ class Tally:
 
     def __exit__(self, error: object, *_: object) -> None:
         for what, (file, where) in () if error else self._first.items():
-            log.warning(f"{file}: {what}: {self._counts[what]:,} (first: {where}).")
+            log.warning(f"{file or 'The input'}: {what}: {self._counts[what]:,}{f' (first: {where})' * bool(where)}.")
 
 
 class Span(NamedTuple):

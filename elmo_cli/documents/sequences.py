@@ -1,14 +1,22 @@
-"""FASTA files with a table that has each sequence's label, value or tags by its id."""
+"""Sequences of residues, and FASTA files with a table that has each one's label, value or tags by its id."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from string import ascii_uppercase
 
-from elmo_cli.documents.document import Record, Tally
+from elmo_cli.documents.document import Document, Record, Tally
 from elmo_cli.documents.files import FORMATS, open_source
 from elmo_cli.documents.lines import STDIN
 from elmo_cli.documents.source import Input, Layout, Rows, Source, Wanted
 from elmo_cli.documents.table import as_text
 from elmo_cli.errors import ElmoError
+
+_RESIDUES = {*ascii_uppercase, "*", "-"}
+
+
+def are_residues(texts: Iterable[Document]) -> bool:
+    """Whether each word is one capital letter, a stop or a gap."""
+    return all(_RESIDUES.issuperset(text.words) for text in texts)
 
 
 def _is_fasta(path: Input, layout: Layout, encoding: str | None) -> bool:

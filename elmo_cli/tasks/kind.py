@@ -1,16 +1,17 @@
 """What a task's folder provides to the one loop that fits them all."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Generic, Literal, TypedDict, TypeVar
 
+import numpy as np
 from msgspec import Meta
 from torch import Tensor, nn
 
-from elmo_cli.documents.document import Annotation, Document
+from elmo_cli.documents.document import Annotation, Document, Tally
 from elmo_cli.documents.source import Layout, Wanted
 from elmo_cli.documents.tags import Scheme
 from elmo_cli.errors import ElmoError
@@ -61,12 +62,19 @@ class Schema(TypedDict, total=False):
     mean: float  # of the training values
     spread: float  # their standard deviation
     pairs: bool  # whether a value is about two texts
+    residues: bool  # whether the words that are tagged are those of a protein or the like
+    consensus: str  # of the training sequences, if they are variants of one
+    mutations: list[tuple[int, str]]  # each site and residue at which some of them differ from it
     calibration: tuple[Annotated[float, Meta(gt=0)], float]  # see calibration.py
     tool: str  # the annotation tool whose file it was fitted on
 
 
 class Head(nn.Module, ABC, Generic[Target, Prediction]):
     """`x` (N, width) has a row for each word of each text of each example, in order. No example is blank."""
+
+    def rows(self, examples: Sequence[Example[Target]]) -> np.ndarray | None:
+        """A head that reads only some of those rows names them here, and `x` then has no others."""
+        return None
 
     @abstractmethod
     def loss(self, x: Tensor, examples: Sequence[Example[Target]], ctx: Context) -> tuple[Tensor, int]:
@@ -95,11 +103,13 @@ class Kind(Generic[Target, Prediction]):
     tuned: Callable[[Sequence[Example[Target]], Sequence[Prediction | None], Schema], Schema] = lambda _e, _p, same: (
         same
     )
-    defaults_for_pairs: Settings | None = None
+    # Counts the examples whose predictions cannot be trusted.
+    check_inputs: Callable[[Sequence[Example[Target]], Schema, Tally], None] = lambda _examples, _schema, _tally: None
+    other_defaults: Mapping[str, Settings] = field(default_factory=dict)  # for a schema that has such a key
     grows: bool = False  # whether a fit with minutes to spare tries a larger head
 
     def defaults_for(self, schema: Schema) -> Settings:
-        return (self.defaults_for_pairs if schema.get("pairs") else None) or self.defaults
+        return next((own for key, own in self.other_defaults.items() if schema.get(key)), self.defaults)
 
     def wanted_for(self, schema: Schema | None) -> Wanted:
         return self.wanted._replace(texts=2) if schema and schema.get("pairs") else self.wanted

@@ -124,8 +124,10 @@ class Network(nn.Module):
     def encode(self, examples: Sequence[Example[object]], states: States, ctx: Context) -> Tensor:
         texts = [text for example in examples for text in example.texts]
         words, parts = [word for text in texts for word in text.words], []
+        if (read := self.head.rows(examples)) is not None:
+            words = [words[row] for row in read]
         if self.mix:
-            stack = states.of(texts)
+            stack = states.of(texts, read)
             parts.append(self.mix(stack.to(ctx.backend.device)))
             if self.settings.document_context:
                 parts.append(_in_articles(examples, stack[:, -1], states, ctx))

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from elmo_cli.documents import outputs
 from elmo_cli.documents.annotations import record_of
-from elmo_cli.documents.document import Document, Place, Record, joined, with_words_of
+from elmo_cli.documents.document import Document, Place, Record, Tally, joined, with_words_of
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.formats.conllu import tag_column
 from elmo_cli.documents.formats.memory import document_of, is_table, rows_of
@@ -50,9 +50,11 @@ def predictions_for(
             states.add_examples(chunk, backend, task.settings.document_context)
             return chunk, task.network.predict(chunk, states, backend, batch_size)
 
-    for chunk, predictions in backend.overlap(work, _chunks(examples), ahead=2):
-        advance(sum(example.size for example in chunk))
-        yield from zip(chunk, predictions, strict=True)
+    with Tally() as tally:
+        for chunk, predictions in backend.overlap(work, _chunks(examples), ahead=2):
+            advance(sum(example.size for example in chunk))
+            task.kind.check_inputs(chunk, task.schema, tally)
+            yield from zip(chunk, predictions, strict=True)
 
 
 def predict(

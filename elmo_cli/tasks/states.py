@@ -90,14 +90,14 @@ class States:
                 self._file.readinto(row.data)
         return torch.from_numpy(halves).float()
 
-    def of(self, texts: Sequence[Document]) -> Tensor:
-        """(N, layers, 2D) for the words of `texts`."""
+    def of(self, texts: Sequence[Document], rows: np.ndarray | None = None) -> Tensor:
+        """(N, layers, 2D) for the words of `texts`, or for these `rows` of them."""
         halves, start = np.empty((sum(len(text.words) for text in texts), *self._row), np.float16), 0
         with self._lock:
             for text in texts:
                 self._file.seek(self._offsets[text.words])
                 self._file.readinto(halves[start : (start := start + len(text.words))].ravel().data)
-        return torch.from_numpy(halves).float()
+        return torch.from_numpy(halves if rows is None else halves[rows]).float()
 
     def word_vectors(self, words: Sequence[str]) -> Tensor:
         """(N, size): the model's static vectors."""

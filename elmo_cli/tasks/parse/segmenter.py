@@ -118,10 +118,7 @@ class Segmenter(nn.Module):
         trees, first = [], 0
         for past, was_cut in _sentence_ends(found.sentence_ends[at + lasts], list(map(len, words))):
             if was_cut:
-                where = Place(
-                    document.place.file or "The input",
-                    f"{document.place.where} after character {ends[past - 1]:,}".strip(),
-                )
+                where = Place(document.place.file, f"{document.place.where} after character {ends[past - 1]:,}".strip())
                 tally.add(f"places where a sentence of over {LONGEST_SENTENCE} words was cut", where)
             numbers = range(first, first := past)
             tokens = [

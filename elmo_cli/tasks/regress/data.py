@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from elmo_cli.documents.document import Document
+from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.classify import data as classify
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema
 from elmo_cli.tasks.pair.data import WINDOW
+from elmo_cli.tasks.regress.mutations import consensus_of, is_variant, mutations, residues_of
 
 
 def examples(documents: Iterable[Document]) -> Iterator[Example[float]]:
@@ -24,14 +25,28 @@ def schema(examples: Sequence[Example[float]], name: str, _layout: Layout) -> Sc
     if not np.ptp(values):
         raise ElmoError(f"Every value in {name} is {values[0]:g}, so there is nothing to learn. Check --label.")
     found: Schema = {"mean": float(values.mean()), "spread": float(values.std())}
-    return {**found, "pairs": True, "window": WINDOW} if examples[0].documents[0].second else found
+    if examples[0].documents[0].second:
+        return {**found, "pairs": True, "window": WINDOW}
+    texts = [example.texts[0] for example in examples]
+    if consensus := consensus_of(texts):
+        seen = {mutation[:2] for text in texts for mutation in mutations(consensus, residues_of(text))}
+        return {**found, "consensus": consensus, "mutations": sorted(seen)}
+    return found
 
 
 def baseline_schema(examples: Sequence[Example[Any]], found: Schema) -> Schema:
-    if found.get("pairs"):
+    if "pairs" in found or "consensus" in found:
         return found
     bag = classify.baseline_schema(examples, {"labels": ["value"]})
     return {**found, "idf": bag["idf"], "documents": bag["documents"]}
+
+
+def check_inputs(examples: Sequence[Example[float]], schema: Schema, tally: Tally) -> None:
+    if consensus := schema.get("consensus"):
+        far = (e.place for e in examples if not (e.is_blank or is_variant(consensus, residues_of(e.texts[0]))))
+        tally.add(
+            "sequences that are far from the variants that the task was fitted on, so their values are guesses", *far
+        )
 
 
 def annotate(example: Example[float], value: np.ndarray | None, _schema: Schema) -> list[Document]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elmo_cli.documents.document import Document, Span, Tally
+from elmo_cli.documents.sequences import are_residues
 from elmo_cli.documents.source import Layout
 from elmo_cli.documents.tags import OUTSIDE, are_span_tags, is_span_tag, scheme_of, spans_of, tags_of
 from elmo_cli.errors import log
@@ -91,7 +92,8 @@ def schema(examples: Sequence[Example[Tags]], name: str, layout: Layout) -> Sche
     for tag in (tag for tag in faults if tag in counts):
         raise next(example.place for example in examples if tag in example.gold).error(f"{faults[tag]}.")
     if layout.tags == "plain" or (layout.tags == "auto" and not _marks_spans(examples, counts, name)):
-        return {"scheme": None, "labels": tags}
+        plain: Schema = {"scheme": None, "labels": tags}
+        return {**plain, "residues": True} if are_residues(example.texts[0] for example in examples) else plain
     joiner = max("-_", key=[tag[1:2] for tag in tags].count)
     has_prefixes = all(map(is_span_tag, tags)) and (are_span_tags(tags) or "B" in tags)
     scheme = scheme_of([example.gold for example in examples], joiner) if has_prefixes else "IO"
