@@ -62,12 +62,8 @@ def gb1():
         parts[2 if row["set"] == "test" else bool(row["validation"])].append(
             {key: row[key] for key in ("sequence", "target")}
         )
-    return (
-        model_of("gb1", [" ".join(row["sequence"]) for row in parts[0]], 10),
-        parts,
-        {"task": "regress"},
-        {"minutes": 5},
-    )
+    model = model_of("gb1", [" ".join(row["sequence"]) for row in parts[0]], 1)  # they differ at only four sites
+    return model, parts, {"task": "regress"}, {"minutes": 5}
 
 
 def structure():
@@ -118,14 +114,25 @@ def suggestions():
         print(f"{name}: {statistics.mean(scores):.1f} ± {statistics.stdev(scores):.1f}, {sum(words) // 3:,} words")
 
 
+def flat():
+    """`spans` beside `tag`, on the first 2,000 sentences of CoNLL-2003."""
+    sentences = public("conll2003/eng.train").read_text("utf-8").split("\n\n")[:2000]
+    (train := FOLDER / "flat.conll").write_text("\n\n".join(sentences) + "\n", "utf-8")
+    for name in ("tag", "spans"):
+        fits = (Task.fit(english(), train, task=name, out=FOLDER / "flat", seed=n, overwrite=True) for n in range(3))
+        results = [task.evaluate(public("conll2003/eng.testb")) for task in fits]
+        print(name, *(f"{own['score']:.2f} (calibration error {own['calibration_error']:.3f})" for own in results))
+
+
 ROWS = {"ncbi": ncbi, "emotions": emotions, "sick": sick, "gb1": gb1, "structure": structure}
+COMPARISONS = {"suggest": suggestions, "flat": flat}
 
 
 def main(choices):
     FOLDER.mkdir(parents=True, exist_ok=True)
-    for name, _, quick in (choice.partition(":") for choice in choices or [*ROWS, "suggest"]):
-        if name == "suggest":
-            suggestions()
+    for name, _, quick in (choice.partition(":") for choice in choices or [*ROWS, *COMPARISONS]):
+        if name in COMPARISONS:
+            COMPARISONS[name]()
             continue
         model, (train, dev, test), options, budget = ROWS[name]()
         task = Task.fit(
