@@ -8,6 +8,7 @@ from treebank import conllu, official_scores
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.source import Wanted
 from elmo_cli.kernels.arborescence import best_tree
+from elmo_cli.tasks.parse.characters import characters_of, features
 from elmo_cli.tasks.parse.score import compare
 from elmo_cli.tasks.scripts import Scripts, script_for, scripts_for
 
@@ -74,3 +75,10 @@ def test_the_scores_equal_the_official_ones_whatever_the_cuts(write):
         score = compare(gold, found, schema)
         assert score.others["scores"] == pytest.approx(official_scores(*sides))
         assert score.of_sample(np.ones(len(gold))) == pytest.approx(score.score)
+
+
+def test_a_quote_with_spaces_around_it_looks_different_after_an_opening_one():
+    def last_quote(text):
+        return features(characters_of(text + ' long ago. " Then'), np.zeros(0, np.int64))[-5].tolist()
+
+    assert last_quote('He said "so') == last_quote('She wrote "it') != last_quote('"He said" so')

@@ -88,6 +88,14 @@ def _known_words(keys: np.ndarray, words: np.ndarray, unique: np.ndarray | None)
     return _shifted(starting, 1), ending, crossing
 
 
+def _as_last_seen(text: Characters, is_spaced: np.ndarray) -> np.ndarray:
+    """For a mark, the spaces around it now and the time before: so a straight quote is known to open or to close."""
+    spacing, order = 1 + 2 * _shifted(is_spaced, -1) + is_spaced, np.argsort(text.keys, kind="stable")
+    before = np.zeros_like(spacing)
+    before[order] = _shifted(spacing[order], -1) * (_shifted(text.keys[order], -1) == text.keys[order])
+    return _hashed(text.keys, spacing, before) * (1 - text.is_alphanumeric)
+
+
 def features(text: Characters, words: np.ndarray, unique: np.ndarray | None = None) -> np.ndarray:
     """Hashes (characters, features). `words` has those of the known tokens.
 
@@ -110,5 +118,6 @@ def features(text: Characters, words: np.ndarray, unique: np.ndarray | None = No
         _hashed(_shifted(runs, -1)[run_of], keys) * (1 - text.is_alphanumeric),
         _hashed(starting, ending, is_spaced),
         _hashed(crossing, is_spaced),
+        _as_last_seen(text, is_spaced),
     ]
     return _hashed(np.stack(columns, 1), np.arange(len(columns)))
