@@ -3,7 +3,7 @@
 import os
 import re
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from itertools import chain, filterfalse, islice
 from pathlib import Path
@@ -15,7 +15,8 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.training.progress import SILENT, Progress, console, show_progress
 
 if TYPE_CHECKING:
-    from elmo_cli.documents.source import Input, Layout, Wanted
+    from elmo_cli.documents.formats.memory import Texts
+    from elmo_cli.documents.source import Input, Layout
 
 _IN_MEMORY = "text in memory"  # the name of its file, in messages and the model card
 _ITEMS_INSPECTED = 1000  # to tell paths from text
@@ -41,18 +42,15 @@ def examples_in(examples: Any, argument: str) -> list["Input"]:
     return [Path(path) for path in examples]
 
 
-def unlabelled_in(examples: Any, wanted: "Wanted") -> list["Input"]:
-    """As `examples_in`, but it may also be a list of texts, or of pairs if those are `wanted`."""
-    from elmo_cli.documents.document import Place
-    from elmo_cli.documents.formats.memory import is_table, parts_of
+def unlabelled_in(examples: Any, argument: str) -> Sequence["Input | Texts"]:
+    """As `examples_in`, but it may also be a list of texts or of pairs."""
+    from elmo_cli.documents.formats.memory import Texts, is_table
 
     if not isinstance(examples, str | os.PathLike) and not is_table(examples):
         examples = list(examples)
-        if not (is_table(examples) or _are_paths(examples[:_ITEMS_INSPECTED], "unlabelled")):
-            names = ("question", "context") if wanted.annotation == "answers" else ("text_a", "text_b")
-            pairs = (dict(zip(names, parts_of(own, wanted, Place()), strict=True)) for own in examples)
-            examples = {"text": examples} if wanted.texts == 1 else list(pairs)
-    return examples_in(examples, "unlabelled")
+        if not (is_table(examples) or _are_paths(examples[:_ITEMS_INSPECTED], argument)):
+            return [Texts(argument, examples)]
+    return examples_in(examples, argument)
 
 
 def _are_paths(items: list[Any], argument: str) -> bool:

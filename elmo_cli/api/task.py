@@ -94,7 +94,6 @@ class Task(Stored):
         from elmo_cli.config import parse_assignments
         from elmo_cli.model.folder import save_model
         from elmo_cli.tasks import fit
-        from elmo_cli.tasks.kind import kind_named
 
         chosen = parse_assignments(assignments or ()) | inputs.settings_of(settings)
         with ExitStack() as stack:
@@ -112,7 +111,7 @@ class Task(Stored):
             request.vectors, request.overwrite, request.resume = inputs.path_or_none(vectors), overwrite, resume
             request.minutes, request.began, request.compare_layers = minutes, began, compare_layers
             request.folds = folds
-            request.unlabelled = [] if unlabelled is None else inputs.unlabelled_in(unlabelled, kind_named(task).wanted)
+            request.unlabelled = [] if unlabelled is None else inputs.unlabelled_in(unlabelled, "unlabelled")
             listener = stack.enter_context(inputs.listener(progress))
             training, exact = fit.choose_backends(backend, precision, str(device), threads)
             fit.fit(request, training, exact, listener)
@@ -223,7 +222,7 @@ class Task(Stored):
         """
         from elmo_cli.tasks.suggest import suggest
 
-        if len(files := inputs.unlabelled_in(pool, self.fitted.wanted)) > 1:
+        if len(files := inputs.unlabelled_in(pool, "pool")) > 1:
             raise ElmoError(f"pool has {len(files)} paths. Give one.")
         target: Any = Path(out) if isinstance(out, str | os.PathLike) else out
         layout, kept = inputs.layout_of(format, text_column, None, header), [self.folder] if self.folder else []

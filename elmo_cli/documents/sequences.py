@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from string import ascii_uppercase
+from string import ascii_letters
 
 from elmo_cli.documents.document import Document, Record, Tally
 from elmo_cli.documents.files import FORMATS, open_source
@@ -11,11 +11,11 @@ from elmo_cli.documents.source import Input, Layout, Rows, Source, Wanted
 from elmo_cli.documents.table import as_text
 from elmo_cli.errors import ElmoError
 
-_RESIDUES = {*ascii_uppercase, "*", "-"}
+_RESIDUES = {*ascii_letters, "*", "-"}
 
 
 def are_residues(texts: Iterable[Document]) -> bool:
-    """Whether each word is one capital letter, a stop or a gap."""
+    """Whether each word is one letter, a stop or a gap."""
     return all(_RESIDUES.issuperset(text.words) for text in texts)
 
 

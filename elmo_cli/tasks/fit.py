@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from elmo_cli import storage
+from elmo_cli.documents.document import Tally
 from elmo_cli.documents.lines import STDIN, name_of
 from elmo_cli.errors import ElmoError, Interrupted, Terminated, counted, log, quietly
 from elmo_cli.kernels.backend import Backend
@@ -185,6 +186,9 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
             if request.unlabelled
             else []
         )
+        for examples in (train + dev, raw):
+            with Tally() as tally:
+                task.kind.check_inputs(examples, task.schema, tally)
         state, settings = _new_state(task, train, dev, raw, training), task.settings
         state.settings |= {
             key: value for key in ("minutes", "compare_layers", "folds") if (value := getattr(request, key))

@@ -74,9 +74,7 @@ def _in_articles(examples: Sequence[Example[object]], own: Tensor, states: State
     """
     is_read = ctx.generator.random(len(examples)) >= _ARTICLE_DROPOUT if ctx.generator else np.ones(len(examples), bool)
     triples = zip(examples, is_read, own.split([example.size for example in examples]), strict=True)
-    return torch.cat([states.in_article(e) if e.article and read else alone for e, read, alone in triples]).to(
-        ctx.backend.device
-    )
+    return torch.cat([states.in_article(e) if e.article and read else alone for e, read, alone in triples])
 
 
 class Network(nn.Module):
@@ -130,7 +128,8 @@ class Network(nn.Module):
             stack = states.of(texts, read)
             parts.append(self.mix(stack.to(ctx.backend.device)))
             if self.settings.document_context:
-                parts.append(_in_articles(examples, stack[:, -1], states, ctx))
+                own = _in_articles(examples, stack[:, -1], states, ctx) if read is None else stack[:, -1]
+                parts.append(own.to(ctx.backend.device))
         if self._reads_vectors:
             parts.append(states.word_vectors(words).to(ctx.backend.device))
         if self.words is not None:

@@ -55,10 +55,11 @@ class Data(NamedTuple):
 
 
 def _are_sequences(examples: Examples) -> bool:
-    """Whether the texts are runs of capitals that seldom recur, as peptides and proteins are."""
+    """Whether the texts are runs of capitals, or long runs of letters, that seldom recur, as proteins are."""
     texts = [text.text for example in examples[:1000] for text in example.texts]
     is_varied = len(set(texts)) > len(texts) / 4 and sum(map(len, texts)) >= 5 * len(texts)
-    return is_varied and all(re.fullmatch("[A-Z*-]+", text) for text in texts)
+    are_words = sum(not text.isupper() and len(text) < 20 for text in texts) > len(texts) / 10
+    return is_varied and not are_words and all(re.fullmatch("[A-Za-z*-]+", text) for text in texts)
 
 
 def read_data(request: Request, progress: Progress) -> Data:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from elmo_cli import storage
+from elmo_cli.documents.formats.memory import Texts
 from elmo_cli.documents.lines import STDIN
 from elmo_cli.documents.source import AUTOMATIC, Input, Layout
 from elmo_cli.errors import ElmoError
@@ -32,7 +33,7 @@ class Request:
     overwrite: bool = False
     resume: bool = False
     minutes: float | None = None
-    unlabelled: Sequence[Input] = ()
+    unlabelled: Sequence[Input | Texts] = ()
     began: float = field(default_factory=time.monotonic)
     compare_layers: bool = False
     folds: int | None = None

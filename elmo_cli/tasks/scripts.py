@@ -57,7 +57,7 @@ def script_for(form: str, target: str) -> Script:
 def scripts_for(pairs: Iterable[tuple[str, str]]) -> list[Script]:
     """Commonest first, after the one that changes nothing.
 
-    A script that one word needs, and that would fit a great many, is made to replace the whole of that word.
+    A script that one word needs, and that would fit a great many, is made to name all of that word.
     """
     found = {pair: script_for(*pair) for pair in dict.fromkeys(pairs)}
     words = Counter(script for script, _ in {(script, form.lower()) for (form, _), script in found.items()})

@@ -14,6 +14,7 @@ from typing import IO, Any
 from elmo_cli.documents import outputs
 from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.files import open_source
+from elmo_cli.documents.formats.memory import Texts
 from elmo_cli.documents.source import Input, Layout
 from elmo_cli.errors import counted, log
 from elmo_cli.kernels.backend import Backend
@@ -102,7 +103,7 @@ def _format_for(task: Fitted, pool_format: str, out: object, stated: str) -> str
 
 def suggest(
     task: Fitted,
-    pool: Input,
+    pool: Input | Texts,
     count: int,
     out: Path | IO[bytes] | None,
     layout: Layout,
@@ -115,14 +116,14 @@ def suggest(
     out_format: str = "auto",
 ) -> dict[str, Any]:
     """Without an `out`, the result holds the suggestions, as `predictions`."""
-    source, result = open_source(pool, layout, encoding, streamed=True), dict[str, Any](pool=0)
-    format = _format_for(task, source.format, out, out_format)
+    source = pool if isinstance(pool, Texts) else open_source(pool, layout, encoding, streamed=True)
+    format = _format_for(task, "" if isinstance(source, Texts) else source.format, out, out_format)
+    result = dict[str, Any](pool=0)
 
     def chosen() -> Iterator[Document]:
         held: list[tuple[float, int, Doubts, Document]] = []
-        with closing(
-            predict(task, _unseen(task, inputs_for(task, source, format)), backend, batch_size, advance)
-        ) as found:
+        given = source.documents(task.wanted) if isinstance(source, Texts) else inputs_for(task, source, format)
+        with closing(predict(task, _unseen(task, given), backend, batch_size, advance)) as found:
             for result["pool"], document in enumerate(found, 1):
                 doubts = _doubts(document, task.vocabulary.counts)
                 push = heapq.heappush if len(held) < _CANDIDATES * count else heapq.heappushpop

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from elmo_cli.documents.document import Document, Tally, from_words
 from elmo_cli.documents.files import open_source, read_documents
+from elmo_cli.documents.formats.memory import Texts
 from elmo_cli.documents.lines import files_in
 from elmo_cli.documents.source import Input, Layout, Rows
 from elmo_cli.errors import ElmoError, log
@@ -59,33 +60,30 @@ def _without_dev(sentences: Iterable[Example[object]], held: frozenset[str]) -> 
     return kept
 
 
+def _read(task: Fitted, given: Input | Texts, layout: Layout, encoding: str | None) -> Iterator[Document]:
+    if isinstance(given, Texts):
+        name, documents = given.name, given.documents(task.wanted)
+    else:
+        source = open_source(given, encoding=encoding, streamed=True)
+        if source.format in ("csv", "json", "doccano"):  # the flags name columns, and raw text has none
+            source = replace(source, layout=Layout(text=layout.text, header=layout.header))
+        name, documents = source.name, read_documents(source, task.wanted._replace(usual=task.columns))[0]
+    document = None
+    for document in (document for document in documents if document.text.strip()):
+        yield document
+    if document is None:
+        raise ElmoError(f"{name} is empty, so --unlabelled has nothing to learn from. Give raw text.")
+
+
 def read_unlabelled(
-    task: Fitted, inputs: Sequence[Input], layout: Layout, encoding: str | None, dev: Examples
+    task: Fitted, inputs: Sequence[Input | Texts], layout: Layout, encoding: str | None, dev: Examples
 ) -> Examples:
     """Any labels in the files are ignored. Texts that are among the `dev` examples are left out."""
-
-    def read(path: Input) -> Iterator[Document]:
-        source = open_source(path, encoding=encoding, streamed=True)
-        if source.format in (
-            "csv",
-            "json",
-            "doccano",
-        ):  # the flags name the training table's columns, and raw text has none
-            source = replace(source, layout=Layout(text=layout.text, header=layout.header))
-        is_empty = True
-        for document in read_documents(source, task.wanted._replace(usual=task.columns))[0]:
-            if document.text.strip():
-                is_empty = False
-                yield document
-        if is_empty:
-            raise ElmoError(f"{source.name} is empty, so --unlabelled has nothing to learn from. Give raw text.")
-
-    paths: list[Input] = [
-        path for given in inputs for path in ([given] if isinstance(given, Rows) else files_in([given]))
-    ]
+    each = [own for given in inputs for own in ([given] if isinstance(given, Rows | Texts) else files_in([given]))]
+    documents = (document for given in each for document in _read(task, given, layout, encoding))
     kept, held = list[Document](), checks.digests(dev)
     with Tally() as tally:
-        for raw in _sample((document for path in paths for document in read(path)), task.settings.seed):
+        for raw in _sample(documents, task.settings.seed):
             document = raw if task.kind.annotation == "trees" else raw.split(task.splitter)
             is_cut = task.kind.annotation in ("tags", "frames") and not raw.words and checks.digest(raw) not in held
             for part in _sentences(document) if is_cut else [document]:

@@ -144,6 +144,10 @@ def test_a_number_is_learned_for_a_pair(elmo, write, tmp_path):
     assert (same["value"], other["value"]) == pytest.approx((1001, 1000), abs=0.3)
     chosen = Task.load(tmp_path / "t").suggest([("The cat sees", "The cat rests"), "New words\tMore"], count=1)
     assert [(own["text_a"], own["text_b"]) for own in chosen["predictions"]] == [("New words", "More")]
+    taught = Task.fit(
+        "none", path, task="regress", baseline=True, out=tmp_path / "u", epochs=0.1, unlabelled=[("A cat", "A dog")]
+    )
+    assert taught.predict([("A cat", "A dog")])[0]["value"] == pytest.approx(1000.5, abs=1)
 
 
 def test_sequences_get_their_values_from_a_table_by_id(elmo, write, tmp_path):

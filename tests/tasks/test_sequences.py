@@ -30,9 +30,9 @@ def test_substitutions_insertions_and_deletions_have_their_sites(variant, expect
 def test_only_sequences_that_are_alike_have_a_consensus():
     chance = random.Random(0)
     variants = [WILD[:n] + "W" + WILD[n + 1 :] for n in range(30)] + [WILD[1:], "ACD"]
-    unrelated = [chance.sample(WILD, 30) for _ in range(30)]
-    found = [consensus_of(list(map(from_words, texts))) for texts in (variants, unrelated, [["I", "ran"]] * 9)]
-    assert found == [WILD, None, None]
+    others = [chance.sample(WILD, 30) for _ in range(30)], [WILD, WILD[::-1]] * 200, [["I", "ran"]] * 9
+    found = [consensus_of(list(map(from_words, texts))) for texts in (variants, [WILD.lower() + "*"], *others)]
+    assert found == [WILD, WILD, None, None, None]
 
 
 def test_the_same_residue_has_another_effect_at_each_site_in_combinations_never_seen(model, tmp_path, caplog):
@@ -48,9 +48,11 @@ def test_the_same_residue_has_another_effect_at_each_site_in_combinations_never_
             for sites in itertools.combinations(effects, count)
         ]
 
-    Task.fit(model, rows(0, 1, 2), task="regress", out=tmp_path / "t", epochs=25, hidden=32)
+    train = [{"sequence": WILD.lower(), "value": 0}, *rows(1, 2)]
+    Task.fit(model, train, task="regress", out=tmp_path / "t", epochs=25, hidden=32, document_context=True)
     task = Task.load(tmp_path / "t")
     assert task.evaluate(rows(3))["pearson"] > 95
+    assert not task.fitted.network.head.scorer.mutations[0].any()  # the row of all that were never seen
     odd = task.predict([WILD.lower(), WILD, "", "é 中", WILD * 3])
     assert odd[1]["value"] == pytest.approx(0, abs=0.7) and [own["value"] is None for own in odd] == [0, 0, 1, 0, 0]
-    assert "so their values are guesses: 2." in caplog.text
+    assert "predictions are guesses: 2." in caplog.text

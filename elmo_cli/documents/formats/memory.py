@@ -1,8 +1,8 @@
 """Python's own values: strings, lists of words, and tables of pandas, Polars, Arrow and `datasets`."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from elmo_cli.documents.document import Document, Place, from_words
 from elmo_cli.documents.formats.arrow import rows_of_batches
@@ -27,21 +27,25 @@ def paired(first: Document, second: Document, wanted: Wanted) -> Document:
     return replace(second, second=first) if wanted.annotation == "answers" else replace(first, second=second)
 
 
-def parts_of(value: Any, wanted: Wanted, place: Place) -> Sequence[Any]:
-    """The two texts of a pair, which may be a line with a tab between them."""
+def document_of(value: Any, wanted: Wanted, place: Place) -> Document:
+    """From a string or a list of words; or from two of them, or a line with a tab between the two."""
+    if wanted.texts == 1:
+        return _one_text(value, place)
     parts = (value.split("\t") if value.strip() else ["", ""]) if isinstance(value, str) else value
     if not isinstance(parts, Sequence) or len(parts) != 2:
         what = "a question and a passage" if wanted.annotation == "answers" else "two texts"
         raise place.error(f"{str(value)[:40]!r} is not {what}. Give the two, in a file with a tab between them.")
-    return parts
+    return paired(_one_text(parts[0], place), _one_text(parts[1], place), wanted)
 
 
-def document_of(value: Any, wanted: Wanted, place: Place) -> Document:
-    """From a string or a list of words, or from a pair of those."""
-    if wanted.texts == 1:
-        return _one_text(value, place)
-    first, second = (_one_text(part, place) for part in parts_of(value, wanted, place))
-    return paired(first, second, wanted)
+class Texts(NamedTuple):
+    """A list of texts or of pairs: which, only the task that reads them can tell."""
+
+    name: str  # of the argument, for messages
+    values: Sequence[Any]
+
+    def documents(self, wanted: Wanted) -> Iterator[Document]:
+        return (document_of(value, wanted, Place(self.name, f"row {n}")) for n, value in enumerate(self.values, 1))
 
 
 def is_table(data: object) -> bool:

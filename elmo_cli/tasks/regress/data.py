@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from elmo_cli.documents.document import Document, Tally
+from elmo_cli.documents.sequences import are_residues
 from elmo_cli.documents.source import Layout
-from elmo_cli.errors import ElmoError
+from elmo_cli.errors import ElmoError, log
 from elmo_cli.tasks.classify import data as classify
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema
@@ -29,6 +30,7 @@ def schema(examples: Sequence[Example[float]], name: str, _layout: Layout) -> Sc
         return {**found, "pairs": True, "window": WINDOW}
     texts = [example.texts[0] for example in examples]
     if consensus := consensus_of(texts):
+        log.warning(f"The sequences of {name} are variants of one, so each is read as its mutations.")
         seen = {mutation[:2] for text in texts for mutation in mutations(consensus, residues_of(text))}
         return {**found, "consensus": consensus, "mutations": sorted(seen)}
     return found
@@ -42,11 +44,12 @@ def baseline_schema(examples: Sequence[Example[Any]], found: Schema) -> Schema:
 
 
 def check_inputs(examples: Sequence[Example[float]], schema: Schema, tally: Tally) -> None:
-    if consensus := schema.get("consensus"):
-        far = (e.place for e in examples if not (e.is_blank or is_variant(consensus, residues_of(e.texts[0]))))
-        tally.add(
-            "sequences that are far from the variants that the task was fitted on, so their values are guesses", *far
-        )
+    def is_near(text: Document) -> bool:
+        return are_residues([text]) and is_variant(schema["consensus"], residues_of(text))
+
+    if "consensus" in schema:
+        far = (e.place for e in examples if not (e.is_blank or is_near(e.texts[0])))
+        tally.add("sequences that are far from the variants' consensus, for which predictions are guesses", *far)
 
 
 def annotate(example: Example[float], value: np.ndarray | None, _schema: Schema) -> list[Document]:

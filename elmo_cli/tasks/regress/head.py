@@ -29,7 +29,7 @@ class _Variants(nn.Module):
         self.mutations = random_weight(len(self._ids) + 1, size, 0)
         self.sites = random_weight(len(self._consensus) + 1, 2 * size, 0)
         self.residue, self.output = Dense(width, size), nn.Linear(size, 1)
-        self.epistasis = None if settings.head == "linear" else Dense(size, size)
+        self.epistasis = Dense(size, size)
 
     def _found(self, examples: Sequence[Example[float]]) -> tuple[list[Mutation], np.ndarray]:
         """All their mutations, and how many each has. Each starts with one that stands for the consensus itself."""
@@ -46,10 +46,9 @@ class _Variants(nn.Module):
         found, counts = self._found(examples)
         ids = ctx.tensor([self._ids.get(mutation[:2], 0) for mutation in found])
         site, scale = functional.embedding(ctx.tensor([own.site for own in found]), self.sites, sparse=True).chunk(2, 1)
-        own = functional.embedding(ids, self.mutations, sparse=True)
+        own = functional.embedding(ids, self.mutations, padding_idx=0, sparse=True)
         h = pool(own + site + (0.1 + scale) * self.residue(x, ctx), counts, "sum")
-        if self.epistasis:
-            h = functional.gelu(self.epistasis(ctx.dropout(functional.gelu(h), self._dropout), ctx))
+        h = functional.gelu(self.epistasis(ctx.dropout(functional.gelu(h), self._dropout), ctx))
         scores: Tensor = self.output(h)
         return scores
 
@@ -60,7 +59,8 @@ class Regressor(Head[float, np.ndarray]):
     def __init__(self, width: int, schema: Schema, settings: Settings) -> None:
         super().__init__()
         self._mean, self._spread = schema["mean"], schema["spread"]
-        build = pair.build if schema.get("pairs") else _Variants if "consensus" in schema else Classifier
+        has_variants = "consensus" in schema and settings.head != "linear"
+        build = pair.build if schema.get("pairs") else _Variants if has_variants else Classifier
         self.scorer = build(width, {**schema, "labels": ["value"]}, settings)
 
     def rows(self, examples: Sequence[Example[float]]) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """Variants of one sequence, as in a mutational scan: each is known by where it differs from their consensus."""
 
+import random
 from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -15,6 +16,7 @@ DELETED = "-"
 _FEW = 10  # substitutions: so a library of short peptides of one length counts too
 _SHARE = 0.1  # of the consensus that a variant may differ by, and of the sequences that need not be variants
 _SAMPLE = 200
+_WORD = 5  # residues that are aligned as one: single ones recur so often that it would take quadratic time
 
 
 class Mutation(NamedTuple):
@@ -24,16 +26,17 @@ class Mutation(NamedTuple):
 
 
 def residues_of(text: Document) -> str:
-    """One character for each word."""
-    return "".join(word[:1].upper()[:1] or "?" for word in text.words)
+    """One character for each word. The stop that ends a translation is no mutation."""
+    return "".join(word[:1].upper()[:1] or "?" for word in text.words).removesuffix("*")
 
 
-@lru_cache(1 << 17)
+@lru_cache(1 << 10)
 def mutations(consensus: str, variant: str) -> tuple[Mutation, ...]:
     """Sequences of the same length, or of very different lengths, are compared site by site."""
     blocks = [(0, len(consensus), 0, len(variant))]
     if 0 < abs(len(variant) - len(consensus)) <= _SHARE * len(consensus):
-        edits = SequenceMatcher(None, consensus, variant, autojunk=False).get_opcodes()
+        a, b = ([own[n : n + _WORD] for n in range(len(own))] for own in (consensus, variant))
+        edits = SequenceMatcher(None, a, b, autojunk=False).get_opcodes()
         blocks = [edit[1:] for edit in edits if edit[0] != "equal"]
     return tuple(
         Mutation(
@@ -54,7 +57,7 @@ def is_variant(consensus: str, sequence: str) -> bool:
 
 def consensus_of(texts: Sequence[Document]) -> str | None:
     """None unless the texts are sequences of residues, and nearly all of them are close to it."""
-    sample = texts[:: max(len(texts) // _SAMPLE, 1)]
+    sample = random.Random(0).sample(texts, min(len(texts), _SAMPLE))
     if not are_residues(sample):
         return None
     sequences = list(map(residues_of, sample))

@@ -9,9 +9,17 @@ KIND = Kind(
     name="tag",
     wanted=Wanted("tags"),
     defaults=Settings(character_size=64),
-    other_defaults={  # a residue has no spelling, and its tag depends on many others
+    other_defaults={  # a residue's tag depends on many others
         "residues": Settings(
-            hidden=96, depth=3, projection=96, word_size=32, dropout=0.15, word_dropout=0, batch_size=8, epochs=12
+            hidden=96,
+            depth=3,
+            projection=96,
+            word_size=32,
+            character_size=8,
+            dropout=0.15,
+            word_dropout=0,
+            batch_size=8,
+            epochs=12,
         )
     },
     examples=data.examples,
