@@ -71,6 +71,7 @@ def self_train(
             for index, teacher in enumerate(teachers)
             for example in _labelled_by(teacher, raw[index : count : len(teachers)], stages, share)
         ]
+        stages.embed(labelled)  # a teacher's share of a document is a new document
         stages.progress.say(
             f"Student {number + 1}, on {counted(count_documents(labelled), 'example')} labelled by "
             f"{counted(len(teachers), 'teacher')} and on yours"

@@ -234,23 +234,14 @@ def test_spacy_gets_entities_span_groups_categories_tags_and_trees(spans, write,
     assert [span.text for span in doc.spans["sc"]] == ["The cat", "two dogs", "dogs"] and len(doc.ents) == 2
 
 
-def test_documents_of_many_sentences_are_known_again_as_training_and_dev_texts(write, tmp_path, caplog):
+def test_documents_of_many_sentences_are_known_again_as_training_and_dev_texts(model, write, tmp_path, caplog):
     def rows(seed):
         texts = ["\n".join(row["text"] for row in nested(12, 10 * seed + n)) for n in range(2)]
         return [{"text": text, "spans": [[0, 3, "X"]]} for text in texts]
 
-    raw = [rows(2)[0]["text"] + "\nA new one came."]
-    task = Task.fit(
-        "none",
-        rows(1),
-        dev=rows(2),
-        unlabelled=raw,
-        task="spans",
-        baseline=True,
-        out=tmp_path / "t",
-        epochs=0.2,
-        hidden=4,
-    )
+    raw = [rows(2)[0]["text"] + "\nA new one came.", rows(3)[0]["text"]]
+    task = Task.fit(model, rows(1), dev=rows(2), unlabelled=raw, task="spans", out=tmp_path / "t", epochs=0.2, hidden=4)
+    assert task.fitted.settings.document_context  # which the students' examples need too
     assert "unlabelled sentences that are also dev examples, left out: 12" in caplog.text
     assert [
         own["text"] for own in task.suggest([*(row["text"] for row in rows(1)), "New."], count=3)["predictions"]
