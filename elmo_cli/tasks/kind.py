@@ -56,6 +56,7 @@ class Schema(TypedDict, total=False):
     root_labels: list[str]  # the relations that only a root has
     segmentation: Segmentation
     levels: Annotated[int, Meta(ge=1, le=100)]  # of nested spans
+    abbreviations: bool  # whether a span's abbreviation is a span all through its document
     trims: list[list[Script]]  # what may be cut from a span's first word, and from its last
     shares: list[Annotated[float, Meta(gt=0, lt=1)]]  # of the training examples that have each label
     thresholds: list[float]  # the least probability, before calibration, at which each label is given
@@ -83,6 +84,12 @@ class Head(nn.Module, ABC, Generic[Target, Prediction]):
     @abstractmethod
     def predict(self, x: Tensor, examples: Sequence[Example[Target]], ctx: Context) -> Sequence[Prediction]:
         """A prediction for each example, which depends on that example alone."""
+
+    def revised(
+        self, examples: Sequence[Example[Target]], predictions: list[Prediction | None]
+    ) -> list[Prediction | None]:
+        """The predictions, in the light of those for the other sentences of their articles."""
+        return predictions
 
 
 @dataclass(frozen=True, kw_only=True)
