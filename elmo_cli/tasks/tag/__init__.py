@@ -11,12 +11,12 @@ KIND = Kind(
     defaults=Settings(character_size=64),
     other_defaults={  # a residue's tag depends on many others
         "residues": Settings(
-            hidden=96,
+            hidden=128,
             depth=3,
             projection=96,
             word_size=32,
             character_size=8,
-            dropout=0.15,
+            dropout=0.2,
             word_dropout=0,
             batch_size=8,
             epochs=12,
