@@ -25,7 +25,7 @@ ROWS = {
     "chinese": ("ud/zh_gsd_v1.4/zh-ud", None, 10, 10),
     "english": ("ud/en_ewt/en_ewt-ud", "english", 30, 20),
 }
-FITS = {"maltese": "best,quick,200,200-baseline,udpipe,short,short-baseline,speed"}
+FITS = {"maltese": "best,quick,200,200-baseline,udpipe,short,short-baseline,speed", "chinese": "quick"}
 SHORT = 1.3  # minutes: a tenth of UDPipe's
 
 
