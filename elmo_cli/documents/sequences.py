@@ -11,12 +11,12 @@ from elmo_cli.documents.source import Input, Layout, Rows, Source, Wanted
 from elmo_cli.documents.table import as_text
 from elmo_cli.errors import ElmoError
 
-_RESIDUES = {*ascii_letters, "*", "-"}
+RESIDUES = {*ascii_letters, "*", "-"}
 
 
 def are_residues(texts: Iterable[Document]) -> bool:
     """Whether each word is one letter, a stop or a gap."""
-    return all(_RESIDUES.issuperset(text.words) for text in texts)
+    return all(RESIDUES.issuperset(text.words) for text in texts)
 
 
 def _is_fasta(path: Input, layout: Layout, encoding: str | None) -> bool:

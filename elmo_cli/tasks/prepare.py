@@ -1,6 +1,5 @@
 """From the files of a fit to its examples, and to an untrained task that suits them."""
 
-import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import torch
 
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.outputs import TOOLS
-from elmo_cli.documents.sequences import with_tables
+from elmo_cli.documents.sequences import RESIDUES, with_tables
 from elmo_cli.documents.source import Columns
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.model.folder import Pretrained
@@ -59,7 +58,7 @@ def _are_sequences(examples: Examples) -> bool:
     texts = [text.text for example in examples[:1000] for text in example.texts]
     is_varied = len(set(texts)) > len(texts) / 4 and sum(map(len, texts)) >= 5 * len(texts)
     are_words = sum(not text.isupper() and len(text) < 20 for text in texts) > len(texts) / 10
-    return is_varied and not are_words and all(re.fullmatch("[A-Za-z*-]+", text) for text in texts)
+    return is_varied and not are_words and all(text and RESIDUES.issuperset(text) for text in texts)
 
 
 def read_data(request: Request, progress: Progress) -> Data:

@@ -93,8 +93,10 @@ class SpanTagger(Head[Ranges, Found]):
         return list(map(_merged, *(level.predict(h, examples, ctx) for level in self.levels)))
 
     def revised(self, examples: Sequence[Example[Ranges]], predictions: list[Found | None]) -> list[Found | None]:
+        if not self._has_abbreviations:
+            return predictions
         spans = [list(found.ranges) if found else [] for found in predictions]
-        for index, use in list(abbreviations.uses(examples, spans)) if self._has_abbreviations else ():
+        for index, use in list(abbreviations.uses(examples, spans)):
             if not abbreviations.is_covered(use, spans[index]):
                 spans[index].append(use)
         return [found and found._replace(ranges=sorted(own)) for found, own in zip(predictions, spans, strict=True)]
