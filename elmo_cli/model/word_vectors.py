@@ -3,11 +3,13 @@
 Tasks read them beside the mix, as the ELMo paper's read GloVe. They know rare words better than pieces do.
 """
 
-import functools
 import zlib
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
+import torch
+from torch.nn import functional
 
 from elmo_cli.tokens.tokenizer import Tokenizer
 from elmo_cli.tokens.words import key_of
@@ -16,6 +18,8 @@ from elmo_cli.tokens.words import key_of
 _NGRAM_LENGTHS = (3, 4, 5)
 _WHOLE_WORD_REPEATS = 3  # how many n-grams each of the whole word's rows counts for
 _END_CHARACTERS = 20  # a longer word has the n-grams of this many characters at each end
+
+_MOST_KEPT, _AT_ONCE = 1 << 16, 1000  # words whose vectors are cached, and that are computed together
 
 
 def rows_of(key: str, count: int) -> list[int]:
@@ -34,17 +38,28 @@ class WordVectors:
 
     def __init__(self, table: np.ndarray, tokenizer: Tokenizer) -> None:
         self.table, self._tokenizer, self.size = table, tokenizer, 2 * table.shape[2]
-        self._cached = functools.lru_cache(1 << 16)(self._vector)
+        self._known: dict[str, bytes] = {}
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, Tokenizer]]:
         return WordVectors, (self.table, self._tokenizer)
 
-    def _vector(self, word: str) -> bytes:
+    def _computed(self, words: Sequence[str]) -> np.ndarray:
         """Each half has a mean square of 1. A word that was pretrained in parts, such as `U.S.`, is their mean."""
-        parts = [rows_of(key_of(part), len(self.table)) for part in self._tokenizer.parts(word)]
-        total = np.sum([self.table[rows].astype(np.float32).sum(0) / len(rows) for rows in parts], 0)
-        return bytes((total / np.sqrt(np.square(total).mean(1, keepdims=True) + 1e-12)).astype(np.float16))
+        parts = list(map(self._tokenizer.parts, words))
+        rows = [rows_of(key_of(part), len(self.table)) for own in parts for part in own]
+        used, ids = np.unique(np.fromiter(chain.from_iterable(rows), np.int64), return_inverse=True)
+        table, counts = torch.from_numpy(self.table[used]).flatten(1).float(), torch.tensor(list(map(len, rows)))
+        means = functional.embedding_bag(torch.from_numpy(ids), table, counts.cumsum(0) - counts, mode="sum")
+        means /= counts[:, None]
+        total = torch.segment_reduce(means, "sum", lengths=torch.tensor(list(map(len, parts)))).numpy()
+        total = total.reshape(len(words), 2, -1)
+        return torch.from_numpy(total / np.sqrt(np.square(total).mean(2, keepdims=True) + 1e-12)).half().numpy()
 
     def of(self, words: Sequence[str]) -> np.ndarray:
         """(words, size), in float16."""
-        return np.frombuffer(bytearray().join(map(self._cached, words)), np.float16).reshape(len(words), self.size)
+        if len(known := self._known) > _MOST_KEPT:
+            known = self._known = {}  # not cleared, since other threads may be reading it
+        new = [word for word in dict.fromkeys(words) if word not in known]
+        for part in (new[start : start + _AT_ONCE] for start in range(0, len(new), _AT_ONCE)):
+            known.update(zip(part, map(bytes, self._computed(part)), strict=True))
+        return np.frombuffer(bytearray().join(map(known.__getitem__, words)), np.float16).reshape(len(words), self.size)

@@ -4,7 +4,7 @@ import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,14 +47,12 @@ class _Spelling(nn.Module):
         self.letters = random_weight(vocabulary.spelling_size, _LETTER_SIZE, 0.5)
         self.filters = nn.Linear(3 * _LETTER_SIZE, size)
 
-    def forward(self, words: list[str], ctx: Context) -> Tensor:
-        distinct = {word: index for index, word in enumerate(dict.fromkeys(words))}
-        spellings = [self._vocabulary.spelling(word) for word in distinct]
-        x = ctx.gather(self.letters, [*(letter for spelling in spellings for letter in spelling), UNKNOWN, UNKNOWN])
+    def forward(self, words: Iterable[str], ctx: Context) -> Tensor:
+        spellings = list(map(self._vocabulary.spelling, words))
+        x = ctx.gather(self.letters, np.fromiter(chain(*spellings, (UNKNOWN, UNKNOWN)), np.int64))
         # After each word come two windows that reach into the next one.
         lengths = np.array([(len(spelling) - 2, 2) for spelling in spellings]).ravel()
-        peaks = pool(self.filters(torch.cat([x[:-2], x[1:-1], x[2:]], 1)), lengths, "max")
-        return ctx.gather(peaks, [2 * distinct[word] for word in words])
+        return pool(self.filters(torch.cat([x[:-2], x[1:-1], x[2:]], 1)), lengths, "max")[::2]
 
 
 @lru_cache(1 << 17)
@@ -111,8 +109,7 @@ class Network(nn.Module):
         for other in others:
             other.register_buffer("given", self.given, persistent=False)
 
-    def _embedded(self, table: Tensor, words: list[str], ctx: Context) -> Tensor:
-        ids = self._vocabulary.ids(words)
+    def _embedded(self, table: Tensor, ids: np.ndarray, ctx: Context) -> Tensor:
         known = ids < len(table)
         if ctx.generator:
             known &= ctx.generator.random(len(ids)) >= self._unknown_rates[ids]
@@ -124,6 +121,8 @@ class Network(nn.Module):
         words, parts = [word for text in texts for word in text.words], []
         if (read := self.head.rows(examples)) is not None:
             words = [words[row] for row in read]
+        distinct = {word: index for index, word in enumerate(dict.fromkeys(words))}
+        places = np.fromiter(map(distinct.__getitem__, words), np.int64, len(words))
         if self.mix:
             stack = states.of(texts, read)
             parts.append(self.mix(stack.to(ctx.backend.device)))
@@ -133,11 +132,12 @@ class Network(nn.Module):
         if self._reads_vectors:
             parts.append(states.word_vectors(words).to(ctx.backend.device))
         if self.words is not None:
-            parts.append(self._embedded(self.words, words, ctx))
+            parts.append(self._embedded(self.words, self._vocabulary.ids(distinct)[places], ctx))
         if self.spelling is not None:
-            parts.append(self.spelling(words, ctx))
+            parts.append(ctx.gather(self.spelling(distinct, ctx), places))
         if self.affixes is not None:
-            rows = functional.embedding(ctx.tensor(list(map(_affix_ids, words))), self.affixes, sparse=True)
+            ids = np.fromiter(chain(*map(_affix_ids, distinct)), np.int64).reshape(len(distinct), -1)
+            rows = functional.embedding(ctx.tensor(ids[places]), self.affixes, sparse=True)
             parts.append(0.5 * ctx.dropout(rows, self.settings.word_dropout).sum(1))
         x = ctx.dropout(torch.cat(parts, 1), self.settings.dropout)
         return self.projection(x, ctx) if self.projection else x

@@ -8,7 +8,7 @@ from treebank import conllu, official_scores
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.source import Wanted
 from elmo_cli.kernels.arborescence import best_tree
-from elmo_cli.tasks.parse.characters import characters_of, features
+from elmo_cli.tasks.parse.characters import Index, characters_of, features, span_hashes
 from elmo_cli.tasks.parse.score import compare
 from elmo_cli.tasks.scripts import Scripts, script_for, scripts_for
 
@@ -79,6 +79,21 @@ def test_the_scores_equal_the_official_ones_whatever_the_cuts(write):
 
 def test_a_quote_with_spaces_around_it_looks_different_after_an_opening_one():
     def last_quote(text):
-        return features(characters_of(text + ' long ago. " Then'), np.zeros(0, np.int64))[-5].tolist()
+        return features([characters_of(text + ' long ago. " Then')], Index(np.zeros(0, np.int64)))[-5].tolist()
 
     assert last_quote('He said "so') == last_quote('She wrote "it') != last_quote('"He said" so')
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 5000])
+def test_the_index_finds_what_a_dictionary_does(count):
+    hashes = np.random.default_rng(count).integers(-(2**63), 2**63 - 1, 2 * count + 3)
+    known = np.sort(hashes[:count])
+    places = {value: place for place, value in enumerate(known.tolist(), 1)}
+    asked = np.append(hashes, 0)
+    assert Index(known).find(asked).tolist() == [places.get(value, 0) for value in asked.tolist()]
+
+
+def test_a_text_has_the_same_features_beside_others():
+    texts = list(map(characters_of, ['He said "ab', "c", 'ab" so.', "天天向上", 'ab "']))
+    words = Index(np.sort([span_hashes(characters_of(word).keys, np.array([0]))[0] for word in ("ab", "abc", "cab")]))
+    assert np.array_equal(features(texts, words), np.concatenate([features([text], words) for text in texts]))

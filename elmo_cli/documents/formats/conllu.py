@@ -147,7 +147,7 @@ def _with_spacing(document: Document, before: str, after: str, is_last: bool) ->
         for token, own in tree.by_token():
             gap = text[token.end : next(starts)] + after * (token is final)
             spacing, before = _spacing(before, gap, is_last and token is final), ""
-            own = [word._replace(form=_plain(word.form) or EMPTY) for word in own]
+            own = [word if word.form.isalnum() else word._replace(form=_plain(word.form) or EMPTY) for word in own]
             if token.words > 1:
                 token = token._replace(row=Word(text[token.start : token.end], misc=spacing))
             elif spacing != EMPTY:

@@ -2,7 +2,7 @@
 
 import unicodedata
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -68,19 +68,33 @@ def span_hashes(keys: np.ndarray, firsts: np.ndarray) -> np.ndarray:
     return np.add.reduceat(keys * _PRIME**remaining, firsts)
 
 
-def find(known: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-    """Each hash's index in the sorted `known`, plus 1; or 0."""
-    places = np.minimum(np.searchsorted(known, hashes), len(known) - 1)
-    return np.where(known[places] == hashes, places + 1, 0) if len(known) else np.zeros_like(hashes)
+class Index:
+    """A hash table of sorted hashes. Only those that share a slot need a binary search, which is much slower."""
+
+    def __init__(self, known: np.ndarray) -> None:
+        self._known, self._shift = np.append(0, known), 61 - len(known).bit_length()
+        slots, firsts, counts = np.unique(self._slots(known), return_index=True, return_counts=True)
+        self._table = np.zeros(1 << (64 - self._shift), np.int32)
+        self._table[slots] = np.where(counts == 1, firsts + 1, -1)
+
+    def _slots(self, hashes: np.ndarray) -> np.ndarray:
+        return hashes * _PRIME >> self._shift  # a negative one counts from the table's end
+
+    def find(self, hashes: np.ndarray) -> np.ndarray:
+        """Each one's place among the known, counted from 1; or 0."""
+        places = self._table[self._slots(hashes)]
+        is_shared = places < 0
+        places[is_shared] = np.searchsorted(self._known[1:], hashes[is_shared], "right")
+        return np.where(self._known[places] == hashes, places, 0)
 
 
-def _known_words(keys: np.ndarray, words: np.ndarray, unique: np.ndarray | None) -> Iterable[np.ndarray]:
+def _known_words(keys: np.ndarray, words: Index, unique: np.ndarray | None) -> Iterable[np.ndarray]:
     """The lengths of the longest known words that start after each character, end at it, and go on past it."""
     starting, ending, crossing = np.zeros((3, len(keys)), np.int64)
     hashes = keys
     for length in range(2, min(_LONGEST_WORD, len(keys)) + 1):
         hashes = _hashed(hashes[:-1], keys[length - 1 :])
-        at = np.flatnonzero(find(words, hashes))
+        at = np.flatnonzero(words.find(hashes) * (keys[: len(hashes)] != 0))
         at = at if unique is None else at[unique[at] != length]
         starting[at], ending[at + length - 1] = length, length
         for inside in range(length - 1):
@@ -88,21 +102,25 @@ def _known_words(keys: np.ndarray, words: np.ndarray, unique: np.ndarray | None)
     return _shifted(starting, 1), ending, crossing
 
 
-def _as_last_seen(text: Characters, is_spaced: np.ndarray) -> np.ndarray:
+def _as_last_seen(text: Characters, is_spaced: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """For a mark, the spaces around it now and the time before: so a straight quote is known to open or to close."""
-    spacing, order = 1 + 2 * _shifted(is_spaced, -1) + is_spaced, np.argsort(text.keys, kind="stable")
-    before = np.zeros_like(spacing)
-    before[order] = _shifted(spacing[order], -1) * (_shifted(text.keys[order], -1) == text.keys[order])
+    spacing, marks = 1 + 2 * _shifted(is_spaced, -1) + is_spaced, np.flatnonzero(text.is_alphanumeric == 0)
+    keys, before = text.keys + (owners << 32), np.zeros_like(spacing)
+    order = marks[np.argsort(keys[marks], kind="stable")]
+    before[order] = _shifted(spacing[order], -1) * (_shifted(keys[order], -1) == keys[order])
     return _hashed(text.keys, spacing, before) * (1 - text.is_alphanumeric)
 
 
-def features(text: Characters, words: np.ndarray, unique: np.ndarray | None = None) -> np.ndarray:
-    """Hashes (characters, features). `words` has those of the known tokens.
+def features(texts: Sequence[Characters], words: Index, unique: np.ndarray | None = None) -> np.ndarray:
+    """Hashes (characters, features) for the texts end to end, none affected by another. `words` are the known tokens.
 
     In training, `unique` has the length of each token that occurs once, at its start: it must not vouch for itself.
     """
+    sizes = np.array([len(text.gaps) for text in texts])
+    ends = np.cumsum(sizes + 1) - 1  # after each text comes a character that is all zeros
+    text = Characters(*np.insert(np.concatenate(texts, 1), np.cumsum(sizes), 0, 1))
     is_spaced = (text.gaps > NO_GAP).astype(np.int64)
-    is_spaced[-1] = 0 if is_spaced.mean() < 0.03 and len(is_spaced) > 1 else 1
+    is_spaced[ends - 1] = (np.add.reduceat(is_spaced, ends - sizes) / sizes >= 0.03) | (sizes == 1)
     keys, kinds = 2 * text.keys + is_spaced, 2 * text.kinds + is_spaced
     joins = text.is_alphanumeric & _shifted(text.is_alphanumeric & (1 - is_spaced), -1)
     firsts = np.flatnonzero(joins == 0)
@@ -118,6 +136,6 @@ def features(text: Characters, words: np.ndarray, unique: np.ndarray | None = No
         _hashed(_shifted(runs, -1)[run_of], keys) * (1 - text.is_alphanumeric),
         _hashed(starting, ending, is_spaced),
         _hashed(crossing, is_spaced),
-        _as_last_seen(text, is_spaced),
+        _as_last_seen(text, is_spaced, np.repeat(np.arange(len(texts)), sizes + 1)),
     ]
-    return _hashed(np.stack(columns, 1), np.arange(len(columns)))
+    return _hashed(np.delete(np.stack(columns, 1), ends, 0), np.arange(len(columns)))

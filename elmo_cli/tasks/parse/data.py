@@ -14,6 +14,7 @@ from elmo_cli.tasks.kind import Schema, label_set
 from elmo_cli.tasks.scripts import scripts_for
 
 TAG_COLUMNS: tuple[Literal["upos", "xpos", "feats"], ...] = ("upos", "xpos", "feats")
+_UNANNOTATED = Word("")[1:7]
 
 
 def _trees(document: Document) -> Sequence[Tree]:
@@ -25,7 +26,7 @@ def _trees(document: Document) -> Sequence[Tree]:
 
 
 def is_annotated(word: Word) -> bool:
-    return word[1:7] != Word("")[1:7]
+    return word[1:7] != _UNANNOTATED
 
 
 def examples(documents: Iterable[Document]) -> Iterator[Example[Tree]]:

@@ -49,7 +49,7 @@ class _Text:
         )
         unique = np.zeros_like(self.classes)
         unique[firsts] = np.diff(firsts, append=len(unique)) * (counts[inverse] == 1)
-        self.hashes = characters.features(text, self.words, unique)
+        self.hashes = characters.features([text], characters.Index(self.words), unique)
         is_spaced = text.gaps > characters.NO_GAP
         self.about: Segmentation = {
             "size": 48
@@ -93,7 +93,7 @@ def fit_segmenter(stages: Stages, train: Sequence[Example[Tree]], dev: Sequence[
         )
     text, dev = _Text(train), dev[:_DEV_SENTENCES]
     segmenter = text.new_segmenter(stages.task.settings.seed).to(stages.training.device)
-    ids, windows = segmenter.ids(text.hashes), -(-len(text.classes) // _WINDOW)
+    ids, windows = segmenter.features.find(text.hashes), -(-len(text.classes) // _WINDOW)
     epochs = min(10 * (1.5e5 / len(ids)) ** 0.5, 100)
     settings = replace(segmenter.settings, seed=stages.task.settings.seed, learning_rate=0.006, patience=0)
     settings = replace(settings, epochs=round(epochs, 1), batch_size=min(_BATCH, max(windows // 8, 2)))

@@ -42,14 +42,12 @@ class Segmenter(nn.Module):
         """`known` has the sorted hashes of the training text's `features` and `words`."""
         super().__init__()
         self.about, self.known = about, {name: known[name] for name in ("features", "words")}
+        self.features, self._tokens = (characters.Index(hashes.numpy()) for hashes in self.known.values())
         self.settings = Settings(hidden=about["size"], dropout=0.2, word_dropout=0.2)
         self.table = random_weight(len(known["features"]) + 1, about["size"], 0.05)
         self.context = BiLSTM(about["size"], self.settings)
         self.output = Dense(self.context.width + about["size"], 4)
         self.splits = ScriptChooser(self.output.in_features, about["splits"], 32) if about["splits"] else None
-
-    def ids(self, hashes: np.ndarray) -> np.ndarray:
-        return characters.find(self.known["features"].numpy(), hashes)
 
     def forward(self, ids: np.ndarray, lengths: np.ndarray, ctx: Context) -> Tensor:
         """From the rows of features (N, F) to states (N, width)."""
@@ -64,8 +62,7 @@ class Segmenter(nn.Module):
     @torch.no_grad()
     def _decide(self, texts: Sequence[Characters], ctx: Context) -> Decisions:
         """For the characters of all the texts, end to end. Each text is read in windows of its own."""
-        words, sizes = self.known["words"].numpy(), [len(text.gaps) for text in texts]
-        ids = self.ids(np.concatenate([characters.features(text, words) for text in texts]))
+        ids, sizes = self.features.find(characters.features(texts, self._tokens)), [len(text.gaps) for text in texts]
         windows = np.array(
             [
                 (
