@@ -25,3 +25,23 @@ def test_abbreviations_are_found_in_their_own_document_alone(marked, added):
     revised = KIND.head(4, schema, Settings(hidden=2)).revised(examples, [Found(e.gold, []) for e in examples])
     found = [e.texts[0].text[s.start : s.end] for e, own in zip(examples, revised, strict=True) for s in own.ranges]
     assert found == ["Cystic fibrosis", *added]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_kept"),
+    [
+        ("It lacks aspartoacylase (ASPA). So ASPA is low.", False),
+        ("It lacks an enzyme (ASPA). So ASPA is low.", True),  # the words before it do not spell it
+        ("(ASPA) is low, and so ASPA is.", True),
+    ],
+)
+def test_the_abbreviation_of_other_words_is_no_span(text, is_kept):
+    schema = KIND.schema(examples_of(*[(TEXT, [FIRST, *USES])] * 5), "train", None)
+    examples = examples_of((text, [Range(text.rindex("ASPA"), text.rindex("ASPA") + 4, "ILL")]))
+    revised = KIND.head(4, schema, Settings(hidden=2)).revised(examples, [Found(e.gold, []) for e in examples])
+    assert sum(len(own.ranges) for own in revised) == is_kept
+
+
+def test_the_rule_is_off_where_such_abbreviations_are_marked():
+    gene = "It lacks aspartoacylase (ASPA).", [Range(25, 29, "GENE")]
+    assert not KIND.schema(examples_of(*[(TEXT, [FIRST, *USES]), gene] * 5), "train", None).get("abbreviations")

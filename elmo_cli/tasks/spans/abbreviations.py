@@ -1,4 +1,7 @@
-"""After a span and its abbreviation, as in "cystic fibrosis (CF)", every CF of the document is a span of that label."""
+"""An abbreviation is a span all through its document if what it stands for is one, as in "cystic fibrosis (CF)".
+
+Otherwise it is a span nowhere in it.
+"""
 
 import re
 from collections import defaultdict
@@ -7,36 +10,68 @@ from collections.abc import Iterator, Sequence
 from elmo_cli.documents.document import Range
 from elmo_cli.tasks.example import Example
 
-_DEFINITION = re.compile(r"\s*\((\w[\w-]{1,9})[);,]")
+_DEFINITION = re.compile(r"(?<=\S)\s*\((\w[\w-]{1,9})[);,]")
 _LEAST_USES, _LEAST_SHARE = 20, 0.8  # in the training examples, for the rule to be taken up
+_LONGEST = 200  # characters of what an abbreviation stands for
+
+Use = tuple[int, int, int]  # the index of an example, and where an abbreviation starts and ends in it
 
 
-def _definitions(text: str, spans: Sequence[Range]) -> Iterator[tuple[str, Range]]:
-    for span in spans:
-        short = match[1] if (match := _DEFINITION.match(text, span.end)) else ""
-        if sum(map(str.isupper, short)) > 1 and short[0].lower() in text[span.start : span.end].lower():
-            yield short, span
+def _is_short_for(short: str, before: str) -> bool:
+    """Whether the last few words have its letters in order, the first at a word's start (Schwartz and Hearst 2003)."""
+    words = before.lower().split()[-min(len(short) + 5, 2 * len(short)) :]
+    first, *others = filter(str.isalnum, short.lower())
+    start = re.search(rf"\b{first}(.*)", " ".join(words))
+    rest = iter(start[1] if start else "")
+    return bool(start) and all(letter in rest for letter in others)
 
 
-def uses(examples: Sequence[Example[object]], spans: Sequence[Sequence[Range]]) -> Iterator[tuple[int, Range]]:
-    """Each use of an abbreviation of one of the examples' `spans`, with the index of its example."""
+def _definitions(text: str, spans: Sequence[Range]) -> Iterator[tuple[str, Range | None]]:
+    """Each abbreviation, with the span that it stands for, or with None if it stands for other words."""
+    for match in _DEFINITION.finditer(text):
+        if sum(map(str.isupper, short := match[1])) > 1:
+            end = match.start()
+            touching = [span for span in spans if span.start < end <= span.end]
+            for span in touching:
+                if span.end == end and short[0].lower() in text[span.start : end].lower():
+                    yield short, span
+            if not touching and _is_short_for(short, text[max(end - _LONGEST, 0) : end]):
+                yield short, None
+
+
+def _uses(examples: Sequence[Example[object]], spans: Sequence[Sequence[Range]]) -> Iterator[tuple[Use, Range | None]]:
     articles = defaultdict(list)
     for index, example in enumerate(examples):
         articles[id(example.article or example)].append((index, example.documents[0].text))
     for article in articles.values():
-        defined = {short: span for index, text in article for short, span in _definitions(text, spans[index])}
+        found = [pair for index, text in article for pair in _definitions(text, spans[index])]
+        defined = dict(found) | {short: span for short, span in found if span}
         pattern = rf"\b(?:{'|'.join(map(re.escape, sorted(defined, key=len, reverse=True)))})\b"
         for index, text in article if defined else ():
             for match in re.finditer(pattern, text):
-                yield index, defined[match[0]]._replace(start=match.start(), end=match.end())
+                yield (index, *match.span()), defined[match[0]]
 
 
-def is_covered(use: Range, spans: Sequence[Range]) -> bool:
-    return any(span.start < use.end and use.start < span.end for span in spans)
+def _overlapping(start: int, end: int, spans: Sequence[Range]) -> list[Range]:
+    return [span for span in spans if span.start < end and start < span.end]
+
+
+def revised(examples: Sequence[Example[object]], predicted: Sequence[Sequence[Range]]) -> list[list[Range]]:
+    spans = list(map(list, predicted))
+    for (index, start, end), meaning in _uses(examples, predicted):
+        if not meaning:
+            spans[index] = [span for span in spans[index] if span[:2] != (start, end)]
+        elif not _overlapping(start, end, spans[index]):
+            spans[index].append(meaning._replace(start=start, end=end))
+    return list(map(sorted, spans))
 
 
 def are_labelled(examples: Sequence[Example[Sequence[Range]]]) -> bool:
-    """Whether the annotators marked abbreviations in this way."""
-    golds = [example.gold for example in examples]
-    marked = [is_covered(use, [s for s in golds[n] if s.label == use.label]) for n, use in uses(examples, golds)]
-    return len(marked) >= _LEAST_USES and sum(marked) >= _LEAST_SHARE * len(marked)
+    """Whether the annotators treated both kinds of abbreviation in this way."""
+    golds, marked, unmarked = [example.gold for example in examples], list[bool](), list[bool]()
+    for (index, start, end), meaning in _uses(examples, golds):
+        if meaning:
+            marked.append(any(span.label == meaning.label for span in _overlapping(start, end, golds[index])))
+        else:
+            unmarked.append(all(span[:2] != (start, end) for span in golds[index]))
+    return len(marked) >= _LEAST_USES and all(sum(kept) >= _LEAST_SHARE * len(kept) for kept in (marked, unmarked))

@@ -95,8 +95,5 @@ class SpanTagger(Head[Ranges, Found]):
     def revised(self, examples: Sequence[Example[Ranges]], predictions: list[Found | None]) -> list[Found | None]:
         if not self._has_abbreviations:
             return predictions
-        spans = [list(found.ranges) if found else [] for found in predictions]
-        for index, use in list(abbreviations.uses(examples, spans)):
-            if not abbreviations.is_covered(use, spans[index]):
-                spans[index].append(use)
-        return [found and found._replace(ranges=sorted(own)) for found, own in zip(predictions, spans, strict=True)]
+        spans = abbreviations.revised(examples, [found.ranges if found else [] for found in predictions])
+        return [found and found._replace(ranges=own) for found, own in zip(predictions, spans, strict=True)]
