@@ -199,8 +199,9 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
             state.threads, training = saved.run.threads, saved.run.as_begun(training)
             state.arithmetic = str(training)
         counts = count_documents(train), count_documents(dev)
+        head = "mutations" if "consensus" in task.schema and settings.head != "linear" else settings.head
         progress.say(
-            f"Plan: a {settings.head} head on {counted(counts[0], 'example')}, for at most "
+            f"Plan: a {head} head on {counted(counts[0], 'example')}, for at most "
             f"{counted(settings.epochs, 'epoch')} in batches of {settings.batch_size}, checked on {counts[1]:,} more."
         )
         with closing(States(task.model, task.layers, out.resolve().parent)) as states:

@@ -114,6 +114,7 @@ class Kind(Generic[Target, Prediction]):
     check_inputs: Callable[[Sequence[Example[Target]], Schema, Tally], None] = lambda _examples, _schema, _tally: None
     other_defaults: Mapping[str, Settings] = field(default_factory=dict)  # for a schema that has such a key
     grows: bool = False  # whether a fit with minutes to spare tries a larger head
+    fine_tunes: bool = False  # whether a student goes on from the one before, and the last ends on labelled examples
 
     def defaults_for(self, schema: Schema) -> Settings:
         return next((own for key, own in self.other_defaults.items() if schema.get(key)), self.defaults)

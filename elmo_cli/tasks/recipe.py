@@ -14,7 +14,8 @@ from elmo_cli.tasks.self_training import self_train
 from elmo_cli.tasks.settings import Settings, resolve
 from elmo_cli.tasks.stages import Stages
 
-_LARGER_HEAD_TIME = 3  # times the usual one's, at least: it has twice the epochs, and each takes about twice as long
+# Times the usual head's seconds: for the larger one to have as many epochs, and to have twice as many.
+_LEAST_TIME, _FULL_TIME = 1.5, 3
 
 
 def layer_scores(stages: Stages, first: Fitter, train: Examples) -> dict[str, float]:
@@ -37,18 +38,20 @@ def _why_not(first: Fitter) -> str:
 
 
 def larger_head(stages: Stages, first: Fitter, train: Examples, chosen: Mapping[str, Any]) -> Fitter:
-    """Fit a head twice as wide, if there is time for most of its epochs. The `chosen` settings stay as they are."""
+    """Fit a head twice as wide, for up to twice the epochs, as time allows. The `chosen` settings stay as they are."""
     usual = stages.task.settings
     if not stages.task.kind.grows or usual.head == "linear" or "hidden" in chosen:
         return first
-    if not stages.saved() and stages.seconds_left() < _LARGER_HEAD_TIME * first.state.seconds:
+    saved, left = stages.saved(), stages.seconds_left()
+    if not saved and left < _LEAST_TIME * first.state.seconds:
         return first
+    is_short = saved.run.plan.get("is_short", 0) if saved else int(left < _FULL_TIME * first.state.seconds)
     changes: dict[str, Any] = {key: 2 * getattr(usual, key) for key in ("hidden", "projection", "epochs", "patience")}
-    changes["dropout"] = round(1.5 * usual.dropout, 2)
+    changes["dropout"] = usual.dropout if is_short else round(1.5 * usual.dropout, 2)
     settings = dataclasses.replace(usual, **{key: value for key, value in changes.items() if key not in chosen})
     first.save()
     stages.progress.say(f"A larger head, of {settings.hidden} cells")
-    larger = stages.run(train, settings)
+    larger = stages.run(train, settings, is_short=is_short)
     if larger.score != first.score or not first.state.stops_early:  # in a tie, the quicker head wins
         stages.keep_if_better(larger, first)
     if stages.kept is larger:

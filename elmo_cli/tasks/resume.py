@@ -9,6 +9,7 @@ from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tasks.loop import FitState
+from elmo_cli.tasks.settings import Settings
 from elmo_cli.training.checkpoint import FOLDER, Checkpoint, load_newest
 
 
@@ -46,6 +47,12 @@ def is_done(out: Path, state: FitState) -> bool:
 
 def newest_checkpoint(folder: Path) -> Checkpoint[FitState] | None:
     return load_newest(folder, lambda content, _path: FitState(**content))
+
+
+def began_with(out: Path, settings: Settings) -> bool:
+    """Whether there is a stopped fit of `out`, with these settings."""
+    saved = newest_checkpoint(unfinished_folder(out))
+    return saved is not None and vars(settings).items() <= saved.run.settings.items()
 
 
 def find_checkpoint(out: Path, new: FitState, resume: bool, backend: Backend) -> Checkpoint[FitState] | None:

@@ -5,9 +5,11 @@ the cost of labelling the text once. In later rounds the student is the teacher.
 """
 
 import bisect
+import copy
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import accumulate
 
 from elmo_cli.documents.document import Document
@@ -24,6 +26,7 @@ _MAX_TEACHERS, _TEACHERS_SHARE = 8, 0.3  # with one
 _LEAST_STUDENT_TIME = 1.5  # times the first teacher's: it labels text, and then reads at least as many words
 _KEPT = (0.6, 0.8)  # of each class, the share that its teacher is surest of, in each round
 _LABELLED_SHARE = 0.2  # the labelled examples are repeated until they are this share of the others
+_FINE_TUNING_EPOCHS, _FINE_TUNING_RATE = 1 / 8, 1 / 4  # times a teacher's
 
 
 def _most_confident(documents: list[Document], share: float) -> list[Document]:
@@ -43,6 +46,15 @@ def _labelled_by(teacher: Network, examples: Examples, stages: Stages, share: fl
     return list(kind.examples(_most_confident(documents, share) if kind.annotation == "label" else documents))
 
 
+def _fine_tuned(stages: Stages, student: Network, train: Examples) -> Fitter:
+    """A short last stage on the labelled examples alone, which corrects some of what the teachers got wrong."""
+    usual = stages.task.settings
+    epochs, rate = _FINE_TUNING_EPOCHS * usual.epochs, _FINE_TUNING_RATE * usual.learning_rate
+    stages.progress.say("The student, on your examples alone")
+    settings = replace(usual, epochs=epochs, learning_rate=rate, patience=0)
+    return stages.run(train, settings, copy.deepcopy(student), examples=0)
+
+
 def self_train(
     stages: Stages, first: Fitter, train: Examples, raw: Examples, settings_for: Callable[[Examples], Settings]
 ) -> Examples:
@@ -51,14 +63,16 @@ def self_train(
     `first` is the ordinary fit: the first teacher.
     """
     most = _TEACHERS if stages.minutes is None else _MAX_TEACHERS
-    teachers, count, used = stages.with_other_seeds(first, train, "Teacher", most, _TEACHERS_SHARE), 0, 0
+    teachers = stages.with_other_seeds(first, train, "Teacher", most, _TEACHERS_SHARE)
+    count = read = used = 0  # raw examples: of this round, that its student has learned from, and that the kept one has
     ends = list(accumulate(example.size for example in raw))
     # A student passes over each word three times, but in larger batches. If it is slower, it takes fewer steps.
     seconds_per_word = 2 * first.state.seconds / (stages.task.settings.epochs * sum(e.size for e in train))
+    fine_tunes = stages.task.kind.fine_tunes
+    reserved = 1.5 * _FINE_TUNING_EPOCHS * first.state.seconds * fine_tunes
     for number, share in enumerate(_KEPT):
-        affordable = (
-            _WORDS if stages.minutes is None else stages.seconds_left() / (len(_KEPT) - number) / seconds_per_word
-        )
+        seconds = (stages.seconds_left() - reserved) / (len(_KEPT) - number)
+        affordable = _WORDS if stages.minutes is None else seconds / seconds_per_word
         planned = saved.run.plan["examples"] if (saved := stages.saved()) else bisect.bisect(ends, affordable)
         if planned < max(count / 2, 1) and number:  # a second round on much less text would be a step back
             break
@@ -77,12 +91,19 @@ def self_train(
             f"{counted(len(teachers), 'teacher')} and on yours"
         )
         both = labelled + train * max(round(_LABELLED_SHARE * len(labelled) / len(train)), 1)
-        student = stages.run(both, settings_for(both), examples=count)
+        start = copy.deepcopy(teachers[0]) if number and fine_tunes else None
+        time_share = 1 - reserved / max(stages.seconds_left(), 2 * reserved, 1)
+        student = stages.run(both, settings_for(both), start, time_share, examples=count)
         student.save()
         stages.keep_if_better(student, first)
-        used = count if stages.kept is student else used
+        read = max(read, count) if fine_tunes else count
+        used = read if stages.kept is student else used
         teachers, seconds_per_word = (
             [student.best],
             max(time.monotonic() - began, student.state.seconds) / ends[count - 1],
         )
+    if fine_tunes and count and (used or first.state.stops_early):
+        (student := _fine_tuned(stages, teachers[0], train)).save()
+        stages.keep_if_better(student, first)
+        used = read if stages.kept is student else used
     return raw[:used]

@@ -72,7 +72,9 @@ class Stages:
         """The next stage's checkpoint, if an earlier command began it."""
         return newest_checkpoint(self._next_folder())
 
-    def run(self, train: Examples, settings: Settings, network: Network | None = None, **plan: int) -> Fitter:
+    def run(
+        self, train: Examples, settings: Settings, network: Network | None = None, share: float = 1, **plan: int
+    ) -> Fitter:
         """`plan` is kept in the stage's state, since it may depend on the clock."""
         network = (network or self.task.new_network(settings)).to(self.training.device)
         network.given = self.task.network.given
@@ -81,7 +83,7 @@ class Stages:
             return network.loss([train[index] for index in indices], self.states, Context(self.training, generator))
 
         sizes, dev_words = [example.size for example in train], sum(example.size for example in self.dev)
-        return self.fit(network, sizes, settings, loss, self.score, dev_words, 1, **plan)
+        return self.fit(network, sizes, settings, loss, self.score, dev_words, share, **plan)
 
     def fit(
         self,

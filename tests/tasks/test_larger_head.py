@@ -51,3 +51,10 @@ def test_there_is_no_larger_head_without_time_for_it(model, tmp_path, monkeypatc
     monkeypatch.setattr(stages.Stages, "seconds_left", lambda self: 0 if self.kept else 3600)
     fit(model, tmp_path / "task")
     assert shape(tmp_path / "task")[0] == 128
+
+
+def test_with_little_time_the_larger_head_keeps_the_usual_dropout(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(stages.Stages, "seconds_left", lambda self: 2 * self.kept.state.seconds if self.kept else 3600)
+    monkeypatch.setattr(stages.Stages, "keep_if_better", lambda self, later, first: setattr(self, "kept", later))
+    fit(model, tmp_path / "task")
+    assert shape(tmp_path / "task") == [256, 16, 2, 0.3]

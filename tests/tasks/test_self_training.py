@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import time
 
 import labelled
@@ -9,11 +10,13 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+from treebank import treebank
 
 from elmo_cli import ElmoError, Task
 from elmo_cli.documents.document import Document
 from elmo_cli.errors import Interrupted
 from elmo_cli.tasks import loop, self_training
+from elmo_cli.tasks.kind import kind_named
 from elmo_cli.training.progress import Progress
 
 SMALL = {"hidden": 8, "projection": 16, "word_size": 8}
@@ -53,6 +56,36 @@ def test_a_resumed_fit_equals_an_unbroken_one(model, tmp_path, stage):
     with pytest.raises(ElmoError, match="other unlabelled text"):
         fit(model, tmp_path / "broken", resume=True, unlabelled=RAW[1:])
     fit(model, tmp_path / "broken", resume=True)
+    assert (tmp_path / "broken/head.safetensors").read_bytes() == (tmp_path / "whole/head.safetensors").read_bytes()
+
+
+def test_a_parser_ends_on_the_treebank_alone_and_resumes_there(model, write, tmp_path):
+    train, raw = write("a.conllu", treebank(12)), re.findall("# text = (.*)", treebank(12, 1))
+    options = {"task": "parse", "unlabelled": raw, "epochs": 2, "depth": 1, **SMALL}
+    listener, last = Listener(), "The student, on your examples alone"
+    task = Task.fit(model, train, out=tmp_path / "whole", progress=listener, **options)
+    assert last in listener.lines and task.summary["unlabelled_examples"] > 0
+
+    class Stopper(Listener):
+        def update(self, text, fraction=None):
+            if last in self.lines:
+                raise KeyboardInterrupt
+
+    with pytest.raises(Interrupted):
+        Task.fit(model, train, out=tmp_path / "broken", progress=Stopper(), **options)
+    Task.fit(model, train, out=tmp_path / "broken", resume=True, **options)
+    assert (tmp_path / "broken/head.safetensors").read_bytes() == (tmp_path / "whole/head.safetensors").read_bytes()
+
+
+def test_a_fit_of_residues_that_began_with_the_defaults_for_words_resumes_with_them(model, tmp_path, monkeypatch):
+    rows = [{"words": list(own), "tags": list("HHEEC")} for own in map("".join, itertools.permutations("ACDEW"))][:30]
+    options = {"task": "tag", "tags": "plain", "epochs": 1, **SMALL}
+    with monkeypatch.context() as released:
+        released.delitem(kind_named("tag").other_defaults, "residues")
+        Task.fit(model, rows, out=tmp_path / "whole", **options)
+        with pytest.raises(Interrupted):
+            Task.fit(model, rows, out=tmp_path / "broken", progress=Listener("Plan"), **options)
+    Task.fit(model, rows, out=tmp_path / "broken", resume=True, **options)
     assert (tmp_path / "broken/head.safetensors").read_bytes() == (tmp_path / "whole/head.safetensors").read_bytes()
 
 
@@ -125,6 +158,11 @@ def test_a_student_that_the_clock_cuts_short_is_not_the_task(model, tmp_path, no
 def test_a_fit_says_how_many_of_its_steps_the_minutes_allowed(model, tmp_path, now, caplog):
     fit(model, tmp_path / "task", minutes=0.5, epochs=100, unlabelled=None)
     assert "--minutes 0.5 allowed 28 of the 400 steps" in caplog.text
+
+
+def test_a_parser_says_when_its_segmenter_was_cut_short(model, write, tmp_path, now, caplog):
+    Task.fit(model, write("a.conllu", treebank(12)), task="parse", out=tmp_path / "task", minutes=1, epochs=1, **SMALL)
+    assert re.search(r"--minutes 1 allowed the segmenter \d+\.\d of its usual 100.0 epochs", caplog.text)
 
 
 @pytest.mark.parametrize(("scores", "stage"), [([5, 0, 0, 7, 6], 3), ([5, 0, 0, 7, 4], 3), ([5, 0, 0, 4, 6], 4)])

@@ -16,4 +16,5 @@ KIND = Kind(
     score=score.score,
     annotate=data.annotate,
     grows=True,
+    fine_tunes=True,
 )

@@ -22,6 +22,7 @@ from elmo_cli.training.seeding import PrivateGenerator
 
 _WINDOW, _BATCH = 64, 32
 _TIME_SHARE = 0.2  # of --minutes, at most
+_WITH_MINUTES = 3  # times the usual epochs, if that share allows it
 _DEV_SENTENCES = 500
 
 
@@ -94,7 +95,8 @@ def fit_segmenter(stages: Stages, train: Sequence[Example[Tree]], dev: Sequence[
     text, dev = _Text(train), dev[:_DEV_SENTENCES]
     segmenter = text.new_segmenter(stages.task.settings.seed).to(stages.training.device)
     ids, windows = segmenter.features.find(text.hashes), -(-len(text.classes) // _WINDOW)
-    epochs = min(10 * (1.5e5 / len(ids)) ** 0.5, 100)
+    usual = min(10 * (1.5e5 / len(ids)) ** 0.5, 100)
+    epochs = min(_WITH_MINUTES * usual, 100) if stages.minutes else usual
     settings = replace(segmenter.settings, seed=stages.task.settings.seed, learning_rate=0.006, patience=0)
     settings = replace(settings, epochs=round(epochs, 1), batch_size=min(_BATCH, max(windows // 8, 2)))
 
@@ -110,5 +112,10 @@ def fit_segmenter(stages: Stages, train: Sequence[Example[Tree]], dev: Sequence[
     stages.progress.say("The segmenter")
     fitter = stages.fit(segmenter, [_WINDOW] * windows, settings, loss, words_f1, len(ids), _TIME_SHARE)
     fitter.save()
+    if fitter.is_cut_short and (done := fitter.words_read / (_WINDOW * windows)) < usual / 2:
+        log.warning(
+            f"--minutes {stages.minutes:g} allowed the segmenter {done:.1f} of its usual {usual:.1f} epochs. More "
+            "minutes should split words and sentences better."
+        )
     stages.progress.say("The parser")
     return fitter.best

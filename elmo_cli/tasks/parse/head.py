@@ -20,6 +20,7 @@ from elmo_cli.tasks.settings import Settings
 _UNKNOWN = -100  # a target that cross_entropy passes over
 _DISTANCES = np.array([1, 2, 3, 4, 5, 6, 8, 11, 15, 21, 31])  # the least of each bucket
 _SMOOTHING = 0.03
+_TAG_WEIGHT = 1.5  # of each column of tags in the loss, where the arcs have 1
 
 
 def _loss(scores: Tensor, gold: Sequence[int] | np.ndarray, ctx: Context, smoothing: float = _SMOOTHING) -> Tensor:
@@ -93,7 +94,7 @@ class Parser(Head[Tree, Tree]):
         def ids(column: str) -> np.ndarray:
             return np.array([_UNKNOWN if cell is None else self._ids[column][cell] for cell in cells(column)])
 
-        losses = [0.5 * _loss(layer(both, ctx), ids(column), ctx) for column, layer in self.tags.items()]
+        losses = [_TAG_WEIGHT * _loss(layer(both, ctx), ids(column), ctx) for column, layer in self.tags.items()]
         if self.lemmas:
             losses.append(0.5 * self.lemmas.loss(both, [word.form for word in words], cells("lemma"), ctx))
         if self.parser:
