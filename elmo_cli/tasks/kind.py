@@ -57,6 +57,7 @@ class Schema(TypedDict, total=False):
     segmentation: Segmentation
     levels: Annotated[int, Meta(ge=1, le=100)]  # of nested spans
     abbreviations: bool  # whether a span's abbreviation is a span all through its document
+    other_abbreviations: bool  # whether that of other words is a span nowhere in it
     trims: list[list[Script]]  # what may be cut from a span's first word, and from its last
     shares: list[Annotated[float, Meta(gt=0, lt=1)]]  # of the training examples that have each label
     thresholds: list[float]  # the least probability, before calibration, at which each label is given

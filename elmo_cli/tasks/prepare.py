@@ -17,7 +17,6 @@ from elmo_cli.tasks.example import count_documents
 from elmo_cli.tasks.folder import LEARNED, Fitted
 from elmo_cli.tasks.kind import Kind, Schema, kind_named
 from elmo_cli.tasks.request import Request
-from elmo_cli.tasks.resume import began_with
 from elmo_cli.tasks.settings import checked, resolve
 from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
 from elmo_cli.tokens.words import SPLITS, is_unsplit
@@ -115,10 +114,9 @@ def untrained(request: Request, model: Pretrained | None, data: Data, device: st
     has_articles = sum(bool(example.article) for example in train) > len(train) / 2
     if model and has_articles and schema.get("scheme") and chosen.get("head") != "linear":
         chosen.setdefault("document_context", True)
-    sizes = len(train), sum(example.size for example in train), request.baseline
-    if request.resume and "residues" in schema and began_with(request.out, resolve(kind.defaults, chosen, *sizes)):
-        schema = {**schema, "residues": False}  # an earlier release began it, with the defaults for words
-    settings = resolve(kind.defaults_for(schema), chosen, *sizes)
+    settings = resolve(
+        kind.defaults_for(schema), chosen, len(train), sum(example.size for example in train), request.baseline
+    )
     task = Fitted(kind, schema, settings, vocabulary, split, columns, model, request.layers, given is not None)
     task.trained_on = checks.digests(train + held)
     if given is not None:

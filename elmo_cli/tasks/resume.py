@@ -9,7 +9,6 @@ from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tasks.loop import FitState
-from elmo_cli.tasks.settings import Settings
 from elmo_cli.training.checkpoint import FOLDER, Checkpoint, load_newest
 
 
@@ -39,6 +38,8 @@ def is_done(out: Path, state: FitState) -> bool:
     """Whether `out` is the finished result of this fit. Any other task there is refused, unless it can be resumed."""
     if storage.is_vacant(out) or can_resume(out):
         return False
+    if is_stopped(out):
+        raise ElmoError(f"{out} holds a stopped fit that has no checkpoint. Start again with --overwrite.")
     if storage.read_json(out / SUMMARY).get("fingerprint") != fingerprint([state.settings, state.data]):
         raise ElmoError(f"{out} holds the task of another fit. Add --overwrite to replace it, or choose another --out.")
     log.warning(f"{out} has already finished.")
@@ -47,12 +48,6 @@ def is_done(out: Path, state: FitState) -> bool:
 
 def newest_checkpoint(folder: Path) -> Checkpoint[FitState] | None:
     return load_newest(folder, lambda content, _path: FitState(**content))
-
-
-def began_with(out: Path, settings: Settings) -> bool:
-    """Whether there is a stopped fit of `out`, with these settings."""
-    saved = newest_checkpoint(unfinished_folder(out))
-    return saved is not None and vars(settings).items() <= saved.run.settings.items()
 
 
 def find_checkpoint(out: Path, new: FitState, resume: bool, backend: Backend) -> Checkpoint[FitState] | None:

@@ -27,21 +27,27 @@ def test_abbreviations_are_found_in_their_own_document_alone(marked, added):
     assert found == ["Cystic fibrosis", *added]
 
 
+ENZYME = "It lacks aspartoacylase (ASPA). So ASPA is low."
+
+
 @pytest.mark.parametrize(
     ("text", "is_kept"),
     [
-        ("It lacks aspartoacylase (ASPA). So ASPA is low.", False),
+        (ENZYME, False),
         ("It lacks an enzyme (ASPA). So ASPA is low.", True),  # the words before it do not spell it
         ("(ASPA) is low, and so ASPA is.", True),
+        ('It lacks "aspartoacylase" (ASPA). So ASPA is low.', True),  # a span could end before the quote
+        ("We saw aspartoacylase patients (ASPA, n = 20). So ASPA is low.", True),
     ],
 )
 def test_the_abbreviation_of_other_words_is_no_span(text, is_kept):
-    schema = KIND.schema(examples_of(*[(TEXT, [FIRST, *USES])] * 5), "train", None)
+    schema = KIND.schema(examples_of((TEXT, [FIRST]), *[(ENZYME, [])] * 10), "train", None)
     examples = examples_of((text, [Range(text.rindex("ASPA"), text.rindex("ASPA") + 4, "ILL")]))
     revised = KIND.head(4, schema, Settings(hidden=2)).revised(examples, [Found(e.gold, []) for e in examples])
     assert sum(len(own.ranges) for own in revised) == is_kept
 
 
-def test_the_rule_is_off_where_such_abbreviations_are_marked():
-    gene = "It lacks aspartoacylase (ASPA).", [Range(25, 29, "GENE")]
-    assert not KIND.schema(examples_of(*[(TEXT, [FIRST, *USES]), gene] * 5), "train", None).get("abbreviations")
+@pytest.mark.parametrize("others", [[], [(ENZYME, [Range(25, 29, "GENE")])] * 10])
+def test_each_rule_needs_its_own_evidence(others):
+    schema = KIND.schema(examples_of(*[(TEXT, [FIRST, *USES])] * 5, *others), "train", None)
+    assert schema["abbreviations"] and not schema["other_abbreviations"]

@@ -3,6 +3,7 @@
 import itertools
 import random
 import re
+import shutil
 import time
 
 import labelled
@@ -16,7 +17,7 @@ from elmo_cli import ElmoError, Task
 from elmo_cli.documents.document import Document
 from elmo_cli.errors import Interrupted
 from elmo_cli.tasks import loop, self_training
-from elmo_cli.tasks.kind import kind_named
+from elmo_cli.tasks.resume import unfinished_folder
 from elmo_cli.training.progress import Progress
 
 SMALL = {"hidden": 8, "projection": 16, "word_size": 8}
@@ -77,16 +78,12 @@ def test_a_parser_ends_on_the_treebank_alone_and_resumes_there(model, write, tmp
     assert (tmp_path / "broken/head.safetensors").read_bytes() == (tmp_path / "whole/head.safetensors").read_bytes()
 
 
-def test_a_fit_of_residues_that_began_with_the_defaults_for_words_resumes_with_them(model, tmp_path, monkeypatch):
-    rows = [{"words": list(own), "tags": list("HHEEC")} for own in map("".join, itertools.permutations("ACDEW"))][:30]
-    options = {"task": "tag", "tags": "plain", "epochs": 1, **SMALL}
-    with monkeypatch.context() as released:
-        released.delitem(kind_named("tag").other_defaults, "residues")
-        Task.fit(model, rows, out=tmp_path / "whole", **options)
-        with pytest.raises(Interrupted):
-            Task.fit(model, rows, out=tmp_path / "broken", progress=Listener("Plan"), **options)
-    Task.fit(model, rows, out=tmp_path / "broken", resume=True, **options)
-    assert (tmp_path / "broken/head.safetensors").read_bytes() == (tmp_path / "whole/head.safetensors").read_bytes()
+def test_a_stopped_fit_without_a_checkpoint_is_named_as_that(model, tmp_path):
+    with pytest.raises(Interrupted):
+        fit(model, tmp_path / "task", progress=Listener("Teacher 2"))
+    shutil.rmtree(unfinished_folder(tmp_path / "task"))
+    with pytest.raises(ElmoError, match="a stopped fit that has no checkpoint"):
+        fit(model, tmp_path / "task", resume=True)
 
 
 @pytest.mark.parametrize("name", ["classify", "pair", "srl", "qa", "coref"])

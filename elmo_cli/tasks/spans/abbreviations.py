@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 
 from elmo_cli.documents.document import Range
 from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.kind import Schema
 
 _DEFINITION = re.compile(r"(?<=\S)\s*\((\w[\w-]{1,9})[);,]")
-_LEAST_USES, _LEAST_SHARE = 20, 0.8  # in the training examples, for the rule to be taken up
+_LEAST_USES, _LEAST_SHARE = 20, 0.8  # in the training examples, for a rule to be taken up
 _LONGEST = 200  # characters of what an abbreviation stands for
 
 Use = tuple[int, int, int]  # the index of an example, and where an abbreviation starts and ends in it
@@ -35,7 +36,8 @@ def _definitions(text: str, spans: Sequence[Range]) -> Iterator[tuple[str, Range
             for span in touching:
                 if span.end == end and short[0].lower() in text[span.start : end].lower():
                     yield short, span
-            if not touching and _is_short_for(short, text[max(end - _LONGEST, 0) : end]):
+            is_plain = text[end - 1].isalnum() and match[0].endswith(")")
+            if is_plain and not touching and _is_short_for(short, text[max(end - _LONGEST, 0) : end]):
                 yield short, None
 
 
@@ -56,22 +58,25 @@ def _overlapping(start: int, end: int, spans: Sequence[Range]) -> list[Range]:
     return [span for span in spans if span.start < end and start < span.end]
 
 
-def revised(examples: Sequence[Example[object]], predicted: Sequence[Sequence[Range]]) -> list[list[Range]]:
+def revised(
+    examples: Sequence[Example[object]], predicted: Sequence[Sequence[Range]], schema: Schema
+) -> list[list[Range]]:
     spans = list(map(list, predicted))
     for (index, start, end), meaning in _uses(examples, predicted):
-        if not meaning:
+        if not meaning and schema.get("other_abbreviations"):
             spans[index] = [span for span in spans[index] if span[:2] != (start, end)]
-        elif not _overlapping(start, end, spans[index]):
+        elif meaning and schema.get("abbreviations") and not _overlapping(start, end, spans[index]):
             spans[index].append(meaning._replace(start=start, end=end))
     return list(map(sorted, spans))
 
 
-def are_labelled(examples: Sequence[Example[Sequence[Range]]]) -> bool:
-    """Whether the annotators treated both kinds of abbreviation in this way."""
+def rules_of(examples: Sequence[Example[Sequence[Range]]]) -> Schema:
+    """Which of the two rules the annotators kept to."""
     golds, marked, unmarked = [example.gold for example in examples], list[bool](), list[bool]()
     for (index, start, end), meaning in _uses(examples, golds):
         if meaning:
             marked.append(any(span.label == meaning.label for span in _overlapping(start, end, golds[index])))
         else:
             unmarked.append(all(span[:2] != (start, end) for span in golds[index]))
-    return len(marked) >= _LEAST_USES and all(sum(kept) >= _LEAST_SHARE * len(kept) for kept in (marked, unmarked))
+    adds, removes = (len(kept) >= _LEAST_USES and sum(kept) >= _LEAST_SHARE * len(kept) for kept in (marked, unmarked))
+    return {"abbreviations": adds, "other_abbreviations": removes}

@@ -118,7 +118,7 @@ def schema(examples: Sequence[Example[Ranges]], name: str, _layout: Layout) -> S
         "labels": kinds,
         "crf": len(kinds) <= MAX_CRF_LABELS,
         "levels": depth,
-        "abbreviations": abbreviations.are_labelled(examples),
+        **abbreviations.rules_of(examples),
         "trims": [list(own) for own in trims],
     }
 

@@ -79,7 +79,7 @@ def _merged(*levels: Found) -> Found:
 class SpanTagger(Head[Ranges, Found]):
     def __init__(self, width: int, schema: Schema, settings: Settings) -> None:
         super().__init__()
-        self.context, self._has_abbreviations = BiLSTM(width, settings), schema.get("abbreviations")
+        self.context, self._schema = BiLSTM(width, settings), schema
         self.levels: Any = nn.ModuleList(_Level(self.context.width, schema, settings) for _ in range(schema["levels"]))
 
     def loss(self, x: Tensor, examples: Sequence[Example[Ranges]], ctx: Context) -> tuple[Tensor, int]:
@@ -93,7 +93,7 @@ class SpanTagger(Head[Ranges, Found]):
         return list(map(_merged, *(level.predict(h, examples, ctx) for level in self.levels)))
 
     def revised(self, examples: Sequence[Example[Ranges]], predictions: list[Found | None]) -> list[Found | None]:
-        if not self._has_abbreviations:
+        if not (self._schema.get("abbreviations") or self._schema.get("other_abbreviations")):
             return predictions
-        spans = abbreviations.revised(examples, [found.ranges if found else [] for found in predictions])
+        spans = abbreviations.revised(examples, [found.ranges if found else [] for found in predictions], self._schema)
         return [found and found._replace(ranges=own) for found, own in zip(predictions, spans, strict=True)]
