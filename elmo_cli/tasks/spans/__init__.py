@@ -16,5 +16,4 @@ KIND = Kind(
     score=score.score,
     annotate=data.annotate,
     grows=True,
-    fine_tunes=True,
 )
