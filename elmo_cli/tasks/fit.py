@@ -25,7 +25,7 @@ from elmo_cli.tasks.datasets import Examples, folds_of
 from elmo_cli.tasks.evaluate import Scoring, pairs_of, score_of
 from elmo_cli.tasks.example import count_documents
 from elmo_cli.tasks.folder import Fitted, save_task
-from elmo_cli.tasks.kind import kind_named
+from elmo_cli.tasks.kind import kind_named, reads_mutations
 from elmo_cli.tasks.loop import FitState, Fitter
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.network import Network
@@ -199,7 +199,7 @@ def fit(request: Request, training: Backend, exact: Backend, progress: Progress 
             state.threads, training = saved.run.threads, saved.run.as_begun(training)
             state.arithmetic = str(training)
         counts = count_documents(train), count_documents(dev)
-        head = "mutations" if "consensus" in task.schema and settings.head != "linear" else settings.head
+        head = "mutations" if reads_mutations(task.schema, settings) else settings.head
         progress.say(
             f"Plan: a {head} head on {counted(counts[0], 'example')}, for at most "
             f"{counted(settings.epochs, 'epoch')} in batches of {settings.batch_size}, checked on {counts[1]:,} more."

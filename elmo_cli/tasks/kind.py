@@ -137,6 +137,11 @@ def kind_named(name: str) -> Kind[object, object]:
     return kind
 
 
+def reads_mutations(schema: Schema, settings: Settings) -> bool:
+    """Whether the head is the one for variants of one sequence."""
+    return "consensus" in schema and settings.head != "linear"
+
+
 def label_set(labels: Iterable[str], name: str, least: int = 2, most: int = MAX_LABELS) -> list[str]:
     """The distinct labels of the file `name`, sorted. Too few or too many are an error."""
     found = sorted(set(labels))

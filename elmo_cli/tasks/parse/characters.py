@@ -94,7 +94,7 @@ def _known_words(keys: np.ndarray, words: Index, unique: np.ndarray | None) -> I
     hashes = keys
     for length in range(2, min(_LONGEST_WORD, len(keys)) + 1):
         hashes = _hashed(hashes[:-1], keys[length - 1 :])
-        at = np.flatnonzero(words.find(hashes) * (keys[: len(hashes)] != 0))
+        at = np.flatnonzero(words.find(hashes) * (keys[: len(hashes)] != 0))  # none starts between two texts
         at = at if unique is None else at[unique[at] != length]
         starting[at], ending[at + length - 1] = length, length
         for inside in range(length - 1):

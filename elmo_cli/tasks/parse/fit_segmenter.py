@@ -23,6 +23,7 @@ from elmo_cli.training.seeding import PrivateGenerator
 _WINDOW, _BATCH = 64, 32
 _TIME_SHARE = 0.2  # of --minutes, at most
 _WITH_MINUTES = 3  # times the usual epochs, if that share allows it
+_MOST_EPOCHS = 100
 _DEV_SENTENCES = 500
 
 
@@ -95,8 +96,8 @@ def fit_segmenter(stages: Stages, train: Sequence[Example[Tree]], dev: Sequence[
     text, dev = _Text(train), dev[:_DEV_SENTENCES]
     segmenter = text.new_segmenter(stages.task.settings.seed).to(stages.training.device)
     ids, windows = segmenter.features.find(text.hashes), -(-len(text.classes) // _WINDOW)
-    usual = min(10 * (1.5e5 / len(ids)) ** 0.5, 100)
-    epochs = min(_WITH_MINUTES * usual, 100) if stages.minutes else usual
+    usual = min(10 * (1.5e5 / len(ids)) ** 0.5, _MOST_EPOCHS)
+    epochs = min(_WITH_MINUTES * usual, _MOST_EPOCHS) if stages.minutes else usual
     settings = replace(segmenter.settings, seed=stages.task.settings.seed, learning_rate=0.006, patience=0)
     settings = replace(settings, epochs=round(epochs, 1), batch_size=min(_BATCH, max(windows // 8, 2)))
 

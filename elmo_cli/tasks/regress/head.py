@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from elmo_cli.tasks.classify.head import Classifier
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import Head, Schema
+from elmo_cli.tasks.kind import Head, Schema, reads_mutations
 from elmo_cli.tasks.layers import Context, Dense, lengths_of, pool, random_weight, starts_of
 from elmo_cli.tasks.pair import head as pair
 from elmo_cli.tasks.regress.mutations import Mutation, mutations, residues_of
@@ -59,8 +59,7 @@ class Regressor(Head[float, np.ndarray]):
     def __init__(self, width: int, schema: Schema, settings: Settings) -> None:
         super().__init__()
         self._mean, self._spread = schema["mean"], schema["spread"]
-        has_variants = "consensus" in schema and settings.head != "linear"
-        build = pair.build if schema.get("pairs") else _Variants if has_variants else Classifier
+        build = pair.build if schema.get("pairs") else _Variants if reads_mutations(schema, settings) else Classifier
         self.scorer = build(width, {**schema, "labels": ["value"]}, settings)
 
     def rows(self, examples: Sequence[Example[float]]) -> np.ndarray | None:
