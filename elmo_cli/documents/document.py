@@ -20,6 +20,9 @@ Split = Callable[[str], Sequence[str]]  # from a text to its words
 Mention = tuple[int, int]  # its first word, and one past its last
 Clusters = Sequence[Sequence[Mention]]
 
+REVIEWED = "elmo_reviewed"  # a field that a reader sets where the file shows that a person finished the text
+PREDICTED = "predicted_by"  # the field that marks a prediction: see gold.py
+
 # Unicode's sentence terminals. Those of other scripts, such as the danda, are often left on the last word.
 _SENTENCE_END = regex.compile(r"^[\p{STerm}…]+$|[^\P{STerm}.!?]$")
 _CLOSER = regex.compile(r"""["'\p{Pe}\p{Pf}\p{STerm}…]|''""")
