@@ -32,6 +32,19 @@ _HAS_NUL = "has a NUL byte, as binary files and UTF-16 do. Remove it, or add --e
 _SYSTEM_FILES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "icon\r")
 
 
+class _CrlfLine(str):
+    end = "\r\n"
+
+
+class _CrLine(str):
+    end = "\r"
+
+
+def line_end(line: str) -> str:
+    """The characters that ended a line of `read_lines` in its file, for a text that runs on and has offsets."""
+    return getattr(line, "end", "\n")
+
+
 def name_of(path: Path) -> str:
     return "standard input" if path == STDIN else str(path) if (name := hub.name_in(path)) is None else f"hf://{name}"
 
@@ -55,19 +68,36 @@ def files_in(sources: Sequence[Path]) -> list[Path]:
     return files
 
 
+def is_hidden(path: Path) -> bool:
+    """Whether a folder's entry is hidden, or is the system's or an editor's and not the user's."""
+    return path.name.startswith((".", "~$")) or path.name.endswith("~") or path.name.lower() in _SYSTEM_FILES
+
+
+def visible_files(folder: Path) -> Iterator[Path]:
+    """Every file under a folder, in sorted order, without what is hidden or lies in a hidden folder."""
+    for entry in _entries(folder):
+        yield from visible_files(entry) if entry.is_dir() else [entry]
+
+
+def _entries(folder: Path) -> list[Path]:
+    """A link to a folder that holds it would never end."""
+    entries = (entry for entry in sorted(folder.iterdir()) if not is_hidden(entry))
+    return [entry for entry in entries if not (entry.is_symlink() and folder.resolve().is_relative_to(entry.resolve()))]
+
+
 def _walk(folder: Path) -> Iterator[Path]:
-    entries = sorted(folder.iterdir())
+    entries = _entries(folder)
     has_shards = any(path.suffix in (".parquet", ".arrow") for path in (*entries, *folder.glob("data/*")))
     for entry in entries:
-        if entry.name.startswith((".", "~$")) or entry.name.lower() in _SYSTEM_FILES or storage.kind_of(entry):
-            log.warning(f"Skipped {entry}: it is hidden, or the system or elmo wrote it.")
+        if storage.kind_of(entry):
+            log.warning(f"Skipped {entry}: elmo wrote it.")
         elif entry.suffix == ".ann" and entry.with_suffix(".txt").exists():
             log.warning(f"Skipped {entry}: it holds brat's annotations of the text beside it.")
         elif has_shards and entry.is_file() and re.match(r"_|README|LICEN|dataset_info", entry.name):
             log.warning(f"Skipped {entry}: it describes the data beside it.")
         elif not entry.is_dir() or is_data_set(entry):
             yield entry
-        elif not (entry.is_symlink() and folder.resolve().is_relative_to(entry.resolve())):
+        else:
             yield from _walk(entry)
 
 
@@ -82,7 +112,7 @@ def _text_stream(path: Path, encoding: str | None, stack: ExitStack) -> io.TextI
     if what := binary.other_kind(head, path):
         raise ElmoError(f"{name_of(path)} is {what}. Save it as plain text, which may be in gz, bz2, xz or zst.")
     try:
-        text = io.TextIOWrapper(stream, _encoding_of(head, encoding))
+        text = io.TextIOWrapper(stream, _encoding_of(head, encoding), newline="")
     except LookupError:
         raise ElmoError(f"--encoding {encoding} is not a known encoding. Try utf-8, cp1252 or utf-16.") from None
     stack.callback(text.detach)  # standard input is not ours to close
@@ -90,7 +120,7 @@ def _text_stream(path: Path, encoding: str | None, stack: ExitStack) -> io.TextI
 
 
 def _check_length(place: str, line: str) -> None:
-    if len(line.removesuffix("\n")) > MOST_LINE:
+    if len(line.rstrip("\r\n")) > MOST_LINE:
         raise ElmoError(f"{place}, is longer than the limit of {MOST_LINE:,} characters. Break it into lines.")
     if any(word.end() - word.start() > MOST_WORD for word in re.finditer(r'(?<![^\s"])[^\s"]{1000,}', line)):
         raise ElmoError(f"{place}, has a word longer than the limit of {MOST_WORD:,} characters. Break it up.")
@@ -102,7 +132,7 @@ def read_lines(path: Path, encoding: str | None = None, composed: bool = True) -
     try:
         with ExitStack() as stack:
             text = _text_stream(path, encoding, stack)
-            for number, line in enumerate(iter(partial(text.readline, MOST_LINE + 1), ""), 1):
+            for number, line in enumerate(iter(partial(text.readline, MOST_LINE + 2), ""), 1):
                 if "\0" in line:
                     raise ElmoError(f"{name_of(path)}, line {number}, {_HAS_NUL}")
                 if len(line) > MOST_WORD:
@@ -111,8 +141,10 @@ def read_lines(path: Path, encoding: str | None = None, composed: bool = True) -
                     # Files joined with `cat` keep their byte-order marks at the starts of lines.
                     line = line.removeprefix("\ufeff")
                     line = unicodedata.normalize("NFC", line) if composed else line
-                if line := line.removesuffix("\x1a"):  # DOS's end-of-file mark
-                    yield line.removesuffix("\n")
+                if not composed and line.endswith(("\r\n", "\r")):
+                    yield _CrLine(line[:-1]) if line[-1] == "\r" else _CrlfLine(line[:-2])
+                elif line := line.removesuffix("\x1a"):  # DOS's end-of-file mark
+                    yield line.rstrip("\r\n")
     except UnicodeDecodeError as error:  # it holds the block of bytes that follows line `number`
         if b"\0" in error.object and error.encoding == "utf-8":
             raise ElmoError(f"{name_of(path)} {_HAS_NUL}") from None
