@@ -5,10 +5,12 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_IS_QUIET = ContextVar("is_quiet", default=False)
 
 
 def printable(text: str) -> str:
@@ -27,6 +29,7 @@ def _escape(record: logging.LogRecord) -> bool:
 
 
 log = logging.getLogger("elmo")
+log.addFilter(lambda record: record.levelno >= logging.ERROR or not _IS_QUIET.get())
 log.addFilter(_escape)
 
 
@@ -55,13 +58,12 @@ class Empty(ElmoError):
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Suppress warnings, for a first pass over input whose second pass will repeat them."""
-    level = log.level
-    log.setLevel(logging.ERROR)
+    """Suppress this thread's warnings, for a pass over input whose other pass gives them."""
+    token = _IS_QUIET.set(True)
     try:
         yield
     finally:
-        log.setLevel(level)
+        _IS_QUIET.reset(token)
 
 
 def require(package: str, extra: str) -> Any:

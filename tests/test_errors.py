@@ -1,7 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
-from elmo_cli.errors import is_out_of_memory
+from elmo_cli.errors import is_out_of_memory, log, quietly
 
 
 def test_out_of_memory_is_known_by_type_whatever_the_message():
@@ -19,3 +21,15 @@ def test_the_cpu_allocator_has_no_type_and_is_known_by_its_message():
 @pytest.mark.parametrize("message", ["MPS backend out of memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED"])
 def test_other_allocators_are_known_by_their_messages(message):
     assert is_out_of_memory(RuntimeError(message))
+
+
+def test_one_thread_being_quiet_leaves_the_others_their_warnings(caplog):
+    with ThreadPoolExecutor(1) as other:
+        with quietly():
+            log.warning("hidden")
+            other.submit(log.warning, "from another thread").result()
+            other.submit((block := quietly()).__enter__).result()
+        log.warning("while the other is quiet")
+        other.submit(block.__exit__, None, None, None).result()  # the first to begin was not the last to end
+    log.warning("afterwards")
+    assert caplog.messages == ["from another thread", "while the other is quiet", "afterwards"]

@@ -117,6 +117,10 @@ class Kind(Generic[Target, Prediction]):
     grows: bool = False  # whether a fit with minutes to spare tries a larger head
     fine_tunes: bool = False  # whether a student goes on from the one before, and the last ends on labelled examples
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickled by name, since some of its parts are lambdas."""
+        return kind_named, (self.name,)
+
     def defaults_for(self, schema: Schema) -> Settings:
         return next((own for key, own in self.other_defaults.items() if schema.get(key)), self.defaults)
 
