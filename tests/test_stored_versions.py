@@ -11,6 +11,16 @@ from elmo_cli import Elmo, Task
 from elmo_cli.tokens.shards import open_data
 
 SAMPLES = sorted((Path(__file__).parent / "samples").glob("v*"))
+TASKS_2 = Path(__file__).parent / "samples/task-2"
+RECORD_2 = json.loads((TASKS_2 / "expected.json").read_bytes())
+
+
+def same(found, expected):
+    if isinstance(expected, dict):
+        return all(same(found[key], value) for key, value in expected.items())
+    if isinstance(expected, list):
+        return len(found) == len(expected) and all(map(same, found, expected))
+    return found == (pytest.approx(expected, abs=2e-4) if isinstance(expected, float) else expected)
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
@@ -33,16 +43,23 @@ def test_stored_data_models_and_checkpoints_keep_their_meaning(elmo, sample, tmp
 @pytest.mark.parametrize("task", sorted(SAMPLES[0].parent.glob("v*/tasks/*/")), ids=lambda path: path.name)
 def test_stored_tasks_keep_their_predictions(task):
     """The expected ones are what each predicted when it was stored."""
-
-    def same(found, expected):
-        if isinstance(expected, dict):
-            return all(same(found[key], value) for key, value in expected.items())
-        if isinstance(expected, list):
-            return len(found) == len(expected) and all(map(same, found, expected))
-        return found == (pytest.approx(expected, abs=2e-4) if isinstance(expected, float) else expected)
-
     expected = json.loads((task.parent / "expected.json").read_text())[task.name]
     assert same(Task.load(task).predict([expected["input"]])[0], expected["prediction"])
+
+
+@pytest.mark.parametrize("name", RECORD_2["tasks"])
+def test_a_task_of_each_kind_in_version_2_keeps_its_predictions(name):
+    inputs, expected = RECORD_2["tasks"][name]
+    assert same(Task.load(TASKS_2 / "tasks" / name, precision="fp32").predict(inputs), expected)
+
+
+@pytest.mark.parametrize("name", ["tag.conll", "spans.jsonl"])
+def test_an_unfinished_fit_in_version_2_resumes(elmo, name, tmp_path):
+    path = shutil.copytree(TASKS_2 / "unfinished", tmp_path / "unfinished") / name
+    flags = ["--task", path.stem, "--out", path.with_suffix(""), *RECORD_2["flags"].split(), "--resume", "--json"]
+    run = elmo("fit", TASKS_2 / "tasks/tag/model", path, *flags)
+    assert "Resuming from step 10" in run.err and run.json["steps"] == 40 and run.json["score"] == 100
+    assert Task.load(path.with_suffix("")).predict(["The cat sees a dogs"])[0]["spans"][0]["text"] == "The cat"
 
 
 def test_a_stored_imported_model_keeps_its_vectors():
