@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -33,3 +34,17 @@ def test_one_thread_being_quiet_leaves_the_others_their_warnings(caplog):
         other.submit(block.__exit__, None, None, None).result()  # the first to begin was not the last to end
     log.warning("afterwards")
     assert caplog.messages == ["from another thread", "while the other is quiet", "afterwards"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "call", "flags"),
+    [
+        ("train a.txt --out model", "Elmo.train", ["--batch-size", "--accumulate"]),
+        ("fit model a.csv --task classify --out task", "Task.fit", ["--batch-size"]),
+        ("sample model", "Elmo.load", []),
+    ],
+)
+def test_the_advice_about_memory_names_only_the_commands_flags(elmo, monkeypatch, arguments, call, flags):
+    monkeypatch.setattr(f"elmo_cli.{call}", lambda *_, **__: bytearray(2**60))
+    result = elmo(*arguments.split())
+    assert result.refused("Memory ran out") and re.findall(r"--[\w-]+", result.err) == flags

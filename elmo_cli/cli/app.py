@@ -14,7 +14,7 @@ import typer
 from elmo_cli import api
 from elmo_cli.cli import commands, display  # noqa: F401  (importing the commands registers them)
 from elmo_cli.cli.parsing import app
-from elmo_cli.errors import ElmoError, Interrupted, Terminated, is_out_of_memory, log
+from elmo_cli.errors import ElmoError, Interrupted, Terminated, log
 from elmo_cli.version import __version__
 
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -91,7 +91,3 @@ def main(arguments: list[str] | None = None) -> None:
         display.fail(str(error))
     except OSError as error:
         display.fail(_explain(error))
-    except (MemoryError, RuntimeError) as error:
-        if not is_out_of_memory(error):
-            raise
-        display.fail("Memory ran out. Close other programs, or lower --batch-size; to train, add --accumulate 2.")

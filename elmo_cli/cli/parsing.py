@@ -9,10 +9,11 @@ import typer
 from typer.core import TyperCommand
 
 from elmo_cli.cli.options import OPTIONS
-from elmo_cli.errors import printable
+from elmo_cli.errors import ElmoError, is_out_of_memory, printable
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 _PYTHON_ONLY = ("progress", "workers")
+_WAYS_TO_SAVE_MEMORY = {"batch_size": "lower --batch-size", "accumulate": "add --accumulate 2"}
 
 
 class _Command(TyperCommand):
@@ -26,6 +27,15 @@ class _Command(TyperCommand):
         if extra and not ctx.resilient_parsing:
             ctx.fail(f"Unexpected argument: {printable(' '.join(extra))}")
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            ways = [way for option, way in _WAYS_TO_SAVE_MEMORY.items() if option in ctx.params]
+            raise ElmoError(f"Memory ran out. {', or '.join(['Close other programs', *ways])}.") from None
 
 
 def command(name: str, *calls: Callable[..., Any], **more: Any) -> Callable[[Callable[..., None]], None]:

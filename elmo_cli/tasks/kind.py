@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Generic, Literal, TypedDict, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypedDict, TypeVar
 
 import numpy as np
 from msgspec import Meta
@@ -85,6 +85,10 @@ class Head(nn.Module, ABC, Generic[Target, Prediction]):
     @abstractmethod
     def predict(self, x: Tensor, examples: Sequence[Example[Target]], ctx: Context) -> Sequence[Prediction]:
         """A prediction for each example, which depends on that example alone."""
+
+    def shortened(self, predictions: Sequence[Any]) -> Sequence[Any]:
+        """What is kept of one batch's predictions, after several heads' have been averaged."""
+        return predictions
 
     def revised(
         self, examples: Sequence[Example[Target]], predictions: list[Prediction | None]
