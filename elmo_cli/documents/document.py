@@ -125,10 +125,12 @@ class Document:
 
     fields: Mapping[str, Value] = field(default_factory=dict)  # the row's other columns: they all reach the output
     word_fields: Mapping[str, Sequence[str]] | None = None  # the same, if the file has a word in each row
+    rows: Sequence[Record] = ()  # of a table to predict on, as written: its row, or each of its words' rows
     group: str = ""  # the article that it is part of; a group is held out whole
     place: Place = Place()  # noqa: RUF009 (it is immutable)
     line_end: str = ""  # what follows it, if it is a line of a text file
     part: Part | None = None
+    project: Mapping[str, str] | None = None  # as in `Columns`
 
     def split(self, split: Split) -> "Document":
         """With its words, unless the file gave them."""

@@ -43,6 +43,7 @@ class Columns(NamedTuple):
     label: int | None
     names: list[str] | None
     width: int
+    project: dict[str, str] | None = None  # the annotation project's names and options, which its import needs back
 
     def title(self, index: int) -> str:
         return f"'{self.names[index]}'" if self.names else str(index + 1)

@@ -140,7 +140,8 @@ def deliver(
             raise ElmoError("--json holds the predictions itself, so --out-format needs a file. Add --out.")
         return {"predictions": records_of(task, documents)}
     with outputs.opened(out, format, writer, overwrite, inputs) as write:
-        write(documents)
+        project = (task.columns and task.columns.project) or {}  # the input's own names win over the training file's
+        write(replace(d, project={**project, **(d.project or {})}) for d in documents)
     return {}
 
 
