@@ -8,13 +8,13 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from filelock import FileLock, Timeout
 
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.storage.atomic import hidden_sibling, new_file, temporary_sibling
-from elmo_cli.storage.manifests import DATA, MANIFESTS, MODEL, NAMES, TASK, kind_of
+from elmo_cli.storage.manifests import DATA, MANIFESTS, MODEL, NAMES, SUMMARY, TASK, kind_of, read_json
 
 _RANDOM_GLOB = "[0-9a-f]" * 8  # the random part of a temporary name
 
@@ -114,20 +114,40 @@ def is_vacant(folder: Path) -> bool:
     return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
 
 
+def summary_of(folder: Path) -> dict[str, Any]:
+    """Empty if it is missing or damaged, so that it never stands in the way of making the folder again."""
+    with suppress(ElmoError):
+        if isinstance(summary := read_json(folder / SUMMARY), dict):
+            return summary
+    return {}
+
+
+def _can_replace(folder: Path, kind: str) -> bool:
+    """Whether elmo wrote `folder` as this kind. If its manifest is damaged, another of its files shows that."""
+    if found := kind_of(folder):
+        return found == kind
+    if kind == TASK:
+        is_ours = (folder / "head.safetensors").is_file() and (folder / "vocabulary.json").is_file()
+    else:
+        is_ours = _matches(folder / "tokenizer.json", rb'\{\s*"format": "elmo-tokenizer"')
+    return is_ours and (folder / MANIFESTS[kind]).is_file()
+
+
 def check_folder_output(path: Path, kind: str, overwrite: bool, inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, to replace something that the user would miss."""
     if path.resolve() == Path.cwd():
         raise ElmoError(f"The output {path} is the current folder. Name a folder of its own with --out.")
     place = path.resolve()
-    unfinished = [hidden_sibling(path, role) for role in ("replacement", "unfinished")]
-    replaced = [*own_files(path), *(file for folder in unfinished for file in _files_in(folder))]
+    unfinished = [hidden_sibling(path, role) for role in ("replacement", "unfinished", "superseded")]
+    is_ours = _can_replace(path, kind)
+    replaced = [*own_files(path, kind if is_ours else None), *(f for folder in unfinished for f in _files_in(folder))]
     for source in inputs:
         # A corpus folder may hold the output, since reading it passes over the folders that elmo wrote.
         if source.resolve() not in place.parents and is_input(replaced, [source]):
             raise ElmoError(f"Replacing {path} would delete the input {source}. Choose another --out.")
     if is_vacant(path):
         return
-    if kind_of(path) != kind:
+    if not is_ours:
         raise ElmoError(
             f"{path} already exists and is not {NAMES[kind]}, so even --overwrite leaves it alone. "
             "Choose another --out."

@@ -1,10 +1,8 @@
 """The work of `elmo fit`: read the examples, run the language models once, fit a head, and leave a task folder."""
 
 import dataclasses
-import itertools
 import json
 import math
-import shutil
 import signal
 import time
 from contextlib import closing
@@ -19,21 +17,20 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import load_model
 from elmo_cli.storage import SUMMARY
-from elmo_cli.tasks import bootstrap, recipe
+from elmo_cli.tasks import bootstrap, recipe, resume
 from elmo_cli.tasks.calibration import fit_curve
 from elmo_cli.tasks.datasets import Examples, folds_of
 from elmo_cli.tasks.evaluate import Scoring, pairs_of, score_of
 from elmo_cli.tasks.example import count_documents
 from elmo_cli.tasks.folder import Fitted, save_task
 from elmo_cli.tasks.kind import kind_named, reads_mutations
-from elmo_cli.tasks.loop import FitState, Fitter
+from elmo_cli.tasks.loop import FitState, Fitter, fingerprint
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.network import Network
 from elmo_cli.tasks.parse.fit_segmenter import fit_segmenter
 from elmo_cli.tasks.prepare import Data, read_data, untrained
 from elmo_cli.tasks.report import REPORT, report
 from elmo_cli.tasks.request import Request, check_request
-from elmo_cli.tasks.resume import find_checkpoint, fingerprint, is_done, is_stopped, unfinished_folder
 from elmo_cli.tasks.settings import checked
 from elmo_cli.tasks.stages import Stages
 from elmo_cli.tasks.states import States
@@ -71,18 +68,17 @@ def _save(out: Path, task: Fitted, state: FitState, summary: dict[str, Any], fou
         storage.write_text(folder / SUMMARY, json.dumps(summary, indent=1) + "\n")
 
 
-def _save_stopped(out: Path, task: Fitted, current: Fitter, fitter: Fitter, stop: BaseException) -> Interrupted:
-    """Save `current`'s checkpoint, and `fitter`'s weights as a task, which never takes a finished one's place."""
+def _save_stopped(out: Path, stages: Stages, current: Fitter, stop: BaseException) -> Interrupted:
+    """Save a checkpoint, and the best weights so far as a task. That is never `out`, which holds only finished ones."""
     current.save()
+    task, fitter = stages.task, stages.kept or current
     message = f"Stopped and saved at step {current.state.step}. Repeat the command with --resume."
     if (row := fitter.state.best) and isinstance(fitter.best, Network):
         task.adopt(fitter.best)
-        place = out.resolve()
-        others = (place.with_name(f"{place.name}-stopped-{count}") for count in itertools.count(1))
-        folder = out if storage.is_vacant(out) or is_stopped(out) else next(filter(storage.is_vacant, others))
         summary = {"task": task.kind.name, "metric": row["metric"], "score": row["score"], **task.mix()}
-        _save(folder, task, fitter.state, summary | {"stopped": True}, None)
-        message += f" {folder} has the best weights so far: dev {row['metric']} {row['score']:.2f}."
+        summary |= {"stopped": True, "fingerprint": stages.template.fingerprint}
+        _save(folder := resume.stopped_folder(out, stages.template), task, fitter.state, summary, None)
+        message += f" Until then, {folder} has the best weights so far: dev {row['metric']} {row['score']:.2f}."
     return Interrupted(message, signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
 
 
@@ -149,7 +145,7 @@ def _cross_validate(request: Request, main: Stages, data: Data, folds: list[Exam
         stages.share = (number + 1) / (len(folds) + 1)
         stages.embed(train + dev + fold)
         try:
-            (fitter := _run_stages(request, stages, train, [])[0]).save()
+            fitter = _run_stages(request, stages, train, [])[0]
         finally:
             main.current = stages.current
         _finish(stages, fitter)
@@ -160,76 +156,80 @@ def _cross_validate(request: Request, main: Stages, data: Data, folds: list[Exam
     return {"folds": each, "score": sum(each) / len(each), "interval": interval}
 
 
+def _fit(request: Request, training: Backend, exact: Backend, progress: Progress) -> dict[str, Any]:
+    out, folder = request.out, resume.unfinished_folder(request.out)
+    check_request(request)
+    checked(request.settings, "The fit's settings")
+    model, data = (
+        None if request.baseline else load_model(request.model, exact.device),
+        read_data(request, progress),
+    )
+    folds = (
+        folds_of(data.train, data.labels(kind_named(request.task)), request.folds, data.name) if request.folds else []
+    )
+    if request.task == "regress" and min(map(len, folds), default=_LEAST_RANKED) < _LEAST_RANKED:
+        raise ElmoError(
+            f"A correlation needs {_LEAST_RANKED} examples in each fold of {data.name}. Give fewer --folds."
+        )
+    task, train, dev = untrained(request, model, data, exact.device)
+    _check_budget(request.minutes, sum(e.size for e in train + dev) * (1 + len(folds)), bool(request.unlabelled))
+    raw = read_unlabelled(task, request.unlabelled, request.layout, request.encoding, dev) if request.unlabelled else []
+    for examples in (train + dev, raw):
+        with Tally() as tally:
+            task.kind.check_inputs(examples, task.schema, tally)
+    state, settings = _new_state(task, train, dev, raw, training), task.settings
+    state.settings |= {key: value for key in ("minutes", "compare_layers", "folds") if (value := getattr(request, key))}
+    if request.resume and not request.overwrite and resume.is_done(out, state):
+        return dict(storage.read_json(out / SUMMARY))
+    if saved := resume.find_checkpoint(out, state, training) if request.resume else None:
+        state.threads, training = saved.run.threads, saved.run.as_begun(training)
+        state.arithmetic = str(training)
+    counts = count_documents(train), count_documents(dev)
+    head = "mutations" if reads_mutations(task.schema, settings) else settings.head
+    progress.say(
+        f"Plan: a {head} head on {counted(counts[0], 'example')}, for at most "
+        f"{counted(settings.epochs, 'epoch')} in batches of {settings.batch_size}, checked on {counts[1]:,} more."
+    )
+    with closing(States(task.model, task.layers, out.resolve().parent)) as states:
+        stages = Stages(task, dev, states, training, exact, state, folder, request.minutes, request.began, progress)
+        if not saved and resume.has_checkpoints(out):
+            log.warning(f"Starting again. To continue the stopped fit of {out} instead, stop now and add --resume.")
+            resume.set_aside(out)
+        stages.embed(train + dev)
+        try:
+            stages.share = 1 / (1 + len(folds))
+            fitter, extras = _run_stages(request, stages, train, raw)
+            found = _finish(stages, fitter)
+            extras["interval"] = bootstrap.interval(found, bootstrap.units_of(dev))
+            if folds:
+                extras |= {"dev_score": found.score, **_cross_validate(request, stages, data, folds)}
+        except (KeyboardInterrupt, Terminated) as stop:
+            if not stages.current:
+                raise
+            raise _save_stopped(out, stages, stages.current, stop) from None
+    if request.minutes and not (raw or folds) and stages.seconds_left() > 30 * request.minutes:
+        progress.say("The fit did not need the rest of the time. With --unlabelled, it would use it.")
+    assert fitter.state.best
+    summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline, **extras}
+    summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": request.dev is None}
+    summary |= {"unlabelled_examples": len(task.unlabelled), "early_stopping": settings.patience > 0}
+    summary |= {"sources": [name_of(STDIN) if path == STDIN else path.name for path in request.train]}
+    summary |= {"steps": fitter.state.step, "best_step": fitter.state.best["step"]}
+    summary |= {"seconds": time.monotonic() - stages.began, "fingerprint": state.fingerprint}
+    try:
+        _save(out, task, fitter.state, summary, found)
+    except (OSError, ElmoError):
+        log.warning("The fit is kept. Repeat the command with --resume to write its task.")
+        raise
+    resume.clear_up(out, state)
+    return summary
+
+
 def fit(request: Request, training: Backend, exact: Backend, progress: Progress = SILENT) -> dict[str, Any]:
     """`exact` runs the language models and the last scoring, as `elmo eval` would. Returns the folder's summary."""
-    out, folder = request.out, unfinished_folder(request.out)
-    with storage.claim(out):
-        check_request(request)
-        checked(request.settings, "The fit's settings")
-        model, data = (
-            None if request.baseline else load_model(request.model, exact.device),
-            read_data(request, progress),
-        )
-        folds = (
-            folds_of(data.train, data.labels(kind_named(request.task)), request.folds, data.name)
-            if request.folds
-            else []
-        )
-        if request.task == "regress" and min(map(len, folds), default=_LEAST_RANKED) < _LEAST_RANKED:
-            raise ElmoError(
-                f"A correlation needs {_LEAST_RANKED} examples in each fold of {data.name}. Give fewer --folds."
-            )
-        task, train, dev = untrained(request, model, data, exact.device)
-        _check_budget(request.minutes, sum(e.size for e in train + dev) * (1 + len(folds)), bool(request.unlabelled))
-        raw = (
-            read_unlabelled(task, request.unlabelled, request.layout, request.encoding, dev)
-            if request.unlabelled
-            else []
-        )
-        for examples in (train + dev, raw):
-            with Tally() as tally:
-                task.kind.check_inputs(examples, task.schema, tally)
-        state, settings = _new_state(task, train, dev, raw, training), task.settings
-        state.settings |= {
-            key: value for key in ("minutes", "compare_layers", "folds") if (value := getattr(request, key))
-        }
-        if request.resume and not request.overwrite and is_done(out, state):
-            return dict(storage.read_json(out / SUMMARY))
-        if saved := find_checkpoint(out, state, request.resume, training):
-            state.threads, training = saved.run.threads, saved.run.as_begun(training)
-            state.arithmetic = str(training)
-        counts = count_documents(train), count_documents(dev)
-        head = "mutations" if reads_mutations(task.schema, settings) else settings.head
-        progress.say(
-            f"Plan: a {head} head on {counted(counts[0], 'example')}, for at most "
-            f"{counted(settings.epochs, 'epoch')} in batches of {settings.batch_size}, checked on {counts[1]:,} more."
-        )
-        with closing(States(task.model, task.layers, out.resolve().parent)) as states:
-            stages = Stages(task, dev, states, training, exact, state, folder, request.minutes, request.began, progress)
-            stages.embed(train + dev)
-            if not saved:  # only now, so that a user who forgot --resume has time to stop
-                shutil.rmtree(folder, ignore_errors=True)
-            try:
-                stages.share = 1 / (1 + len(folds))
-                fitter, extras = _run_stages(request, stages, train, raw)
-                found, state = _finish(stages, fitter), fitter.state
-                extras["interval"] = bootstrap.interval(found, bootstrap.units_of(dev))
-                if folds:
-                    fitter.save()
-                    extras |= {"dev_score": found.score, **_cross_validate(request, stages, data, folds)}
-            except (KeyboardInterrupt, Terminated) as stop:
-                if not stages.current:
-                    raise
-                raise _save_stopped(out, task, stages.current, stages.kept or stages.current, stop) from None
-        if request.minutes and not (raw or folds) and stages.seconds_left() > 30 * request.minutes:
-            progress.say("The fit did not need the rest of the time. With --unlabelled, it would use it.")
-        assert state.best
-        summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline, **extras}
-        summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": request.dev is None}
-        summary |= {"unlabelled_examples": len(task.unlabelled), "early_stopping": settings.patience > 0}
-        summary |= {"sources": [name_of(STDIN) if path == STDIN else path.name for path in request.train]}
-        summary |= {"steps": state.step, "best_step": state.best["step"], "seconds": time.monotonic() - stages.began}
-        summary |= {"fingerprint": fingerprint([state.settings, state.data])}
-        _save(out, task, state, summary, found)
-        shutil.rmtree(folder, ignore_errors=True)
-    return summary
+    with storage.claim(request.out):
+        resume.settle(request.out)
+        try:
+            return _fit(request, training, exact, progress)
+        finally:
+            resume.settle(request.out)

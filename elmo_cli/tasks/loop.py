@@ -2,12 +2,13 @@
 
 import copy
 import functools
+import hashlib
 import itertools
 import math
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,6 +34,8 @@ from elmo_cli.training.progress import Progress, duration
 _MIN_LANES, _MIN_LANE_WORDS = 2, 200
 _AVERAGE_EVERY = 4  # steps
 _REPLAN_EVERY = 20  # steps
+_WARMUP_STEPS = 20
+_ENOUGH_STEPS, _ENOUGH_EPOCHS = 100, 5  # with either, a fit that the clock cut short has still learned something
 _MAX_VALIDATIONS = 20
 _CHECKPOINT_SECONDS = 60
 _MAX_GRADIENT_NORM = 1.0
@@ -44,6 +47,14 @@ Loss = Callable[[list[int], np.random.Generator], tuple[Tensor, int]]
 Net = TypeVar("Net", bound=nn.Module)
 
 
+def fingerprint(values: Iterable[object]) -> str:
+    """A checksum of values whose repr is the same in every process, so not of sets of strings."""
+    digest = hashlib.sha256()
+    for value in values:
+        digest.update(repr(value).encode())
+    return digest.hexdigest()[:16]
+
+
 @dataclass(kw_only=True)
 class FitState(RunState):
     settings: dict[str, Any]  # with `data`, what a resumed fit must have in common with this one
@@ -53,6 +64,10 @@ class FitState(RunState):
     steps: int = 0  # in all: those of the settings, or as many as the time allows
     stops_early: bool = True  # whether the dev score chooses the weights
     plan: dict[str, int] = field(default_factory=dict)  # what was decided for this stage by the clock
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint([self.settings, self.data])
 
     @property
     def best(self) -> dict[str, Any] | None:
@@ -101,6 +116,13 @@ class Fitter(Generic[Net]):
         return self.state.steps <= self.state.step < self.planned_steps
 
     @property
+    def is_starved(self) -> bool:
+        """Whether the clock ended it so early that its weights are of no use."""
+        enough = min(_ENOUGH_STEPS, max(_ENOUGH_EPOCHS * self._epoch_steps, _WARMUP_STEPS))
+        is_early = self.is_cut_short and self.state.step < self.planned_steps / 2
+        return is_early and (self.state.step < enough or self.score <= 0)
+
+    @property
     def words_read(self) -> float:
         return self._words * self.state.step / self._epoch_steps
 
@@ -108,7 +130,7 @@ class Fitter(Generic[Net]):
         """Every tensor that training changes, by name."""
         tensors: dict[str, Tensor] = {}
         for prefix, network in (("weight", self._network), ("averaged", self._averaged), ("best", self.best)):
-            tensors |= network.named_parameters(prefix)
+            tensors |= {f"{prefix}.{name}": network.get_parameter(name) for name in self._weights}
         for name, (mean, square) in self._moments.items():
             tensors |= {f"exp_avg.{name}": mean, f"exp_avg_sq.{name}": square}
         return tensors
@@ -152,7 +174,7 @@ class Fitter(Generic[Net]):
     def _update(self, gradients: list[Tensor]) -> None:
         """The learning rate warms up, and then falls linearly to a tenth."""
         step, groups = self.state.step, defaultdict(list)
-        rate = self._settings.learning_rate * min((step + 1) / 20, 1 - 0.9 * step / self.state.steps)
+        rate = self._settings.learning_rate * min((step + 1) / _WARMUP_STEPS, 1 - 0.9 * step / self.state.steps)
         for (name, weight), gradient in zip(self._weights.items(), gradients, strict=True):
             if gradient.is_sparse:  # the word embeddings: only the rows that the batch used are updated
                 rows, tables = gradient.indices()[0], (weight, *self._moments[name])

@@ -22,14 +22,12 @@ def layer_scores(stages: Stages, first: Fitter, train: Examples) -> dict[str, fl
     """The dev score of the first stage's mix, and of the same fit on each layer alone."""
     task, scores = stages.task, {"mix": first.score}
     assert task.layers
-    first.save()
     for index, layer in enumerate(task.layers.weights.argmax(1)):
         stages.progress.say(f"Layer {layer} alone")
         network = task.new_network(settings := dataclasses.replace(task.settings, mix_penalty=0.0))
         assert network.mix
         network.mix.scalars.data.fill_(NEVER)[index] = 0
-        (fitter := stages.run(train, settings, network)).save()
-        scores[str(layer)] = fitter.score
+        scores[str(layer)] = stages.run(train, settings, network).score
     return scores
 
 
@@ -49,7 +47,6 @@ def larger_head(stages: Stages, first: Fitter, train: Examples, chosen: Mapping[
     changes: dict[str, Any] = {key: 2 * getattr(usual, key) for key in ("hidden", "projection", "epochs", "patience")}
     changes["dropout"] = usual.dropout if is_short else round(1.5 * usual.dropout, 2)
     settings = dataclasses.replace(usual, **{key: value for key, value in changes.items() if key not in chosen})
-    first.save()
     stages.progress.say(f"A larger head, of {settings.hidden} cells")
     larger = stages.run(train, settings, is_short=is_short)
     if larger.score != first.score or not first.state.stops_early:  # in a tie, the quicker head wins

@@ -11,7 +11,7 @@ from elmo_cli.documents.formats.memory import Texts
 from elmo_cli.documents.lines import STDIN
 from elmo_cli.documents.source import AUTOMATIC, Input, Layout
 from elmo_cli.errors import ElmoError
-from elmo_cli.tasks.resume import can_resume
+from elmo_cli.tasks.resume import has_checkpoints
 
 
 @dataclass
@@ -48,8 +48,10 @@ class Request:
 
 
 def check_request(request: Request) -> None:
-    if can_resume(request.out) and not (request.resume or request.overwrite):
-        raise ElmoError(f"{request.out} is a stopped fit. Add --resume to continue it, or --overwrite to start again.")
+    if has_checkpoints(request.out) and not (request.resume or request.overwrite):
+        raise ElmoError(
+            f"The last fit of {request.out} is unfinished. Add --resume to continue it, or --overwrite to start again."
+        )
     storage.check_folder_output(request.out, storage.TASK, request.overwrite or request.resume, request.inputs)
     if request.inputs.count(STDIN) > 1:
         raise ElmoError("Standard input (-) is named twice, and can be read only once. Save the text to a file.")

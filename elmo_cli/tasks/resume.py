@@ -1,13 +1,14 @@
-"""Whether a fit continues an earlier one: only with the same data and settings."""
+"""What an unfinished fit keeps beside its output, and whether a later command continues it."""
 
-import hashlib
-from collections.abc import Iterable
+import glob
+import itertools
+import os
+import shutil
 from pathlib import Path
 
 from elmo_cli import storage
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.storage import SUMMARY
 from elmo_cli.tasks.loop import FitState
 from elmo_cli.training.checkpoint import FOLDER, Checkpoint, load_newest
 
@@ -17,32 +18,52 @@ def unfinished_folder(out: Path) -> Path:
     return storage.hidden_sibling(out, "unfinished")
 
 
-def fingerprint(values: Iterable[object]) -> str:
-    """A checksum of values whose repr is the same in every process, so not of sets of strings."""
-    digest = hashlib.sha256()
-    for value in values:
-        digest.update(repr(value).encode())
-    return digest.hexdigest()[:16]
+def has_checkpoints(out: Path) -> bool:
+    return any(unfinished_folder(out).rglob(f"{FOLDER}/step-*"))
 
 
-def is_stopped(out: Path) -> bool:
-    """Whether `out` holds the best weights so far of an interrupted fit."""
-    return (out / SUMMARY).is_file() and "stopped" in storage.read_json(out / SUMMARY)
+def set_aside(out: Path) -> None:
+    """Make way for a fit that starts again. `settle` puts the checkpoints back if it ends before it has its own."""
+    unfinished_folder(out).rename(storage.hidden_sibling(out, "superseded"))
 
 
-def can_resume(out: Path) -> bool:
-    return is_stopped(out) and unfinished_folder(out).exists()
+def settle(out: Path) -> None:
+    """Leave at most one folder of checkpoints. Called before a fit too, since the last one may have been killed."""
+    superseded = storage.hidden_sibling(out, "superseded")
+    if not has_checkpoints(out):
+        shutil.rmtree(unfinished_folder(out), ignore_errors=True)
+        if superseded.exists():
+            superseded.rename(unfinished_folder(out))
+    shutil.rmtree(superseded, ignore_errors=True)
+
+
+def stopped_folder(out: Path, state: FitState) -> Path:
+    """Where a stopped fit leaves its best weights: the place of its last stop, or else a new one beside `out`."""
+    place = out.resolve()
+    for folder in place.parent.glob(f"{glob.escape(place.name)}-stopped-*"):
+        if (summary := storage.summary_of(folder)).get("stopped") and summary.get("fingerprint") == state.fingerprint:
+            return folder
+    names = (place.with_name(f"{place.name}-stopped-{count}") for count in itertools.count(1))
+    return next(folder for folder in names if not os.path.lexists(folder))
+
+
+def clear_up(out: Path, state: FitState) -> None:
+    """Remove what a fit that has finished kept along the way."""
+    storage.remove_own_files(stopped_folder(out, state), storage.TASK)
+    for folder in (storage.hidden_sibling(out, "superseded"), unfinished_folder(out)):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def is_done(out: Path, state: FitState) -> bool:
-    """Whether `out` is the finished result of this fit. Any other task there is refused, unless it can be resumed."""
-    if storage.is_vacant(out) or can_resume(out):
+    """Whether `out` is the finished result of this fit. Any other finished task there is refused."""
+    summary = storage.summary_of(out)
+    if storage.is_vacant(out) or (summary.get("stopped") and has_checkpoints(out)):  # 0.1.0 left a stopped fit there
         return False
-    if is_stopped(out):
-        raise ElmoError(f"{out} holds a stopped fit that has no checkpoint. Start again with --overwrite.")
-    if storage.read_json(out / SUMMARY).get("fingerprint") != fingerprint([state.settings, state.data]):
+    if summary.get("stopped") or summary.get("fingerprint") != state.fingerprint:
         raise ElmoError(f"{out} holds the task of another fit. Add --overwrite to replace it, or choose another --out.")
     log.warning(f"{out} has already finished.")
+    if (saved := newest_checkpoint(unfinished_folder(out))) and not _changes(saved.run, state):
+        clear_up(out, state)
     return True
 
 
@@ -50,21 +71,22 @@ def newest_checkpoint(folder: Path) -> Checkpoint[FitState] | None:
     return load_newest(folder, lambda content, _path: FitState(**content))
 
 
-def find_checkpoint(out: Path, new: FitState, resume: bool, backend: Backend) -> Checkpoint[FitState] | None:
+def _changes(old: FitState, new: FitState) -> list[str]:
+    """Data comes first, because the defaults of some settings depend on its size. The number of minutes may change."""
+    changes = [f"other {name}" for name, value in new.data.items() if old.data.get(name) != value]
+    pairs = ((key, old.settings.get(key), new.settings.get(key)) for key in new.settings | old.settings)
+    differing = ((key, then, now) for key, then, now in pairs if then != now)
+    return changes + [
+        f"{key}={then} (now {now})" for key, then, now in differing if key != "minutes" or not then or not now
+    ]
+
+
+def find_checkpoint(out: Path, new: FitState, backend: Backend) -> Checkpoint[FitState] | None:
     """The checkpoint to continue from, or None to start from the beginning."""
-    if not resume:
-        if unfinished_folder(out).exists():
-            log.warning(f"Starting again. To continue the stopped fit of {out} instead, stop now and add --resume.")
-        return None
     if not (saved := newest_checkpoint(unfinished_folder(out))):
         log.warning("There is no checkpoint yet: starting from the beginning.")
         return None
-    old = saved.run
-    # Data comes first, because the defaults of some settings depend on its size.
-    changes = [f"other {name}" for name, value in new.data.items() if old.data.get(name) != value]
-    pairs = ((key, old.settings.get(key), new.settings.get(key)) for key in new.settings | old.settings)
-    changes += [f"{key}={then} (now {now})" for key, then, now in pairs if then != now]
-    if changes:
+    if changes := _changes(old := saved.run, new):
         raise ElmoError(
             f"The fit of {out} was started with {', '.join(changes)}. --resume needs the same files and settings: "
             "repeat the first command, or start again with --overwrite in place of --resume."

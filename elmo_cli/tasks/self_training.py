@@ -94,7 +94,8 @@ def self_train(
         start = copy.deepcopy(teachers[0]) if number and fine_tunes else None
         time_share = 1 - reserved / max(stages.seconds_left(), 2 * reserved, 1)
         student = stages.run(both, settings_for(both), start, time_share, examples=count)
-        student.save()
+        if student.is_starved:
+            break
         stages.keep_if_better(student, first)
         read = max(read, count) if fine_tunes else count
         used = read if stages.kept is student else used
@@ -102,8 +103,8 @@ def self_train(
             [student.best],
             max(time.monotonic() - began, student.state.seconds) / ends[count - 1],
         )
-    if fine_tunes and count and (used or first.state.stops_early):
-        (student := _fine_tuned(stages, teachers[0], train)).save()
+    if fine_tunes and read and (used or first.state.stops_early):
+        student = _fine_tuned(stages, teachers[0], train)
         stages.keep_if_better(student, first)
         used = read if stages.kept is student else used
     return raw[:used]

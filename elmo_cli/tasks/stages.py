@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from elmo_cli.errors import ElmoError, counted
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks.datasets import Examples
 from elmo_cli.tasks.folder import Fitted
@@ -19,7 +21,7 @@ from elmo_cli.tasks.network import Network
 from elmo_cli.tasks.resume import newest_checkpoint
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.states import States
-from elmo_cli.training.checkpoint import Checkpoint
+from elmo_cli.training.checkpoint import FOLDER, Checkpoint
 from elmo_cli.training.progress import Progress
 
 _CLOSING_SHARE = 0.05  # of a budget, kept for the last scoring and for saving
@@ -43,13 +45,27 @@ class Stages:
     count: int = 0  # of the stages that have begun
     current: Fitter | None = None
     kept: Fitter | None = None  # the finished stage that would be the task, were the fit to stop now
+    embedding_seconds: float = 0.0  # that the language models take for a word
 
     def seconds_left(self) -> float:
         elapsed = time.monotonic() - self.began
         return math.inf if self.minutes is None else 60 * self.minutes * self.share * (1 - _CLOSING_SHARE) - elapsed
 
+    def _too_short(self, what: str, more_seconds: float) -> ElmoError:
+        needed = (time.monotonic() - self.began + more_seconds) / (60 * self.share * (1 - _CLOSING_SHARE))
+        return ElmoError(
+            f"--minutes {self.minutes:g} allowed only {what}, which is too few to learn from, so no task was written. "
+            f"At this speed, all of them need about --minutes {math.ceil(needed)}. Give more, or leave --minutes out."
+        )
+
     def embed(self, examples: Examples) -> None:
+        began = time.monotonic()
+
         def report(done: int, words: int) -> None:
+            self.embedding_seconds = (time.monotonic() - began) / max(done, 1)
+            if not self.kept and done < words and self.seconds_left() < 0:
+                read = f"the language models to read {done:,} of the {counted(words, 'word')}"
+                raise self._too_short(read, (words - done) * self.embedding_seconds)
             self.progress.update(f"running the language models: {done:,}/{words:,} words", done / max(words, 1))
 
         self.states.add_examples(examples, self.exact, self.task.settings.document_context, report)
@@ -97,19 +113,25 @@ class Stages:
         **plan: int,
     ) -> Fitter[Net]:
         """The next stage, in at most a `share` of the time that is left."""
-        saved = self.saved()
+        saved, folder = self.saved(), self._next_folder()
         state = saved.run if saved else dataclasses.replace(self.template, metrics=[], losses=[], plan=plan)
-        fitter = Fitter(network, sizes, settings, state, self._next_folder())
-        if saved:
+        fitter, first_step = Fitter(network, sizes, settings, state, folder), state.step
+        if saved:  # a classifier's first checkpoint from 0.1.0 may also hold the heads of later stages
+            saved.tensors = {name: value for name, value in saved.tensors.items() if ".others." not in name}
             saved.restore(fitter.tensors())
         self.count, self.current, self.began = self.count + 1, fitter, self.began - state.seconds
         seconds = share * (state.seconds + self.seconds_left())
         fitter.run(loss, score, dev_words, self.training, self.progress, seconds)
+        if fitter.is_starved and not self.kept:  # there is no earlier stage to fall back on
+            shutil.rmtree(folder / FOLDER, ignore_errors=True)
+            steps = f"{state.step:,} of {counted(fitter.planned_steps, 'step')}"
+            raise self._too_short(steps, (fitter.planned_steps - state.step) * state.seconds / state.step / share)
+        if state.step > first_step:
+            fitter.save()
         return fitter
 
     def with_other_seeds(self, first: Fitter, train: Examples, name: str, most: int, share: float) -> list[Network]:
         """The network of `first` and more like it: `most` in all, or as many as fit in a `share` of the time left."""
-        first.save()
         networks, settings, reserved = [first.best], self.task.settings, self.seconds_left() * (1 - share)
         while len(networks) < most:
             if saved := self.saved():
@@ -120,6 +142,7 @@ class Stages:
                 break
             self.progress.say(f"{name} {len(networks) + 1}")
             fitter = self.run(train, dataclasses.replace(settings, seed=settings.seed + 1000 * len(networks)))
-            fitter.save()
+            if fitter.is_starved:
+                break
             networks.append(fitter.best)
         return networks

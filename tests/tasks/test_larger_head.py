@@ -26,7 +26,7 @@ def test_the_larger_head_is_saved_with_its_own_settings_and_resumes_exactly(mode
     assert Task.load(tmp_path / "whole").predict(["Jo ran"]) == task.predict(["Jo ran"])
     with pytest.raises(Interrupted):
         fit(model, tmp_path / "broken", progress=Listener("A larger head"))
-    assert shape(tmp_path / "broken") == [128, 16, 2, 0.3]
+    assert shape(tmp_path / "broken-stopped-1") == [128, 16, 2, 0.3]
     fit(model, tmp_path / "broken", resume=True)
     assert (tmp_path / "broken/head.safetensors").read_bytes() == (tmp_path / "whole/head.safetensors").read_bytes()
 

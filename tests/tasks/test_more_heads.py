@@ -32,6 +32,17 @@ def test_the_probabilities_are_the_mean_of_five_seeds_and_a_resumed_fit_has_the_
     assert probabilities(fit("broken", minutes=60, resume=True)) == averaged
 
 
+def test_several_heads_and_folds_resume_in_a_fold(fit):
+    options = {"minutes": 60, "folds": 2, "epochs": 1, "batch_size": 2}
+    whole = fit("whole", **options)
+    with pytest.raises(Interrupted):
+        fit("broken", progress=Listener("Fold 2"), **options)
+    resumed = fit("broken", resume=True, **options)
+    assert probabilities(resumed) == probabilities(whole) and resumed.summary["folds"] == whole.summary["folds"]
+
+
 def test_there_are_only_as_many_heads_as_there_is_time_for(fit, monkeypatch):
-    monkeypatch.setattr(stages.Stages, "seconds_left", lambda self: 0 if self.count >= 2 else 3600)
+    monkeypatch.setattr(
+        stages.Stages, "seconds_left", lambda self: 0 if self.count > 1 and self.current.state.step else 3600
+    )
     assert len(fit("task", minutes=60).fitted.network.others) == 1

@@ -1,6 +1,8 @@
 """A stopped fit resumes to the weights of an unbroken one, and a fit's seed is its own."""
 
+import errno
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -14,7 +16,7 @@ from conftest import TINY, replaced, run_main
 from labelled import SMALL
 
 from elmo_cli import Task
-from elmo_cli.tasks import loop
+from elmo_cli.tasks import loop, resume
 
 FLAGS = ["--task", "tag", *SMALL, "--epochs", 4, "--batch-size", 8]  # 5 steps in an epoch
 
@@ -58,9 +60,10 @@ def test_a_fit_stopped_three_times_ends_as_an_unbroken_one(fit, model, train, un
     first = fit(stop=2)
     assert first.code == 130 and "saved at step 2" in first.err and not (tmp_path / "task").exists()
     second = fit("--resume", stop=7, number=signal.SIGTERM)
-    assert second.code == 143 and "from step 2" in second.err and "task has the best weights so far" in second.err
-    assert fit().refused("--resume")
+    assert second.code == 143 and "from step 2" in second.err and "task-stopped-1 has the best weights" in second.err
+    assert fit().refused("--resume", "--overwrite")
     assert fit("--resume", "--threads", 1, stop=13).code == 130
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".task.unfinished", "task-stopped-1"]
     command = [sys.executable, "-m", "elmo_cli", "fit", model, train, "-o", tmp_path / "task", *FLAGS, "--resume"]
     assert "from step 13" in subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stderr
     assert result(tmp_path / "task") == unbroken and [path.name for path in tmp_path.iterdir()] == ["task"]
@@ -78,6 +81,7 @@ def test_a_killed_fit_resumes_from_the_newest_sound_checkpoint(fit, unbroken, tm
         patch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
         patch.setattr(loop.Fitter, "_validate", kill)
         assert fit().code == 9
+    assert fit().refused("--resume", "--overwrite")
     newest = tmp_path / ".task.unfinished/checkpoints/step-0000000004.safetensors"
     newest.write_bytes(newest.read_bytes()[:-4] + b"\1\2\3\4")
     assert "from step 3" in fit("--resume").err and result(tmp_path / "task") == unbroken
@@ -102,6 +106,36 @@ def test_resume_replaces_a_finished_task_only_with_overwrite(fit, unbroken, tmp_
     assert fit("--overwrite", "--seed", 1, stop=2).code == 130 and fit("--resume", "--seed", 1).refused("--overwrite")
     assert result(tmp_path / "task") == unbroken
     assert "from step 2" in fit("--resume", "--overwrite", "--seed", 1).err and result(tmp_path / "task") != unbroken
+
+
+def test_a_full_disk_at_the_last_save_costs_no_step(fit, unbroken, tmp_path, monkeypatch):
+    def full(folder, _task):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("elmo_cli.tasks.fit.save_task", full)
+        assert fit().refused("No space left", "--resume") and not (tmp_path / "task").exists()
+    monkeypatch.delattr(loop.Fitter, "_gradients")
+    assert fit("--resume").code == 0 and result(tmp_path / "task") == unbroken
+
+
+def test_a_new_start_that_fails_leaves_the_old_checkpoints(fit, unbroken, tmp_path):
+    assert fit(stop=7).code == 130
+    assert fit("--overwrite", "--set", "learning_rate=1e18", "--head", "linear").refused("not finite")
+    assert "from step 7" in fit("--resume").err and result(tmp_path / "task") == unbroken
+
+
+def test_a_new_start_that_is_killed_at_once_leaves_the_old_checkpoints(fit, tmp_path):
+    assert fit(stop=7).code == 130
+    resume.set_aside(tmp_path / "task")
+    assert fit().refused("--resume") and "from step 7" in fit("--resume").err
+
+
+@pytest.mark.parametrize(("name", "content"), [("summary.json", "{"), ("summary.json", "7"), ("task.json", '{"for')])
+def test_a_damaged_task_can_be_replaced(fit, train, unbroken, tmp_path, name, content):
+    (shutil.copytree(train.parent / "task", tmp_path / "task") / name).write_text(content)
+    assert fit().refused("--overwrite to replace")
+    assert fit("--overwrite").code == 0 and result(tmp_path / "task") == unbroken
 
 
 def test_more_threads_get_more_lanes_and_a_resumed_fit_keeps_them(fit, unbroken, tmp_path, monkeypatch):
