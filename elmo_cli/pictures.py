@@ -74,26 +74,6 @@ def lines(series: Mapping[str, Points], x_title: str, y_title: str) -> str:
     )
 
 
-def arcs(words: Sequence[tuple[str, str, int | None, str]]) -> str:
-    """An SVG of a dependency tree. Each word has its form, its tag, the number of its head and its relation."""
-    widths = [max(9 * len(form), 9 * len(tag), 7 * len(relation)) + 18 for form, tag, _, relation in words]
-    xs = [sum(widths[:n]) + width / 2 for n, width in enumerate(widths)]
-    spans = {n: sorted((n, head - 1)) for n, (_, _, head, _) in enumerate(words) if head}
-    levels: dict[int, int] = {}
-    for n, (left, right) in sorted(spans.items(), key=lambda item: item[1][1] - item[1][0]):
-        below = (level for other, level in levels.items() if left <= spans[other][0] and spans[other][1] <= right)
-        levels[n] = 1 + max(below, default=0)
-    base, parts = 26 * max(levels.values(), default=0) + 44, []
-    for n, (form, tag, head, relation) in enumerate(words):
-        parts += [_text(xs[n], base + 18, form), _text(xs[n], base + 36, tag, attributes=f'fill="{_COLOURS[0]}"')]
-        if head is not None:
-            top, start = (base - 26 * levels[n], xs[head - 1] + math.copysign(6, n + 1 - head)) if head else (18, xs[n])
-            path = f"M{start:.0f} {base}V{top}H{xs[n]:.0f}V{base}m-3 -7l3 7l3 -7"
-            parts += [f'<path d="{path}" fill="none" stroke="#777"/>', _text((start + xs[n]) / 2, top - 4, relation)]
-    size = f'width="{sum(widths)}" height="{base + 48}" font-family="sans-serif" font-size="13"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {size} role="img">\n' + "\n".join(parts) + "\n</svg>\n"
-
-
 def _rows(header: Sequence[str], rows: Mapping[str, Sequence[str]]) -> str:
     """The cells of `rows` are HTML already."""
     top = "".join(f"<th>{escape(name)}</th>" for name in header)

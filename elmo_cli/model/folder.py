@@ -16,7 +16,7 @@ from elmo_cli.model.language_model import BiLM
 from elmo_cli.model.word_vectors import WordVectors
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tensors import check_tensors, checksum, read_tensors, write_tensors
-from elmo_cli.tokens.tokenizer import Tokenizer, load_tokenizer
+from elmo_cli.tokens.tokenizer import Tokenizer, WordTokenizer, load_tokenizer
 
 WEIGHTS, WORD_VECTORS = "weights.safetensors", "words.safetensors"
 # The settings that change a model's vectors without changing its weights. Stored fingerprints depend on this list.
@@ -37,6 +37,20 @@ class Pretrained:
         words = f"-{zlib.crc32(self.word_vectors.table.data):08x}" if self.word_vectors else ""
         return f"{self.tokenizer.fingerprint}-{checksum(settings, self.network.state_dict())}{words}"
 
+    def without_softmax(self) -> "Pretrained":
+        """A model that shares this one's weights and gives the same vectors, but cannot write text.
+
+        A character model's list of words serves only its softmax, and goes with it.
+        """
+        if self.network.forward_lm.softmax_bias is None:
+            return self
+        tokenizer = WordTokenizer([]) if self.network.token_encoder.open_vocabulary else self.tokenizer
+        with torch.device("meta"):
+            network = BiLM(replace(self.network.shape, vocab_size=tokenizer.size), has_softmax=False)
+        weights = self.network.state_dict()
+        network.load_state_dict({name: weights[name] for name in network.state_dict()}, assign=True)
+        return Pretrained(replace(self.config, vocab_size=tokenizer.size), tokenizer, network, self.word_vectors)
+
 
 def fill(network: torch.nn.Module, tensors: dict[str, Tensor], path: Path, device: str) -> None:
     """Load copies of `tensors` into `network`, since the memory-mapped file `path` may change. Empties `tensors`."""
@@ -54,10 +68,16 @@ def check_softmax(model: Pretrained) -> None:
             "This model was imported, and published ELMo files have no softmax, so it can give no perplexity and no "
             "text. elmo train CORPUS --from MODEL gives it a new one."
         )
+    if model.network.forward_lm.softmax_bias is None:
+        raise ElmoError(
+            "This is a task's copy of a model. It has no softmax, so that a shared task cannot write text: it gives "
+            "no samples and no perplexity, and cannot be trained further. Give the model that elmo train made."
+        )
 
 
 def is_same_model(one: Pretrained, other: Pretrained) -> bool:
-    return one.fingerprint == other.fingerprint
+    """Whether they give the same vectors."""
+    return one.without_softmax().fingerprint == other.without_softmax().fingerprint
 
 
 def save_word_vectors(folder: Path, table: np.ndarray) -> None:
@@ -101,7 +121,7 @@ def load_model(folder: Path, device: str = "cpu") -> Pretrained:
     if shape.parameters > 1000 * (size := (folder / WEIGHTS).stat().st_size):
         raise storage.damaged(folder / WEIGHTS, f"it has {size:,} bytes, and its config {shape.parameters:,} weights")
     with torch.device("meta"):  # allocate nothing until the config's shapes have been checked against the file
-        network = BiLM(shape, tokenizer.names)
+        network = BiLM(shape, tokenizer.names, has_softmax="forward_lm.softmax_bias" in tensors)
     fill(network, tensors, folder / WEIGHTS, device)
     size = config.vector_size if isinstance(config, Config) else 0
     word_vectors = _load_word_vectors(folder / WORD_VECTORS, size, tokenizer) if size else None

@@ -56,13 +56,13 @@ class LanguageModel(_Model):
     start_h: Tensor | None
     start_c: Tensor | None
 
-    def __init__(self, shape: Architecture, names: Sequence[str] = ()) -> None:
+    def __init__(self, shape: Architecture, names: Sequence[str] = (), has_softmax: bool = True) -> None:
         """`names` is the vocabulary, for token encoders that read a word's spelling."""
         super().__init__()
         self.shape, self._names, self.embedding, self.encoder = shape, names, None, None
         if not self.token_encoder.shared:
             setattr(self, self.token_encoder.weights_name, self.token_encoder.new_weights())
-        has_softmax = self.token_encoder.has_softmax
+        has_softmax &= self.token_encoder.has_softmax
         self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
         self.softmax_weight = _empty(shape.vocab_size, shape.width) if has_softmax and not shape.tied else None
         self.softmax_bias = _empty(shape.vocab_size) if has_softmax else None
@@ -82,12 +82,12 @@ class LanguageModel(_Model):
     def output_table(self) -> nn.Parameter:
         """The softmax's weights (V, D)."""
         table = self.embedding if self.softmax_weight is None else self.softmax_weight
-        assert table is not None, "an imported model has no softmax"
+        assert table is not None, "this model has no softmax"
         return table
 
     @property
     def output_bias(self) -> nn.Parameter:
-        assert self.softmax_bias is not None, "an imported model has no softmax"
+        assert self.softmax_bias is not None, "this model has no softmax"
         return self.softmax_bias
 
     def tokens(self, ids: Tensor, backend: Backend, rows: Sequence[Tensor] = ()) -> Tensor:
@@ -141,12 +141,12 @@ class LanguageModel(_Model):
 class BiLM(_Model):
     """Two language models in the order of DIRECTIONS. They share at most the token encoder's weights."""
 
-    def __init__(self, shape: Architecture, names: Sequence[str] = ()) -> None:
+    def __init__(self, shape: Architecture, names: Sequence[str] = (), has_softmax: bool = True) -> None:
         super().__init__()
         self.shape = shape
         self.encoder = self.token_encoder.new_weights() if self.token_encoder.shared else None
-        self.forward_lm = LanguageModel(shape, names)
-        self.backward_lm = LanguageModel(shape, names)
+        self.forward_lm = LanguageModel(shape, names, has_softmax)
+        self.backward_lm = LanguageModel(shape, names, has_softmax)
 
     @property
     def token_weights(self) -> list[Weights]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +16,7 @@ T = TypeVar("T")
 
 DATA, MODEL, TOKENIZER, CHECKPOINT = "elmo-data", "elmo-model", "elmo-tokenizer", "elmo-checkpoint"
 TASK = "elmo-task"
-VERSIONS = {DATA: 1, MODEL: 3, TOKENIZER: 1, CHECKPOINT: 3, TASK: 2}  # the newest; all before them are read too
+VERSIONS = {DATA: 1, MODEL: 3, TOKENIZER: 1, CHECKPOINT: 3, TASK: 3}  # the newest; all before them are read too
 MANIFESTS = {DATA: "data.json", MODEL: "config.json", TOKENIZER: "tokenizer.json", TASK: "task.json"}
 NAMES = {DATA: "token data", MODEL: "a model", TOKENIZER: "a tokenizer", CHECKPOINT: "a checkpoint", TASK: "a task"}
 SUMMARY = "summary.json"  # written last: a model that has it is a finished run
@@ -27,7 +28,7 @@ def stamp(kind: str, content: dict[str, Any]) -> dict[str, Any]:
 
 
 def unstamp(kind: str, text: str | bytes, where: Path) -> dict[str, Any]:
-    """Parse JSON, check the format and version that `stamp` added, and return the rest."""
+    """Parse JSON, check its format, its version and a task's checksum, and return the rest."""
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -39,6 +40,9 @@ def unstamp(kind: str, text: str | bytes, where: Path) -> dict[str, Any]:
         raise ElmoError(
             f"{where} has format version {version}, and this elmo reads up to {VERSIONS[kind]}. Upgrade elmo."
         )
+    is_checked = kind == TASK and (version > 2 or "checksum" in content)
+    if is_checked and content.pop("checksum", None) != json_checksum(content):
+        raise damaged(where, "its contents do not match its checksum")
     return content
 
 
@@ -77,6 +81,12 @@ def read_json(path: Path) -> Any:
         raise damaged(path, error) from None
 
 
+def json_checksum(content: object) -> str:
+    """The CRC-32 of JSON content, whatever the order of its keys and however its numbers are written."""
+    canonical = json.dumps(json.loads(json.dumps(content), parse_int=float), sort_keys=True)
+    return f"{zlib.crc32(canonical.encode()):08x}"
+
+
 def parse(content: object, schema: type[T], where: Path) -> T:
     """Convert the JSON `content` of the file `where` to `schema`, a dataclass or other type that msgspec can check."""
     try:
@@ -86,6 +96,7 @@ def parse(content: object, schema: type[T], where: Path) -> T:
 
 
 def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:
+    content = content | {"checksum": json_checksum(content)} if kind == TASK else content
     write_text(folder / MANIFESTS[kind], json.dumps(stamp(kind, content), indent=1, ensure_ascii=False) + "\n")
 
 

@@ -1,6 +1,8 @@
-"""The task folder: task.json, vocabulary.json, its weights and a copy of the language models."""
+"""The task folder: task.json, vocabulary.json, its weights and the language models without their softmax."""
 
 import dataclasses
+import hashlib
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +14,7 @@ import torch
 from elmo_cli import hub, storage
 from elmo_cli.documents.document import Split
 from elmo_cli.documents.source import Columns, Wanted
+from elmo_cli.documents.table import plain_name
 from elmo_cli.errors import ElmoError
 from elmo_cli.model.folder import Pretrained, fill, load_model, save_model
 from elmo_cli.model.layers import Layers, choose_layers
@@ -26,6 +29,7 @@ from elmo_cli.training.seeding import PrivateGenerator
 
 HEAD, SEGMENTER, VOCABULARY, MODEL = "head.safetensors", "segmenter.safetensors", "vocabulary.json", "model"
 LEARNED = "learned"  # a way to split, beside SPLITS
+_LIKE_TEXT = re.compile(r"\d{5}|(\S+\s+){3}\S|.{40}")  # a long number, four words, or many characters
 
 
 @dataclass
@@ -91,7 +95,7 @@ class Fitted:
 
 
 class _Manifest(msgspec.Struct):
-    """task.json. Version 1 has no `model` and no `heads`."""
+    """task.json. Version 1 has no `model` and no `heads`, and only version 3 has checksums."""
 
     task: str
     baseline: bool
@@ -101,41 +105,101 @@ class _Manifest(msgspec.Struct):
     given_vectors: bool
     settings: dict[str, Any]
     schema: Schema
-    model: str = ""  # the fingerprint of the model that it was fitted on
+    model: str = ""  # the fingerprint of its copy of the model
     heads: Annotated[int, msgspec.Meta(ge=1, le=MAX_HEADS)] = 1
+    files: dict[str, str] = {}  # the checksum of each other file that predictions depend on
 
 
 class _Words(msgspec.Struct):
-    """vocabulary.json. Version 1 has only the first two."""
+    """vocabulary.json. Version 1 has only the first two.
 
-    counts: dict[str, int]
+    A word's place in `counts` or `idf` is its row of weights, so they are lists. Before version 3 they were objects.
+    """
+
+    counts: list[tuple[str, int]] | dict[str, int]
     characters: str
     dotless_i: bool = False
     held_out: dict[str, int] = {}
     examples: list[str] = []
     unlabelled: list[str] = []
+    idf: list[tuple[str, float]] | None = None  # the schema's
+
+
+def _checksums(folder: Path, task: Fitted) -> dict[str, str]:
+    """The model's weights and pieces are not among these, since its fingerprint covers them."""
+    of_model = [f"{MODEL}/{storage.MANIFESTS[kind]}" for kind in (storage.MODEL, storage.TOKENIZER) if task.model]
+    found = {name: storage.json_checksum(storage.read_json(folder / name)) for name in (VOCABULARY, *of_model)}
+    for name in [HEAD, *[SEGMENTER] * bool(task.segmenter)]:
+        with (folder / name).open("rb") as file:
+            found[name] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return found
+
+
+def _without_text(columns: Columns) -> Columns:
+    """A row that was read as names may be an example. If it looks like one, only what finds its columns is kept."""
+    if not any(map(_LIKE_TEXT.search, columns.names or ())):
+        return columns
+    return columns._replace(
+        names=[
+            plain_name(name) if index in (*columns.text, columns.label) else f"column {index + 1}"
+            for index, name in enumerate(columns.names or ())
+        ]
+    )
 
 
 def save_task(folder: Path, task: Fitted) -> None:
-    columns, vocabulary = task.columns and task.columns._asdict(), task.vocabulary
-    about = task.kind.name, task.model is None, task.layer_choice, task.split, columns, task.given_vectors
-    fingerprint, heads = task.model.fingerprint if task.model else "", 1 + len(task.network.others)
-    manifest = _Manifest(*about, dataclasses.asdict(task.settings), task.schema, fingerprint, heads)
+    vocabulary, schema, model = task.vocabulary, task.schema.copy(), task.model and task.model.without_softmax()
     words = _Words(
-        vocabulary.counts,
+        list(vocabulary.counts.items()),
         vocabulary.characters,
         vocabulary.dotless_i,
-        vocabulary.held_out,
+        dict(sorted(vocabulary.held_out.items())),
         sorted(task.trained_on),
         sorted(task.unlabelled),
+        list(schema.pop("idf").items()) if "idf" in schema else None,
     )
-    storage.write_manifest(folder, storage.TASK, msgspec.structs.asdict(manifest))
     storage.write_bytes(folder / VOCABULARY, msgspec.json.encode(words))
     write_tensors(folder / HEAD, task.network.state_dict())
     if task.segmenter:
         write_tensors(folder / SEGMENTER, task.segmenter.state_dict() | task.segmenter.known)
-    if task.model:
-        save_model(folder / MODEL, task.model)
+    if model:
+        save_model(folder / MODEL, model)
+    manifest = _Manifest(
+        task.kind.name,
+        model is None,
+        task.layer_choice,
+        task.split,
+        _without_text(task.columns)._asdict() if task.columns else None,
+        task.given_vectors,
+        dataclasses.asdict(task.settings),
+        schema,
+        model.fingerprint if model else "",
+        1 + len(task.network.others),
+        _checksums(folder, task),
+    )
+    storage.write_manifest(folder, storage.TASK, msgspec.structs.asdict(manifest))
+
+
+def _read_manifest(folder: Path) -> _Manifest:
+    path = folder / storage.MANIFESTS[storage.TASK]
+    manifest = storage.parse(storage.read_manifest(folder, storage.TASK), _Manifest, path)
+    if manifest.split not in (LEARNED, *SPLITS):
+        raise storage.damaged(path, f"the split {manifest.split!r} is not known")
+    # Version 2 has its bag's words here, commonest first. The order of those that tie cannot be restored.
+    if (idf := list(manifest.schema.get("idf", {}).values())) != sorted(idf):
+        raise storage.damaged(path, "the keys of its idf have been put in another order")
+    return manifest
+
+
+def _read_words(path: Path) -> _Words:
+    words = storage.parse(storage.read_json(path), _Words, path)
+    if isinstance(words.counts, dict):  # commonest first, and then a vector file's words in that file's order
+        given = [(key, 0) for key, count in words.counts.items() if not count]
+        seen = sorted((item for item in words.counts.items() if item[1]), key=lambda item: (-item[1], item[0]))
+        if given and seen + given != list(words.counts.items()):
+            raise storage.damaged(path, "the keys of its counts have been put in another order")
+        words.counts = seen + given
+    return words
 
 
 def _load_segmenter(path: Path, schema: Schema, device: str) -> Segmenter:
@@ -153,18 +217,18 @@ def _load_segmenter(path: Path, schema: Schema, device: str) -> Segmenter:
 def load_task(folder: Path, device: str = "cpu") -> Fitted:
     folder = hub.local(folder)
     path = folder / storage.MANIFESTS[storage.TASK]
-    manifest = storage.parse(storage.read_manifest(folder, storage.TASK), _Manifest, path)
+    manifest = _read_manifest(folder)
     for name in (VOCABULARY, HEAD):
         if not (folder / name).is_file():
             raise storage.damaged(folder, f"it has no {name}")
-    if manifest.split not in (LEARNED, *SPLITS):
-        raise storage.damaged(path, f"the split {manifest.split!r} is not known")
-    words = storage.parse(storage.read_json(folder / VOCABULARY), _Words, folder / VOCABULARY)
+    words = _read_words(folder / VOCABULARY)
+    if words.idf is not None:
+        manifest.schema["idf"] = dict(words.idf)
     model = None if manifest.baseline else load_model(storage.contained(folder / MODEL), device)
     if model and manifest.model and manifest.model != model.fingerprint:
         raise ElmoError(
             f"{folder / MODEL} is not the model that this task was fitted on, so its predictions would be nonsense. "
-            "Put that model back, or fit the task again on this one."
+            "Restore the task from a copy, or fit it again."
         )
     try:
         if manifest.schema.get("scheme") and len(manifest.schema["labels"]) > MAX_SPAN_LABELS:
@@ -174,7 +238,7 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
                 kind_named(manifest.task),
                 manifest.schema,
                 Settings(**checked(manifest.settings, str(path))),
-                Vocabulary(words.counts, words.characters, words.dotless_i, words.held_out),
+                Vocabulary(dict(words.counts), words.characters, words.dotless_i, words.held_out),
                 manifest.split,
                 Columns(**manifest.columns) if manifest.columns else None,
                 model,
@@ -190,4 +254,7 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
     task.network.average_with(others)  # again, to share the vectors that were just read
     if task.kind.annotation == "trees":
         task.segmenter = _load_segmenter(folder / SEGMENTER, task.schema, device)
+    for name, found in _checksums(folder, task).items() if manifest.files else ():
+        if found != manifest.files.get(name):
+            raise storage.damaged(folder / name, f"it does not match its checksum in {path.name}")
     return task

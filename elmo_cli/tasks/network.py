@@ -164,7 +164,7 @@ class Network(nn.Module):
             for indices, results in zip(batches, threads.map(work, batches), strict=True):
                 for index, result in zip(indices, results, strict=True):
                     predictions[index] = result
-        return self.head.revised(examples, predictions)
+        return predictions
 
 
 def in_batches(order: Iterable[int], sizes: Sequence[int], most: int, least: int) -> Iterator[list[int]]:

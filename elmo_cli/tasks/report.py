@@ -1,4 +1,4 @@
-"""A fitted task's report.html: its mix, its dev scores its confusions and, for a parser, some trees."""
+"""A fitted task's report.html: its mix, its dev scores and its confusions. It quotes no text."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -38,11 +38,6 @@ def report(summary: dict[str, Any], history: Sequence[dict[str, Any]], found: Sc
     sections["While fitting"] = pictures.lines({"dev": scores}, "epoch", metric)
     if "scores" in summary:
         sections["From raw text"] = pictures.table([], {name: [f"{f1:.2f}"] for name, f1 in summary["scores"].items()})
-    if found and found.trees:
-        sections["Some predicted trees"] = "<br>".join(
-            pictures.arcs([(word.form, word.upos, word.head, word.deprel) for word in tree.words])
-            for tree in found.trees
-        )
     if found and found.confusions:
         wrong = Counter({pair: count for pair, count in found.confusions.items() if pair[0] != pair[1]})
         rows = {f"{a or '(none)'} → {b or '(none)'}": [f"{count:,}"] for (a, b), count in wrong.most_common(10)}

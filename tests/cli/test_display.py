@@ -107,7 +107,7 @@ def test_info_is_a_few_sentences(elmo):
     assert elmo("info", SAMPLES / "v2/tasks/tag").out.splitlines()[:5] == [
         "Task          tag, with a bilstm head",
         "Labels        WHO, WHOM",
-        "Fitted on     a.conll: 82 examples",
+        "Fitted on     82 examples",
         "Score         span_f1 100.00, on the dev examples",
         "Mix           layer 0 0.65, layer 1 0.09, layer 2 0.26; gamma 1.54",
     ]

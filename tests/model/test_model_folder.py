@@ -63,7 +63,8 @@ def test_a_fingerprint_depends_on_the_tokenizer_and_on_settings_that_change_vect
         "word_places": 9,
     }
     assert not any(is_same_model(model, with_setting(**{key: value})) for key, value in changes.items())
-    assert not is_same_model(model, dataclasses.replace(model, tokenizer=load_model(MODELS / "pieces").tokenizer))
+    pieces = load_model(MODELS / "pieces")
+    assert not is_same_model(pieces, dataclasses.replace(pieces, tokenizer=model.tokenizer))
     assert is_same_model(model, with_setting(dropout=0.5))
 
 

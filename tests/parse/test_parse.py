@@ -159,9 +159,9 @@ def test_a_text_with_no_end_is_cut_with_a_notice_and_a_given_sentence_refused(el
     assert elmo("predict", parser, path, "--pretokenized").refused("line 1", "1,200 words", "limit is 1,000")
 
 
-def test_the_folder_has_a_report_with_trees_and_can_be_replaced(parser, elmo, tmp_path):
+def test_the_folder_has_a_report_and_can_be_replaced(parser, elmo, tmp_path):
     page = (parser / "report.html").read_text("utf-8")
-    assert "Some predicted trees" in page and ">nsubj</text>" in page and "commonest confusions" in page
+    assert "nsubj" in page and "commonest confusions" in page
     assert {*json.loads((parser / "summary.json").read_text())["scores"]} >= {"tokens", "sentences", "words", "las"}
     (copy := shutil.copytree(parser, tmp_path / "copy")).joinpath("segmenter.safetensors").unlink()
     assert elmo("predict", copy, "-").refused("segmenter.safetensors is damaged")

@@ -17,7 +17,6 @@ _FEATURES = {
     *("PronType", "NumType", "Poss", "Reflex", "Foreign", "Abbr", "Gender", "Animacy", "Number", "Case", "Definite"),
     *("Degree", "VerbForm", "Mood", "Tense", "Aspect", "Voice", "Evident", "Polarity", "Person", "Polite"),
 }
-_SHOWN = 4  # trees in the report
 
 
 class _Placed(NamedTuple):
@@ -156,14 +155,13 @@ def compare(gold_trees: Sequence[Tree], found_trees: Sequence[Tree], schema: Sch
     labels = metrics.span_f1(gold_arcs, found_arcs).labels if schema["labels"] else {}
     name_of: Callable[[_Placed], str] = _relation if schema["labels"] else lambda placed: placed.word.upos
     confusions = Counter[tuple[str | None, str | None]]((name_of(gold[a]), name_of(found[b])) for b, a in pairs.items())
-    shown = sorted(found_trees[:200], key=lambda tree: abs(len(tree.words) - 11))[:_SHOWN]
     metric = _main_metric(schema)
     # A predicted word is counted with the gold sentence in which it starts.
     starts, is_arc = [start for start, _ in sorted(_sentences(gold))], metric in ("uas", "las")
     counted = [*(gold[n] for n in wanted), *(found[n] for n in offered)] if is_arc else gold + found
     wholes = metrics.counts_of((bisect.bisect(starts, word.start) - 1 for word in counted), len(gold_trees))
     of_sample = metrics.ratio(2 * metrics.counts_of((gold[n].sentence for n in right[metric]), len(gold_trees)), wholes)
-    return metrics.Score(metric, scores[metric], {"scores": scores}, labels, confusions, shown, of_sample)
+    return metrics.Score(metric, scores[metric], {"scores": scores}, labels, confusions, of_sample=of_sample)
 
 
 def score(examples: Sequence[Example[Tree]], predictions: Sequence[Tree | None], schema: Schema) -> metrics.Score:

@@ -13,7 +13,6 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Schema, label_set
 from elmo_cli.tasks.scripts import Script
-from elmo_cli.tasks.spans import abbreviations
 from elmo_cli.tasks.tag.data import MAX_CRF_LABELS, articles
 
 MOST_LEVELS = 6  # of spans that overlap
@@ -118,7 +117,6 @@ def schema(examples: Sequence[Example[Ranges]], name: str, _layout: Layout) -> S
         "labels": kinds,
         "crf": len(kinds) <= MAX_CRF_LABELS,
         "levels": depth,
-        **abbreviations.rules_of(examples),
         "trims": [list(own) for own in trims],
     }
 

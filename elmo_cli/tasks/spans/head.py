@@ -16,7 +16,6 @@ from elmo_cli.tasks.kind import Head, Schema
 from elmo_cli.tasks.layers import BiLSTM, Context, lengths_of, starts_of
 from elmo_cli.tasks.scripts import ScriptChooser
 from elmo_cli.tasks.settings import Settings
-from elmo_cli.tasks.spans import abbreviations
 from elmo_cli.tasks.spans.data import Found, Placed, Ranges, levels_of
 from elmo_cli.tasks.tag.head import Tagger
 
@@ -79,7 +78,7 @@ def _merged(*levels: Found) -> Found:
 class SpanTagger(Head[Ranges, Found]):
     def __init__(self, width: int, schema: Schema, settings: Settings) -> None:
         super().__init__()
-        self.context, self._schema = BiLSTM(width, settings), schema
+        self.context = BiLSTM(width, settings)
         self.levels: Any = nn.ModuleList(_Level(self.context.width, schema, settings) for _ in range(schema["levels"]))
 
     def loss(self, x: Tensor, examples: Sequence[Example[Ranges]], ctx: Context) -> tuple[Tensor, int]:
@@ -91,9 +90,3 @@ class SpanTagger(Head[Ranges, Found]):
     def predict(self, x: Tensor, examples: Sequence[Example[Ranges]], ctx: Context) -> list[Found]:
         h = self.context(x, lengths_of(example.texts[0] for example in examples), ctx)
         return list(map(_merged, *(level.predict(h, examples, ctx) for level in self.levels)))
-
-    def revised(self, examples: Sequence[Example[Ranges]], predictions: list[Found | None]) -> list[Found | None]:
-        if not (self._schema.get("abbreviations") or self._schema.get("other_abbreviations")):
-            return predictions
-        spans = abbreviations.revised(examples, [found.ranges if found else [] for found in predictions], self._schema)
-        return [found and found._replace(ranges=own) for found, own in zip(predictions, spans, strict=True)]

@@ -1,0 +1,56 @@
+"""What is common enough in the labelled text for a task to store it: what several documents have.
+
+A name that one document repeats is as rare as a name that it has once.
+"""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from elmo_cli.documents.document import Document
+from elmo_cli.tasks.example import Example
+from elmo_cli.tokens.words import key_of
+
+Item = TypeVar("Item", bound=Hashable)
+
+_PASSAGE = 10  # consecutive sentences that count as one document, where a file marks none
+_LEAST_FIRST_TEXTS = 20  # with fewer, the first text of a pair is a prompt and not a document
+
+
+def _document_numbers(examples: Sequence[Example[object]], least: int) -> list[int]:
+    """A file of fewer than `least` documents is read as if it marked none."""
+    firsts = [example.documents[0] for example in examples]
+    unmarked: list[Hashable] = list(range(len(firsts)))
+    if any(cells is not None for text in firsts[:1] for cells in (text.tags, text.frames, text.trees)):
+        unmarked = [number // min(max(len(firsts) // 10, 1), _PASSAGE) for number in range(len(firsts))]
+    elif len({text.words for text in firsts}) >= _LEAST_FIRST_TEXTS:
+        unmarked = [text.words for text in firsts]
+    marked = [text.group or name for text, name in zip(firsts, unmarked, strict=True)]
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(name, len(numbers)) for name in (marked if len(set(marked)) >= least else unmarked)]
+
+
+class Rarity:
+    """Copies of a text belong to the first document that has it, whatever their case and their digits."""
+
+    def __init__(self, examples: Sequence[Example[object]], least: int) -> None:
+        self.least, firsts = least, dict[tuple[str, ...], int]()
+        self.texts = [  # each with the number of its document
+            (text, firsts.setdefault(tuple(map(key_of, text.words)), number))
+            for example, number in zip(examples, _document_numbers(examples, least), strict=True)
+            for text in example.texts
+        ]
+
+    def common(self, items_of: Callable[[Document], Iterable[Item]]) -> set[Item]:
+        """The items that at least `least` documents have."""
+        by_document = defaultdict[int, set[Item]](set)
+        for text, number in self.texts:
+            by_document[number].update(items_of(text))
+        counts = Counter(item for items in by_document.values() for item in items)
+        return {item for item, count in counts.items() if count >= self.least}
+
+
+def bucket_of(key: str, buckets: int) -> str:
+    """A name for a rare word that it shares with a great many others. It has a capital, which no key has."""
+    return f"B{zlib.crc32(key.encode(errors='replace')) % buckets:x}" if buckets else "B"
