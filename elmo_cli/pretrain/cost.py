@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from elmo_cli.config import Config
 from elmo_cli.errors import ElmoError
@@ -82,10 +83,16 @@ def _memory() -> float:
     return min(limits)
 
 
-def check_memory(config: Config) -> None:
-    if (needed := peak_bytes(config)) > (present := _memory()):
+def memory_of(device: str) -> float:
+    """In bytes. Apple's GPUs share the machine's."""
+    return torch.cuda.get_device_properties(device).total_memory if device.startswith("cuda") else _memory()
+
+
+def check_memory(config: Config, device: str = "cpu") -> None:
+    if (needed := peak_bytes(config)) > (present := memory_of(device)):
+        holder = f"the GPU {device}" if device.startswith("cuda") else "the machine"
         raise ElmoError(
-            f"This config needs about {needed / 1e9:,.1f} GB of memory, and the machine has {present / 1e9:,.1f} GB. "
+            f"This config needs about {needed / 1e9:,.1f} GB of memory, and {holder} has {present / 1e9:,.1f} GB. "
             f"Lower width ({config.width}), cells ({config.cells}), layers ({config.layers}), "
             f"batch_size ({config.batch_size}) or window ({config.window})."
         )

@@ -108,7 +108,8 @@ class Whitened(Rule):
             momentum, weight = momentum.T, weight.T  # (shorter side, longer side)
         if step < 5 or step % self._REFRESH_EVERY == 0:
             gram = self.state["spread"].lerp_(self._gram_backend.matmul(momentum, momentum.T), 0.5 if step < 5 else 0.3)
-            gram = gram.cpu() if gram.is_mps else gram  # Apple's GPUs have no eigh
+            # CUDA's eigh often fails to converge in float32, and Apple's GPUs have none.
+            gram = gram.double() if gram.is_cuda else gram.cpu()
             eigenvalues, vectors = torch.linalg.eigh(gram / (gram.trace() + 1e-30))
             vectors = vectors * (eigenvalues.clamp(min=0) + 1e-5 * eigenvalues[-1] + 1e-20) ** -0.25
             self.state["whitener"].copy_(vectors @ vectors.T)  # the inverse square root of the Gram matrix

@@ -33,6 +33,7 @@ class Situation:
     ranks: int = 1  # processes, each with `workers` of its own
     gpu: bool = False
     keeps_vectors: bool = False  # the earlier model's word vectors are taken as they are
+    gpu_bytes: float = math.inf
 
 
 def most_characters(minutes: float, workers: int) -> int:
@@ -150,7 +151,7 @@ def plan(settings: Settings, situation: Situation, work: float = DEFAULT_MINUTES
     """The largest model that the budget can train well. `work` is the budget, unless steps or epochs are."""
     shapes = [(settings["width"],) * 2] if "width" in settings else _SHAPES
     narrowest, *wider = (_fit_budget({"cells": cells} | settings, situation, width, work) for width, cells in shapes)
-    memory = _GPU_BYTES if situation.gpu else _CPU_BYTES
+    memory = min(_GPU_BYTES, 0.75 * situation.gpu_bytes) if situation.gpu else _CPU_BYTES
     fitting = (config for config in wider if cost.peak_bytes(cost.per_process(config, situation.ranks)) < memory)
     trainable = [config for config in fitting if _is_trainable(config, situation)]
     config = for_ranks(trainable[-1] if trainable else narrowest, situation.ranks)

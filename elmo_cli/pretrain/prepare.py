@@ -70,7 +70,7 @@ def _plan_for_minutes(
     """Plan for a nominal machine, time that plan's steps on this one, and plan again."""
     budget, ranks = settings["minutes"] * 60, situation.ranks
     guess = cost.per_process(plan.plan(settings, situation, budget * cost.NOMINAL_RATE * ranks), ranks)
-    cost.check_memory(guess)
+    cost.check_memory(guess, backend.device)
     rate = cost.measure_rate(guess, stream, counts, backend, min(0.01 * budget + 0.1, 2))
     rate *= max(0.8 * ranks, 1)  # some time goes on the all-reduce
     spent = time.monotonic() - started
@@ -115,12 +115,13 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
             ranks,
             is_gpu,
             vectors is not None,
+            cost.memory_of(backend.device),
         )
         if "minutes" in settings:
             config = _plan_for_minutes(settings, request.started, situation, stream, counts, backend)
         else:
             config = plan.plan(settings, situation)
-        cost.check_memory(cost.per_process(config, ranks))
+        cost.check_memory(cost.per_process(config, ranks), backend.device)
         network = kept.network if kept else BiLM(config.architecture, tokenizer.names)
         if not kept:
             with backend.pool():
@@ -200,7 +201,7 @@ def resume_job(request: Request, folder: Path, checkpoint: Checkpoint[Run], back
         )
     run.config, run.ranks = plan.for_ranks(run.config, ranks), ranks
     resplit_carried_state(checkpoint.tensors, run.config.lanes)
-    cost.check_memory(cost.per_process(run.config, ranks))
+    cost.check_memory(cost.per_process(run.config, ranks), backend.device)
     job = assemble(request, folder, run, count_tokens(validation.separate(data)[0], tokenizer.size), backend)
     checkpoint.restore(job.trainer.tensors())
     return job
