@@ -13,7 +13,7 @@ from elmo_cli.config import BUDGETS, SHAPE_KEYS, Config, Settings, has_open_voca
 from elmo_cli.documents.lines import name_of
 from elmo_cli.errors import ElmoError, counted, log
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.model.folder import Pretrained, load_model, save_word_vectors
+from elmo_cli.model.folder import Pretrained, check_softmax, load_model, save_word_vectors
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain import cost, plan, validation
 from elmo_cli.pretrain.checkpoint import Run, resplit_carried_state
@@ -88,6 +88,8 @@ def _plan_for_minutes(
 def new_job(request: Request, folder: Path, backend: Backend, progress: Progress = SILENT) -> Job:
     """Plan a run, and create `folder` atomically with its checkpoint at step 0."""
     earlier = load_model(request.start_from) if request.start_from else None
+    if earlier and not earlier.network.shape.imported:
+        check_softmax(earlier)
     settings = _inherit(request.settings, earlier, request.start_from) if earlier else request.settings
     if has_open_vocabulary(settings):
         settings = {"unit": "word"} | settings

@@ -11,7 +11,6 @@ from typing import Any, cast
 
 from elmo_cli import storage
 from elmo_cli.documents.document import Tally
-from elmo_cli.documents.lines import STDIN, name_of
 from elmo_cli.errors import ElmoError, Interrupted, Terminated, counted, log, quietly
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
@@ -160,6 +159,9 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
     out, folder = request.out, resume.unfinished_folder(request.out)
     check_request(request)
     checked(request.settings, "The fit's settings")
+    if request.resume and (saved := resume.newest_checkpoint(folder)) and not saved.run.settings.get("min_documents"):
+        request.settings = {"min_documents": 0, **request.settings}
+        log.warning("This fit was begun with every word kept, so its task will name rare ones. To share it, fit again.")
     model, data = (
         None if request.baseline else load_model(request.model, exact.device),
         read_data(request, progress),
@@ -213,7 +215,6 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
     summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline, **extras}
     summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": request.dev is None}
     summary |= {"unlabelled_examples": len(task.unlabelled), "early_stopping": settings.patience > 0}
-    summary |= {"sources": [name_of(STDIN) if path == STDIN else path.name for path in request.train]}
     summary |= {"steps": fitter.state.step, "best_step": fitter.state.best["step"]}
     summary |= {"seconds": time.monotonic() - stages.began, "fingerprint": state.fingerprint}
     try:

@@ -74,7 +74,8 @@ def newest_checkpoint(folder: Path) -> Checkpoint[FitState] | None:
 def _changes(old: FitState, new: FitState) -> list[str]:
     """Data comes first, because the defaults of some settings depend on its size. The number of minutes may change."""
     changes = [f"other {name}" for name, value in new.data.items() if old.data.get(name) != value]
-    pairs = ((key, old.settings.get(key), new.settings.get(key)) for key in new.settings | old.settings)
+    before = {"min_documents": 0} | old.settings
+    pairs = ((key, before.get(key), new.settings.get(key)) for key in new.settings | before)
     differing = ((key, then, now) for key, then, now in pairs if then != now)
     return changes + [
         f"{key}={then} (now {now})" for key, then, now in differing if key != "minutes" or not then or not now

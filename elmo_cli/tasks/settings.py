@@ -22,6 +22,8 @@ class Settings:
     model_vectors: Switch = False  # whether the model's word vectors are read, if it has any
     document_context: Switch = False  # whether a word also gets its mean state over its document
     mix_norm: Switch = False
+    # A task names only words that this many documents have. 0 gives the tables of version 2, to resume its fits.
+    min_documents: CountOrZero = 3
 
     dropout: Dropout = 0.3
     word_dropout: Dropout = 0.3

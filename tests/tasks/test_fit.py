@@ -14,6 +14,7 @@ from conftest import NOUNS, replaced, run_main
 from labelled import SMALL
 
 from elmo_cli import Elmo, ElmoError, Task
+from elmo_cli.model.folder import is_same_model, load_model
 from elmo_cli.tasks import states
 from elmo_cli.tasks.loop import Fitter
 
@@ -185,11 +186,8 @@ def test_the_seed_alone_decides_and_the_language_models_do_not_change(fit, model
     assert fit("--threads", 1, out="c").code == 0
     first, other, again = ((tmp_path / name / "head.safetensors").read_bytes() for name in "abc")
     assert first == again != other
-    assert (
-        (tmp_path / "a/model/weights.safetensors").read_bytes()
-        == (model / "weights.safetensors").read_bytes()
-        == before
-    )
+    assert is_same_model(load_model(tmp_path / "a/model"), load_model(model))
+    assert (model / "weights.safetensors").read_bytes() == before
 
 
 @pytest.mark.parametrize("norm", [False, True])
