@@ -7,8 +7,8 @@ from pathlib import Path
 from elmo_cli import storage
 from elmo_cli.errors import ElmoError
 
-# What a model or a task needs: not its checkpoints, its training text, or whatever else is in the repository.
-_NEEDED = ["*.json", "*.jsonl", "*tokenizer.model", "*weights.safetensors", "*words.safetensors", "head.safetensors"]
+# What a model or a task needs, and what of that kind it does not: its checkpoints and its training text.
+_NEEDED, _NOT_NEEDED = ["*.json", "*.jsonl", "*.model", "*.safetensors"], ["checkpoints/*", "tokens/*"]
 
 
 def name_in(path: Path) -> str | None:
@@ -36,12 +36,10 @@ def _download(name: str) -> Path:
     repository, _, revision = name.partition("@")
     try:
         for patterns in (["config.json", "task.json"], _NEEDED):  # manifests first: it may be another tool's model
-            folder = Path(
-                snapshot_download(
-                    repository, revision=revision or None, allow_patterns=patterns, ignore_patterns="tokens/*"
-                )
+            found = snapshot_download(
+                repository, revision=revision or None, allow_patterns=patterns, ignore_patterns=_NOT_NEEDED
             )
-            if not storage.kind_of(folder):
+            if not storage.kind_of(folder := Path(found)):
                 break
     except Exception as error:  # the client's errors, and those of whichever HTTP library it uses, share no base
         raise refusal(name, error) from None

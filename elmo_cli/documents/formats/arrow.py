@@ -130,21 +130,22 @@ def _saved_rows(folder: Path) -> Iterator[Record]:
 
 
 def _hub_rows(name: str) -> Iterator[Record]:
-    """`name` is owner/name, owner/name:SPLIT or owner/name:CONFIG:SPLIT."""
+    """`name` is owner/name, owner/name:SPLIT or owner/name:CONFIG:SPLIT. An @revision may follow any part."""
     import datasets
 
     datasets.disable_progress_bars()
-    repository, _, rest = name.removeprefix("datasets/").partition(":")
+    revision = match[0] if (match := re.search("@[^:]*", name)) else ""
+    repository, _, rest = name.replace(revision, "", 1).removeprefix("datasets/").partition(":")
     config, _, split = rest.rpartition(":")
     if Path(repository).exists():
         raise ElmoError(f"hf://{name} would be mistaken for the folder {repository}. Run this from another folder.")
     try:
-        found = datasets.load_dataset(repository, config or None, streaming=True)
-        chosen = _split(found, split, f"hf://{name}", f"hf://{repository}:{config and config + ':'}SPLIT")
+        found = datasets.load_dataset(repository, config or None, revision=revision[1:] or None, streaming=True)
+        chosen = _split(found, split, f"hf://{name}", f"hf://{repository}{revision}:{config and config + ':'}SPLIT")
         yield from rows_of_batches(chosen.with_format("arrow").iter(_ROWS), chosen.features)
     except ElmoError:
         raise
     except Exception as error:  # its errors, and those of whichever HTTP library it uses, share no base
         if "config" in str(error).lower():
-            raise ElmoError(f"hf://{name}: {error}\nHere, write hf://{repository}:CONFIG:SPLIT.") from None
+            raise ElmoError(f"hf://{name}: {error}\nHere, write hf://{repository}{revision}:CONFIG:SPLIT.") from None
         raise hub.refusal(name, error) from None
