@@ -37,11 +37,18 @@ class ElmoTransformer(TransformerMixin, BaseEstimator):
         if self.pool not in ("mean", "max"):
             raise ElmoError(f"pool={self.pool!r} does not give one row per text. Choose mean or max.")
         self.elmo_ = Elmo.load(self.model, precision=self.precision, device=self.device, threads=self.threads)
+        self.embed_options_ = {"layers": self.layers, "pool": self.pool, "split": self.split}  # until the next fit
         self.n_features_out_ = self._embed([""])[0].size
         return self
 
     def _embed(self, texts: Any) -> list[np.ndarray]:
-        return self.elmo_.embed(texts, layers=self.layers, pool=self.pool, split=self.split)
+        return self.elmo_.embed(texts, **self.embed_options_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.one_d_array, tags.input_tags.two_d_array = True, True, False
+        tags.transformer_tags.preserves_dtype = []
+        return tags
 
     def transform(self, X: Any) -> np.ndarray:
         """(texts, features). `X` has strings or lists of words. A list of one string is a table's row, and is split."""
