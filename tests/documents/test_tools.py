@@ -47,9 +47,16 @@ def written(path, format, documents, annotation="ranges"):
     return path
 
 
+def accepted(path, format):
+    """As the tool exports the file once a person has accepted it."""
+    if format == "label-studio":
+        path.write_text(path.read_text("utf-8").replace('"predictions"', '"annotations"'), "utf-8")
+    return path
+
+
 @pytest.mark.parametrize("format", [*outputs.TOOLS, ".jsonl"])
 def test_spans_survive_a_round_trip_with_emoji_combining_marks_and_crlf(tmp_path, format):
-    back = read(written(tmp_path / f"out{outputs.TOOLS.get(format, [format])[0]}", format, DOCUMENTS))
+    back = read(accepted(written(tmp_path / f"out{outputs.TOOLS.get(format, [format])[0]}", format, DOCUMENTS), format))
     assert [(d.fields["id"], d.ranges) for d in back] == [(d.fields["id"], d.ranges) for d in DOCUMENTS]
     spaced = format == "pubtator"  # which has two lines for a text
     assert [d.text.split() if spaced else d.text for d in back] == [text.split() if spaced else text for text in TEXTS]
@@ -58,8 +65,10 @@ def test_spans_survive_a_round_trip_with_emoji_combining_marks_and_crlf(tmp_path
 @pytest.mark.parametrize("format", ["doccano", "label-studio", "spacy"])
 def test_labels_survive_a_round_trip(tmp_path, format):
     sets = [["a b", "c"], [], ["c"]]
-    documents = [replace(d, ranges=None, labels=own) for d, own in zip(DOCUMENTS, sets, strict=True)]
-    path = written(tmp_path / f"out{outputs.TOOLS[format][0]}", format, documents, "labels")
+    documents = [
+        replace(d, ranges=None, labels=own, probabilities={"c": 0.4}) for d, own in zip(DOCUMENTS, sets, strict=True)
+    ]
+    path = accepted(written(tmp_path / f"out{outputs.TOOLS[format][0]}", format, documents, "labels"), format)
     assert [(d.text, d.labels) for d in read(path, "labels")] == list(zip(TEXTS, sets, strict=True))
 
 
@@ -193,17 +202,11 @@ def test_a_bad_target_is_named_with_its_place(write, name, content, annotation, 
         read(write(name, content), annotation)
 
 
-def test_offsets_count_a_cells_leading_space_and_earlier_rows_decide_utf16s_ties(write, caplog):
+def test_offsets_count_a_cells_leading_space(write):
     assert covered(write("a.csv", 'text,spans\n" Mira sang","[[1,5,""P""]]"\n" =Al ran","[[1,3,""P""]]"\n')) == [
         [("Mira", "P")],
         [("Al", "P")],
     ]
-    clear, tie = {"text": "🎉 Jo ran", "label": [[3, 5, "P"]]}, {"text": "🎉 我在北京工作", "label": [[5, 7, "L"]]}
-    assert covered(write("a.jsonl", as_jsonl([clear, tie])))[1] == [("北京", "L")] and "could also" not in caplog.text
-    assert (
-        covered(write("b.jsonl", as_jsonl([tie, tie])))[1] == [("京工", "L")]
-        and "could also count UTF-16" in caplog.text
-    )
 
 
 def test_a_list_of_0_and_1_names_labels_by_position_and_flags_do_not_hide_named_labels(write):

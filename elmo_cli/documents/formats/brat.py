@@ -1,28 +1,42 @@
 """brat's standoff format: each text is a .txt file, and its annotations are in the .ann file beside it."""
 
+import json
 import re
+import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 
-from elmo_cli.documents.document import Document, Place, Record, Tally
-from elmo_cli.documents.lines import read_lines, read_whole
+from elmo_cli.documents.document import PREDICTED, Document, Place, Record, Tally
+from elmo_cli.documents.lines import read_lines, read_whole, visible_files
 from elmo_cli.documents.ranges import ranges_of
 from elmo_cli.documents.source import Source, Wanted
 from elmo_cli.documents.table import Row, Table, as_text, table_of, value_in
-from elmo_cli.errors import ElmoError
+from elmo_cli.errors import ElmoError, log
 
+_CONFIG = "annotation.conf"
+# Our comments in it: the label that a type stands for, and the mark of a text's prediction.
+_NOTE = re.compile(rf'# (label|{PREDICTED}) (\S+) ("(?:[ !#-\[\]-~]|\\["\\bfnrt]|\\u[0-9a-f]{{4}})*")\s*')
 _SPAN = re.compile(r"T\S*\t(\S+) (\d{1,10} \d{1,10}(?:;\d{1,10} \d{1,10})*)(?:\t(.*))?", re.S)
 _UNLEARNED = {"R": "relations", "*": "relations", "E": "events", "A": "attributes", "M": "attributes", "N": "links"}
 
 
 def is_brat(path: Path, wanted_spans: bool) -> bool:
     if path.is_dir():
-        return any(path.rglob("*.ann"))
+        return any(file.suffix == ".ann" for file in visible_files(path))
     return path.suffix == ".ann" or (wanted_spans and path.suffix == ".txt" and path.with_suffix(".ann").is_file())
 
 
-def _spans(path: Path, text: str, encoding: str | None, tally: Tally) -> Iterator[Record]:
+def _notes(folder: Path) -> dict[tuple[str, str], str]:
+    """By kind and name."""
+    lines = (folder / _CONFIG).read_text("utf-8", "replace").splitlines() if (folder / _CONFIG).is_file() else []
+    return {(note[1], note[2]): json.loads(note[3]) for note in map(_NOTE.fullmatch, lines) if note}
+
+
+def _spans(
+    path: Path, text: str, encoding: str | None, notes: Mapping[tuple[str, str], str], tally: Tally
+) -> Iterator[Record]:
     for number, line in enumerate(read_lines(path, encoding, composed=False), 1):
         place = Place(str(path), f"line {number}")
         if match := _SPAN.fullmatch(line):
@@ -32,7 +46,8 @@ def _spans(path: Path, text: str, encoding: str | None, tally: Tally) -> Iterato
             ):
                 tally.add("discontinuous spans, which are not learned", place)
             else:  # brat cuts a span at each line end
-                yield {"start": edges[0], "end": edges[-1], "label": match[1], "text": match[3], "place": place}
+                label = notes.get(("label", match[1]), match[1])
+                yield {"start": edges[0], "end": edges[-1], "label": label, "text": match[3], "place": place}
         elif re.match(r"[REAMN*]\S*\t", line):
             tally.add(f"{_UNLEARNED[line[0]]}, which are not learned", place)
         elif line.strip() and not line.startswith("#"):
@@ -42,15 +57,20 @@ def _spans(path: Path, text: str, encoding: str | None, tally: Tally) -> Iterato
 def _rows(source: Source, labelled: bool) -> Iterator[Row]:
     assert source.path
     folder = source.path if source.path.is_dir() else source.path.parent
-    found = [*folder.rglob("*.ann"), *folder.rglob("*.txt")] if source.path.is_dir() else [source.path]
+    found = (
+        [f for f in visible_files(folder) if f.suffix in (".ann", ".txt")] if source.path.is_dir() else [source.path]
+    )
+    notes_in = cache(_notes)
     with Tally() as tally:
-        for path in sorted({path.with_suffix(".txt") for path in found if not path.name.startswith(".")}):
+        for path in sorted({path.with_suffix(".txt") for path in found}):
             if not path.is_file():
                 raise ElmoError(f"{path.with_suffix('.ann')} has no {path.name} beside it. Put its text there.")
             name, text = path.relative_to(folder).with_suffix("").as_posix(), read_whole(path, source.encoding)
             record: Record = {"id": name, "text": text}
             if labelled and path.with_suffix(".ann").is_file():
-                record["spans"] = list(_spans(path.with_suffix(".ann"), text, source.encoding, tally))
+                notes = notes_in(path.parent)
+                record["spans"] = list(_spans(path.with_suffix(".ann"), text, source.encoding, notes, tally))
+                record |= {PREDICTED: mark} if (mark := notes.get((PREDICTED, path.stem))) else {}
             yield Place(source.name, path.relative_to(folder).as_posix()), record
 
 
@@ -60,22 +80,43 @@ def read_table(source: Source, wanted: Wanted) -> Table:
     return table_of(source, _rows(source, wanted.labelled))
 
 
-def _annotations(document: Document) -> Iterator[str]:
+def _add_type(label: str, types: dict[str, str]) -> None:
+    """A type's name has only the characters [a-zA-Z0-9_-], and is not all hyphens. No two labels get the same one."""
+    name = re.sub(r"[^\w-]|^-", "_", label, flags=re.ASCII)
+    is_clear = name == label.replace(" ", "_") and name not in types.values()
+    types[label] = name if is_clear else f"{name.strip('_-') or 'type'}_{zlib.crc32(label.encode()):08x}"
+
+
+def _annotations(document: Document, types: dict[str, str]) -> Iterator[str]:
     for number, (start, end, label, _) in enumerate(ranges_of(document), 1):
+        if label not in types:
+            _add_type(label, types)
         lines = list(re.compile(r"\S(?:[^\r\n]*\S)?").finditer(document.text, start, end))
         edges, text = ";".join(f"{line.start()} {line.end()}" for line in lines), " ".join(line[0] for line in lines)
-        yield f"T{number}\t{'_'.join(label.split())} {edges}\t{text}\n"
+        yield f"T{number}\t{types[label]} {edges}\t{text}\n"
 
 
 def files(documents: Iterable[Document]) -> Iterator[tuple[str, str]]:
     """The name and the content of each file of the folder. A document is named by its id, made safe for any system."""
-    taken, labels = Counter[str](), set[str]()
+    taken, types, notes = Counter[str](), dict[str, str](), list[tuple[str, str, str]]()
     for number, document in enumerate(documents, 1):
         name = re.sub(r"[^\w-]+", "_", as_text(value_in(document.fields, "id")))[:60] or f"{number:06}"
         name = re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)$", r"\1_", name)
         taken[name.casefold()] += 1
         name += f"~{taken[name.casefold()]}" * (taken[name.casefold()] > 1)
-        labels |= {"_".join(span.label.split()) for span in ranges_of(document)}
-        yield from ((f"{name}.txt", document.text), (f"{name}.ann", "".join(_annotations(document))))
-    sections = ["[entities]", *sorted(labels), "[relations]", "<OVERLAP>\tArg1:<ANY>, Arg2:<ANY>, <OVL-TYPE>:<ANY>"]
-    yield "annotation.conf", "\n".join([*sections, "[events]", "[attributes]", ""])
+        notes += [(PREDICTED, name, as_text(document.fields[PREDICTED]))] if PREDICTED in document.fields else []
+        yield from ((f"{name}.txt", document.text), (f"{name}.ann", "".join(_annotations(document, types))))
+    if renamed := {name: label for label, name in types.items() if name != label}:
+        name, label = next(iter(renamed.items()))
+        log.warning(f"brat allows no type {label!r}, so it is written {name}. Keep {_CONFIG}: it restores such labels.")
+        shown = (f"{name} | {' '.join(label.replace('|', ' ').split())}" for name, label in renamed.items())
+        yield "visual.conf", "\n".join(["[labels]", *shown, "[drawing]", ""])
+    notes += [("label", name, label) for name, label in renamed.items()]
+    lines = [
+        "[entities]",
+        *sorted(types.values()),
+        "[relations]",
+        "<OVERLAP>\tArg1:<ANY>, Arg2:<ANY>, <OVL-TYPE>:<ANY>",
+    ]
+    lines += ["[events]", "[attributes]", *(f"# {kind} {name} {json.dumps(value)}" for kind, name, value in notes)]
+    yield _CONFIG, "\n".join([*lines, ""])

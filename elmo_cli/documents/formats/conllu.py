@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, groupby
 from sys import intern
 
-from elmo_cli.documents.document import Document, Tally, from_words
+from elmo_cli.documents.document import PREDICTED, Document, Tally, from_words
 from elmo_cli.documents.formats import conll
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import as_text, value_in
@@ -100,6 +100,7 @@ def _documents(source: Source, names: list[str], labelled: bool) -> Iterator[Doc
                 tree, comments = _tree(source, rows, names, comments, labelled), []
                 group = group if tree.comment("newdoc") is None else f"line {rows[0][0]}"
                 fields = {"id": name} if (name := tree.comment("sent_id")) else {}
+                fields |= {PREDICTED: mark} if (mark := tree.comment(PREDICTED)) else {}
                 yield _with_text(tree, tally, Document("", fields=fields, group=group, place=source.line(rows[0][0])))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from elmo_cli.documents.annotations import with_fields
 from elmo_cli.documents.document import Document, Record, Value
 from elmo_cli.documents.formats import json
+from elmo_cli.documents.offsets import UTF16, Offsets
 from elmo_cli.documents.ranges import NAMES, ranges_of
 
 
@@ -16,8 +17,10 @@ def classes_of(document: Document) -> list[str] | None:
 
 
 def _label(document: Document) -> Value:
-    classes = classes_of(document)
-    return [list(span[:3]) for span in ranges_of(document)] if classes is None else classes
+    if (classes := classes_of(document)) is not None:
+        return classes
+    offsets = Offsets(document.text, (document.project or {}).get("offsets", UTF16))
+    return [[*offsets.in_units(start, end), label] for start, end, label, _ in ranges_of(document)]
 
 
 def write(documents: Iterable[Document]) -> Iterator[str]:

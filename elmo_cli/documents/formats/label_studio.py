@@ -1,85 +1,150 @@
-"""Label Studio's JSON: a list of tasks, each with its data and the results of annotating it."""
+"""Label Studio's JSON: a list of tasks, each with its data and the results of annotating it.
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+A project's labelling setup has controls, each with a name (`from_name`) and the object that it labels (`to_name`).
+Here a control is a column, and an annotation is a row.
+"""
 
-from elmo_cli.documents.document import Document, Record, Tally
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from elmo_cli.documents.document import REVIEWED, Document, Record, Tally
 from elmo_cli.documents.formats import json
 from elmo_cli.documents.formats.doccano import classes_of
-from elmo_cli.documents.ranges import ranges_of
-from elmo_cli.documents.source import Source, Wanted
+from elmo_cli.documents.ranges import is_annotated, ranges_of
+from elmo_cli.documents.rows import read_rows
+from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import Row, Table, as_value, table_of
+from elmo_cli.errors import ElmoError
+
+_TEMPLATE = {"key": "text", "from_name": "label", "to_name": "text"}  # the names in Label Studio's own templates
+_BOOKKEEPING = (REVIEWED, "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
+_KINDS = {"ranges": "spans", "tags": "spans", "label": "choices", "labels": "choices", "value": "numbers"}
+_TASKS = {"spans": "spans", "choices": "classify or multilabel", "numbers": "regress"}
 
 
-def _results(row: Row, tally: Tally) -> list[Any] | None:
-    """Those of its last annotation, or of the one that is marked as the ground truth."""
+class _Control(NamedTuple):
+    from_name: str
+    to_name: str
+    kind: str  # one of `_TASKS`, or "" if no task learns it
+
+
+Results = list[tuple[_Control, Any]]  # each with its value
+
+
+def _results(row: Row, *keys: str) -> list[Results]:
+    """Of each annotation or prediction that was not cancelled. If one is marked as the ground truth, of that alone."""
+
+    def with_control(result: Any) -> tuple[_Control, Any]:
+        value, names = result.get("value") or {}, _TEMPLATE | result
+        if "start" in value:
+            kind, found = "spans" * ("labels" in value or result.get("type") == "labels"), [{"labels": [], **value}]
+        elif "choices" in value:
+            kind, found = "choices", list(value["choices"])
+        else:
+            found = [value[key] for key in ("rating", "number") if key in value]
+            kind = "numbers" * bool(found)
+        return _Control(str(names["from_name"]), str(names["to_name"]), kind), found
+
     place, task = row
-    given: Any = task.get("annotations") or task.get("completions") or []
-    if kept := [annotation for annotation in given if not annotation.get("was_cancelled")]:
-        tally.add(
-            "tasks with several annotations, of which the last or the ground truth is read", *[place] * (len(kept) > 1)
-        )
-        return list(max(reversed(kept), key=lambda annotation: bool(annotation.get("ground_truth")))["result"])
-    if (predictions := task.get("predictions")) and not given and isinstance(last := predictions[-1], dict):  # type: ignore[index]
-        tally.add("tasks with a prediction and no annotation, whose prediction is read", place)
-        return list(last["result"])
-    return None
+    try:
+        given: Any = [item for key in keys for item in task.get(key) or () if isinstance(item, dict)]  # type: ignore[union-attr]
+        kept = [item for item in given if not (item.get("was_cancelled") or item.get("skipped"))]
+        return [
+            list(map(with_control, item["result"] or ())) for item in [i for i in kept if i.get("ground_truth")] or kept
+        ]
+    except (AttributeError, KeyError, TypeError):
+        raise place.error('each of the "annotations" needs a list "result" of objects. Export it again.') from None
 
 
-def _target(row: Row, wanted: Wanted, tally: Tally) -> Record:
-    if (results := _results(row, tally)) is None:
-        return {}
-    values = [result.get("value", {}) for result in results]
-    spans = [value for value in values if "start" in value and "labels" in value]
-    classes = [choice for value in values if "start" not in value for choice in value.get("choices", ())]
-    numbers = [value[key] for value in values for key in ("rating", "number") if key in value]
-    targets: dict[str, Any] = {"ranges": spans, "value": numbers}
-    own = targets.get(wanted.annotation or "", classes)
-    others = len(results) - (
-        len(own) if wanted.annotation in targets else sum("choices" in v and "start" not in v for v in values)
-    )
-    tally.add("relations and other results that this task does not learn", *[row[0]] * others)
-    if wanted.annotation == "value":
-        return {"value": numbers[0] if len(numbers) == 1 else numbers or None}
-    return {
-        {"ranges": "spans", "labels": "labels"}.get(wanted.annotation or "", "label"): own
-        if own or wanted.annotation != "label"
-        else None
-    }
-
-
-def _rows(source: Source, wanted: Wanted) -> Iterator[Row]:
+def _is_full(task: Record) -> bool:
     """A task without `data` is from a minimal export, which is an ordinary table."""
+    return isinstance(task.get("data"), dict) and "text" not in task
+
+
+def _choose_control(source: Source, head: Sequence[Row], wanted: Wanted) -> _Control | None:
+    """The one that --label or the training file names, or the only one that suits the task. None reads no results."""
+    keys = ("annotations", "completions", *["predictions"] * (not wanted.labelled))
+    annotations = [results for row in head if _is_full(row[1]) for results in _results(row, *keys)]
+    controls, kind = (
+        {c: None for results in annotations for c, _ in results if c.kind},
+        _KINDS.get(wanted.annotation or ""),
+    )
+    usual, stated = _TEMPLATE | ((wanted.usual and wanted.usual.project) or {}), source.layout.label
+    suited = [control for control in controls if control.kind == kind and stated in (None, control.from_name)]
+    if wanted.usual and wanted.usual.project and not stated:
+        suited = [control for control in suited if control.from_name == usual["from_name"]] or suited
+    if len(suited) == 1 and not (wanted.labelled and wanted.needs_words):
+        return suited[0]
+    if not (wanted.labelled and annotations) or any(_is_full(task) and stated in task["data"] for _, task in head):  # type: ignore[operator]
+        return None
+    if not controls:
+        return _Control(stated or usual["from_name"], usual["to_name"], kind or "")
+    listing = "; ".join(f"{name} on {target}, for --task {_TASKS[kind]}" for name, target, kind in controls)
+    raise ElmoError(f"A task learns one control, and {source.name} has: {listing}. Choose with --task and --label.")
+
+
+def _rows(tasks: Iterable[Row], control: _Control | None, wanted: Wanted) -> Iterator[Row]:
+    """A prediction is never read as a label."""
     with Tally() as tally:
-        for place, task in json.read_rows(source):
-            if not isinstance(data := task.get("data"), dict) or "text" in task:
-                yield place, task
+        for place, task in tasks:
+            if not _is_full(task):
+                yield place, task | {REVIEWED: True} if wanted.labelled and is_annotated(task) else task
                 continue
-            try:
-                target = _target((place, task), wanted, tally) if wanted.labelled else {}
-            except (AttributeError, KeyError, TypeError):
-                raise place.error(
-                    'each of the "annotations" needs a list "result" of objects. Export it again.'
-                ) from None
-            yield place, ({"id": task["id"]} if "id" in task else {}) | data | target
+            data: Record = ({"id": task["id"]} if "id" in task else {}) | task["data"]  # type: ignore[operator]
+            if not (control and wanted.labelled):
+                yield place, data
+                continue
+            data = {key: cell for key, cell in data.items() if key not in (control.from_name, *_BOOKKEEPING)}
+            for results in (annotations := _results((place, task), "annotations", "completions")):
+                cell = [item for other, found in results if other == control for item in found]
+                unread = (place for other, _ in results if not other.kind)
+                tally.add("relations and other results, which are not learned", *unread)
+                if wanted.annotation in ("label", "value") and len(cell) < 2:
+                    cell = cell[0] if cell else None  # type: ignore[assignment]
+                yield place, data | {control.from_name: cell, REVIEWED: True}
+            yield from [] if annotations else [(place, data)]
 
 
-def read_table(source: Source, wanted: Wanted) -> Table:
-    return table_of(source, _rows(source, wanted))
+def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
+    """The columns and each document carry the project's names, as far as the file shows them."""
+    tasks = json.read_rows(source)
+    head = list(islice(tasks, source.sample))
+    control, rows = _choose_control(source, head, wanted), chain(head, tasks)
+    first = list(islice(rows := _rows(rows, control, wanted), source.sample))
+    keys = list({key: None for _, record in first for key in record if key not in _BOOKKEEPING or not wanted.labelled})
+    layout = source.layout
+    if control and wanted.labelled:
+        has_text = control.kind == "spans" and control.to_name in keys and control.to_name != control.from_name
+        layout = replace(layout, label=control.from_name, text=layout.text or (control.to_name,) * has_text)
+    documents, columns = read_rows(replace(source, layout=layout), table_of(source, chain(first, rows), keys), wanted)
+    project = {"key": keys[columns.text[0]]} if len(columns.text) == 1 else {}
+    if control:
+        project |= {"from_name": control.from_name, "to_name": control.to_name}
+    elif columns.label is not None and any(is_annotated(task) for _, task in head):  # a minimal export has no to_name
+        project["from_name"] = keys[columns.label]
+    return (replace(document, project=project) for document in documents), columns._replace(project=project)
 
 
 def _task(document: Document) -> Record:
-    """The names are those of Label Studio's own templates for entities and for classification."""
-    classes, names = classes_of(document), {"from_name": "label", "to_name": "text"}
+    project, classes = _TEMPLATE | dict(document.project or {}), classes_of(document)
+    key, names = project["key"], {name: project[name] for name in ("from_name", "to_name")}
     results: list[Record] = [{**names, "type": "choices", "value": {"choices": classes}}] if classes else []
     for number, (start, end, label, sure) in enumerate(ranges_of(document) if classes is None else ()):
         value: Record = {"start": start, "end": end, "text": document.text[start:end], "labels": [label]}
         results.append({"id": f"s{number}", **names, "type": "labels", "value": value, "score": round(sure, 4)})
-    others = {f"input_{key}" if key == "text" else key: as_value(value) for key, value in document.fields.items()}
-    return {"data": {"text": document.text, **others}, "predictions": [{"model_version": "elmo", "result": results}]}
+    taken = (key, names["from_name"], *_BOOKKEEPING)  # a minimal export would mix those with its own
+    others = {f"input_{name}" if name in taken else name: as_value(cell) for name, cell in document.fields.items()}
+    return {"data": {key: document.text, **others}, "predictions": [{"model_version": "elmo", "result": results}]}
 
 
 def write(documents: Iterable[Document]) -> Iterator[str]:
     yield "[\n"
     yield from ("," * bool(number) + line for number, line in enumerate(json.write_lines(map(_task, documents))))
     yield "]\n"
+
+
+def read_table(source: Source, wanted: Wanted) -> Table:
+    tasks = list(json.read_rows(source))
+    return table_of(source, _rows(tasks, _choose_control(source, tasks, wanted), wanted))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from elmo_cli.documents.document import Document, Record, Tally
+from elmo_cli.documents.document import PREDICTED, Document, Record, Tally
 from elmo_cli.documents.ranges import ranges_of
 from elmo_cli.documents.source import Source, Wanted
 from elmo_cli.documents.table import Row, Table, as_text, table_of, value_in
@@ -11,7 +11,7 @@ from elmo_cli.documents.table import Row, Table, as_text, table_of, value_in
 TITLE = re.compile(r"([^|\t]+)\|t\|(.*)")
 
 _ABSTRACT = re.compile(r"([^|\t]+)\|a\|(.*)")
-_MENTION = re.compile(r"([^\t]+)\t(\d{1,10})\t(\d{1,10})\t([^\t]*)\t([^\t]+)(?:\t.*)?")
+_MENTION = re.compile(r"([^\t]+)\t(\d{1,10})\t(\d{1,10})\t([^\t]*)\t([^\t]+)(?:\t(.*))?")
 _BREAKS = str.maketrans("\t\r\n", "   ")
 
 
@@ -26,6 +26,7 @@ def _rows(source: Source, labelled: bool) -> Iterator[Row]:
             elif (match := _ABSTRACT.fullmatch(line)) and match[1] == record.get("id"):
                 record["text"] = f"{record['text']}\n{match[2]}".removesuffix("\n")
             elif (match := _MENTION.fullmatch(line)) and match[1] == record.get("id"):
+                record |= {PREDICTED: match[6]} if labelled and (match[6] or "").startswith("elmo-") else {}
                 spans.append(
                     {
                         "start": match[2],
@@ -49,12 +50,15 @@ def read_table(source: Source, wanted: Wanted) -> Table:
 
 
 def write(documents: Iterable[Document]) -> Iterator[str]:
-    """A text's first line is its title. Other line ends and tabs become spaces, so that offsets hold."""
+    """A text's first line is its title. Other line ends and tabs become spaces, so that offsets hold.
+
+    A prediction's mark stands where a mention's identifier would.
+    """
     for number, document in enumerate(documents, 1):
         name = re.sub(r"[\s|]", "_", as_text(value_in(document.fields, "id"))) or number
         title, _, abstract = (part.translate(_BREAKS) for part in document.text.partition("\n"))
         yield f"{name}|t|{title}\n{name}|a|{abstract}\n"
         for start, end, label, _ in ranges_of(document):
-            cells = map(str, (name, start, end, document.text[start:end], label, ""))
+            cells = map(str, (name, start, end, document.text[start:end], label, document.fields.get(PREDICTED, "")))
             yield "\t".join(cell.translate(_BREAKS) for cell in cells) + "\n"
         yield "\n"

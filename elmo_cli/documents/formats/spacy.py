@@ -1,5 +1,6 @@
 """spaCy's DocBin, which only spaCy itself reads and writes."""
 
+import bisect
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -14,27 +15,29 @@ from elmo_cli.errors import ElmoError, require
 
 SPAN_GROUP = "sc"  # the one that spaCy's span categorizer uses
 
+_TOKEN = re.compile(r"\S(?:[^\t\r\n]*\S)?")
+
 
 def _record(doc: Any, source: Source, wanted: Wanted) -> Record:
     record: Record = {key: as_value(value) for key, value in doc.user_data.items() if isinstance(key, str)}
     record["text"] = doc.text
     if not wanted.labelled:
         return record
-    if wanted.annotation == "tags":
-        tags = (
-            [f"{t.ent_iob_}-{t.ent_type_}" if t.ent_type_ else "O" for t in doc if not t.is_space],
-            [t.pos_ or t.tag_ for t in doc if not t.is_space],
-        )
-        return record | {
-            "words": [t.text for t in doc if not t.is_space],
-            "tags": tags[not doc.has_annotation("ENT_IOB")],
-        }
+    words = [token for token in doc if not token.is_space]
+    if wanted.annotation == "tags":  # an empty ent_iob_ is spaCy's "not known"
+        entities = [f"{t.ent_iob_}-{t.ent_type_}" if t.ent_type_ else t.ent_iob_ for t in words]
+        tags = entities if doc.has_annotation("ENT_IOB") else [t.pos_ or t.tag_ for t in words]
+        return record | {"words": [t.text for t in words], "tags": [tag or "?" for tag in tags]}
     if wanted.annotation == "ranges":
         name = source.layout.label or "spans"
         groups = [doc.spans[name]] if name in doc.spans else [doc.ents, *doc.spans.values()]
-        return record | {name: [[span.start_char, span.end_char, span.label_] for group in groups for span in group]}
+        is_labelled = doc.spans or all(token.ent_iob_ for token in words)
+        spans = [[span.start_char, span.end_char, span.label_] for group in groups for span in group]
+        return record | {name: spans if is_labelled else None}
     classes = [label for label, value in doc.cats.items() if value >= 0.5]
-    return record | ({"labels": classes} if wanted.annotation == "labels" else {"label": classes or None})
+    if wanted.annotation == "labels":
+        return record | ({"labels": classes} if doc.cats else {})
+    return record | {"label": classes or None}
 
 
 def _rows(source: Source, wanted: Wanted) -> Iterator[Row]:
@@ -59,25 +62,44 @@ def token_edges(document: Document) -> list[tuple[int, int]]:
     words = document.offsets() or [match.span() for match in re.finditer(r"\S+", document.text)]
     spans = () if classes_of(document) is not None else ranges_of(document)
     edges = sorted({edge for pair in (*words, *((span.start, span.end) for span in spans)) for edge in pair})
-    return [(start, end) for start, end in pairwise(edges) if document.text[start:end].strip()]
+    return [token.span() for start, end in pairwise(edges) for token in _TOKEN.finditer(document.text, start, end)]
 
 
-def set_spans(doc: Any, ranges: Sequence[Range]) -> None:
-    """All go into the span group, as whole tokens. The longest that overlap no entity, old or new, become entities."""
+def set_spans(doc: Any, ranges: Sequence[Range], key: str = SPAN_GROUP) -> None:
+    """All join the span group, as whole tokens. The longest that overlap no entity, old or new, become entities."""
     spacy = require("spacy", "spacy")
-    spans = [doc.char_span(start, end, label, alignment_mode="expand") for start, end, label, _ in ranges]
-    doc.spans[SPAN_GROUP] = spans
-    doc.spans[SPAN_GROUP].attrs["scores"] = [span.confidence for span in ranges]
+    starts, ends, scores = [token.idx for token in doc], [token.idx + len(token) for token in doc], {}
+    for start, end, label, sure in ranges:
+        scores[bisect.bisect_right(ends, start), bisect.bisect_left(starts, end), label] = sure
+    spans = {bounds: spacy.tokens.Span(doc, *bounds) for bounds in scores}
+    if key not in doc.spans:
+        doc.spans[key] = []
+    group = doc.spans[key]
+    present = {(span.start, span.end, span.label_) for span in group}
+    added = [bounds for bounds in spans if bounds not in present]
+    group.attrs["scores"] = [*group.attrs.get("scores", [1.0] * len(group)), *(scores[bounds] for bounds in added)]
+    group.extend([spans[bounds] for bounds in added])
     taken = {token.i for entity in doc.ents for token in entity}
-    doc.ents = [*doc.ents, *spacy.util.filter_spans(s for s in spans if taken.isdisjoint(range(s.start, s.end)))]
+    free = (span for span in spans.values() if taken.isdisjoint(range(span.start, span.end)))
+    doc.ents = [*doc.ents, *spacy.util.filter_spans(free)]
+
+
+def _words_and_spaces(document: Document) -> tuple[list[str], list[bool]]:
+    """As spaCy has them: one space belongs to the token before it, and any other gap is a token."""
+    words, spaces, at, text = list[str](), list[bool](), 0, document.text
+    for start, end in [*token_edges(document), (len(text), len(text))]:
+        for word, has_space in ((text[at:start], False), (text[start:end], text[end : end + 1] == " ")):
+            words += [word] * bool(word)
+            spaces += [has_space] * bool(word)
+        at = end + (text[end : end + 1] == " ")
+    return words, spaces
 
 
 def write(documents: Iterable[Document]) -> Iterator[bytes]:
     spacy = require("spacy", "spacy")
     docs, vocab = spacy.tokens.DocBin(store_user_data=True), spacy.vocab.Vocab()
     for document in documents:
-        words = [document.text[start:end] for start, end in token_edges(document)]
-        doc = spacy.tokens.Doc(vocab, *spacy.util.get_words_and_spaces(words, document.text))
+        doc = spacy.tokens.Doc(vocab, *_words_and_spaces(document))
         doc.user_data |= {key: as_value(value) for key, value in document.fields.items()}
         if (classes := classes_of(document)) is None:
             set_spans(doc, ranges_of(document))
