@@ -4,23 +4,34 @@ spaCy imports this for every pipeline, by its entry point, so torch is imported 
 """
 
 import bisect
+import io
+import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from spacy.language import Language
 from spacy.tokens import Doc, Token
-from spacy.util import minibatch
+from spacy.util import minibatch, registry
 
-from elmo_cli import storage
+from elmo_cli import hub, storage
 from elmo_cli.api import Task
 from elmo_cli.documents.document import Document
-from elmo_cli.documents.formats.spacy import set_spans
+from elmo_cli.documents.formats.spacy import SPAN_GROUP, set_spans
 from elmo_cli.documents.ranges import ranges_of
 from elmo_cli.documents.trees import EMPTY, MOST_WORDS, UPOS, Word
 from elmo_cli.errors import ElmoError
+
+_SCORERS = {
+    "tags": ["tagger", "morphologizer"],
+    "trees": ["tagger", "morphologizer", "lemmatizer", "parser"],
+    "label": ["textcat"],
+    "labels": ["textcat_multilabel"],
+}
 
 
 def _words(doc: Doc) -> list[Token]:
@@ -56,26 +67,49 @@ def _set_trees(doc: Doc, document: Document) -> None:
         doc.from_array([HEAD, DEP], array)
 
 
-class ElmoComponent:
-    """It keeps spaCy's tokens. It is not trained by spaCy, and a saved pipeline holds a copy of its task."""
+def _load(folder: Path | str) -> Task:
+    task = Task.load(folder)
+    if task.fitted.wanted.texts > 1 or task.fitted.kind.name in ("srl", "coref"):
+        raise ElmoError(
+            f"A spaCy Doc has no place for what this {task.fitted.kind.name} task predicts. Use Task.predict."
+        )
+    return task
 
-    def __init__(self, folder: str | None) -> None:
-        self._folder = folder
+
+class ElmoComponent:
+    """It keeps spaCy's tokens. It is not trained by spaCy, and a saved or pickled pipeline holds a copy of its task."""
+
+    spans_key = SPAN_GROUP
+
+    def __init__(self, folder: str | None, spans_key: str = SPAN_GROUP) -> None:
+        """The folder is read at first use: when a saved pipeline is loaded, its own copy of the task comes instead."""
+        self._folder = folder if not folder or hub.name_in(Path(folder)) else str(Path(folder).absolute())
+        self.spans_key = spans_key
 
     def __getstate__(self) -> dict[str, object]:
-        """Another process loads the task for itself."""
-        return {"_folder": self._folder}
+        return {"_folder": None, "task": self.task, "spans_key": self.spans_key}
 
     @cached_property
     def task(self) -> Task:
         if not self._folder:
             raise ElmoError('The elmo component needs a task: nlp.add_pipe("elmo", config={"task": "tagger"}).')
-        task = Task.load(self._folder)
-        if task.fitted.wanted.texts > 1 or task.fitted.kind.name in ("srl", "coref"):
-            raise ElmoError(
-                f"A spaCy Doc has no place for what this {task.fitted.kind.name} task predicts. Use Task.predict."
-            )
-        return task
+        return _load(self._folder)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """spaCy also asks while it loads a saved pipeline, before the task has been read."""
+        with suppress(ElmoError):
+            return tuple(self.task.fitted.schema.get("labels", ()))
+        return ()
+
+    def score(self, examples: Iterable[Any], **_options: Any) -> dict[str, Any]:
+        """For `nlp.evaluate`: by the scorers of spaCy's components that fill the same attributes."""
+        fitted, examples = self.task.fitted, list(examples)
+        names = ["ner", "spancat"] if fitted.marks_spans else _SCORERS.get(fitted.kind.annotation, [])
+        options = {"spans_key": self.spans_key} if fitted.marks_spans else {}
+        options |= {"labels": self.labels} if fitted.kind.annotation in ("label", "labels") else {}  # type: ignore[dict-item]
+        scorers = (registry.scorers.get(f"spacy.{name}_scorer.v1")() for name in names)
+        return {key: value for scorer in scorers for key, value in scorer(examples, **options).items()}
 
     def _sentences(self, doc: Doc, tokens: list[Token]) -> tuple[int, ...]:
         """spaCy's, if an earlier component set them, and otherwise the parser's own."""
@@ -102,7 +136,7 @@ class ElmoComponent:
         if found.trees is not None:
             _set_trees(doc, found)
         elif self.task.fitted.marks_spans:
-            set_spans(doc, ranges_of(found))
+            set_spans(doc, ranges_of(found), self.spans_key)
         elif found.tags is not None:
             for token, tag in zip(_words(doc), found.tags, strict=True):
                 _set_word(token, Word(token.text, upos=tag))
@@ -129,11 +163,24 @@ class ElmoComponent:
             save_task(folder, fitted)
 
     def from_disk(self, path: Path, **_options: Any) -> "ElmoComponent":
-        self._folder = str(path)
-        vars(self).pop("task", None)
+        self._folder, self.task = None, _load(path)
         return self
 
+    def to_bytes(self, **_options: Any) -> bytes:
+        """The task's folder, as a zip archive."""
+        content = io.BytesIO()
+        with TemporaryDirectory() as temporary, zipfile.ZipFile(content, "w") as archive:
+            self.to_disk(folder := Path(temporary, "task"))
+            for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+                archive.writestr(zipfile.ZipInfo(path.relative_to(folder).as_posix()), path.read_bytes())
+        return content.getvalue()
 
-@Language.factory("elmo", default_config={"task": None})
-def make_component(nlp: Language, name: str, task: str | None) -> ElmoComponent:
-    return ElmoComponent(task)
+    def from_bytes(self, content: bytes, **_options: Any) -> "ElmoComponent":
+        with TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(content)) as archive:
+            archive.extractall(folder)
+            return self.from_disk(Path(folder))
+
+
+@Language.factory("elmo", default_config={"task": None, "spans_key": SPAN_GROUP})
+def make_component(nlp: Language, name: str, task: str | None, spans_key: str) -> ElmoComponent:
+    return ElmoComponent(task, spans_key)
