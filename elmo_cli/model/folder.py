@@ -44,12 +44,14 @@ class Pretrained:
         """
         if self.network.forward_lm.softmax_bias is None:
             return self
-        tokenizer = WordTokenizer([]) if self.network.token_encoder.open_vocabulary else self.tokenizer
+        tokenizer, size = self.tokenizer, self.config.vocab_size
+        if self.network.token_encoder.open_vocabulary:
+            size = (tokenizer := WordTokenizer([])).size
         with torch.device("meta"):
-            network = BiLM(replace(self.network.shape, vocab_size=tokenizer.size), has_softmax=False)
+            network = BiLM(replace(self.network.shape, vocab_size=size), has_softmax=False)
         weights = self.network.state_dict()
         network.load_state_dict({name: weights[name] for name in network.state_dict()}, assign=True)
-        return Pretrained(replace(self.config, vocab_size=tokenizer.size), tokenizer, network, self.word_vectors)
+        return Pretrained(replace(self.config, vocab_size=size), tokenizer, network, self.word_vectors)
 
 
 def fill(network: torch.nn.Module, tensors: dict[str, Tensor], path: Path, device: str) -> None:

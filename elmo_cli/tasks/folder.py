@@ -15,7 +15,7 @@ from elmo_cli import hub, storage
 from elmo_cli.documents.document import Split
 from elmo_cli.documents.source import Columns, Wanted
 from elmo_cli.documents.table import plain_name
-from elmo_cli.errors import ElmoError
+from elmo_cli.errors import ElmoError, log
 from elmo_cli.model.folder import Pretrained, fill, load_model, save_model
 from elmo_cli.model.layers import Layers, choose_layers
 from elmo_cli.tasks.kind import MAX_HEADS, MAX_SPAN_LABELS, Kind, Schema, kind_named
@@ -257,4 +257,6 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
     for name, found in _checksums(folder, task).items() if manifest.files else ():
         if found != manifest.files.get(name):
             raise storage.damaged(folder / name, f"it does not match its checksum in {path.name}")
+    if storage.summary_of(folder).get("stopped"):
+        log.warning(f"{folder} is from a fit that was stopped, so these are its best weights so far. --resume ends it.")
     return task

@@ -155,7 +155,7 @@ class Network(nn.Module):
             batch, ctx = [examples[index] for index in indices], Context(backend)
             with torch.no_grad():
                 each = [net.head.predict(net.encode(batch, states, ctx), batch, ctx) for net in (self, *self.others)]
-            return list(np.array(each).mean(0)) if self.others else each[0]
+            return self.head.shortened(list(np.array(each).mean(0)) if self.others else each[0])
 
         sizes = [example.size for example in examples]
         order = sorted((n for n, example in enumerate(examples) if not example.is_blank), key=lambda n: -sizes[n])

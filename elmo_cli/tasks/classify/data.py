@@ -1,17 +1,16 @@
-"""The target is a label, and a prediction is an array (labels,) of probabilities."""
+"""The target is a label, and a prediction has the probabilities of the likeliest ones."""
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import log
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema, label_set
+from elmo_cli.tasks.likeliest import Likeliest, by_label
 from elmo_cli.tokens.words import key_of
 
 _MOST_WORDS, _MOST_WEIGHTS = 50_000, 2_000_000  # of the bag of words
@@ -40,8 +39,9 @@ def baseline_schema(examples: Sequence[Example[object]], found: Schema) -> Schem
     return {**found, "idf": idf, "documents": len(examples)}
 
 
-def annotate(example: Example[str], probabilities: np.ndarray | None, schema: Schema) -> list[Document]:
-    if probabilities is None:
+def annotate(example: Example[str], found: Likeliest | None, schema: Schema) -> list[Document]:
+    if found is None:
         return [replace(example.documents[0], label=None)]
-    by_label = dict(zip(schema["labels"], probabilities.tolist(), strict=True))
-    return [replace(example.documents[0], label=schema["labels"][probabilities.argmax()], probabilities=by_label)]
+    probabilities = by_label(found, schema["labels"])
+    label = max(probabilities, key=probabilities.__getitem__)
+    return [replace(example.documents[0], label=label, probabilities=probabilities)]

@@ -112,7 +112,6 @@ def fit_segmenter(stages: Stages, train: Sequence[Example[Tree]], dev: Sequence[
 
     stages.progress.say("The segmenter")
     fitter = stages.fit(segmenter, [_WINDOW] * windows, settings, loss, words_f1, len(ids), _TIME_SHARE)
-    fitter.save()
     if fitter.is_cut_short and (done := fitter.words_read / (_WINDOW * windows)) < usual / 2:
         log.warning(
             f"--minutes {stages.minutes:g} allowed the segmenter {done:.1f} of its usual {usual:.1f} epochs. More "
