@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate, pairwise
 
@@ -16,12 +16,15 @@ from elmo_cli.documents.tags import spans_of
 from elmo_cli.documents.trees import EMPTY, Tree, Word
 from elmo_cli.errors import counted
 
+OF_WHOLE_TEXTS = ("label", "labels", "value")  # the annotations that have no offsets
+
+_INPUT_KEYS = ("text", "text_a", "text_b", "question", "context", "words", "sentences", "word")  # of a prediction
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++"""
 
 
 def structured(cell: Value) -> Value:
-    """A cell that holds a list or an object, as JSON, Python or NumPy prints it. Any other is left as it is."""
-    if not isinstance(cell, str) or cell[:1] + cell[-1:] not in ("[]", "{}"):
+    """A cell that holds a list or an object, as JSON, Python or NumPy prints it. Any other is only trimmed."""
+    if not isinstance(cell, str) or (cell := cell.strip())[:1] + cell[-1:] not in ("[]", "{}"):
         return cell
     with suppress(ValueError, RecursionError):
         return as_value(json.loads(cell))
@@ -133,7 +136,7 @@ def read_clusters(document: Document, record: Record, tally: Tally) -> Clusters 
 
 def _offset(cell: Value) -> int | None:
     """From 17, "17" or 17.0. Without one, the answer is searched for in its passage."""
-    match = re.fullmatch(r"([0-9]{1,9})(\.0*)?", as_text(cell))
+    match = re.fullmatch(r"([0-9]{1,9})(\.0*)?", as_label(cell))
     return int(match[1]) if match else None
 
 
@@ -143,7 +146,7 @@ def read_answers(place: Place, record: Record, tally: Tally) -> list[Answer] | N
     if record.get("is_impossible") is True:
         return []
     if listed is None:
-        return None if alone is None else [Answer(as_text(alone), _offset(value_in(record, "answer_start")))]
+        return None if alone is None else [Answer(as_text(alone).strip(), _offset(value_in(record, "answer_start")))]
     try:
         given = msgspec.convert(listed, list[_Answer] | _Answers)
         if isinstance(given, _Answers):
@@ -151,7 +154,7 @@ def read_answers(place: Place, record: Record, tally: Tally) -> list[Answer] | N
             given = [_Answer(*pair) for pair in zip(given.text, starts, strict=True)]
     except (msgspec.ValidationError, ValueError):
         raise place.error('"answers" must be as in {"text": ["Paris"], "answer_start": [17]}. Mend it.') from None
-    if alone is not None and as_text(alone) not in ([answer.text for answer in given] or [""]):
+    if alone is not None and as_text(alone).strip() not in ([answer.text for answer in given] or [""]):
         tally.add('rows whose "answer" disagrees with their "answers", of which only "answers" is read', place)
     return [Answer(a.text, _offset(a.answer_start)) for a in given]
 
@@ -271,30 +274,42 @@ _WRITERS = {
 }
 
 
-def with_fields(record: Record, fields: Mapping[str, Value]) -> Record:
-    """The id goes first and the other columns last. One whose name is taken, such as `label`, becomes `input_label`."""
-    taken, first = {*map(plain_name, record)}, next((key for key in fields if plain_name(key) == "id"), None)
-    record = ({} if first is None else {"id": as_value(fields[first])}) | record
-    for key, value in fields.items():
-        if key != first and not (key == "doc_key" and key in record):
-            while key in record or plain_name(key) in taken:
-                key = f"input_{key}"
-            record[key] = as_value(value)
-    return record
+def with_fields(record: Record, fields: Mapping[str, Value], shared: Container[str] = ()) -> Record:
+    """The input's columns in their order, and then the record's.
+
+    One whose name is taken, such as `label`, becomes `input_label`. The `shared` ones stand for the record's own.
+    """
+    taken, merged = {*map(plain_name, record)}, Record()
+    for name, value in fields.items():
+        key = name
+        while name not in shared and (plain_name(key) in taken or (key != name and (key in fields or key in merged))):
+            key = f"input_{key}"
+        merged[key] = as_value(value)
+    return merged | {key: value for key, value in record.items() if key not in merged}
+
+
+def with_row(record: Record, row: Record, fields: Mapping[str, Value], has_offsets: bool) -> Record:
+    """A prediction beside its input's row. The column that it was made from is not repeated under the same name."""
+    inputs, shared = {plain_name(key): key for key in record if key in _INPUT_KEYS}, {"doc_key"}
+    for name, cell in row.items():
+        if key := inputs.get(plain_name(name)):
+            value = record[key]
+            if name not in fields and (as_text(cell) == value or structured(cell) == value):
+                shared.add(name)
+            elif not has_offsets:  # so nothing needs the text as the task read it
+                shared.add(name)
+                record = {other: item for other, item in record.items() if other != key}
+    return with_fields(record, {**row, **fields}, shared)
+
+
+def prediction_of(document: Document, annotation: Annotation) -> Record:
+    return _WRITERS[annotation](document)
 
 
 def record_of(document: Document, annotation: Annotation) -> Record:
     """A prediction as `elmo predict` writes it in JSON."""
+    record = prediction_of(document, annotation)
     by_word = {f"word_{key}" if key in document.fields else key: v for key, v in (document.word_fields or {}).items()}
-    return with_fields(_WRITERS[annotation](document), {**document.fields, **by_word})
-
-
-def table_rows(number: int, document: Document, annotation: Annotation) -> Iterator[Record]:
-    """The same for a table: words that each had a row in the input each get one."""
-    if annotation != "tags" or document.word_fields is None:
-        yield record_of(document, annotation)
-        return
-    for index, (word, tag) in enumerate(zip(document.words, document.tags or (), strict=True)):
-        row: Record = {"sentence_number": number, "word": word, "tag": tag}
-        others = {key: cells[index] for key, cells in document.word_fields.items()}
-        yield with_fields({**row, "confidence": _rounded(document.confidences[index])}, {**document.fields, **others})
+    row = document.rows[0] if document.rows and document.word_fields is None else {}
+    merged = with_row(record, row, {**document.fields, **by_word}, annotation not in OF_WHOLE_TEXTS)
+    return merged if annotation in OF_WHOLE_TEXTS else merged | record  # words are a list, even if their cell was text

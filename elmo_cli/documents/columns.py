@@ -3,8 +3,10 @@
 import re
 from collections.abc import Collection
 
+from elmo_cli.documents.document import PREDICTED
+from elmo_cli.documents.numerals import readings
 from elmo_cli.documents.source import Columns, Layout, Wanted
-from elmo_cli.documents.table import Sample, is_number, plain_name
+from elmo_cli.documents.table import Sample, plain_name
 from elmo_cli.documents.tags import are_span_tags
 
 TEXT_NAMES = ("text", "sentence", "content", "document", "review", "tweet", "message", "comment", "body", "sequence")
@@ -27,7 +29,7 @@ _CODE = re.compile(r"(?=.*\d)[!-~]+")  # such as 17 or doc17.txt
 
 def is_prose(sample: Sample, column: int) -> bool:
     cells = sample.texts(column)
-    if not all(isinstance(cell, str | None) for cell in sample.columns[column]) or all(map(is_number, cells)):
+    if not all(isinstance(cell, str | None) for cell in sample.columns[column]) or all(map(readings, cells)):
         return False
     if are_span_tags(word for cell in cells[:20] for word in cell.split()):
         return False
@@ -60,6 +62,12 @@ def _likely_labels(sample: Sample, others: list[int], only_one: bool) -> list[in
     return [column for column in others if 1 < variety[column][0] <= rows / 2 and not is_prose(sample, column)]
 
 
+def has_classes(sample: Sample, passed_over: Collection[int]) -> bool:
+    """Whether a column has a label's usual name, or one that is not `passed_over` has a few short values."""
+    others = [column for column in range(sample.width) if column not in passed_over and not is_index(sample, column)]
+    return bool(sample.named(_LABEL_NAMES) or _likely_labels(sample, others, False))
+
+
 def _is_sparse(sample: Sample, column: int) -> bool:
     return len(sample.texts(column)) < len(sample.columns[column]) / 2
 
@@ -73,12 +81,31 @@ def named_prose(sample: Sample, names: Collection[str]) -> list[int]:
     return named
 
 
+def text_columns(sample: Sample) -> list[int]:
+    """All that hold text, by their names or else by what is in them. `train` and `fit` both go by this."""
+    return (
+        [column for column in named_prose(sample, PROSE_NAMES) if sample.texts(column)]
+        or sample.named([*WORDS_NAMES, "sentences"])
+        or [column for column in range(sample.width) if is_prose(sample, column) and not _is_sparse(sample, column)]
+    )
+
+
+def has_pair_names(sample: Sample) -> bool:
+    return bool(_named_texts(sample, 2))
+
+
 def _named_texts(sample: Sample, count: int) -> list[int]:
     if count == 1:
         found = sample.named(["text"]) or named_prose(sample, TEXT_NAMES) or sample.named(WORDS_NAMES)
         return found if len(found) == 1 else []
     pairs = ([*sample.named([first]), *sample.named([second])] for first, second in PAIR_NAMES)
     return next((pair for pair in pairs if len(pair) == 2), [])
+
+
+def _joined_text(sample: Sample, parts: list[int]) -> list[int]:
+    """A prediction has the text that its offsets point into beside the columns that it was joined from."""
+    is_prediction = parts[1:] and sample.names and PREDICTED in sample.names
+    return (sample.named(["text"]) if is_prediction else []) or parts
 
 
 def _is_laid_out_as(sample: Sample, usual: Columns) -> bool:
@@ -99,6 +126,7 @@ def choose_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
     label = [sample.stated(layout.label, "--label")] if layout.label else []
     if usual:
         text, label = text or sample.named_as(usual, usual.text), label or sample.named_as(usual, [usual.label])
+        text = _joined_text(sample, text) if wanted.annotation == "ranges" else text
     text = text or [column for column in _named_texts(sample, count) if column not in label]
     named = sample.named(["label"]) or [c for c in sample.named(_LABEL_NAMES) if _could_be_labels(sample, c)]
     label = label or [column for column in named if column not in text]
@@ -112,9 +140,12 @@ def choose_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
         raise sample.unclear("the label", "--label")
     if not text:
         text = [column for column in filled if column not in label]
-        if len(text) != count:
-            text = [column for column in text if is_prose(sample, column) and not _is_sparse(sample, column)]
-        text = text if len(text) == count else []
+        text = text if len(text) == count else text_columns(sample.without({*range(sample.width)} - {*text}))
+        has_one_text = usual and len(usual.text) == 1
+        may_join = (
+            count == 1 and wanted.annotation in ("label", "labels") and not (has_one_text or has_pair_names(sample))
+        )
+        text = text if len(text) == count or may_join else []
     if count > 1 and len(text) != count:
         raise sample.unclear("each text", "--text-column, twice")
     if not text:

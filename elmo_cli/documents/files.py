@@ -104,6 +104,8 @@ def _format_of_labelled_words(source: Source, lines: list[str], wanted: Wanted) 
         map(WORD_WITH_TAG.fullmatch, " ".join(lines[:20]).split())
     ):
         raise ElmoError(f"{source.name} has tags joined to its words. Put each word on a line, with a tab and its tag.")
+    if source.format == "csv" and delimited.ALL_QUOTED.fullmatch(lines[0]):
+        return "csv"
     delimiter = delimited.delimiter_of(lines, source.name)
     if delimited.usual_width(line.split(delimiter) for line in lines)[0] < 2:
         return "conll"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from elmo_cli.documents.columns import KNOWN_NAMES, NAMES_OF_WORDS
+from elmo_cli.documents.numerals import readings
 from elmo_cli.documents.source import Source, Wanted
 from elmo_cli.documents.table import SAMPLE_ROWS, is_number, plain_name
 from elmo_cli.documents.tags import are_span_tags, is_span_tag
@@ -82,7 +83,7 @@ def _by_values(named: list[tuple[str, list[str]]], known: set[str]) -> bool | No
         return any(not any(map(is_number, column)) for _, column in named)
     if any(column.count(cell) > len(column) / 10 * (plain_name(cell) in known) for cell, column in named):
         return False
-    fits = [is_number(cell) for cell, column in named if column and all(map(is_number, column))]
+    fits = [bool(readings(cell)) for cell, column in named if column and all(map(readings, column))]
     fits += [is_span_tag(cell.upper()) for cell, column in named if are_span_tags(column)]
     fits += [cell[0] == "[" for cell, column in named if column and all(other[0] == "[" for other in column)]
     return not any(fits) if fits and len(named) > 1 else None

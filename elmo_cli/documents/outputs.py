@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
 from elmo_cli import storage
-from elmo_cli.documents.annotations import record_of, table_rows
+from elmo_cli.documents.annotations import record_of
 from elmo_cli.documents.document import Annotation, Document
 from elmo_cli.documents.formats import (
     brat,
@@ -21,14 +22,14 @@ from elmo_cli.documents.formats import (
     spacy,
     webanno_spans,
 )
-from elmo_cli.errors import ElmoError
+from elmo_cli.documents.table_rows import table_rows
+from elmo_cli.errors import ElmoError, printable
 
 Writer = Callable[[Iterable[Document]], Iterator[str] | Iterator[bytes]]
 
 # By annotation and suffix. Every annotation can also be written as JSON lines, CSV and TSV.
 WRITERS: dict[tuple[Annotation, str], Writer] = {
     ("tags", ".conll"): conll.write_tags,
-    ("tags", ".tsv"): partial(conll.write_tags, for_spreadsheets=True),
     ("trees", ".conllu"): conllu.write,
     ("trees", ".conll"): conllu.write,
     ("frames", ".conll"): conll.write_frames,
@@ -67,16 +68,25 @@ def tool_holds(tool: str, annotation: Annotation, marks_spans: bool) -> bool:
     return has_classes or annotation == "ranges" or (annotation == "tags" and marks_spans)
 
 
+def _write_tagged(documents: Iterable[Document]) -> Iterator[str]:
+    """A table if the input has columns to keep, and otherwise a word and its tag on each line."""
+    first = list(islice(documents := iter(documents), 1))
+    if any(document.fields or any(set(row) != {"word"} for row in document.rows) for document in first):
+        return delimited.write_table("\t", table_rows(chain(first, documents), "tags"))
+    return conll.write_tags(chain(first, documents), for_spreadsheets=True)
+
+
 def writer_for(annotation: Annotation, format: str, tag_column: str = "xpos") -> Writer:
     """JSON lines, unless `format` is another. `tag_column` is for tags in CoNLL-U."""
     if (annotation, format) == ("tags", ".conllu"):
         return partial(conllu.write_tags, column=tag_column)
     if writer := WRITERS.get((annotation, format)) or _TOOL_WRITERS.get(format):
         return writer
+    if (annotation, format) == ("tags", ".tsv"):
+        return _write_tagged
     if format in (".csv", ".tsv"):
         return lambda documents: delimited.write_table(
-            "," if format == ".csv" else "\t",
-            (row for number, document in enumerate(documents, 1) for row in table_rows(number, document, annotation)),
+            "," if format == ".csv" else "\t", table_rows(documents, annotation)
         )
     if format in _REFUSED:
         offered = dict.fromkeys([".jsonl", ".csv", ".tsv", *(end for kind, end in WRITERS if kind == annotation)])
@@ -90,7 +100,12 @@ def _write_folder(folder: Path, documents: Iterable[Document]) -> None:
 
 
 def _write_stream(stream: IO[bytes], writer: Writer, documents: Iterable[Document]) -> None:
-    stream.writelines(piece.encode() if isinstance(piece, str) else piece for piece in writer(documents))
+    """A terminal is shown its control characters as escapes. A file or a pipe gets the text as it is."""
+    is_terminal = stream.isatty()
+    for piece in writer(documents):
+        if is_terminal and isinstance(piece, bytes):
+            raise ElmoError("This format is binary, so a terminal cannot show it. Name a file with --out.")
+        stream.write(piece if isinstance(piece, bytes) else (printable(piece) if is_terminal else piece).encode())
     stream.flush()
 
 

@@ -1,8 +1,10 @@
 """From a table to documents: one for each row or, where each row holds a word, one for each sentence."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, tee
 
 from elmo_cli.documents import annotations
 from elmo_cli.documents.annotations import structured
@@ -10,13 +12,15 @@ from elmo_cli.documents.columns import TAG_NAMES, TEXT_NAMES, WORD_NAMES, WORDS_
 from elmo_cli.documents.document import Document, Place, Record, Tally, Value, from_words
 from elmo_cli.documents.formats.memory import paired
 from elmo_cli.documents.source import Columns, Source, Wanted
-from elmo_cli.documents.table import Sample, Table, as_label, as_text, is_words, key_in, value_in
+from elmo_cli.documents.table import Sample, Table, as_label, as_text, is_missing, is_words, key_in, trimmed, value_in
 from elmo_cli.documents.tags import are_span_tags
-from elmo_cli.documents.targets import Reader, choose_targets
+from elmo_cli.documents.targets import Reader, choose_targets, one_hot_columns
 from elmo_cli.documents.word_columns import are_sentences, has_id_name, has_runs, is_id
 from elmo_cli.documents.word_rows import Block, read_word_rows
 
 _SENTENCE_ID_NAMES = ("sentence", "sentenceid", "sentenceidx", "sentenceno", "sentencenumber", "sent", "sentid")
+_MUTATION = r"(p\.)?([A-Z]|[A-Z][a-z]{2})\d{1,5}([A-Z*=-]|[A-Z][a-z]{2}|del|dup)"  # as in I24P or p.Ile24Pro
+_MUTATIONS = re.compile(rf"(p\.\[)?{_MUTATION}([:;,/+_| ]+{_MUTATION})*\]?")
 
 
 def _lists(sample: Sample) -> list[int]:
@@ -51,7 +55,7 @@ def _blocks(table: Table) -> Iterator[Block]:
     named = [column for column in table.sample.named(_SENTENCE_ID_NAMES) if len({*table.sample.texts(column)}) > 1]
     block, sentence = Block([], []), ""
     for place, record in table.rows:
-        cells = [as_text(record.get(key)) for key in table.keys]
+        cells = [as_text(record.get(key)).strip() for key in table.keys]
         if block.rows and (cells[named[0]] not in ("", sentence) if named else not any(cells)):
             yield block
             block = Block([], [])
@@ -61,6 +65,23 @@ def _blocks(table: Table) -> Iterator[Block]:
             block.rows.append(cells)
     if block.rows:
         yield block
+
+
+def _read_words(source: Source, table: Table, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
+    """Each sentence to predict on keeps its rows as they are written, with any empty ones above and among them."""
+    if wanted.labelled or not wanted.annotation or not table.sample.names:
+        return read_word_rows(source, table.sample.names, _blocks(table), wanted)
+    rows, copies = tee(table.rows)
+    sentences, chosen = read_word_rows(source, table.sample.names, _blocks(table._replace(rows=rows)), wanted)
+
+    def with_rows(sentence: Document) -> Document:
+        records, missing = [], len(sentence.words)
+        while missing:
+            records += filter(None, [record := next(copies)[1]])
+            missing -= any(as_text(record.get(key)).strip() for key in table.keys)
+        return replace(sentence, rows=records)
+
+    return map(with_rows, sentences), chosen
 
 
 def _parallel_columns(sample: Sample) -> list[int]:
@@ -129,11 +150,16 @@ def _documents(
     keys, label_key = [table.keys[c] for c in chosen.text], "" if chosen.label is None else table.keys[chosen.label]
     by_character = _has_a_tag_a_character(table.sample) and " " not in "".join(table.sample.texts(chosen.text[0]))
     has_classes = wanted.annotation == "label" and wanted.labelled
+    is_trimmed = (
+        wanted.annotation in annotations.OF_WHOLE_TEXTS or len(keys) > wanted.texts
+    )  # else offsets count spaces
+    names = _names_for(table, chosen, wanted)
     with Tally() as tally:
         for place, record in table.rows:
-            if not record or (wanted.labelled and all(cell is None for cell in record.values())):
+            if not record or (wanted.labelled and all(trimmed(cell) in (None, "") for cell in record.values())):
                 continue
             cells, used = [record.get(key) for key in keys], [*keys, label_key, *targets]
+            cells = list(map(trimmed, cells)) if is_trimmed else cells
             if wanted.needs_words:
                 document = _words(place, record, keys, by_character, wanted)
                 used += [key for key in [key_in(record, "text")] if record.get(key) == document.text]
@@ -141,21 +167,30 @@ def _documents(
                 document = paired(_text(place, cells[0]), _text(place, cells[1]), wanted)
             else:
                 document = _text(place, cells[0] if len(cells) == 1 else " ".join(map(as_text, cells)))
-            fields = {key: value for key, value in record.items() if key not in used}
-            label = _label(place, record.get(label_key), tally) if has_classes else None
-            document = Document(
-                document.text, document.words, document.sentences, document.second, label, fields=fields, place=place
+            document = replace(
+                document,
+                label=_label(place, record.get(label_key)) if has_classes else None,
+                fields={key: value for key, value in record.items() if key not in used},
+                rows=() if wanted.labelled else [{names.get(key, key): cell for key, cell in record.items()}],
+                place=place,
             )
             yield read(document, record, tally) if read else _annotated(document, record, label_key, wanted, tally)
 
 
-def _label(place: Place, cell: Value, tally: Tally) -> str | None:
+def _names_for(table: Table, chosen: Columns, wanted: Wanted) -> dict[str, str]:
+    """In a table without a header, the texts' columns take the names that a prediction has for them."""
+    names = ["question", "context"] if wanted.annotation == "answers" else ["text_a", "text_b"]
+    names = names if wanted.texts == 2 else ["text"]
+    if chosen.names or len(names) != len(chosen.text):
+        return {}
+    return {table.keys[column]: name for column, name in zip(chosen.text, names, strict=True)}
+
+
+def _label(place: Place, cell: Value) -> str | None:
     if isinstance(cell, dict) or (isinstance(cell, list) and len(cell) != 1):
         raise place.error(
             f"the label is {as_text(cell)[:40]!r}, and an example can have one. Keep one, or give --task multilabel."
         )
-    if isinstance(cell, str) and cell.strip() not in ("", cell):
-        tally.add("labels with spaces around them, read without", place)
     return as_label(cell) or None
 
 
@@ -172,14 +207,38 @@ def _annotated(document: Document, record: Record, key: str, wanted: Wanted, tal
     return replace(document, answers=annotations.read_answers(document.place, record, tally), group=group)
 
 
+def _check_texts(sample: Sample, chosen: Columns) -> None:
+    cells = sample.texts(chosen.text[0])
+    if len(changes := list(filter(_MUTATIONS.fullmatch, cells))) > max(0.8 * len(cells), 2):
+        raise sample.place.error(
+            f"column {chosen.title(chosen.text[0])} lists mutations, such as {changes[0][:40]}, and a model reads "
+            "sequences. Add a column with each variant's whole sequence, and name it with --text-column."
+        )
+
+
+def _check_first_label(source: Source, sample: Sample, chosen: Columns) -> None:
+    """A second header has the only label that does not recur, and reads like a name or a question."""
+    if source.format != "csv" or source.layout.header or chosen.label is None or not chosen.names:
+        return
+    first, *others = (re.split(r"\s*[,;|#]\s*", as_text(cell)) for cell in sample.columns[chosen.label])
+    counts, text = Counter(chain.from_iterable(others)), as_text(sample.columns[chosen.text[0]][0])
+    is_alone = len(others) >= 8 and min(counts.values()) >= 3 and all(first) and counts.keys().isdisjoint(first)
+    is_heading = len(text.split()) <= 3 or text[-1] in "?:)" or len(first[0]) > 2 * max(map(len, counts), default=0)
+    if is_alone and is_heading and not is_missing(first[0]):
+        raise sample.place.error(
+            f"this row could be a second header, or the only example of {first[0][:40]!r}. Delete it, or add --header "
+            "to read it as an example."
+        )
+
+
 def read_rows(source: Source, table: Table, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
-    sample = table.sample
+    sample, targets, read = table.sample, list[str](), None
     if wanted.annotation in ("tags", None) and has_a_word_a_row(sample, wanted):
-        return read_word_rows(source, sample.names, _blocks(table), wanted)
-    if wanted.labelled and wanted.annotation in ("ranges", "labels", "value"):
+        return _read_words(source, table, wanted)
+    is_one_hot = wanted.labelled and wanted.annotation == "label" and one_hot_columns(source, sample, wanted)
+    if is_one_hot or (wanted.labelled and wanted.annotation in ("ranges", "labels", "value")):
         chosen, wanted, targets, read = choose_targets(source, sample, table.keys, wanted)
-        return _documents(table, chosen, wanted, targets, read), chosen
-    if wanted.needs_words:
+    elif wanted.needs_words:
         chosen = _word_list_columns(source, sample, wanted)
     else:
         is_named = sample.named(["question"]) and sample.named(["context", "passage"])
@@ -188,4 +247,8 @@ def read_rows(source: Source, table: Table, wanted: Wanted) -> tuple[Iterator[Do
         chosen = choose_columns(
             sample, source.layout, wanted._replace(labelled=wanted.labelled and wanted.annotation == "label")
         )
-    return _documents(table, chosen, wanted), chosen
+    if wanted.annotation in annotations.OF_WHOLE_TEXTS:
+        _check_texts(sample, chosen)
+    if wanted.annotation in ("label", "labels"):
+        _check_first_label(source, sample, chosen)
+    return _documents(table, chosen, wanted, targets, read), chosen

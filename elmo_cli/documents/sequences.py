@@ -1,14 +1,15 @@
 """Sequences of residues, and FASTA files with a table that has each one's label, value or tags by its id."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from string import ascii_letters
 
-from elmo_cli.documents.document import Document, Record, Tally
+from elmo_cli.documents.document import Document, Record, Tally, Value
 from elmo_cli.documents.files import FORMATS, open_source
 from elmo_cli.documents.lines import STDIN
 from elmo_cli.documents.source import Input, Layout, Rows, Source, Wanted
-from elmo_cli.documents.table import as_text
+from elmo_cli.documents.table import as_label, as_text
 from elmo_cli.errors import ElmoError
 
 RESIDUES = {*ascii_letters, "*", "-"}
@@ -24,26 +25,35 @@ def _is_fasta(path: Input, layout: Layout, encoding: str | None) -> bool:
     return can_reread and layout.format in ("auto", "fasta") and open_source(path, encoding=encoding).format == "fasta"
 
 
+def _aliases(name: str) -> list[str]:
+    """UniProt's `sp|P69905|HBA_HUMAN` is also known by its accession, and by its entry's name."""
+    name = next(iter(name.removeprefix(">").split()), "")
+    return [name, *match.groups()] if (match := re.fullmatch(r"(?:sp|tr)\|([^|]+)\|([^|]+)", name)) else [name]
+
+
 def _by_id(source: Source, names: set[str]) -> dict[str, Record]:
-    """The id is in the column that has most of the sequences' names. The columns keep their numbers."""
+    """The row of each of `names`. The id is in the column that has most of them. The columns keep their numbers."""
     table = FORMATS[source.format].read_table(source, Wanted())
-    rows = [row for row in table.rows if row[1]]
-    key = max(table.keys, key=lambda key: sum(as_text(record.get(key)).strip() in names for _, record in rows))
+    rows = [row for row in table.rows if any(map(as_label, row[1].values()))]
+    known = {alias: name for name in sorted(names) for alias in _aliases(name)} | {name: name for name in names}
+
+    def name_in(cell: Value) -> str | None:
+        return next((known[alias] for alias in _aliases(as_text(cell)) if alias in known), None)
+
+    key = max(table.keys, key=lambda key: sum(bool(name_in(record.get(key))) for _, record in rows))
     found: dict[str, Record] = {}
     with Tally() as tally:
         for place, record in rows:
-            if (name := as_text(record.get(key)).strip()) in found:
+            if (name := name_in(record.get(key))) is None:
+                tally.add("rows whose id is in no FASTA file that is read here", place)
+            elif name in found:
                 raise place.error(f"the id {name[:40]!r} has a row already. Keep one.")
-            tally.add("rows whose id is in no FASTA file that is read here", *[place] * (name not in names))
-            found[name] = {
-                "id" if other == key else other: record.get(other)
-                for other in table.keys
-                if other == key or other != "id"
-            }
-    if names.isdisjoint(found):
-        raise ElmoError(
-            f"No column of {source.name} has the ids of the sequences, such as {min(names)[:40]!r}. Add one."
-        )
+            else:
+                found[name] = {"id" if k == key else k: record.get(k) for k in table.keys if k == key or k != "id"}
+        if not found:
+            raise ElmoError(
+                f"No column of {source.name} has the ids of the sequences, such as {min(names)[:40]!r}. Add one."
+            )
     return found
 
 

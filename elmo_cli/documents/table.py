@@ -1,5 +1,6 @@
 """Rows and columns, whichever format they came from, and finding a column by its name or number."""
 
+import hashlib
 import json
 import math
 import re
@@ -10,24 +11,31 @@ from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeGuard
 
-from elmo_cli.documents.document import Place, Record, Value
+from elmo_cli.documents.document import PREDICTED, Place, Record, Value
 from elmo_cli.documents.source import Columns, Source
 from elmo_cli.errors import ElmoError
 
 SAMPLE_ROWS = 5000  # that a column is judged by
 _MOST_COLUMNS = 20_000
+_MISSING = {"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 
 Row = tuple[Place, Record]  # a blank line has an empty record
 
 
 @lru_cache(4096)
 def plain_name(name: str) -> str:
-    """`Sentence A` and `sentence_a` are one name."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold()) or name
+    """`Sentence A` and `sentence_a` are one name. A long one is a digest, which a task can store without its text."""
+    plain = re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold()) or name
+    return plain if len(plain) <= 16 else hashlib.blake2b(plain.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?(\d+|\d*+[.,]\d+)(e[-+]?\d+)?", cell))
+
+
+def is_missing(cell: str) -> bool:
+    """Whether it is empty, or says in one of the usual ways that there is no value."""
+    return cell.lower() in _MISSING
 
 
 def is_words(value: object) -> TypeGuard[list[str]]:
@@ -41,6 +49,10 @@ def as_text(cell: Value) -> str:
     if type(cell) is int:  # the commonest label, for which json.dumps is slow
         return str(cell)
     return " ".join(cell) if is_words(cell) else json.dumps(cell, ensure_ascii=False, default=str)
+
+
+def trimmed(cell: Value) -> Value:
+    return cell.strip() if isinstance(cell, str) else cell
 
 
 def as_label(cell: Value) -> str:
@@ -69,11 +81,27 @@ def value_in(record: Mapping[str, Value], *names: str) -> Value:
     return record[key] if (key := key_in(record, *names)) else None
 
 
+class _Key(str):
+    """The key of a column whose name, as it is written, is empty, is another's too, or has spaces around it."""
+
+    written: str
+
+
+def written_name(key: str) -> str:
+    return getattr(key, "written", key)
+
+
 def keys_for(names: Sequence[str] | None, width: int) -> list[str]:
     """A distinct key for each column: its name, or `column_3` if it has none or shares it."""
     keys: dict[str, None] = {}
     for number, name in enumerate(names or [""] * width, 1):
-        keys[name if name and name not in keys else f"column_{number}"] = None
+        key = name.strip() if name.strip() and name.strip() not in keys else f"column_{number}"
+        while key in keys:
+            key += "_"
+        if names and key != name:
+            key = _Key(key)
+            key.written = name
+        keys[key] = None
     return list(keys)
 
 
@@ -99,15 +127,22 @@ class Sample:
         return Columns(text, label, self.names, self.width)
 
     def texts(self, column: int) -> list[str]:
-        """The cells that are not empty."""
+        """The cells that are not empty. The mark of a prediction is neither a text nor a label, so it has none."""
         if column not in self._texts:
-            self._texts[column] = [text for cell in self.columns[column] if (text := as_text(cell))]
+            cells = () if self.names and self.names[column] == PREDICTED else self.columns[column]
+            self._texts[column] = [text for cell in cells if (text := as_text(cell))]
         return self._texts[column]
 
+    def without(self, hidden: Collection[int]) -> "Sample":
+        """With those columns empty."""
+        columns = [[None] * len(cells) if n in hidden else cells for n, cells in enumerate(self.columns)]
+        return Sample(self.names, columns, self.place)
+
     def named(self, *groups: Collection[str]) -> list[int]:
-        """The columns with a name in the first group that matches any."""
-        found = ([n for n, name in enumerate(self.names or []) if plain_name(name) in group] for group in groups)
-        return next(filter(None, found), [])
+        """The columns with a name in the first group that matches any, but for copies of an earlier one."""
+        matches = ([n for n, name in enumerate(self.names or []) if plain_name(name) in group] for group in groups)
+        found = next(filter(None, matches), [])
+        return [c for n, c in enumerate(found) if all(self.columns[c] != self.columns[other] for other in found[:n])]
 
     def named_as(self, usual: Columns | None, indices: Iterable[int | None]) -> list[int]:
         """The columns with the names that `indices` have in `usual`, if all of them are here."""
@@ -152,5 +187,5 @@ def table_of(source: Source, rows: Iterator[Row], keys: list[str] | None = None,
     keys = keys or list(dict.fromkeys(key for _, record in filled for key in record))
     check_width(filled[0][0], len(keys))
     spread = filled[:: len(filled) * max(len(keys) // 100, 1) // SAMPLE_ROWS + 1]
-    columns = [[record.get(key) for _, record in spread] for key in keys]
-    return Table(Sample(keys if has_names else None, columns, filled[0][0]), keys, chain(head, rows))
+    columns = [[trimmed(record.get(key)) for _, record in spread] for key in keys]
+    return Table(Sample(list(map(str, keys)) if has_names else None, columns, filled[0][0]), keys, chain(head, rows))

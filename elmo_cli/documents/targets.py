@@ -1,16 +1,16 @@
 """A table's columns for the tasks whose target is spans, several labels or a number, and reading their cells."""
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from elmo_cli.documents import ranges
 from elmo_cli.documents.annotations import structured
-from elmo_cli.documents.columns import PAIR_NAMES, choose_columns, is_index, is_prose
-from elmo_cli.documents.document import Document, Record, Tally, Value
+from elmo_cli.documents.columns import choose_columns, has_classes, has_pair_names, is_index, is_prose, text_columns
+from elmo_cli.documents.document import REVIEWED, Document, Record, Tally, Value
+from elmo_cli.documents.numerals import decimal_marks, readings, unit_of
 from elmo_cli.documents.source import Columns, Source, Wanted
-from elmo_cli.documents.table import Sample, as_label, as_text, is_number
+from elmo_cli.documents.table import Sample, as_label, as_text, is_missing
 from elmo_cli.errors import log
 
 # From a row's document and its cells to the document with its annotation.
@@ -22,8 +22,8 @@ _NAMES = {
     "value": ("value", "target", "score", "label", "rating", "y"),
 }
 _SEPARATORS = "#|;,"
-_MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
-_TRUTHS = {"0": False, "1": True, "0.0": False, "1.0": True, "false": False, "true": True}
+_TRUTHS = {f"{n}{zeros}": bool(n) for n in (0, 1) for zeros in ("", ".0", ",0", ".00", ",00")}
+_TRUTHS |= {"false": False, "true": True}
 
 
 def _has_spans(sample: Sample, column: int) -> bool:
@@ -32,12 +32,35 @@ def _has_spans(sample: Sample, column: int) -> bool:
 
 
 def _is_numeric(sample: Sample, column: int) -> bool:
-    cells = [cell for cell in sample.texts(column) if cell.strip().lower() not in _MISSING]
-    return sum(is_number(cell.strip().lower()) for cell in cells) > 0.8 * len(cells) and not is_index(sample, column)
+    """With a unit too, so that the error is about the number and not about the column."""
+    units = [unit_of(cell) for cell in sample.texts(column) if not is_missing(cell)]
+    is_amount = units.count(None) < 0.2 * len(units) and len({*units} - {None, ""}) <= 3
+    return is_amount and not is_index(sample, column)
 
 
-def _is_truth(sample: Sample, column: int) -> bool:
-    return bool(sample.names and sample.texts(column)) and {*map(str.lower, sample.texts(column))} <= _TRUTHS.keys()
+def _truth_columns(sample: Sample) -> list[int]:
+    """Those with a 0 or a 1 in each row. A few other cells are mistakes in such a column, and do not hide it."""
+
+    def has_truths(cells: list[str]) -> bool:
+        known = [cell for cell in cells if not is_missing(cell)]
+        odd = [cell for cell in known if cell.lower() not in _TRUTHS]
+        return len(odd) < len(known) / (20 if any(map(readings, odd)) else 3)
+
+    columns = (column for column in range(sample.width) if sample.names and has_truths(sample.texts(column)))
+    return [column for column in columns if not is_index(sample, column)]
+
+
+def one_hot_columns(source: Source, sample: Sample, wanted: Wanted) -> list[int]:
+    """A column of 0 and 1 for each class or label, unless a flag, a name or the training file points to one column."""
+    truths, usual = _truth_columns(sample), wanted.usual
+    trained_on = sample.named_as(usual, [usual.label]) if usual else []
+    if wanted.annotation == "label":
+        varied = [column for column in truths if len({*map(as_text, sample.columns[column])}) > 1]
+        truths = [c for c in truths if c in varied or not _TRUTHS.get(sample.texts(c)[0].lower())]  # no constant 1
+        has_other = trained_on or has_classes(sample, truths) or (len(varied) < 2 and not usual)
+    else:
+        has_other = {*trained_on} - {*truths} or sample.named(_NAMES["labels"])
+    return [] if source.layout.label or has_other or len(truths) < 2 else truths
 
 
 def _candidates(sample: Sample, wanted: Wanted, texts: Sequence[int]) -> list[int]:
@@ -65,10 +88,8 @@ def _target_columns(source: Source, sample: Sample, wanted: Wanted) -> list[int]
     usual, layout = wanted.usual, source.layout
     if layout.label:
         return [sample.stated(layout.label, "--label")]
-    if wanted.annotation == "labels" and not sample.named(_NAMES["labels"]):
-        truths = [column for column in range(sample.width) if _is_truth(sample, column)]
-        if len(truths) > 1:
-            return truths
+    if wanted.annotation in ("label", "labels") and (truths := one_hot_columns(source, sample, wanted)):
+        return truths
     if usual and usual.label is not None:
         if named := sample.named_as(usual, [usual.label]):
             return named
@@ -118,23 +139,51 @@ def _is_multi_hot(sample: Sample, column: int) -> bool:
     return is_even and len(lists[0]) > 1 and all(item in _TRUTHS for own in lists for item in own)
 
 
-def _labels_reader(sample: Sample, columns: list[int], keys: list[str]) -> Reader:
-    separator = None if columns[1:] else _separator(sample, columns[0])
-    judged = set(sample.texts(columns[0]))
-    if columns[1:]:
-        log.warning(f"{sample.place.file}: each of these columns is read as a label: {', '.join(keys)}.")
-    elif is_multi_hot := _is_multi_hot(sample, columns[0]):
+def _one_hot_reader(sample: Sample, columns: list[int], keys: list[str], has_one: bool) -> Reader:
+    """A blank is a 0 only in a column that mostly leaves its zeros out."""
+    log.warning(f"{sample.place.file}: each of these columns is read as a label: {', '.join(keys)}.")
+    rows = [row for row in zip(*(map(as_text, sample.columns[c]) for c in columns), strict=True) if any(row)]
+    has_zeros = {
+        key: sum(_TRUTHS.get(cell.lower()) is False for cell in cells) > cells.count("")
+        for key, cells in zip(keys, zip(*rows, strict=True), strict=True)
+    }
+
+    def read(document: Document, record: Record, _tally: Tally) -> Document:
+        cells = {key: as_label(record.get(key)) for key in keys}
+        if all(map(is_missing, cells.values())) and (any(has_zeros.values()) or any(cells.values())):
+            return document
+        labels = [key for key, cell in cells.items() if (cell or has_zeros[key]) and _truth(document, key, cell)]
+        if not has_one:
+            return _reviewed(replace(document, labels=[*map(as_label, labels)]), any(cells.values()))
+        if len(labels) != 1 and any(cells.values()):
+            found = " and ".join(f'"{label}"' for label in labels[:2]) or "no class"
+            raise document.place.error(
+                f"this row has a 1 under {found}, and an example needs exactly one. Give --task multilabel, or name "
+                "one column with --label."
+            )
+        return replace(document, label=as_label(labels[0]) if labels else None)
+
+    return read
+
+
+def _reviewed(document: Document, has_zeros: bool) -> Document:
+    """A 0 says that somebody looked, as an empty cell does not."""
+    return replace(document, fields={**document.fields, REVIEWED: True}) if has_zeros else document
+
+
+def _labels_reader(sample: Sample, column: int, key: str) -> Reader:
+    separator, judged = _separator(sample, column), set(sample.texts(column))
+    if is_multi_hot := _is_multi_hot(sample, column):
         log.warning(f"{sample.place.file} has a 0 or a 1 for each label, so the labels are named by position, from 0.")
 
     def read(document: Document, record: Record, _tally: Tally) -> Document:
-        cell: Value = structured(record.get(keys[0]))
-        if keys[1:]:
-            cell = {key: record.get(key) or 0 for key in keys}
-        elif keys[0] not in record and not ranges.is_annotated(record):
+        cell: Value = structured(record.get(key))
+        if key not in record and not ranges.is_annotated(record):
             return document
-        elif is_multi_hot and isinstance(cell, list):
+        if is_multi_hot and isinstance(cell, list):
             cell = {str(position): item for position, item in enumerate(cell)}
         if isinstance(cell, dict):
+            document = _reviewed(document, bool(cell))
             cell = cell["choices"] if "choices" in cell else [key for key in cell if _truth(document, key, cell[key])]
         elif isinstance(cell, str):
             if cell not in judged and any(_parts(cell, mark) for mark in _SEPARATORS if mark != separator):
@@ -156,43 +205,46 @@ def _truth(document: Document, key: str, cell: Value) -> bool:
     return truth
 
 
-def _value_reader(sample: Sample, column: int, key: str) -> Reader:
-    """A comma is the decimal mark, unless all the commas could also stand before thousands."""
-    with_commas = [cell.strip() for cell in sample.texts(column) if "," in cell]
-    if with_commas and all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in with_commas):
-        raise sample.place.error(
-            f"in {with_commas[0]}, the comma could mark decimals or thousands. Write a point for decimals, and "
-            "nothing for thousands."
-        )
+def _decimal_marks(source: Source, sample: Sample, column: int) -> dict[str, str]:
+    """1.050 is suspect beside a whole number such as 350, and where semicolons part the cells, as with decimal commas.
 
+    A workbook's numbers are never in doubt, and have no zero at the end.
+    """
+    cells = [cell for cell in sample.columns[column] if isinstance(cell, str)]
+    if source.is_workbook:
+        return decimal_marks(cells, not any(re.search(r"\.\d\d0$", cell) for cell in cells))
+    has_semicolons = source.format == "csv" and all(";" in line for line in source.head[-3:] if line)
+    return decimal_marks(cells, not (has_semicolons or any(cell.lstrip("+-").isdecimal() for cell in cells)))
+
+
+def _value_reader(marks: dict[str, str], key: str) -> Reader:
     def read(document: Document, record: Record, _tally: Tally) -> Document:
-        text = as_text(record.get(key)).strip().lower().replace("−", "-")
-        if text in _MISSING:
+        if is_missing(text := as_label(cell := record.get(key))):
             return document
-        if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[{'.' if with_commas else ','}]\d{{3}}", text):
+        values = readings(text) if isinstance(cell, str) else {".": cell} if type(cell) in (int, float) else {}
+        mark = marks.get("," if "," in text else ".")
+        if len({*values.values()}) > 1 and not mark:
             raise document.place.error(
-                f"in {text}, the mark could be for decimals or for thousands, since other rows use another. Write a "
-                "point for all decimals, and nothing for thousands."
+                f"in {text}, the {'comma' if ',' in text else 'point'} could mark decimals or thousands. Write "
+                f"{max(values.values(), key=abs):.0f} for thousands or {text.replace(',', '.')}0 for decimals, and "
+                "the other rows likewise."
             )
-        if not (
-            is_number(text.removesuffix("."))
-            and math.isfinite(value := float(text.replace(",", ".")))
-            and abs(value) < 1e30
-        ):
-            raise document.place.error(
-                f"the value {as_text(record.get(key))[:40]!r} is not a number. Correct it, or leave it empty."
-            )
-        return replace(document, value=value)
+        value = values.get(mark or ".", next(iter(values.values()), None))
+        if value is None or not abs(value) < 1e30:
+            cure = f"Write it without {unit!r}" if (unit := unit_of(text)) else "Correct it, or leave it empty"
+            raise document.place.error(f"the value {text[:40]!r} is not a number. {cure}.")
+        return replace(document, value=float(value))
 
     return read
 
 
 def _text_count(source: Source, sample: Sample, wanted: Wanted) -> int:
-    """A number may be about two texts: if two columns are given, or have a pair's usual names."""
+    """A number may be about two texts: if two columns are given, have a pair's usual names, or are all that it has."""
     if wanted.annotation != "value" or wanted.usual:
         return wanted.texts
-    is_named = any(sample.named([first]) and sample.named([second]) for first, second in PAIR_NAMES)
-    return 2 if len(source.layout.text) == 2 or (is_named and not source.layout.text) else 1
+    if source.layout.text:
+        return 2 if len(source.layout.text) == 2 else 1
+    return 2 if has_pair_names(sample) or (len(text_columns(sample)) == 2 and not sample.named(["text"])) else 1
 
 
 def choose_targets(
@@ -200,18 +252,18 @@ def choose_targets(
 ) -> tuple[Columns, Wanted, list[str], Reader]:
     """The columns, what is wanted of them, the keys that the target takes, and how it is read."""
     targets = _target_columns(source, sample, wanted)
-    wanted, used = wanted._replace(texts=_text_count(source, sample, wanted)), [keys[column] for column in targets]
-    hidden = Sample(
-        sample.names, [[None] * len(c) if n in targets else c for n, c in enumerate(sample.columns)], sample.place
-    )
-    layout = replace(source.layout, label=None)
+    rest, used, layout = sample.without(targets), [keys[c] for c in targets], replace(source.layout, label=None)
+    wanted = wanted._replace(texts=_text_count(source, rest, wanted))
     if wanted.annotation == "ranges" and not layout.text and not sample.named(["text"]) and sample.named(["data"]):
         layout = replace(layout, text=("data",))  # as in doccano 1.3
-    chosen = choose_columns(hidden, layout, wanted._replace(labelled=False))._replace(label=targets[0])
+    chosen = choose_columns(rest, layout, wanted._replace(labelled=False))
+    if targets[1:]:
+        return chosen, wanted, used, _one_hot_reader(sample, targets, used, wanted.annotation == "label")
+    chosen = chosen._replace(label=targets[0])
     if wanted.annotation == "labels":
-        return chosen, wanted, used, _labels_reader(sample, targets, used)
+        return chosen, wanted, used, _labels_reader(sample, targets[0], used[0])
     if wanted.annotation == "value":
-        return chosen, wanted, used, _value_reader(sample, targets[0], used[0])
+        return chosen, wanted, used, _value_reader(_decimal_marks(source, sample, targets[0]), used[0])
 
     def read(document: Document, record: Record, tally: Tally) -> Document:
         return replace(document, ranges=ranges.read_ranges(document, record, used[0], tally))

@@ -9,7 +9,7 @@ from sys import intern
 from typing import NamedTuple
 
 from elmo_cli.documents import brackets
-from elmo_cli.documents.document import Document, Tally, from_words
+from elmo_cli.documents.document import PREDICTED, Document, Tally, from_words
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import SAMPLE_ROWS, Sample, as_label, keys_for, plain_name
 from elmo_cli.documents.tags import OUTSIDE, are_span_tags
@@ -93,6 +93,8 @@ def _markers(sample: Sample, chosen: Columns, has_breaks: bool) -> tuple[list[in
     """
     word, ids, counters = chosen.text[0], list[int](), list[int]()
     for column in (column for column in range(sample.width) if column not in (word, chosen.label)):
+        if sample.names and sample.names[column] == PREDICTED:
+            continue
         if has_id_name(sample, column):
             ids.append(column)
         elif column < word and is_counter(sample.texts(column)):
@@ -172,6 +174,9 @@ def _documents(
 ) -> Iterator[Document]:
     """One for each sentence."""
     word, keys = chosen.text[0], keys_for(chosen.names, chosen.width)
+    names = [key if chosen.names or n != word else "word" for n, key in enumerate(keys)]  # for a table of predictions
+    names = names if wanted.annotation == "tags" else []
+    of_sentence = [*ids, *(column for column, key in enumerate(keys) if key == PREDICTED)]
     with Tally() as tally:
         for block in sentences:
             lines, rows, frames = block.lines, block.rows, None
@@ -183,7 +188,8 @@ def _documents(
                 tuple(map(intern, words) if wanted.labelled else words),  # labelled files are held in memory
                 tags=None if chosen.label is None else [intern(as_label(row[chosen.label])) for row in rows],
                 frames=frames,
-                fields={**block.fields, **{keys[c]: rows[0][c] for c in ids if c < len(rows[0])}},
+                fields={**block.fields, **{keys[c]: rows[0][c] for c in of_sentence if c < len(rows[0])}},
+                rows=() if wanted.labelled or not names else [dict(zip(names, row, strict=False)) for row in rows],
                 word_fields={keys[column]: [row[column] for row in rows] for column in others},
                 group=_group(block, word),
                 place=source.line(lines[0]),

@@ -101,8 +101,7 @@ def test_unclear_columns_are_listed_and_the_flags_cure_it(read):
     with pytest.raises(ElmoError, match=r"4 score.*5 verdict.*--label"):
         read("pair", "a.csv", text)
     assert read("pair", "a.csv", text, label="verdict")[1] == ("a|b|c|1", "d|e|f|1", "y")
-    with pytest.raises(ElmoError, match=r"2 first.*3 second.*--text-column"):
-        read("classify", "a.csv", text, label="-1")
+    assert read("classify", "a.csv", text, label="-1")[1] == ("a|b|c|1|d|e|f|1", "y")
     assert read("classify", "a.csv", text, label="4", text=("Second", "2"))[1] == ("d|e|f|1|a|b|c|1", "1")
 
 

@@ -42,7 +42,7 @@ def test_every_row_comes_out_with_its_other_columns(write, tmp_path, name, suffi
     out = tmp_path / f"out{suffix}"
     assert task(name).predict_file(path, out)["examples"] == 3
     rows = rows_of(out) if suffix == ".csv" else list(map(json.loads, out.read_text().splitlines()))
-    assert [(row["id"] or "", row["note"] or "") for row in rows] == [("7", "n1"), ("", ""), ("9", "n3")]
+    assert [(row["ID"] or "", row["note"] or "") for row in rows] == [("7", "n1"), ("", ""), ("9", "n3")]
     assert rows[2]["input_confidence" if name in ("classify", "pair", "qa") else "confidence"] == "y"
 
 

@@ -2,17 +2,23 @@
 
 import csv
 import io
+import json
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from tempfile import SpooledTemporaryFile
 
-from elmo_cli.documents.document import Record, Tally, Value
+from elmo_cli.documents.document import Place, Record, Tally, Value
 from elmo_cli.documents.header import Cells, find_header, is_comment
-from elmo_cli.documents.lines import MOST_LINE
+from elmo_cli.documents.lines import MOST_LINE, line_end
+from elmo_cli.documents.notes import find_notes
+from elmo_cli.documents.numerals import unit_of
 from elmo_cli.documents.source import Source, Wanted, first_lines
-from elmo_cli.documents.table import SAMPLE_ROWS, Row, Table, as_text, check_width, is_number, keys_for, table_of
-from elmo_cli.errors import counted, log
+from elmo_cli.documents.table import Row, Table, as_text, check_width, keys_for, table_of, written_name
+from elmo_cli.errors import counted
+
+ALL_QUOTED = re.compile(r'"(?:[^"]|"")*+"(?:([,\t])"(?:[^"]|"")*+")+')  # as a header that elmo wrote is
 
 _DELIMITERS = "\t;,|"
 _MOST_SPANNED = 200  # lines of one TSV cell, where none of the first rows had more than one
@@ -27,17 +33,19 @@ def usual_width(rows: Iterable[list[str]]) -> tuple[int, float]:
     return width, count / max(widths.total(), 1)
 
 
-def _parse(lines: Iterable[str], delimiter: str) -> Iterator[tuple[list[str], list[str] | None]]:
+def _parse(
+    lines: Iterable[str], delimiter: str, is_padded: bool = False
+) -> Iterator[tuple[list[str], list[str] | None]]:
     """Each row's lines and its cells; no cells, and no more rows, once a cell passes the limit."""
     taken: list[str] = []
 
     def fed() -> Iterator[str]:
         for line in chain(lines, [""]):  # with one more, a quotation mark that is left open always spans lines
             taken.append(line)
-            yield line + "\n"
+            yield line + line_end(line)
 
     try:
-        for cells in csv.reader(fed(), delimiter=delimiter, skipinitialspace=True):
+        for cells in csv.reader(fed(), delimiter=delimiter, skipinitialspace=is_padded):
             yield taken, cells
             taken = []
     except csv.Error:
@@ -54,24 +62,40 @@ def _is_well_quoted(lines: list[str], delimiter: str) -> bool:
 
 
 def delimiter_of(head: Sequence[str], name: str) -> str:
-    def regularity(delimiter: str) -> float:
-        width, share = usual_width(cells or [] for _, cells in islice(_parse(head, delimiter), 300))
+    """The one that gives most rows the same number of cells. A tab seldom stands in a text, so it needs less."""
+
+    def regularity(rows: Iterable[list[str]]) -> float:
+        width, share = usual_width(islice(rows, 300))
         return share if width > 1 else 0
 
-    if usual_width(line.split("\t") for line in head[:300])[0] > 1:
+    if head and (quoted := ALL_QUOTED.fullmatch(head[0])):
+        return quoted[1]
+    shares = {mark: regularity(cells or [] for _, cells in _parse(head, mark, True)) for mark in _DELIMITERS}
+    best = max(shares, key=shares.__getitem__)
+    if (tabbed := regularity(line.split("\t") for line in head)) and (shares[best] < 1 or tabbed == 1):
         return "\t"
-    best = max(_DELIMITERS, key=regularity)
-    return best if regularity(best) >= 0.5 else "," if ".csv" in name.lower() else "\t"
+    return best if shares[best] >= 0.5 else "," if ".csv" in name.lower() else "\t"
 
 
-def _quoted(source: Source, lines: Iterable[str], delimiter: str) -> Iterator[Cells]:
+def _is_padded(head: Sequence[str], delimiter: str) -> bool:
+    """Whether the spaces after a delimiter are layout, and not text: each has some, or they precede a quoted cell."""
+    bare, mark = re.sub(r'"[^"]*"', '"', "\n".join(head)), re.escape(delimiter)
+    return bool(re.search(f'{mark} +"', bare)) or (delimiter in bare and not re.search(rf"{mark}\S", bare))
+
+
+def _quoted(source: Source, head: Sequence[str], delimiter: str) -> Iterator[Cells]:
     number = 1
-    for taken, cells in _parse(lines, delimiter):
-        is_stray = cells is None or ('"' in taken[0] and not _is_well_quoted(taken, delimiter))
-        if is_stray and cells and not taken[1:] and len(plain := taken[0].split(delimiter)) == len(cells):
+    for taken, cells in _parse(chain(head, source.lines), delimiter, _is_padded(head, delimiter)):
+        if cells is None:
+            raise source.line(number).error(
+                f"a cell passes the limit of {csv.field_size_limit():,} characters. Break it into several rows."
+            )
+        if '"' in taken[0] and not _is_well_quoted(taken, delimiter):
+            if taken[1:] or len(plain := taken[0].split(delimiter)) != len(cells):
+                raise source.line(number).error(
+                    'a quotation mark is opened and not closed. Inside quotes, write it as "".'
+                )
             cells = plain  # as in: "Hello" she said
-        elif is_stray or cells is None:
-            raise source.line(number).error('a quotation mark is opened and not closed. Inside quotes, write it as "".')
         yield number, cells
         number += len(taken)
 
@@ -82,7 +106,7 @@ def _tabbed(source: Source, head: list[str]) -> Iterator[Cells]:
     spanning = [taken for taken in (rows[:-1] if source.sample else rows) if taken[1:]]  # a head may end within a row
     if spanning and all(_is_well_quoted(taken, "\t") for taken in spanning):
         if usual_width(line.split("\t") for line in head)[1] < 1:
-            return _quoted(source, lines, "\t")
+            return _quoted(source, head, "\t")
     elif all(_is_well_quoted([line], "\t") for line in head if '"' in line):
         return _mostly_lines(lines, usual_width(line.split("\t") for line in head)[0])
     return enumerate((line.split("\t") for line in lines), 1)
@@ -105,33 +129,36 @@ def _mostly_lines(lines: Iterator[str], width: int) -> Iterator[Cells]:
         ahead.extend(islice(lines, len(taken)))
 
 
-def _as_annotated(cell: str) -> str:
-    """Offsets count the spaces at a text's start, but not the one that `guarded` adds."""
-    is_plain = not cell.strip() or cell.lstrip().startswith(("[[", "[{", "[]")) or guarded(cell[1:]) == cell
-    return cell.strip() if is_plain else cell
-
-
-def _cells(source: Source, trim: Callable[[str], str]) -> Iterator[Cells]:
-    """Every row, with its cells trimmed. A blank line has no cells."""
-    head, rows = first_lines(source.lines, source.sample), None
+def _cells(source: Source) -> Iterator[Cells]:
+    """Every row, with its cells as they are written."""
+    head = first_lines(source.lines, source.sample)
+    if source.is_workbook:
+        return enumerate(csv.reader(chain(head, source.lines), delimiter="\t"), 1)
     if head and (said := re.fullmatch(r"sep=([^\s\"]|\t)", head[0])):  # Excel's own hint
-        delimiter, head[0] = said[1], ""
-    elif (delimiter := "\t" if source.is_workbook else delimiter_of(head, source.name)) == "\t":
-        rows = None if source.is_workbook else _tabbed(source, head)
-    for number, raw in rows or _quoted(source, chain(head, source.lines), delimiter):
-        cells = list(map(trim, raw))
-        yield number, [] if cells == [""] else cells
+        return _quoted(source, ["", *head[1:]], said[1])
+    delimiter = delimiter_of(head, source.name)
+    may_be_unquoted = delimiter == "\t" and not (head and ALL_QUOTED.fullmatch(head[0]))
+    return _tabbed(source, head) if may_be_unquoted else _quoted(source, head, delimiter)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return [cell.strip() for cell in cells]
 
 
 def read_table(source: Source, wanted: Wanted) -> Table:
-    rest = _cells(source, _as_annotated if wanted.annotation == "ranges" else str.strip)
+    rest = _cells(source)
     head = list(islice(rest, source.sample))
-    filled = [row for row in head if any(row[1])]
+    filled = [(number, trimmed) for number, cells in head if any(trimmed := _trimmed(cells))]
     width, names = usual_width(cells for _, cells in filled)[0], None
     check_width(source.line(1), max((len(cells) for _, cells in filled), default=0))
     if header := find_header(source, filled, width, wanted):
+        names, filled = dict(head)[header[0]], [row for row in filled if row[0] > header[0]]
+        while not names[-1].strip() and 2 * sum(any(row[len(names) - 1 :]) for _, row in filled) <= len(filled):
+            names = names[:-1]  # a delimiter at the line's end
         head = [row for row in head if row[0] > header[0]]
-        names = header[1][: max(number for number, name in enumerate(header[1], 1) if name)]
+    if wanted.labelled:
+        notes = find_notes(source, filled, header and header[1])
+        head = [row for row in head if row[0] not in notes]
     keys = keys_for(names, width)
     return table_of(source, _rows(source, chain(head, rest), keys, header and header[1], wanted), keys, bool(names))
 
@@ -144,14 +171,15 @@ def _rows(
     with Tally() as tally:
         for number, cells in rows:
             place = source.line(number)
-            if not any(cells):
-                empty.append((place, dict.fromkeys(keys) if cells or width == 1 else {}))
+            if not any(trimmed := _trimmed(cells)):
+                is_row = len(cells) > 1 or width == 1
+                empty.append((place, dict(zip(keys, chain(cells, [""] * width), strict=False)) if is_row else {}))
                 continue
             yield from empty
             empty = []
-            if cells == header and wanted.annotation:
+            if trimmed == header and (wanted.labelled or wanted.needs_words):
                 tally.add("repeats of the header, left out", place)
-            elif len(cells) >= width and not any(cells[width:]):
+            elif len(cells) >= width and not any(trimmed[width:]):
                 yield place, dict(zip(keys, cells, strict=False))
             elif is_comment(cells, width) and re.match("#+( |$)", cells[0]):
                 tally.add("comment lines, left out", place)
@@ -166,8 +194,10 @@ def _rows(
 
 
 def guarded(text: str) -> str:
-    """With a space before what a spreadsheet would run as a formula. Readers, ours too, take it off again."""
-    return f" {text}" if re.match(r'"*[=+@\t\r-]', text) and not is_number(text) else text
+    """With a space before what a spreadsheet would run as a formula. An amount such as -5% is none, nor is a dash."""
+    if not re.match(r'["\t\r]*[=+@-]', text) or not text.strip("+-"):
+        return text
+    return text if text[0] in "+-" and unit_of(text) in ("", "%", *"$€£¥") else f" {text}"
 
 
 def _cell(value: Value) -> str:
@@ -175,15 +205,27 @@ def _cell(value: Value) -> str:
 
 
 def write_table(delimiter: str, records: Iterable[Record]) -> Iterator[str]:
-    """Lists and objects stand in their cells as JSON."""
-    head = list(islice(records := iter(records), SAMPLE_ROWS))
-    keys = dict.fromkeys(key for record in head for key in record if key != "probabilities")
-    late = set[str]()
-    header: Record = {key: key for key in keys}
-    for record in chain([header], head, records):
-        writer = csv.writer(line := io.StringIO(), delimiter=delimiter, quoting=csv.QUOTE_ALL, lineterminator="\n")
-        writer.writerow(_cell(record.get(key)) for key in keys)
-        late |= record.keys() - keys.keys() - {"probabilities"}
-        yield line.getvalue()
-    if late:
-        log.warning(f"Keys that first occur after row {len(head):,} are left out: {sorted(late)}. A .jsonl has all.")
+    """Lists and objects stand in their cells as JSON. Any row may bring a new column, so the rows wait on disk."""
+
+    def line(cells: Iterable[str]) -> str:
+        csv.writer(text := io.StringIO(), delimiter=delimiter, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(
+            cells
+        )
+        return text.getvalue()
+
+    keys, known = list[str](), set[str]()
+    with SpooledTemporaryFile(1 << 24) as waiting:
+        for number, record in enumerate(records, 1):
+            if not record.keys() <= known:
+                check_width(Place("The output", f"row {number}"), len(known | record.keys()))
+                at = len(keys)
+                for key in reversed(record):  # a new one goes before the key that follows it in its row
+                    if key in known:
+                        at = keys.index(key)
+                    else:
+                        keys.insert(at, key)
+                known.update(record)
+            waiting.write(json.dumps({key: _cell(value) for key, value in record.items()}).encode() + b"\n")
+        waiting.seek(0)
+        yield line(guarded(written_name(key)) for key in keys)
+        yield from (line(row.get(key, "") for key in keys) for row in map(json.loads, waiting))

@@ -1,0 +1,181 @@
+"""A table comes out of `predict` as it went in, by the reading of Python's own csv module, and elmo reads it again."""
+
+import csv
+import io
+import json
+import random
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from elmo_cli import ElmoError, Task
+from elmo_cli.documents import outputs
+from elmo_cli.documents.document import PREDICTED, Answer, Document, Range
+from elmo_cli.documents.files import open_source, read_documents
+from elmo_cli.documents.formats.delimited import guarded
+from elmo_cli.documents.source import Layout, Wanted
+
+PARTS = [
+    *" \t,;|\"'\n#\\\xa0\u2028",
+    "\r\n",
+    "\r",
+    "cat",
+    "Oslo",
+    "007",
+    "1.10",
+    "NA",
+    "e\u0301",
+    "北",
+    "[1]",
+    "=",
+    "-",
+    "@",
+]
+NAMES = ["", "ID", "note", "note", " padded ", "column_2", "a,b", "Größe", "probabilities"]
+
+
+@cache
+def task(name):
+    return Task.load(Path(__file__).parents[1] / "samples/task-2/tasks" / name)
+
+
+def save(path, rows, delimiter=","):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows(rows)
+    return path
+
+
+def load(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.reader(file, delimiter="," if path.suffix == ".csv" else "\t"))
+
+
+def as_safe(cell):
+    """The one change that is allowed: a space before a formula."""
+    return " " * cell.lstrip('"\t\r').startswith(tuple("=+-@")) * bool(cell.strip("-")) + cell
+
+
+def any_table(chance, texts):
+    def cell():
+        return "".join(chance.choices(PARTS, k=chance.choice([0, 1, 2, 6]))).replace("-007", "").replace("-1", "")
+
+    names = [*texts, "kept", *chance.sample(NAMES, chance.randint(0, 4))]
+    chance.shuffle(names)
+    names.append("last")
+    rows = [[f"{cell()}The cat rests{cell()}" if name in texts else cell() for name in names] for _ in range(8)]
+    return [names, *rows]
+
+
+@pytest.mark.parametrize("name", ["classify", "pair", "multilabel", "regress", "tag", "spans", "qa"])
+def test_any_table_survives_cell_for_cell(tmp_path, name):
+    for seed in range(12):
+        chance = random.Random(f"{name} {seed}")
+        texts = {"pair": ["premise", "hypothesis"], "qa": ["question", "context"]}.get(name)
+        texts = texts or chance.choice([["text"], ["Text"], ["review"], ["title", "body"]])
+        rows, delimiter = any_table(chance, texts[: 1 if name == "tag" else 2]), chance.choice(",;\t")
+        path, out = save(tmp_path / "in.csv", rows, delimiter), tmp_path / f"{seed}{chance.choice(['.csv', '.tsv'])}"
+        task(name).predict_file(path, out, text_column=[text for text in texts if text in rows[0]])
+        written = load(out)
+        assert [row[: len(rows[0])] for row in written] == [list(map(as_safe, row)) for row in rows], seed
+        again = open_source(out, Layout(header=True))
+        table = outputs.delimited.read_table(again, Wanted())
+        assert [list(row.values()) for _, row in table.rows] == written[1:] and again.format == "csv"
+
+
+def predicted(path, out, annotation, change, **layout):
+    """Writes each document with the prediction that `change` gives it."""
+    wanted = Wanted(annotation, 1 + (annotation == "answers"))
+    documents = read_documents(open_source(path, Layout(**layout)), wanted)[0]
+    with outputs.opened(out, out.suffix, outputs.writer_for(annotation, out.suffix), False, []) as write:
+        write(map(change, documents))
+    header, *rows = load(out)
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+@pytest.mark.parametrize("start", ["@", "- ", "=", " @", ""])
+def test_offsets_index_the_cell_as_written(tmp_path, start):
+    text, at = f"{start}Ulla rows", len(start)
+    path = save(tmp_path / "a.csv", [("start", "text", "gold"), (7, text, json.dumps([[at + 5, at + 9, "ACT"]]))])
+    (row,) = predicted(path, tmp_path / "b.csv", "ranges", lambda d: replace(d, ranges=[Range(at, at + 4, "PER")]))
+    (span,), (gold,) = json.loads(row["spans"]), json.loads(row["gold"])
+    assert (row["text"][span["start"] : span["end"]], row["text"][gold[0] : gold[1]]) == ("Ulla", "rows")
+    (read,) = read_documents(open_source(tmp_path / "b.csv"), Wanted("ranges", 1, True))[0]
+    assert [read.text[start:end] for start, end, *_ in read.ranges] == ["Ulla"] and row["start"] == "7"
+
+    path = save(tmp_path / "c.csv", [("question", "context"), ("Who?", text)])
+    answered = {"answers": [Answer("Ulla", at)], "confidences": [1.0]}
+    (row,) = predicted(path, tmp_path / "d.csv", "answers", lambda d: replace(d, **answered))
+    assert row["context"][int(row["start"]) : int(row["end"])] == "Ulla"
+    assert json.loads(row["answers"])["answer_start"] == [int(row["start"])]
+
+    task("tag").predict_file(tmp_path / "a.csv", tmp_path / "e.csv", text_column="text")
+    row = dict(zip(*load(tmp_path / "e.csv"), strict=True))
+    assert [row["text"][a:b] for a, b in json.loads(row["offsets"])] == json.loads(row["words"])
+
+
+def test_numbers_stay_numbers_and_formulas_become_text():
+    numbers = ["-1,234.50", "-5%", "+3", "-1.234,5", "-2E-05", "-.5", "-$5", "-1 200 €", "-", "+"]
+    formulas = ["-1+2", "-A1", "=1", "@x", "+1-555-0100", "\t=1", "-2+3+cmd|' /C calc'!A0", "-1e", '"=1', "-5!A1"]
+    assert [guarded(cell) for cell in numbers + formulas] == numbers + [f" {cell}" for cell in formulas]
+
+
+@pytest.mark.parametrize("annotation", ["label", "ranges"])
+def test_joined_columns_come_back_apart_and_are_joined_again(tmp_path, annotation):
+    path = save(tmp_path / "a.csv", [("title", "label", "text"), ("@Ulla", "x", "- rows home")])
+    change = (
+        {"label": "y"}
+        if annotation == "label"
+        else {"ranges": [Range(1, 5, "PER")], "fields": {"label": "x", PREDICTED: "elmo"}}
+    )
+    (row,) = predicted(path, tmp_path / "b.csv", annotation, lambda d: replace(d, **change), text=("title", "text"))
+    names = ["title", "input_label", "text"] if annotation == "label" else ["title", "label", "input_text"]
+    assert list(row.items())[:3] == list(zip(names, [" @Ulla", "x", " - rows home"], strict=True))
+    usual = read_documents(open_source(path, Layout(text=("title", "text"))), Wanted(annotation))[1]
+    (read,) = read_documents(open_source(tmp_path / "b.csv"), Wanted(annotation, 1, True, usual))[0]
+    assert read.text.strip() == "@Ulla - rows home"
+
+
+def test_a_key_that_comes_late_has_its_column(write, tmp_path):
+    path = write("a.jsonl", '{"id": 1, "text": "a"}\n' * 5001 + '{"id": 2, "late": "x", "text": "b"}\n')
+    rows = predicted(path, tmp_path / "a.csv", "label", lambda document: replace(document, label="y"))
+    assert list(rows[-1].items())[:4] == [("id", "2"), ("late", "x"), ("text", "b"), ("label", "y")]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv"])
+def test_a_row_for_each_word_survives(tmp_path, suffix):
+    rows = [
+        ["n", "Token", "pos", "x"],
+        ["1", "The ", "DT", "_"],
+        ["2", '"', " Q", "_"],
+        [""] * 4,
+        ["1", "cat", "NN", "_"],
+    ]
+    task("tag").predict_file(save(tmp_path / "a.csv", rows), out := tmp_path / f"b{suffix}")
+    assert [row[:4] for row in load(out)] == rows
+    read = read_documents(open_source(out), Wanted("tags", 1, True))[0]
+    assert [document.words for document in read] == [("The", '"'), ("cat",)]
+
+
+class Terminal(io.BytesIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize("format", [".csv", ".tsv", ".conll", ".conllu", ".jsonl"])
+def test_a_terminal_gets_no_escape_and_a_pipe_gets_the_text(format):
+    document = Document("a\x1b[2J\x9b", ("a\x1b[2J\x9b",), tags=["O"], confidences=[1.0])
+    for stream in (terminal := Terminal(), pipe := io.BytesIO()):
+        with outputs.opened(stream, format, outputs.writer_for("tags", format), False, []) as write:
+            write([document])
+    assert b"[2J" in terminal.getvalue() and not {"\x1b", "\x9b"} & {*terminal.getvalue().decode()}
+    assert (b"\x1b" in pipe.getvalue()) == (format != ".jsonl")
+
+
+def test_a_terminal_gets_no_binary_format():
+    with (
+        pytest.raises(ElmoError, match="--out"),
+        outputs.opened(Terminal(), "spacy", lambda _: [b"x"], False, []) as write,
+    ):
+        write([])
