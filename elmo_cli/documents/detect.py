@@ -61,6 +61,8 @@ def _json_format(start: str) -> str:
         '"annotations"' in start and '"from_name"' in start
     ):
         return "label-studio"
+    if start.lstrip().startswith("[") and '"annotation_id"' in start and '"lead_time"' in start:  # its minimal export
+        return "label-studio"
     return "doccano" if re.search(r'"labels?":\s*\[\s*\[\s*\d|"start_offset":|"Comments":\s*\[', start) else "json"
 
 

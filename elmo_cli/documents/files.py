@@ -58,7 +58,7 @@ FORMATS = {
     "webanno": Format("WebAnno TSV", "", webanno.read, webanno_spans.read_table),
     "brat": Format("brat's annotations", read_table=brat.read_table),
     "doccano": Format("doccano's JSON lines", read_table=json.read_table),
-    "label-studio": Format("Label Studio's JSON", read_table=label_studio.read_table),
+    "label-studio": Format("Label Studio's JSON", read=label_studio.read),
     "pubtator": Format("PubTator", "pubtator", read_table=pubtator.read_table),
     "spacy": Format("spaCy's DocBin", read_table=spacy.read_table),
 }

@@ -33,7 +33,7 @@ def _has_spans(sample: Sample, column: int) -> bool:
 
 def _is_numeric(sample: Sample, column: int) -> bool:
     """With a unit too, so that the error is about the number and not about the column."""
-    units = [unit_of(cell) for cell in sample.texts(column) if not is_missing(cell)]
+    units = [unit_of(as_text(_number_in(cell))) for cell in sample.texts(column) if not is_missing(cell)]
     is_amount = units.count(None) < 0.2 * len(units) and len({*units} - {None, ""}) <= 3
     return is_amount and not is_index(sample, column)
 
@@ -217,9 +217,17 @@ def _decimal_marks(source: Source, sample: Sample, column: int) -> dict[str, str
     return decimal_marks(cells, not (has_semicolons or any(cell.lstrip("+-").isdecimal() for cell in cells)))
 
 
+def _number_in(cell: Value) -> Value:
+    """Label Studio's tables have it as in [{"rating": 4}]."""
+    match structured(cell):
+        case [{"rating": number}] | [{"number": number}]:
+            return number
+    return cell
+
+
 def _value_reader(marks: dict[str, str], key: str) -> Reader:
     def read(document: Document, record: Record, _tally: Tally) -> Document:
-        if is_missing(text := as_label(cell := record.get(key))):
+        if is_missing(text := as_label(cell := _number_in(record.get(key)))):
             return document
         values = readings(text) if isinstance(cell, str) else {".": cell} if type(cell) in (int, float) else {}
         mark = marks.get("," if "," in text else ".")
@@ -264,8 +272,5 @@ def choose_targets(
         return chosen, wanted, used, _labels_reader(sample, targets[0], used[0])
     if wanted.annotation == "value":
         return chosen, wanted, used, _value_reader(_decimal_marks(source, sample, targets[0]), used[0])
-
-    def read(document: Document, record: Record, tally: Tally) -> Document:
-        return replace(document, ranges=ranges.read_ranges(document, record, used[0], tally))
-
+    chosen, read = ranges.reader(source, sample, chosen, used[0], wanted.usual)
     return chosen, wanted, used, read
