@@ -14,8 +14,7 @@ Result = dict[str, Any]
 
 _OTHER_SCORES = ("precision", "recall", "macro_f1", "exact_match", "predicate_f1", "mention_f1", "pearson", "rmse")
 _MAX_LABELS = 60
-_KEPT_FOR_LONGER_RUN = "valid start_from config assignments unit vocab_size batch_size accumulate encoding text_column"
-_FLAGS = {"start_from": "--from", "assignments": "--set"}
+_READING_AND_HARDWARE = ("valid", "encoding", "text_column", "format", "backend", "precision", "device", "threads")
 
 
 def speed(result: Result) -> str:
@@ -30,16 +29,16 @@ def token_data(result: Result, out: Path) -> list[str]:
     return [f"Wrote {out}, with a vocabulary of {vocabulary}.", *table([["", *names], *rows])]
 
 
-def _same_data_and_model(corpus: list[Path], options: Result) -> Iterator[str]:
-    """The arguments of `elmo train` that a longer run repeats."""
+def _arguments_to_resume(corpus: list[Path], options: Result) -> Iterator[str]:
+    """Those of `elmo train` that a run does not keep. Its settings it does."""
     from elmo_cli.api.reports import STDIN, name_of
 
     yield from ("-" if path == STDIN else name_of(path) for path in corpus)
-    for key in [*_KEPT_FOR_LONGER_RUN.split(), "format", "device", "seed"]:
+    for key in _READING_AND_HARDWARE:
         for value in options[key] if isinstance(options[key], list) else [options[key]]:
-            if value is not None and (key, value) not in (("format", "auto"), ("device", "cpu")):
-                yield _FLAGS.get(key, f"--{key.replace('_', '-')}")
-                yield name_of(value) if isinstance(value, Path) else str(value)
+            if value is not None and (value != "auto" or key == "text_column") and (key, value) != ("device", "cpu"):
+                yield f"--{key.replace('_', '-')}"
+                yield "-" if value == STDIN else name_of(value) if isinstance(value, Path) else str(value)
     if options["header"] is not None:
         yield "--header" if options["header"] else "--no-header"
 
@@ -52,8 +51,8 @@ def training(summary: Result, corpus: list[Path], options: Result) -> Iterator[s
     if verdict in ADVICE:
         yield f"{ADVICE[verdict]} Curves: {out / CURVES}"
     if verdict == "improving":
-        budget = ["--out", f"{out}-longer", "--minutes", str(max(math.ceil(summary["seconds"] / 15), 2))]
-        yield f"To train for longer:  elmo train {shlex.join([*_same_data_and_model(corpus, options), *budget])}"
+        budget = ["--out", str(out), "--resume", "--minutes", str(max(math.ceil(summary["seconds"] / 15), 2))]
+        yield f"To train for longer:  elmo train {shlex.join([*_arguments_to_resume(corpus, options), *budget])}"
     yield f"To see what it learned:  elmo sample {shlex.quote(str(out))}"
     yield f"To fit it to your labels:  elmo fit {shlex.quote(str(out))} LABELLED_FILE --task tag --out tagger"
 

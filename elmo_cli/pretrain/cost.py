@@ -19,6 +19,7 @@ from elmo_cli.tokens.shards import Stream
 
 # Work is counted in multiply-adds of one direction's forward pass; the rest of a step is in proportion.
 NOMINAL_RATE = 1.3e10  # work per second on two typical laptop cores, for plans that must not depend on timing
+FLOAT32_SLOWDOWN = 1.5  # of the last validation, which is in float32 as `elmo eval` is
 _VECTOR_SECONDS = 6e-6  # to train the word vectors on one word, at size 96, on two typical cores
 _GPU_SPEED = 30  # roughly, in units of two CPU cores
 _BASE_BYTES = 600e6  # Python, torch, the compiler and the tokenizer

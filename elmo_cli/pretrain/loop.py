@@ -14,7 +14,7 @@ from elmo_cli.errors import ElmoError, Interrupted
 from elmo_cli.model.folder import WEIGHTS
 from elmo_cli.pretrain import report, schedule, validation
 from elmo_cli.pretrain.checkpoint import Run
-from elmo_cli.pretrain.cost import scoring_cost
+from elmo_cli.pretrain.cost import FLOAT32_SLOWDOWN, scoring_cost
 from elmo_cli.pretrain.step import Trainer
 from elmo_cli.tensors import write_tensors
 from elmo_cli.tokens.tokenizer import Tokenizer
@@ -24,7 +24,6 @@ from elmo_cli.training.interrupts import deferred_signals
 from elmo_cli.training.progress import Progress
 
 METRICS = "metrics.jsonl"
-_FINAL_FRACTION = 0.02  # of a --minutes budget, at most, for the final validation
 _EXIT_SECONDS = 0.6  # for the last saves and the interpreter's exit
 
 
@@ -40,7 +39,8 @@ class Job:
     clock: Clock
 
     def __post_init__(self) -> None:
-        self._valid_tokens = validation.count(self.passages)
+        self.final_text = validation.final_text(self.passages)
+        self.final_tokens = validation.count(self.final_text)
 
     def save(self) -> None:
         if not all(math.isfinite(tensor.sum()) for tensor in self.trainer.tensors().values()):
@@ -53,13 +53,6 @@ class Job:
         run = self.run
         return tokens * scoring_cost(run.config) * run.train_seconds / (run.step * run.config.step_tokens)
 
-    def final_tokens(self) -> int:
-        """How much of the validation text the budget can afford to score at the end."""
-        config, whole = self.run.config, self._valid_tokens
-        if config.minutes is None:
-            return whole
-        return min(int(_FINAL_FRACTION * config.minutes * 60 / self.scoring_seconds(1)), whole)
-
 
 def _diverged(run: Run) -> ElmoError:
     return ElmoError(
@@ -70,10 +63,15 @@ def _diverged(run: Run) -> ElmoError:
     )
 
 
-def write_metrics(job: Job) -> None:
-    storage.write_text(job.folder / METRICS, "".join(json.dumps(row) + "\n" for row in job.run.metrics))
-    if job.run.metrics:
-        storage.write_text(job.folder / report.CURVES, report.curves(job.run))
+def write_metrics(job: Job, final: dict[str, Any] | None = None) -> None:
+    """The best step's row gets the `final` figures. Each keeps the loss that steps are compared by as `sample_loss`."""
+    run = job.run
+    rows = [
+        row | {"sample_loss": row["valid_loss"]} | (final if final and row is run.best else {}) for row in run.metrics
+    ]
+    storage.write_text(job.folder / METRICS, "".join(json.dumps(row) + "\n" for row in rows))
+    if rows:
+        storage.write_text(job.folder / report.CURVES, report.curves(run, rows))
 
 
 def _validate(job: Job, passages: list[np.ndarray]) -> dict[str, Any]:
@@ -99,9 +97,8 @@ def _validate(job: Job, passages: list[np.ndarray]) -> dict[str, Any]:
 
 def _seconds_for_steps(job: Job, budget: float, valid_tokens: int) -> float:
     """What is left of the budget, less the time for the remaining validations of `valid_tokens` each."""
-    config, final = job.run.config, job.final_tokens()
-    remaining = config.validations - len(job.run.metrics)
-    scoring = max(remaining, 1) * valid_tokens + (final if final > valid_tokens else 0)
+    remaining = job.run.config.validations - len(job.run.metrics)
+    scoring = max(remaining, 1) * valid_tokens + FLOAT32_SLOWDOWN * job.final_tokens
     return budget - job.clock.elapsed() - job.scoring_seconds(scoring) - _EXIT_SECONDS
 
 

@@ -22,7 +22,7 @@ from elmo_cli.pretrain.loop import Job
 from elmo_cli.pretrain.request import TOKENS, Request, checksums, load_data, reopen_data
 from elmo_cli.pretrain.step import Trainer
 from elmo_cli.pretrain.word_vectors import can_learn_word_vectors, learn_word_vectors
-from elmo_cli.tokens.shards import Stream, TokenData
+from elmo_cli.tokens.shards import TokenData
 from elmo_cli.tokens.tokenizer import load_tokenizer
 from elmo_cli.training.checkpoint import Checkpoint
 from elmo_cli.training.clock import Clock
@@ -65,22 +65,25 @@ def _kept_vectors(settings: Settings, earlier: Pretrained | None) -> np.ndarray 
 
 
 def _plan_for_minutes(
-    settings: Settings, started: float, situation: plan.Situation, stream: Stream, counts: np.ndarray, backend: Backend
+    settings: Settings, started: float, situation: plan.Situation, data: TokenData, counts: np.ndarray, backend: Backend
 ) -> Config:
     """Plan for a nominal machine, time that plan's steps on this one, and plan again."""
     budget, ranks = settings["minutes"] * 60, situation.ranks
+    stream, passages = validation.separate(data)
     guess = cost.per_process(plan.plan(settings, situation, budget * cost.NOMINAL_RATE * ranks), ranks)
     cost.check_memory(guess, backend.device)
     rate = cost.measure_rate(guess, stream, counts, backend, min(0.01 * budget + 0.1, 2))
     rate *= max(0.8 * ranks, 1)  # some time goes on the all-reduce
-    spent = time.monotonic() - started
+    scored = cost.FLOAT32_SLOWDOWN * validation.count(validation.final_text(passages))
+    scoring = scored * cost.scoring_cost(guess) * cost.token_work(guess) / rate * ranks  # rank 0 does it alone
+    spent = time.monotonic() - started + scoring
     config = plan.plan(settings, situation, max(0.95 * (budget - spent), 0.1) * rate)
     step_seconds = config.step_tokens * cost.token_work(config) / rate
     if spent + step_seconds > budget:
         enough = math.ceil((spent + 10 * step_seconds + 2) / 6) / 10
         raise ElmoError(
-            f"--minutes {settings['minutes']:g} is too short to finish a step: getting ready took {spent:.1f} s, and a "
-            f"step needs about {step_seconds:.2f} s. Give --minutes {enough:g} or more, or count in --steps."
+            f"--minutes {settings['minutes']:g} is too short to finish a step: getting ready and validating take "
+            f"{spent:.1f} s, and a step {step_seconds:.2f} s. Give --minutes {enough:g} or more, or count in --steps."
         )
     return config
 
@@ -120,7 +123,7 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
             cost.memory_of(backend.device),
         )
         if "minutes" in settings:
-            config = _plan_for_minutes(settings, request.started, situation, stream, counts, backend)
+            config = _plan_for_minutes(settings, request.started, situation, data, counts, backend)
         else:
             config = plan.plan(settings, situation)
         cost.check_memory(cost.per_process(config, ranks), backend.device)

@@ -79,7 +79,7 @@ def summary_lines(summary: dict[str, Any], out: Path) -> list[str]:
         f"Trained {out}: {counted(summary['steps'], 'step')} and {counted(summary['tokens'], 'token')} in each "
         f"direction, in {duration(summary['seconds'])} ({summary['tokens_per_second']:,.0f} tokens per second).",
         f"Validation perplexity: {_main_perplexity(summary)}, over {counted(summary['valid_tokens'], 'token')}. "
-        "Lower is better. It compares runs on this corpus; elmo eval measures other text.",
+        "Lower is better. It compares runs with the same text and vocabulary; elmo eval compares any models.",
     ]
 
 
@@ -117,18 +117,21 @@ def verdict_of(run: Run) -> str:
     return verdict(run.metrics, run.step * run.config.step_tokens / run.corpus_tokens, is_saturated)
 
 
-def curves(run: Run) -> str:
-    def points(key: str) -> pictures.Points:
-        return [(row["step"], row[key]) for row in run.metrics]
+def curves(run: Run, metrics: Sequence[dict[str, Any]]) -> str:
+    """`metrics` are the rows of metrics.jsonl."""
 
-    losses = {"validation": points("valid_loss"), "training": points("train_loss")}
+    def points(key: str) -> pictures.Points:
+        return [(row["step"], row[key]) for row in metrics]
+
+    losses = {"validation": points("sample_loss"), "training": points("train_loss")}
     rows = {
         f"{row['step']:,}": [
             f"{row['seconds']:,.0f}",
             *(f"{row[key]:.3f}" for key in ("train_loss", "valid_loss")),
             _main_perplexity(row),
+            f"{row['valid_tokens']:,}",
         ]
-        for row in run.metrics
+        for row in metrics
     }
     state = (
         ADVICE[verdict_of(run)] if run.step == run.config.steps else f"At step {run.step:,} of {run.config.steps:,}."
@@ -139,6 +142,6 @@ def curves(run: Run) -> str:
         {
             "Loss": pictures.lines(losses, "step", "nats per token"),
             "Learning rate": pictures.lines({"at each validation": points("learning_rate")}, "step", "rate"),
-            "Validations": pictures.table(["step", "seconds", "training", "validation", "perplexity"], rows),
+            "Validations": pictures.table(["step", "seconds", "training", "validation", "perplexity", "tokens"], rows),
         },
     )

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import re
-import shutil
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,8 +18,10 @@ from elmo_cli.pretrain.loop import Job, run_loop, write_metrics
 from elmo_cli.pretrain.request import TOKENS, Request
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tensors import read_tensors
-from elmo_cli.training.checkpoint import keep_newest
+from elmo_cli.training.checkpoint import FOLDER, keep_newest
 from elmo_cli.training.progress import SILENT, Progress
+
+_FEW_STEPS = 50  # a run that the clock ends before these does not replace a model
 
 
 def _replacement(out: Path) -> Path:
@@ -32,6 +33,10 @@ def check_request(request: Request) -> None:
     inputs = [*request.sources, *filter(None, [request.valid, request.start_from])]
     if request.config_file and request.overwrite:  # --resume alone may be given the run's own config.json
         inputs.append(request.config_file)
+    if _replacement(request.out).exists() and not (request.overwrite or request.resume):
+        raise ElmoError(
+            f"The last run for {request.out} is unfinished. Add --resume to continue it, or --overwrite to start again."
+        )
     storage.check_folder_output(request.out, storage.MODEL, request.overwrite or request.resume, inputs)
 
 
@@ -70,25 +75,21 @@ def _open(request: Request, backend: Backend, progress: Progress) -> Job:
                 f"--from {out}, or add --overwrite to start again."
             )
         log.warning("There is no checkpoint yet: starting from the beginning.")
-    shutil.rmtree(replacement, ignore_errors=True)  # of a run that this one supersedes
-    return prepare.new_job(request, out if storage.is_vacant(out) else replacement, backend, progress)
+    elif replacement.exists() or ((out / FOLDER).exists() and not (out / SUMMARY).exists()):
+        log.warning(f"Starting again. To continue the stopped run of {out} instead, stop now and add --resume.")
+    # An unfinished replacement gives way only once the new run has its first checkpoint.
+    folder = out if storage.is_vacant(out) and not replacement.exists() else replacement
+    return prepare.new_job(request, folder, backend, progress)
 
 
 def _final_validation(job: Job) -> dict[str, Any]:
-    """The best weights' score: exactly that of `elmo eval`, or as near as a --minutes budget allows."""
-    best, backend = job.run.best, job.trainer.backend
-    assert best is not None
-    if job.run.config.minutes is None:
-        passages, backend = job.passages, dataclasses.replace(backend, precision="fp32")
-    elif (tokens := job.final_tokens()) > best["valid_tokens"]:
-        passages = validation.sample(job.passages, tokens)
-    else:
-        return {key: value for key, value in best.items() if key.startswith("valid_")}
+    """The best weights' score, in the arithmetic of `elmo eval`."""
+    backend = dataclasses.replace(job.trainer.backend, precision="fp32")
     job.trainer.network.load_state_dict(read_tensors(job.folder / WEIGHTS)[0])
-    return validation.validate(job.trainer.network, job.tokenizer, passages, backend)
+    return validation.validate(job.trainer.network, job.tokenizer, job.final_text, backend)
 
 
-def _summarise(job: Job) -> dict[str, Any]:
+def _summarise(job: Job, final: dict[str, Any]) -> dict[str, Any]:
     run, tokens = job.run, job.run.step * job.run.config.step_tokens
     return {
         "steps": run.step,
@@ -96,10 +97,11 @@ def _summarise(job: Job) -> dict[str, Any]:
         "train_seconds": run.train_seconds,
         "tokens_per_second": tokens / run.train_seconds,
         "parameters": run.config.architecture.parameters,
-        **_final_validation(job),
+        **final,
         "best_step": run.best and run.best["step"],
         "adapted_from": run.adapted_from,
         "corpus": run.corpus,
+        "checksums": run.data,
         "epochs": tokens / run.corpus_tokens,
         "verdict": report.verdict_of(run),
         "processes": run.ranks,
@@ -137,13 +139,28 @@ def _complete(job: Job, progress: Progress) -> None:
         run_loop(job, progress)
         if not warned:  # the machine may have been faster than planned
             _warn_if_saturated(run)
-    if not (folder / SUMMARY).exists():
+    if not storage.summary_of(folder):
         # With the clock's decisions recorded in `pace`, the saved config repeats the run exactly.
         save_config(folder, dataclasses.replace(run.config, minutes=None))
         keep_newest(folder)
-        summary = _summarise(job)
+        write_metrics(job, final := _final_validation(job))
+        summary = _summarise(job, final)
         _write_card(folder, card(run.config.architecture, run.config.unit, summary))
         storage.write_text(folder / SUMMARY, json.dumps(summary, indent=1) + "\n")
+
+
+def _check_worth_replacing(job: Job, out: Path) -> None:
+    run = job.run
+    if (
+        job.folder != out
+        and (out / WEIGHTS).exists()
+        and run.config.minutes
+        and run.step < min(_FEW_STEPS, run.most_steps)
+    ):
+        raise ElmoError(
+            f"--minutes {run.config.minutes:g} allowed only {counted(run.step, 'step')}, too few to learn from, "
+            f"so {out} is as it was. Repeat the command with --resume and more --minutes."
+        )
 
 
 def follow(request: Request, backend: Backend) -> None:
@@ -166,6 +183,7 @@ def train(request: Request, backend: Backend, progress: Progress = SILENT) -> di
         request.team.broadcast((job.folder, job.run, job.trainer.counts))
         job.trainer.synchronise(starting=True)
         _complete(job, progress)
+        _check_worth_replacing(job, request.out)
         if (job.folder / TOKENS / "sources.json").exists():  # otherwise the folder is the user's
             storage.remove_own_files(job.folder / TOKENS, storage.DATA)
         if job.folder != request.out:

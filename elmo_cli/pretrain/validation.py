@@ -14,6 +14,7 @@ from elmo_cli.tokens.tokenizer import END, Tokenizer
 
 _HELD_OUT_FRACTION, _HELD_OUT_TOKENS = 0.05, 20_000  # whichever is less
 _PASSAGE = 1024  # tokens, about
+_MAX_FINAL_TOKENS = 100_000
 
 
 def _next_break(stream: Stream, start: int, reach: int) -> int:
@@ -58,6 +59,11 @@ def sample(passages: Sequence[np.ndarray], tokens: int) -> list[np.ndarray]:
         short += [passage[start : stop + 1] for start, stop in pairwise([0, *cuts, len(passage) - 1])]
     wanted = min(max(round(len(short) * tokens / count(short)), 1), len(short))
     return [short[int((index + 0.5) * len(short) / wanted)] for index in range(wanted)]
+
+
+def final_text(passages: list[np.ndarray]) -> list[np.ndarray]:
+    """What a run's last figure is taken on, whatever its budget: all of the text, or a fixed sample of a long one."""
+    return passages if count(passages) <= _MAX_FINAL_TOKENS else sample(passages, _MAX_FINAL_TOKENS)
 
 
 def validate(network: BiLM, tokenizer: Tokenizer, passages: Sequence[np.ndarray], backend: Backend) -> dict[str, Any]:

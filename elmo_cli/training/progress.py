@@ -29,14 +29,15 @@ class Progress:
     def record(self, step: int, values: Mapping[str, float]) -> None:
         """Add a point to each named curve, such as `train/loss`."""
 
-    def counter(self, unit: str) -> Callable[[int], None]:
-        """A function that adds to a running count on the status line, for work of unknown size."""
+    def counter(self, unit: str, total: int | None = None) -> Callable[[int], None]:
+        """A function that adds to a running count on the status line."""
         began, done = time.monotonic(), 0
 
         def advance(more: int) -> None:
             nonlocal done
             done += more
-            self.update(f"{done:,} {unit}, {done / max(time.monotonic() - began, 1e-3):,.0f} per second")
+            count, rate = f"{done:,}/{total:,}" if total else f"{done:,}", done / max(time.monotonic() - began, 1e-3)
+            self.update(f"{count} {unit}, {rate:,.0f} per second", min(done / total, 1) if total else None)
 
         return advance
 

@@ -16,13 +16,12 @@ def test_the_table_of_many_labels_shows_the_commonest():
     assert lines[-3:] == ["--json also has 1 rarer label.", "accuracy: 50.00", "1 example; 2 words."]
 
 
-def test_the_advice_for_a_longer_run_repeats_the_data_and_model_flags():
+def test_the_advice_for_a_longer_run_resumes_with_the_same_data():
     options = {option.name: option.default for option in typer.main.get_command(app).commands["train"].params}
     options |= {"out": Path("m"), "steps": 9, "seed": 0, "header": False, "start_from": Path("old")}
     options |= {"assignments": ["width=8", "layers=1"], "text_column": ["my text"]}
     summary = {"steps": 9, "tokens": 90, "seconds": 60, "tokens_per_second": 1.5, "verdict": "improving"}
     summary |= {"valid_perplexity": 5.0, "valid_tokens": 7}
     assert (
-        "To train for longer:  elmo train a.csv --from old --set width=8 --set layers=1 --text-column 'my text' "
-        "--seed 0 --no-header --out m-longer --minutes 4"
+        "To train for longer:  elmo train a.csv --text-column 'my text' --no-header --out m --resume --minutes 4"
     ) in results.training(summary, [Path("a.csv")], options)

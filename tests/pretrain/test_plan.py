@@ -1,10 +1,12 @@
 import dataclasses
 import json
+import re
+import shlex
 import time
 from itertools import pairwise
 
 import pytest
-from conftest import made_up_text
+from conftest import TINY, made_up_text
 
 from elmo_cli.pretrain import cost, plan, schedule
 from elmo_cli.pretrain.step import Learner
@@ -92,12 +94,35 @@ def slowing_clock(monkeypatch):
 
 def test_minutes_are_kept_and_the_saved_config_repeats_the_run(elmo, write, tmp_path, slowing_clock):
     corpus, first, second = write("corpus", made_up_text(3000)), tmp_path / "first", tmp_path / "second"
-    summary = elmo("train", corpus, "--minutes", 1, "-o", first, "--json").json
+    summary = elmo("train", corpus, "--minutes", 1, "--set", "valid_tokens=300", "-o", first, "--json").json
     assert slowing_clock["now"] == pytest.approx(60, rel=0.05)
     config = json.loads((first / "config.json").read_text())
     assert config["steps"] == summary["steps"] < 0.7 * config["pace"][0][1]
-    assert elmo("train", corpus, "--config", first / "config.json", "-o", second).code == 0
+    repeat = elmo("train", corpus, "--config", first / "config.json", "-o", second, "--json").json
+    figures = {key: value for key, value in summary.items() if key.startswith("valid_")}
+    rows = {row["step"]: row for row in map(json.loads, (first / "metrics.jsonl").read_text().splitlines())}
+    assert figures.items() <= repeat.items() and figures.items() <= rows[summary["best_step"]].items()
+    assert summary["valid_tokens"] == pytest.approx(0.05 * summary["corpus"]["tokens"], rel=0.05)
     assert (first / "weights.safetensors").read_bytes() == (second / "weights.safetensors").read_bytes()
+
+
+def test_a_few_steps_do_not_replace_a_model_and_more_minutes_continue_them(elmo, corpus, tmp_path, slowing_clock):
+    arguments = ["train", corpus, "-o", tmp_path / "m", *TINY, "--overwrite"]
+    assert elmo(*arguments, "--steps", 2).code == 0
+    before = (tmp_path / "m/weights.safetensors").read_bytes()
+    assert elmo(*arguments, "--minutes", 0.1).refused("too few to learn from", "--resume")
+    assert (tmp_path / "m/weights.safetensors").read_bytes() == before
+    assert "Resuming from step" in elmo(*arguments, "--minutes", 1, "--resume").err
+    assert (tmp_path / "m/weights.safetensors").read_bytes() != before
+
+
+def test_the_advice_for_a_longer_run_continues_it_with_its_settings(elmo, write, tmp_path, slowing_clock):
+    flags = ["--steps", 60, "--seed", 7, "--unit", "word", "--set", "layers=1", *TINY, "-o", tmp_path / "my model"]
+    shown = elmo("train", write("corpus", made_up_text(1000)), *flags).out
+    longer = elmo(*shlex.split(re.search("To train for longer:  elmo (.*)", shown)[1]), "--json")
+    config = json.loads((tmp_path / "my model/config.json").read_text())
+    assert "Resuming from step 60" in longer.err and longer.json["steps"] > 200
+    assert (config["seed"], config["unit"], config["layers"], config["width"]) == (7, "word", 1, 24)
 
 
 def test_a_resumed_run_spends_what_is_left_of_its_minutes(elmo, write, tmp_path, slowing_clock):

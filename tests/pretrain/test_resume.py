@@ -126,8 +126,24 @@ def test_an_abandoned_overwrite_never_replaces_a_later_model(elmo, corpus, tmp_p
     assert elmo("train", *replaced(arguments, "--steps", 2)).code == 0
     interrupt(elmo, monkeypatch, *arguments, "--overwrite")
     shutil.rmtree(tmp_path / "m")
-    assert elmo("train", *replaced(arguments, "--steps", 3)).code == 0
+    assert elmo("train", *replaced(arguments, "--steps", 3)).refused("--resume", "--overwrite")
+    assert elmo("train", *replaced(arguments, "--steps", 3), "--overwrite").code == 0
     assert elmo("train", corpus, "-o", tmp_path / "m", "--resume", "--json").json["steps"] == 3
+
+
+def test_an_overwrite_that_cannot_start_leaves_the_unfinished_one(elmo, corpus, write, tmp_path, monkeypatch):
+    arguments = ["-o", tmp_path / "m", *FLAGS, "--overwrite"]
+    assert elmo("train", corpus, *replaced(arguments, "--steps", 2)).code == 0
+    interrupt(elmo, monkeypatch, corpus, *arguments)
+    assert elmo("train", write("empty", ""), *arguments).refused("empty")
+    assert "from step 17" in elmo("train", corpus, *replaced(arguments, "--steps", 18), "--resume").err
+
+
+@pytest.mark.parametrize(("name", "flag"), [("summary.json", "--resume"), ("config.json", "--overwrite")])
+def test_a_damaged_model_can_be_made_again(elmo, corpus, unbroken, tmp_path, name, flag):
+    (shutil.copytree(unbroken, tmp_path / "m") / name).write_text("{")
+    assert elmo("train", corpus, "-o", tmp_path / "m", *FLAGS, flag, "--json").json["steps"] == 130
+    assert_identical(tmp_path / "m", unbroken)
 
 
 def test_two_commands_cannot_write_one_output(elmo, corpus, tmp_path):
