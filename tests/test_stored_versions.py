@@ -50,6 +50,8 @@ def test_stored_tasks_keep_their_predictions(task):
 @pytest.mark.parametrize("name", RECORD_2["tasks"])
 def test_a_task_of_each_kind_in_version_2_keeps_its_predictions(name):
     inputs, expected = RECORD_2["tasks"][name]
+    if name == "tag":  # raw text would be cut into sentences
+        inputs = [{key: row[key] for key in ("text", "words")} for row in expected]
     assert same(Task.load(TASKS_2 / "tasks" / name, precision="fp32").predict(inputs), expected)
 
 

@@ -125,11 +125,12 @@ def layout_of(
     label: Column | None = None,
     header: bool | None = None,
     tags: str = "auto",
+    doubtful: str = "auto",
 ) -> "Layout":
     from elmo_cli.documents.source import Layout
 
     texts = [text_column] if isinstance(text_column, str | int) else text_column or ()
-    return Layout(format, tuple(map(str, texts)), None if label is None else str(label), header, tags)
+    return Layout(format, tuple(map(str, texts)), None if label is None else str(label), header, tags, doubtful)
 
 
 def path_or_none(path: str | os.PathLike[str] | None) -> Path | None:

@@ -76,6 +76,7 @@ class Task(Stored):
         header: bool | None = None,
         encoding: str | None = None,
         tags: types.Tags = "auto",
+        doubtful: types.Doubtful = "auto",
         resume: bool = False,
         overwrite: bool = False,
         backend: types.BackendName = "auto",
@@ -107,7 +108,8 @@ class Task(Stored):
                 folder = Path(model)
             request = fit.Request(folder, files, task, Path(out), dev_files[0] if dev_files else None, chosen)
             request.layers, request.baseline, request.split = inputs.layer_choice(layers), baseline, split
-            request.layout, request.encoding = inputs.layout_of(format, text_column, label, header, tags), encoding
+            request.layout = inputs.layout_of(format, text_column, label, header, tags, doubtful)
+            request.encoding = encoding
             request.vectors, request.overwrite, request.resume = inputs.path_or_none(vectors), overwrite, resume
             request.minutes, request.began, request.compare_layers = minutes, began, compare_layers
             request.folds = folds
@@ -179,6 +181,7 @@ class Task(Stored):
         label: types.Column | None = None,
         header: bool | None = None,
         encoding: str | None = None,
+        doubtful: types.Doubtful = "auto",
         gold_words: bool = False,
         errors: PathLike | None = None,
         against: Annotated[Union["Task", PathLike], Rule("a Task or its folder")] | None = None,
@@ -188,7 +191,8 @@ class Task(Stored):
         """Score labelled examples. Returns what `elmo eval TASK FILE --json` prints."""
         from elmo_cli.tasks.evaluate import Scoring, evaluate
 
-        layout, files = inputs.layout_of(format, text_column, label, header), inputs.examples_in(path, "path")
+        layout = inputs.layout_of(format, text_column, label, header, doubtful=doubtful)
+        files, best = inputs.examples_in(path, "path"), self.summary.get("interval", [100])[-1]
         other = against if isinstance(against, Task | None) else Task._open(Path(against), self.backend)
         with inputs.listener(progress) as listener:
             how, out = (
@@ -197,7 +201,7 @@ class Task(Stored):
             )
             kept = [*self._files(), *(other._files() if other else ())] if out else []
             return evaluate(
-                self.fitted, files, layout, encoding, how, other.fitted if other else None, out, overwrite, kept
+                self.fitted, files, layout, encoding, how, other.fitted if other else None, out, overwrite, kept, best
             )
 
     @checked

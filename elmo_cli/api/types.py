@@ -32,6 +32,7 @@ OutFormat = Literal[
     "auto", "json", "csv", "tsv", "conll", "conllu", "brat", "doccano", "label-studio", "pubtator", "spacy", "webanno"
 ]
 Tags = Literal["auto", "spans", "plain"]
+Doubtful = Literal["auto", "keep", "skip"]
 Split = Literal["whitespace", "unicode", "characters"]
 EmbedSplit = Literal["auto", Split]
 Context = Literal["document", "line"]

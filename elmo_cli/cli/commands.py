@@ -63,6 +63,8 @@ def evaluate(
             if options.pop("per_line"):
                 raise ElmoError(f"--per-line scores a language model, and {model} is a task. Use elmo predict.")
             del options["context"]
+        elif options.pop("doubtful") != "auto":
+            raise ElmoError(f"--doubtful is for a task, and {model} is a language model. Leave it out.")
         elif given := [key.replace("_", "-") for key in ("gold_words", "errors", "against") if options.pop(key)]:
             raise ElmoError(f"--{given[0]} is for a task, and {model} is a language model. Leave it out.")
         result = loaded.evaluate(corpus, progress=progress, **options)

@@ -82,6 +82,9 @@ OPTIONS: dict[str, Any] = {
     "fit.baseline": _switch("--baseline", "Fit the same head without the language models."),
     "fit.vectors": _option(Path, "GloVe or word2vec text, to initialise the word embeddings.", "FILE"),
     "tags": _option(types.Tags, "Whether tags mark spans, scored by F1, or are plain, scored by accuracy."),
+    "doubtful": _option(
+        types.Doubtful, "Keep or skip what perhaps nobody labelled: empty texts, unchanged predictions, labels like NA."
+    ),
     "fit.minutes": _option(
         float, "Wall time for the whole command, at most. It buys more --unlabelled text, or more or larger heads.", "M"
     ),

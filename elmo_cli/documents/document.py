@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from sys import intern
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -21,7 +21,7 @@ Mention = tuple[int, int]  # its first word, and one past its last
 Clusters = Sequence[Sequence[Mention]]
 
 REVIEWED = "elmo_reviewed"  # a field that a reader sets where the file shows that a person finished the text
-PREDICTED = "predicted_by"  # the field that marks a prediction: see gold.py
+PREDICTED = "predicted_by"  # the field that marks a prediction: see marks.py
 
 # Unicode's sentence terminals. Those of other scripts, such as the danda, are often left on the last word.
 _SENTENCE_END = regex.compile(r"^[\p{STerm}…]+$|[^\P{STerm}.!?]$")
@@ -187,21 +187,49 @@ def with_words_of(tree: Tree, document: Document, part: Part | None = None) -> D
     )
 
 
+def _with_parts(whole: Document, parts: Sequence[tuple[int, Document]]) -> Document:
+    """Each part comes with its start in the whole."""
+    first, confidences = parts[0][1], [sure for _, part in parts for sure in part.confidences]
+    if first.trees is not None:
+        return replace(whole, trees=[tree for _, part in parts for tree in part.trees or ()])
+    if first.tags is None:
+        ranges = [r._replace(start=at + r.start, end=at + r.end) for at, part in parts for r in part.ranges or ()]
+        return replace(whole, ranges=ranges, confidences=confidences)
+    tags, spans = list[str](), dict[Span, float]()
+    for _, part in parts:
+        spans |= {Span(len(tags) + a, len(tags) + b, label): sure for (a, b, label), sure in (part.spans or {}).items()}
+        tags += part.tags or ()
+    return replace(whole, tags=tags, confidences=confidences, spans=None if first.spans is None else spans)
+
+
+def sure_sentences(document: Document) -> Iterator[Document]:
+    """Its parts, cut only where a sentence surely ends: not after `Dr.` or `U.S.`, nor before lower case."""
+    words, has_capitals, firsts = document.words, not document.text.islower(), [0]
+    for index in accumulate(document.sentence_lengths()[:-1]):
+        stem = words[index - 2]
+        is_short = words[index - 1] == "." and len(stem) < 4 and stem.istitle()
+        firsts += [index] * (not is_short and not (has_capitals and words[index][0].islower()))
+    if len(firsts) == 1:
+        yield document
+        return
+    offsets = document.offsets()
+    for first, past in pairwise([*firsts, len(words)]):
+        start, end = offsets[first][0], offsets[past - 1][1]
+        part = Part(document, start, past == len(words))
+        yield Document(document.text[start:end], words[first:past], place=document.place, part=part)
+
+
 def joined(documents: Iterable[Document]) -> Iterator[Document]:
     """Puts the predictions for a document's parts back into the whole."""
-    trees, ranges, confidences = list[Tree](), list[Range](), list[float]()
+    parts: list[tuple[int, Document]] = []
     for document in documents:
         if not document.part:
             yield document
             continue
-        whole, at, is_last = document.part
-        trees += document.trees or ()
-        ranges += (Range(at + start, at + end, *rest) for start, end, *rest in document.ranges or ())  # type: ignore[arg-type]
-        confidences += document.confidences
-        if is_last:
-            is_parsed = document.trees is not None
-            yield replace(whole, trees=trees) if is_parsed else replace(whole, ranges=ranges, confidences=confidences)
-            trees, ranges, confidences = [], [], []
+        parts.append((document.part.start, document))
+        if document.part.is_last:
+            yield _with_parts(document.part.whole, parts)
+            parts = []
 
 
 def in_chunks(documents: Iterable[Document], characters: int) -> Iterator[list[Document]]:

@@ -14,13 +14,14 @@ _HEAD_CHARACTERS = 8_000_000
 
 @dataclass(frozen=True)
 class Layout:
-    """The flags --format, --text-column, --label, --header and --tags. What they say wins over any guess."""
+    """The flags --format, --text-column, --label, --header, --tags and --doubtful. They win over any guess."""
 
     format: str = "auto"
     text: tuple[str, ...] = ()
     label: str | None = None
     header: bool | None = None
     tags: str = "auto"
+    doubtful: str = "auto"  # keep or skip the texts that perhaps nobody labelled: see gold.py
 
 
 AUTOMATIC = Layout()

@@ -10,6 +10,8 @@ import numpy as np
 from elmo_cli.documents.document import Span
 
 OUTSIDE = "O"
+UNKNOWN = "<not known>"  # the tag of a word that nobody labelled: it has no loss and no score
+NOT_KNOWN = frozenset(["-", "?", UNKNOWN])  # as files with span tags write that
 
 Scheme = Literal["IO", "IOB1", "BIO", "BIOES", "BILOU", "BMES"]
 
@@ -25,7 +27,7 @@ def is_span_tag(tag: str) -> bool:
 
 def are_span_tags(tags: Iterable[str]) -> bool:
     """Whether all belong to a scheme such as BIO, and some have both a prefix and a kind."""
-    distinct = set(tags)
+    distinct = set(tags) - NOT_KNOWN
     return all(map(is_span_tag, distinct)) and any(len(tag) > 2 for tag in distinct)
 
 
@@ -34,13 +36,18 @@ def _parts(tag: str) -> tuple[str, str]:
     """The prefix as BIOES has it, and the label. A tag without a prefix continues a span."""
     if match := _TAG.fullmatch(tag):
         return _SAME.get(match[1], match[1]), match[2] or ""
-    return (OUTSIDE, "") if tag == OUTSIDE else ("I", tag)
+    return (OUTSIDE, "") if tag in (OUTSIDE, UNKNOWN) else ("I", tag)
+
+
+@lru_cache(4096)
+def _prefixed(tag: str) -> str:
+    return tag if tag in (OUTSIDE, UNKNOWN) or are_span_tags([tag]) else f"I-{tag}"
 
 
 def spans_of(tags: Sequence[str], scheme: Scheme | None = None) -> list[Span]:
     """By the rules of the CoNLL shared tasks' scorer. Only IO, in which a bare tag is a kind, needs to be named."""
     if scheme == "IO":
-        tags = [tag if tag == OUTSIDE or are_span_tags([tag]) else f"I-{tag}" for tag in tags]
+        tags = list(map(_prefixed, tags))
     spans: list[Span] = []
     is_open = False
     for index, (prefix, label) in enumerate(map(_parts, tags)):

@@ -70,6 +70,10 @@ class Crf(nn.Module):
     def _links(self) -> Tensor:
         return self.transitions.masked_fill(torch.as_tensor(self._illegal, device=self.transitions.device), -np.inf)
 
+    def log_partition(self, scores: Tensor, lengths: np.ndarray) -> Tensor:
+        """Summed over the sequences."""
+        return _LogPartition.apply(scores, self._links(), lengths)
+
     def loss(self, scores: Tensor, tags: np.ndarray, lengths: np.ndarray) -> Tensor:
         """The negative log probability of `tags` (N,), summed over the sequences."""
         links, edge = self._links(), scores.shape[1]

@@ -1,21 +1,15 @@
-"""Checks of the labels, and of overlap with the training data, made before fitting starts."""
+"""What a fit says of its labels, and how a text that it was fitted on is recognised."""
 
 import hashlib
-import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
-from elmo_cli.documents.document import Document, Place, Tally
-from elmo_cli.documents.table import is_number
-from elmo_cli.errors import counted, log
+from elmo_cli.documents.document import Document, Tally
+from elmo_cli.errors import counted
 from elmo_cli.tasks.example import Example, count_documents
 
-_PLACEHOLDERS = {"-", "--", "_", "?", "#n/a", "n/a", "null", "nan", "<na>", "#ref!", "#value!"}
-_DOUBTFUL = {"na", "none", "unlabeled", "unlabelled"}  # as often a real class as not
 _MAX_LISTED = 12
-
-Labels = Sequence[tuple[str, Place]]  # every use of a label
 
 
 def listing(counts: Counter[str]) -> str:
@@ -24,38 +18,12 @@ def listing(counts: Counter[str]) -> str:
     return ", ".join(f"{label[:30]!r} {count:,}" for label, count in counts.most_common(_MAX_LISTED)) + more
 
 
-def placeholders_among(labels: Collection[str], known: Container[str] = ()) -> set[str]:
-    """Labels that stand for "no label". None do if under two classes would remain, nor a dash if + is a class."""
-    found = {label for label in labels if label.casefold() in _PLACEHOLDERS and label not in known}
-    found -= {"-", "--"} if "+" in labels else set()
-    return found if known or len(labels) - len(found) >= 2 else set()
-
-
-def summary(examples: Sequence[Example[object]], labels: Labels, has_spans: bool) -> str:
-    counts, words = Counter(label for label, _ in labels), sum(example.size for example in examples)
-    what = f" {'Spans of ' + counted(len(counts), 'kind') if has_spans else counted(len(counts), 'label')}: "
+def summary(examples: Sequence[Example[object]], labels: Counter[str], has_spans: bool) -> str:
+    words = sum(example.size for example in examples)
+    what = f" {'Spans of ' + counted(len(labels), 'kind') if has_spans else counted(len(labels), 'label')}: "
     return f"Read {counted(count_documents(examples), 'example')} with {counted(words, 'word')}." + (
-        f"{what}{listing(counts)}." if counts else ""
+        f"{what}{listing(labels)}." if labels else ""
     )
-
-
-def warn_of_odd_labels(labels: Labels, name: str) -> None:
-    counts, first = Counter(label for label, _ in labels), dict(reversed(labels))
-    spellings: dict[object, Counter[str]] = {}
-    for label, count in counts.items():
-        same = float(label.replace(",", ".")) if is_number(label) else re.sub(r"\s+", "", label.casefold())
-        spellings.setdefault(same, Counter())[label] = count
-    for variants in [variants for variants in spellings.values() if len(variants) > 1][:_MAX_LISTED]:
-        rarest = variants.most_common()[-1][0]
-        log.warning(
-            f"{name} has labels that differ only in case, spaces or how a number is written, and they count as "
-            f"separate classes: {listing(variants)} (first {rarest[:30]!r}: {first[rarest].where})."
-        )
-    with Tally() as tally:
-        doubtful = {label for label in counts if label.casefold() in _DOUBTFUL | _PLACEHOLDERS - {"-", "?", "--"}}
-        for label, place in labels:
-            if label in doubtful:
-                tally.add(f'uses of {label!r}, which may mean "no label" but is learned as a class', place)
 
 
 def digest(document: Document) -> str:
@@ -70,11 +38,10 @@ def digests(examples: Iterable[Example[object]]) -> frozenset[str]:
     return frozenset(map(digest, [*documents, *(d.part.whole for d in documents if d.part and d.part.is_last)]))
 
 
-def warn_of_overlap(
-    examples: Iterable[Example[object]], trained_on: frozenset[str], where: str = "the training data"
-) -> None:
-    if not trained_on:
-        return
+def are_new(examples: Sequence[Example[object]], seen: frozenset[str], where: str) -> list[bool]:
+    """Whether each is not among the `seen` digests. A warning counts the others."""
+    flags = [not (seen and all(digest(document) in seen for document in example.documents)) for example in examples]
     with Tally() as tally:
-        repeated = (d.place for example in examples for d in example.documents if digest(d) in trained_on)
+        repeated = (example.place for example, is_new in zip(examples, flags, strict=True) if not is_new)
         tally.add(f"examples that are also in {where}, which inflates the score", *repeated)
+    return flags

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from elmo_cli import storage
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.lines import STDIN
@@ -15,14 +17,16 @@ from elmo_cli.errors import ElmoError, quietly
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks import bootstrap, checks, mistakes
 from elmo_cli.tasks.calibration import calibrated, calibration_error
-from elmo_cli.tasks.datasets import read_labelled
+from elmo_cli.tasks.datasets import labelled_examples, read_gold
 from elmo_cli.tasks.example import Example, count_documents
 from elmo_cli.tasks.folder import Fitted
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.outcomes import Pairs
 from elmo_cli.tasks.parse.running_text import raw_paragraphs
 from elmo_cli.tasks.parse.score import compare
-from elmo_cli.tasks.predict import Advance, predict, predictions_for
+from elmo_cli.tasks.predict import Advance, files_of, predict, predictions_for
+
+_SURE_MISTAKES = 5  # a task that should make this many, and makes none, is being scored on its own predictions
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,8 @@ def _scored(
     task: Fitted, paths: Sequence[Input], layout: Layout, encoding: str | None, how: Scoring
 ) -> tuple[list[Example[Any]], list[object], Score]:
     sources = (open_source(path, layout, encoding) for path in paths)
-    examples = [e for s in sources for e in read_labelled(task.kind, s, task.splitter, task.columns, task.schema)[0]]
-    checks.warn_of_overlap(examples, task.trained_on)
-    checks.warn_of_overlap(examples, task.unlabelled, "the unlabelled text")
+    documents = read_gold(task.kind, sources, task.columns, task.schema).documents
+    examples = labelled_examples(task.kind, documents, task.splitter, task.schema)
     predictions = [found for _, found in predictions_for(task, examples, how.backend, how.batch_size, how.advance)]
     return examples, predictions, score_of(task, examples, predictions, how)
 
@@ -75,6 +78,16 @@ def _check(task: Fitted, paths: Sequence[Input], how: Scoring, against: Fitted |
         )
 
 
+def _refuse_predictions(examples: Sequence[Example[Any]], best_expected: float, layout: Layout) -> None:
+    """For those that have lost their marks, or whose format has no place for them."""
+    if layout.doubtful != "keep":
+        raise ElmoError(
+            f"Every label in {examples[0].place.file} is what this task predicts, though its dev score was at best "
+            f"{best_expected:.0f}, so they seem to be its own predictions. Give the true labels; or if these are, "
+            "add --doubtful keep."
+        )
+
+
 def evaluate(
     task: Fitted,
     paths: Sequence[Input],
@@ -85,9 +98,13 @@ def evaluate(
     errors: Path | None = None,
     overwrite: bool = False,
     others: Sequence[Path] = (),
+    best_expected: float = 100,
 ) -> dict[str, Any]:
-    """`errors` is the file for the mistakes. `others` are inputs too, and may not be replaced."""
-    inputs = [*(path for path in paths if isinstance(path, Path)), *others]
+    """`errors` is the file for the mistakes. `others` are inputs too, and may not be replaced.
+
+    `best_expected` is the top of the dev score's interval.
+    """
+    inputs = [*(file for path in paths if isinstance(path, Path) for file in files_of(path)), *others]
     _check(task, paths, how, against)
     with ExitStack() as stack:
         if errors:
@@ -95,14 +112,20 @@ def evaluate(
             file = stack.enter_context(storage.output_file(errors, overwrite, inputs))
         (paths,) = with_tables([paths], layout, encoding)
         examples, predictions, score = _scored(task, paths, layout, encoding, how)
+        is_new = checks.are_new(examples, task.trained_on, "the training data")
+        checks.are_new(examples, task.unlabelled, "the unlabelled text")
+        if score.score > 100 - 1e-6 and sum(is_new) * (1 - best_expected / 100) >= _SURE_MISTAKES:
+            _refuse_predictions(examples, best_expected, layout)
         units, pairs = bootstrap.units_of(examples), pairs_of(task, examples, predictions)
         result = {"task": task.kind.name, **score.as_dict(), "interval": bootstrap.interval(score, units)}
         result |= {"examples": count_documents(examples), "words": sum(example.size for example in examples)}
+        if any(is_new) and not all(is_new):
+            result["unseen_score"] = score.of_sample(np.array(is_new, float))
         result["calibration_error"] = calibration_error(pairs, task.kind.annotation, task.schema)
         if against:
             with quietly():  # the file's faults have been told
                 theirs, _, other = _scored(against, paths, layout, encoding, how)
-            checks.warn_of_overlap(theirs, against.trained_on, "the other task's training data")
+            checks.are_new(theirs, against.trained_on, "the other task's training data")
             if other.metric != score.metric:
                 raise ElmoError(
                     f"One task is scored by {score.metric} and the other by {other.metric}. Give two of one kind."

@@ -18,7 +18,7 @@ from elmo_cli.model.folder import load_model
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tasks import bootstrap, recipe, resume
 from elmo_cli.tasks.calibration import fit_curve
-from elmo_cli.tasks.datasets import Examples, folds_of
+from elmo_cli.tasks.datasets import Examples
 from elmo_cli.tasks.evaluate import Scoring, pairs_of, score_of
 from elmo_cli.tasks.example import count_documents
 from elmo_cli.tasks.folder import Fitted, save_task
@@ -31,6 +31,7 @@ from elmo_cli.tasks.prepare import Data, read_data, untrained
 from elmo_cli.tasks.report import REPORT, report
 from elmo_cli.tasks.request import Request, check_request
 from elmo_cli.tasks.settings import checked
+from elmo_cli.tasks.splits import folds_of, without_copies
 from elmo_cli.tasks.stages import Stages
 from elmo_cli.tasks.states import States
 from elmo_cli.tasks.unlabelled import read_unlabelled, segmented
@@ -132,7 +133,7 @@ def _cross_validate(request: Request, main: Stages, data: Data, folds: list[Exam
     for number, fold in enumerate(folds, 1):
         main.progress.say(f"Fold {number} of {len(folds)}")
         held = set(map(id, fold))
-        rest = [example for example in data.train if id(example) not in held]
+        rest = [e for e in data.train if id(e) not in held] if data.as_written else without_copies(data.train, fold)
         with quietly():  # the data's faults have been told
             schema = kind.schema(rest, f"{data.name} without fold {number}", request.layout)
             task, train, dev = untrained(
@@ -162,13 +163,11 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
     if request.resume and (saved := resume.newest_checkpoint(folder)) and not saved.run.settings.get("min_documents"):
         request.settings = {"min_documents": 0, **request.settings}
         log.warning("This fit was begun with every word kept, so its task will name rare ones. To share it, fit again.")
-    model, data = (
-        None if request.baseline else load_model(request.model, exact.device),
-        read_data(request, progress),
-    )
-    folds = (
-        folds_of(data.train, data.labels(kind_named(request.task)), request.folds, data.name) if request.folds else []
-    )
+    as_written = bool(request.resume and saved and "doubtful" not in saved.run.settings)
+    model = None if request.baseline else load_model(request.model, exact.device)
+    data = read_data(request, progress, as_written)
+    labels = data.labels(kind_named(request.task))
+    folds = folds_of(data.train, labels, request.folds, data.name, as_written) if request.folds else []
     if request.task == "regress" and min(map(len, folds), default=_LEAST_RANKED) < _LEAST_RANKED:
         raise ElmoError(
             f"A correlation needs {_LEAST_RANKED} examples in each fold of {data.name}. Give fewer --folds."
@@ -181,6 +180,7 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
             task.kind.check_inputs(examples, task.schema, tally)
     state, settings = _new_state(task, train, dev, raw, training), task.settings
     state.settings |= {key: value for key in ("minutes", "compare_layers", "folds") if (value := getattr(request, key))}
+    state.settings |= {} if as_written else {"doubtful": request.layout.doubtful}
     if request.resume and not request.overwrite and resume.is_done(out, state):
         return dict(storage.read_json(out / SUMMARY))
     if saved := resume.find_checkpoint(out, state, training) if request.resume else None:
@@ -213,7 +213,7 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
         progress.say("The fit did not need the rest of the time. With --unlabelled, it would use it.")
     assert fitter.state.best
     summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline, **extras}
-    summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": request.dev is None}
+    summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": data.dev is None}
     summary |= {"unlabelled_examples": len(task.unlabelled), "early_stopping": settings.patience > 0}
     summary |= {"steps": fitter.state.step, "best_step": fitter.state.best["step"]}
     summary |= {"seconds": time.monotonic() - stages.began, "fingerprint": state.fingerprint}

@@ -10,10 +10,11 @@ from typing import IO, Any
 
 from elmo_cli.documents import outputs
 from elmo_cli.documents.annotations import record_of
-from elmo_cli.documents.document import Document, Place, Record, Tally, joined, with_words_of
+from elmo_cli.documents.document import Document, Place, Record, Tally, joined, sure_sentences, with_words_of
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.formats.conllu import tag_column
 from elmo_cli.documents.formats.memory import document_of, is_table, rows_of
+from elmo_cli.documents.marks import marked, without_mark
 from elmo_cli.documents.source import Layout, Source, Wanted
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
@@ -65,13 +66,16 @@ def predict(
     advance: Advance = lambda _: None,
 ) -> Generator[Document, None, None]:
     """Each document with its prediction, in order."""
-    documents = task.segmenter.segment(documents, backend) if task.segmenter else _warning_of_raw_text(task, documents)
+    documents = task.segmenter.segment(documents, backend) if task.segmenter else _from_raw_text(task, documents)
     pairs = predictions_for(task, examples_of(task.kind, documents, task.splitter), backend, batch_size, advance)
     annotated = (document for pair in pairs for document in task.kind.annotate(*pair, task.schema))
-    yield from joined(calibrated(document, task.kind.annotation, task.schema) for document in annotated)
+    for document in joined(calibrated(document, task.kind.annotation, task.schema) for document in annotated):
+        yield marked(document, task.kind.annotation)
 
 
-def _warning_of_raw_text(task: Fitted, documents: Iterable[Document]) -> Iterator[Document]:
+def _from_raw_text(task: Fitted, documents: Iterable[Document]) -> Iterator[Document]:
+    """A tagger reads raw text a sentence at a time, as it was fitted."""
+    is_cut = task.kind.annotation == "tags" and not task.schema.get("residues")
     must_warn = isinstance(task.splitter, Splitter) and task.splitter.is_approximate
     for document in documents:
         if must_warn and document.text and not document.words:
@@ -80,7 +84,7 @@ def _warning_of_raw_text(task: Fitted, documents: Iterable[Document]) -> Iterato
                 "In the training file, spaces do not mark where words end. Raw text is split by matching its words, "
                 'so others may be cut wrongly. To be exact, give the words, as in {"words": ["...", "..."]}.'
             )
-        yield document
+        yield from sure_sentences(document.split(task.splitter)) if is_cut and not document.words else [document]
 
 
 def records_of(task: Fitted, documents: Iterable[Document]) -> list[Record]:
@@ -120,6 +124,12 @@ def inputs_for(task: Fitted, source: Source, format: str) -> Iterator[Document]:
     if (task.kind.annotation, source.format, format) != ("tags", "conllu", ".conllu"):
         return read_inputs(task, source)
     return (with_words_of(tree, d) for d in read_documents(source, Wanted("trees"))[0] for tree in d.trees or ())
+
+
+def files_of(path: Path) -> list[Path]:
+    """All that reading it may open: brat keeps a text and its annotations side by side."""
+    pair = [path.with_suffix(".txt"), path.with_suffix(".ann")] if path.suffix in (".txt", ".ann") else []
+    return [path, *pair * all(map(Path.is_file, pair))]
 
 
 def deliver(
@@ -162,6 +172,9 @@ def predict_file(
     """Without an `out`, the result holds the predictions. `others` are inputs too, and may not be replaced."""
     began, result, format = time.monotonic(), dict[str, Any](examples=0, words=0), outputs.format_for(out, out_format)
 
+    # Scorers pair these files' lines with those of the gold file, so a line for the mark would break them.
+    is_for_scorers = task.kind.annotation != "trees" and (task.kind.annotation, format) in outputs.WRITERS
+
     def predicted() -> Generator[Document, None, None]:
         source = open_source(path, layout, encoding, streamed=True)
         if pretokenized and source.format == "text":  # a line is a sentence, however full it is
@@ -169,12 +182,12 @@ def predict_file(
         documents = inputs_for(task, source, format)
         for document in predict(task, at_spaces(documents) if pretokenized else documents, backend, batch_size, count):
             result["examples"] += 1
-            yield document
+            yield without_mark(document) if is_for_scorers else document
 
     def count(words: int) -> None:
         result["words"] += words
         advance(words)
 
     with closing(predicted()) as documents:
-        result |= deliver(task, documents, out, format, overwrite, [path, *others])
+        result |= deliver(task, documents, out, format, overwrite, [*files_of(path), *others])
     return result | {"words_per_second": result["words"] / (time.monotonic() - began)}

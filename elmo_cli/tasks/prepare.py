@@ -1,10 +1,12 @@
 """From the files of a fit to its examples, and to an untrained task that suits them."""
 
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 
+from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.outputs import TOOLS
 from elmo_cli.documents.sequences import RESIDUES, with_tables
@@ -12,12 +14,13 @@ from elmo_cli.documents.source import Columns
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.tasks import checks
-from elmo_cli.tasks.datasets import Examples, examples_of, hold_out, read_labelled, with_own_groups
+from elmo_cli.tasks.datasets import Examples, labelled_examples, read_gold
 from elmo_cli.tasks.example import count_documents
 from elmo_cli.tasks.folder import LEARNED, Fitted
 from elmo_cli.tasks.kind import Kind, Schema, kind_named
 from elmo_cli.tasks.request import Request
 from elmo_cli.tasks.settings import checked, resolve
+from elmo_cli.tasks.splits import hold_out, without_copies
 from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
 from elmo_cli.tokens.words import SPLITS, is_unsplit
 from elmo_cli.training.progress import Progress
@@ -48,61 +51,61 @@ class Data(NamedTuple):
     schema: Schema
     split: str
     columns: Columns | None
+    as_written: bool  # with every copy, as a fit that version 0.1.0 began needs them in order to go on
 
     def labels(self, kind: Kind[object, object]) -> list[list[str]]:
         return [list(kind.labels(example, self.schema)) for example in self.train]
 
 
-def _are_sequences(examples: Examples) -> bool:
-    """Whether the texts are runs of capitals, or long runs of letters, that seldom recur, as proteins are."""
-    texts = [text.text for example in examples[:1000] for text in example.texts]
-    is_varied = len(set(texts)) > len(texts) / 4 and sum(map(len, texts)) >= 5 * len(texts)
+def _are_sequences(documents: Sequence[Document]) -> bool:
+    """Whether the texts are runs of capitals, or long runs of letters, as proteins are."""
+    texts = [text.text for document in documents[:1000] for text in (document, document.second) if text and text.text]
     are_words = sum(not text.isupper() and len(text) < 20 for text in texts) > len(texts) / 10
-    return is_varied and not are_words and all(text and RESIDUES.issuperset(text) for text in texts)
+    return sum(map(len, texts)) >= 5 * len(texts) > 0 and not are_words and all(map(RESIDUES.issuperset, texts))
 
 
-def read_data(request: Request, progress: Progress) -> Data:
-    kind, split_name = kind_named(request.task), request.split
-    paths, dev_paths = with_tables(
-        [request.train, [request.dev] if request.dev else []], request.layout, request.encoding
-    )
-    train, usual, names, tool = Examples(), None, list[str](), ""
-    for number, path in enumerate(paths):
-        source = open_source(path, request.layout, request.encoding)
-        known: Schema = {"pairs": bool(train and train[0].documents[0].second)}
-        examples, columns = read_labelled(
-            replace(kind, wanted=kind.wanted_for(known)), source, SPLITS[split_name or "unicode"], usual
-        )
-        has_residues = kind.annotation in ("labels", "value") or path not in request.train
-        if not split_name and has_residues and not kind.wanted.needs_words and _are_sequences(examples):
-            log.warning(f"The texts of {source.name} are sequences, so each residue is a word.")
-            unsplit = (
-                replace(d, words=(), second=d.second and replace(d.second, words=()))
-                for e in examples
-                for d in e.documents
-            )
-            examples = list(examples_of(kind, unsplit, SPLITS[split_name := "characters"]))
-        usual, names, tool = usual or columns, [*names, source.name], tool or source.format
-        train += with_own_groups(examples, str(number)) if number else examples
-    name, dev = " and ".join(names), None
-    schema = kind.schema(train, name, request.layout)
-    schema = {**schema, "tool": tool} if tool in TOOLS else schema
-    uses = [(label, example.place) for example in train for label in kind.labels(example, schema)]
-    progress.say(checks.summary(train, uses, bool(schema.get("scheme"))))
-    checks.warn_of_odd_labels(uses, name)
+def _apart(train: Examples, dev: Examples) -> tuple[Examples, Examples | None]:
+    """The dev file is scored as it is, so the training examples give up its texts, if enough are left."""
+    kept = without_copies(train, dev)
+    if len(kept) <= len(train) / 10:
+        log.warning(f"{dev[0].place.file} has nearly all the training texts, so a tenth is held out in its place.")
+        return train, None
+    with Tally() as tally:
+        ids = set(map(id, kept))
+        tally.add("examples that are also in --dev, not trained on", *(e.place for e in train if id(e) not in ids))
+    return kept, dev
+
+
+def read_data(request: Request, progress: Progress, as_written: bool = False) -> Data:
+    kind, split_name, layout = kind_named(request.task), request.split, request.layout
+    paths, dev_paths = with_tables([request.train, [request.dev] if request.dev else []], layout, request.encoding)
+    sources = (open_source(path, layout, request.encoding) for path in paths)
+    documents, columns, name, format = read_gold(kind, sources, as_written=as_written)
+    has_residues = kind.annotation in ("labels", "value") or paths[0] not in request.train
+    if not split_name and has_residues and not kind.wanted.needs_words and _are_sequences(documents):
+        log.warning(f"The texts of {name} are sequences, so each residue is a word.")
+        split_name = "characters"
+    split = SPLITS[split_name or "unicode"]
+    train, dev = labelled_examples(kind, documents, split), None
+    schema = kind.schema(train, name, layout)
+    schema = {**schema, "tool": format} if format in TOOLS else schema
+    labels = Counter(label for example in train for label in kind.labels(example, schema))
+    progress.say(checks.summary(train, labels, bool(schema.get("scheme"))))
     for path in dev_paths:
-        source = open_source(path, request.layout, request.encoding)
-        dev = read_labelled(kind, source, SPLITS[split_name or "unicode"], usual, schema)[0]
-        checks.warn_of_overlap(dev, checks.digests(train))
-    return Data(train, dev, name, schema, split_name or _split_for(kind, train, name), usual)
+        gold = read_gold(kind, [open_source(path, layout, request.encoding)], columns, schema, as_written)
+        dev = labelled_examples(kind, gold.documents, split, schema)
+        train, dev = (train, dev) if as_written else _apart(train, dev)
+    return Data(train, dev, name, schema, split_name or _split_for(kind, train, name), columns, as_written)
 
 
 def untrained(request: Request, model: Pretrained | None, data: Data, device: str) -> tuple[Fitted, Examples, Examples]:
     """An untrained task, with its training and dev examples."""
     kind, chosen = kind_named(request.task), checked(request.settings, "The fit's settings")
-    train, dev = (data.train, data.dev) if data.dev else hold_out(data.train, data.labels(kind), data.name)
-    schema, split, columns = data[3:]
-    held, schema = [] if request.dev else dev, kind.baseline_schema(train, schema) if request.baseline else schema
+    train, dev = (
+        (data.train, data.dev) if data.dev else hold_out(data.train, data.labels(kind), data.name, data.as_written)
+    )
+    schema, split, columns = data.schema, data.split, data.columns
+    held, schema = [] if data.dev else dev, kind.baseline_schema(train, schema) if request.baseline else schema
     if count_documents(dev) < _MIN_DEV_EXAMPLES and sum(example.size for example in dev) < _MIN_DEV_WORDS:
         chosen.setdefault("patience", 0)
     held_texts = (text for example in held for text in example.texts if split == LEARNED)

@@ -20,7 +20,7 @@ from elmo_cli.errors import counted, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.folder import Fitted
-from elmo_cli.tasks.predict import Advance, deliver, fits_tool, inputs_for, predict
+from elmo_cli.tasks.predict import Advance, deliver, files_of, fits_tool, inputs_for, predict
 from elmo_cli.tokens.words import key_of
 
 _CANDIDATES = 20  # for each one that is wanted, the most doubtful that are held in memory
@@ -135,6 +135,6 @@ def suggest(
         result.update(examples=len(documents), words=sum(len(document.words) for document in documents))
         yield from documents
 
-    inputs = [*([pool] if isinstance(pool, Path) else []), *others]
+    inputs = [*(files_of(pool) if isinstance(pool, Path) else []), *others]
     delivered = deliver(task, chosen(), out, format, overwrite, inputs)
     return result | delivered | {"format": format.removeprefix(".") or "jsonl"}

@@ -4,14 +4,13 @@ import json
 from collections import Counter
 
 import pytest
-from reading import examples_in
 
 from elmo_cli import ElmoError
 from elmo_cli.documents.document import Document, Place
 from elmo_cli.documents.source import Layout
 from elmo_cli.tasks import tag
-from elmo_cli.tasks.datasets import hold_out, with_own_groups
 from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.splits import hold_out
 
 
 def held(labels, group=lambda _number: ""):
@@ -32,27 +31,11 @@ def test_copies_of_a_text_are_held_out_together():
     assert len(dev) == 9 and not {e.texts[0].text for e in train} & {e.texts[0].text for e in dev}
 
 
-def test_documents_of_two_files_stay_apart_though_their_names_are_the_same():
-    first = [Example([Document(str(n), (str(n),), group=f"document {n // 3}")], "") for n in range(45)]
-    both = first + with_own_groups(first, "second file")
-    assert set(Counter(e.documents[0].group for e in both).values()) == {3}
-
-
 def test_rare_classes_are_held_out_if_they_can_be_and_named_if_not(caplog):
     train, dev = held(["a"] * 50 + ["a few"] * 4 + ["b"] * 4 + ["once"])
     assert {e.gold for e in dev} == {"a", "a few", "b"} and "once" in {e.gold for e in train}
     assert "too rare to hold out, so the dev score leaves them out: 'once' 1" in caplog.text
     assert [e.gold for e in held(["a", "a", "b", "c", "d"])[1]] == ["a"]
-
-
-@pytest.mark.parametrize(
-    ("labels", "kept"),
-    [("x y #N/A null _ - NaN", "x y"), ("+ - x", "+ - x"), ("x -", "x -"), ("x y NA None", "x y NA None")],
-)
-def test_placeholders_are_left_out_with_a_count(write, caplog, labels, kept):
-    path = write("a.csv", "text,label\n" + "".join(f"a b,{label}\n" for label in labels.split()))
-    assert [example.gold for example in examples_in("classify", path)] == kept.split()
-    assert ("labelled '#N/A', read as \"no label\" and left out: 1 (first: line 4)" in caplog.text) == ("#" in labels)
 
 
 def test_fit_reports_what_it_read_and_what_is_odd(elmo, model, write, tmp_path):
@@ -61,15 +44,12 @@ def test_fit_reports_what_it_read_and_what_is_odd(elmo, model, write, tmp_path):
     dev = write("b.csv", "text,label\ndog,good\ncat  3,good\n")
     run = elmo("fit", model, train, "--dev", dev, "--task", "classify", "--epochs", 1, "-o", tmp_path / "task")
     for phrase in [
-        "Read 13 examples with 26 words. 5 labels: 'good' 6, 'very bad' 4, 'Good' 1,",
-        "separate classes: 'good' 6, 'Good' 1 (first 'Good': line 10)",
-        "separate classes: 'very bad' 4, 'verybad' 1",
-        "uses of 'None', which may mean \"no label\" but is learned as a class: 1 (first: line 12)",
-        "spaces around them, read without: 1 (first: line 13)",
-        "also in the training data, which inflates the score: 1 (first: line 3)",
+        "Read 13 examples with 26 words. 3 labels: 'good' 7, 'very bad' 5, 'None' 1.",
+        "uses of the label 'Good', read as 'good': 1 (first: line 10)",
+        "also in --dev, not trained on: 1 (first: line 4)",
     ]:
         assert phrase in run.err
-    assert "inflates the score: 1 (first: line 3)" in elmo("eval", tmp_path / "task", dev).err
+    assert "also in the training data, which inflates the score: 12" in elmo("eval", tmp_path / "task", train).err
 
 
 def schema(tags, flag="auto"):
@@ -81,7 +61,7 @@ def schema(tags, flag="auto"):
     ("tags", "flag", "scheme", "labels"),
     [
         ("B B E E M M", "auto", None, "B E M"),
-        ("B I O O", "auto", None, "B I O"),
+        ("B I O O", "auto", "BIO", ""),
         ("B I O O", "spans", "BIO", ""),
         ("H H E C", "spans", "IO", "C E H"),
         ("PER PER O O O LOC", "auto", "IO", "LOC PER"),
@@ -90,7 +70,7 @@ def schema(tags, flag="auto"):
         ("B-X I-X O", "auto", "BIO", "X"),
         ("B-X I-X O", "plain", None, "B-X I-X O"),
         ("B-cell T-cell", "plain", None, "B-cell T-cell"),
-        ("O O O PER-B PER-I", "auto", None, "O PER-B PER-I"),
+        ("O O O PER-B PER-I", "plain", None, "O PER-B PER-I"),
     ],
 )
 def test_spans_or_plain_tags(tags, flag, scheme, labels):
@@ -103,4 +83,10 @@ def test_spans_or_plain_tags(tags, flag, scheme, labels):
 )
 def test_a_tag_that_fits_no_scheme_is_refused(tags, phrase):
     with pytest.raises(ElmoError, match=f"a, line 4: {phrase}"):
+        schema(tags)
+
+
+@pytest.mark.parametrize("tags", ["O O O PER-B PER-I", "o o o b-per i-per", "0 0 0 1 2"])
+def test_span_tags_in_another_spelling_are_not_scored_by_accuracy(tags):
+    with pytest.raises(ElmoError, match=r"seem to mark spans.*--tags plain"):
         schema(tags)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from elmo_cli.documents import brackets
-from elmo_cli.documents.document import Document, Tally
+from elmo_cli.documents.document import PREDICTED, Document, Tally
 from elmo_cli.documents.formats.delimited import guarded, usual_width
 from elmo_cli.documents.header import find_header
 from elmo_cli.documents.source import Columns, Source, Wanted
@@ -21,7 +21,7 @@ _DOCUMENT_MARK = re.compile(r"-DOCSTART-(\s|$)|#\s*(begin document|newdoc\b|(?P<
 _DOCUMENT_NAME = re.compile(r"#\s*begin document \((?P<doc_key>.*)\); part (?P<part>\d+)")
 _METADATA = re.compile(r"# \w[^\t]*( =( |$)|\t)")  # as in: # text = We sang
 _QUOTED = re.compile(r'"((?:[^"]|"")++)"')
-_SENTENCE_ID = re.compile(r"#\s*(sent_id|id)\s*=\s*(.*)")
+_FIELD = re.compile(rf"#\s*(sent_id|id|{PREDICTED})\s*=\s*(.*)")
 
 Lines = list[tuple[int, str]]  # each with its number
 
@@ -109,8 +109,8 @@ def _blocks(source: Source, conllu_names: list[str] | None) -> Iterator[Block]:
             rows, fields = _conllu_rows(source, lines, conllu_names) if conllu_names else _rows(lines, first), named
             comments = [(n, text) for n, text in lines if n not in rows] if len(rows) < len(lines) else []
             for place, comment in comments:
-                if match := _SENTENCE_ID.match(comment):
-                    fields = named | {"id": match[2]}
+                if match := _FIELD.match(comment):
+                    fields = fields | {match[1].removeprefix("sent_"): match[2].strip()}
                 elif re.match(r"#\w[^=:]*$", comment):
                     tally.add("lines like #word that have not a row's columns, read as comments", source.line(place))
             if rows:
@@ -145,6 +145,10 @@ def _as_cell(word: str) -> str:
     return re.sub(r"[\t\r\n]", " ", word).strip(" ") or "_"
 
 
+def _mark(document: Document) -> str:
+    return f"# {PREDICTED} = {document.fields[PREDICTED]}\n" if PREDICTED in document.fields and document.words else ""
+
+
 def _sentence(columns: Iterable[Sequence[str]]) -> str:
     return "".join("\t".join(row) + "\n" for row in zip(*columns, strict=True)) + "\n"
 
@@ -154,21 +158,22 @@ def _warning_of_lost_columns(documents: Iterable[Document], kept: Sequence[str] 
     for document in documents:
         lost |= {**document.fields, **(document.word_fields or {})}
         yield document
-    if names := [name for name in lost if name not in kept]:
+    if names := [name for name in lost if name not in (*kept, PREDICTED)]:
         log.warning(f"This layout has no room for the input's other columns: {', '.join(names)}. .jsonl and .csv do.")
 
 
 def write_tags(documents: Iterable[Document], for_spreadsheets: bool = False) -> Iterator[str]:
     for document in _warning_of_lost_columns(documents):
-        columns = [list(map(_as_cell, document.words)), document.tags or []]
-        yield _sentence([guarded(cell) if for_spreadsheets else cell for cell in column] for column in columns)
+        columns = (map(_as_cell, cells) for cells in (document.words, document.tags or ()))
+        yield _mark(document) + _sentence(list(map(guarded, cells) if for_spreadsheets else cells) for cells in columns)
 
 
 def write_frames(documents: Iterable[Document], with_words: bool = True) -> Iterator[str]:
     """CoNLL-2005's columns. Its scorer, srl-eval.pl, takes them without the words."""
     for document in _warning_of_lost_columns(documents):
         words = list(map(_as_cell, document.words))
-        yield _sentence([words] * with_words + brackets.frame_columns(document.frames or [], words))
+        columns = (list(map(_as_cell, cells)) for cells in brackets.frame_columns(document.frames or [], words))
+        yield _mark(document) + _sentence([*[words] * with_words, *columns])
 
 
 def write_clusters(documents: Iterable[Document]) -> Iterator[str]:
@@ -179,7 +184,7 @@ def write_clusters(documents: Iterable[Document]) -> Iterator[str]:
         stated = as_text(document.fields.get("part"))
         part, parts[name] = int(stated) if re.fullmatch("[0-9]{1,9}", stated) else parts[name], parts[name] + 1
         rows = zip(document.words, brackets.cluster_column(document.clusters or [], len(document.words)), strict=True)
-        start, lines = re.sub(r"[\s()#]", "_", name), [f"#begin document ({name}); part {part:03d}\n"]
+        start, lines = re.sub(r"[\s()#]", "_", name), [f"#begin document ({name}); part {part:03d}\n", _mark(document)]
         for length in document.sentence_lengths():
             lines += (
                 f"{start}\t{part}\t{n}\t{_as_cell(w)}\t{cell}\n" for n, (w, cell) in enumerate(islice(rows, length))

@@ -11,8 +11,8 @@ import numpy as np
 from elmo_cli.documents.document import Document, Span, Tally
 from elmo_cli.documents.sequences import are_residues
 from elmo_cli.documents.source import Layout
-from elmo_cli.documents.tags import OUTSIDE, are_span_tags, is_span_tag, scheme_of, spans_of, tags_of
-from elmo_cli.errors import log
+from elmo_cli.documents.tags import OUTSIDE, UNKNOWN, are_span_tags, is_span_tag, scheme_of, spans_of, tags_of
+from elmo_cli.errors import ElmoError, log
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Schema, label_set
 
@@ -51,7 +51,9 @@ def examples(documents: Iterable[Document]) -> Iterator[Example[Tags]]:
 
 
 def labels(example: Example[Tags], schema: Schema) -> Iterable[str]:
-    return [span.label for span in spans_of(example.gold, schema["scheme"])] if schema["scheme"] else example.gold
+    if schema["scheme"]:
+        return [span.label for span in spans_of(example.gold, schema["scheme"])]
+    return [tag for tag in example.gold if tag != UNKNOWN]
 
 
 def _marks_spans(examples: Sequence[Example[Tags]], counts: Counter[str], name: str) -> bool:
@@ -64,24 +66,26 @@ def _marks_spans(examples: Sequence[Example[Tags]], counts: Counter[str], name: 
             raise place.error(f"{problem} Correct it, or add --tags plain to score each word by itself.")
         log.warning(f"{place}: {problem} So no tag is read as part of a span, and the score is accuracy.")
         return False
-    if prefixed or (OUTSIDE in counts and are_span_tags(counts)):
+    if prefixed or (OUTSIDE in counts and all(map(is_span_tag, counts)) and ("B" in counts or are_span_tags(counts))):
         return True
-    misspelled = any(re.fullmatch("[bi][-_].+|.+[-_][BI]", tag) for tag in counts)
-    if counts.most_common(1)[0][0] == OUTSIDE and max(map(len, counts)) > 1 and not misspelled:
+    commonest, count = counts.most_common(1)[0]
+    are_ids = all(map(str.isdecimal, counts)) and len(counts) > 2 and commonest == "0" and count > counts.total() / 2
+    odd = [tag for tag in counts if re.fullmatch("[bi][-_].+|.+[-_][BI]", tag)] * (commonest in "Oo0")
+    if odd or are_ids:
+        raise ElmoError(
+            f"The tags of {name}, such as {(odd or sorted(counts))[-1]!r}, seem to mark spans, which accuracy would "
+            "flatter. Write them as B-PER, I-PER and O; or add --tags plain to score each word by itself."
+        )
+    if commonest == OUTSIDE and max(map(len, counts)) > 1:
         log.warning(f"{name}: each run of one tag other than O is read as a span. --tags plain scores single words.")
         return True
-    if misspelled or all(tag.isdecimal() for tag in counts):
-        what = "not spelled as span tags are" if misspelled else "numbers"
-        log.warning(
-            f"The tags of {name} are {what}, so they are scored by accuracy. For spans, write B-PER and the like."
-        )
-    elif OUTSIDE in counts or all(map(is_span_tag, counts)):
+    if OUTSIDE in counts or all(map(is_span_tag, counts)):
         log.warning(f"The tags of {name} are read as plain tags and scored by accuracy. --tags spans reads spans.")
     return False
 
 
 def schema(examples: Sequence[Example[Tags]], name: str, layout: Layout) -> Schema:
-    counts = Counter(tag for example in examples for tag in example.gold)
+    counts = Counter(tag for example in examples for tag in example.gold if tag != UNKNOWN)
     tags = label_set(counts, name)
     faults = {"": "a word has no tag. Give it one, such as O"}
     if layout.tags != "plain":
@@ -96,23 +100,25 @@ def schema(examples: Sequence[Example[Tags]], name: str, layout: Layout) -> Sche
         return {**plain, "residues": True} if are_residues(example.texts[0] for example in examples) else plain
     joiner = max("-_", key=[tag[1:2] for tag in tags].count)
     has_prefixes = all(map(is_span_tag, tags)) and (are_span_tags(tags) or "B" in tags)
-    scheme = scheme_of([example.gold for example in examples], joiner) if has_prefixes else "IO"
+    golds = [[OUTSIDE if tag == UNKNOWN else tag for tag in example.gold] for example in examples]
+    scheme = scheme_of(golds, joiner) if has_prefixes else "IO"
     spans = [spans_of(example.gold, scheme) for example in examples]
     with Tally() as tally:
         odd = (
             e
             for e, found in zip(examples, spans, strict=True)
-            if tags_of(found, e.size, scheme, joiner) != list(e.gold)
+            if UNKNOWN not in e.gold and tags_of(found, e.size, scheme, joiner) != list(e.gold)
         )
         tally.add(f"sentences that stray from {scheme}, read by the CoNLL rules", *(e.place for e in odd))
     kinds = label_set((span.label for found in spans for span in found), name, 1, MAX_SPAN_LABELS)
     return {"scheme": scheme, "joiner": joiner, "labels": kinds, "crf": len(kinds) <= MAX_CRF_LABELS}
 
 
-def predicted_spans(tagged: Tagged | None, schema: Schema) -> list[Span]:
-    """IO cannot keep two neighbours of one kind apart, so there they are one span."""
+def predicted_spans(tagged: Tagged | None, gold: Tags, schema: Schema) -> list[Span]:
+    """Without those on words whose `gold` is not known. In IO, two neighbours of one kind are one span."""
     spans = spans_of(tags := tagged.tags if tagged else [])
-    return spans_of(tags_of(spans, len(tags), "IO"), "IO") if schema["scheme"] == "IO" else spans
+    spans = spans_of(tags_of(spans, len(tags), "IO"), "IO") if schema["scheme"] == "IO" else spans
+    return [span for span in spans if UNKNOWN not in gold[span.start : span.end]]
 
 
 def annotate(example: Example[Tags], tagged: Tagged | None, schema: Schema) -> list[Document]:
@@ -120,5 +126,5 @@ def annotate(example: Example[Tags], tagged: Tagged | None, schema: Schema) -> l
     document = replace(example.documents[0], tags=tags, confidences=probabilities.tolist())
     if not (scheme := schema["scheme"]):
         return [document]
-    spans = {span: tagged.probability_of(span) for span in predicted_spans(tagged, schema)}
+    spans = {span: tagged.probability_of(span) for span in predicted_spans(tagged, example.gold, schema)}
     return [replace(document, tags=tags_of(spans, len(tags), scheme, schema["joiner"]), spans=spans)]

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from elmo_cli.documents.tags import legal_links, span_starts, spans_of, tag_set, tags_of
+from elmo_cli.documents.tags import OUTSIDE, UNKNOWN, legal_links, span_starts, spans_of, tag_set, tags_of
 from elmo_cli.kernels.crf import Crf, best_legal_paths
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Head, Schema
@@ -35,11 +36,31 @@ class Tagger(Head[Tags, Tagged]):
         lengths = lengths_of(example.texts[0] for example in examples)
         return self.output(self.context(x, lengths, ctx)), lengths
 
+    def _allowed(self, given: Tags, gold: Tags) -> np.ndarray:
+        """(words, tags): what each word's tag may be. A span may run on into a word whose tag is not known."""
+        allowed = np.zeros((len(gold), len(self._tags)), bool)
+        for index, tag in enumerate(gold):
+            if given[index] == UNKNOWN:
+                allowed[index] = True
+            elif self._scheme and tag != OUTSIDE and UNKNOWN in given[max(index - 1, 0) : index + 2]:
+                allowed[index, [self._ids[prefix + tag[1:]] for prefix in "BIES"]] = True
+            else:
+                allowed[index, self._ids[tag]] = True
+        return allowed
+
+    def _log_partition(self, scores: Tensor, lengths: np.ndarray) -> Tensor:
+        return self.crf.log_partition(scores, lengths) if self.crf else scores.logsumexp(1).sum()
+
     def loss(self, x: Tensor, examples: Sequence[Example[Tags]], ctx: Context) -> tuple[Tensor, int]:
         scores, lengths = self._scores(x, examples, ctx)
         golds = [example.gold for example in examples]
         if self._scheme:
             golds = [tags_of(spans_of(gold, self._scheme), len(gold), "BIOES") for gold in golds]
+        if any(UNKNOWN in example.gold for example in examples):
+            allowed = np.concatenate([self._allowed(e.gold, gold) for e, gold in zip(examples, golds, strict=True)])
+            masked = scores.masked_fill(torch.as_tensor(~allowed, device=scores.device), -np.inf)
+            loss = self._log_partition(scores, lengths) - self._log_partition(masked, lengths)
+            return loss, int((~allowed.all(1)).sum())  # the likelihood of all that agrees (Tsuboi et al. 2008)
         tags = np.array([self._ids[tag] for gold in golds for tag in gold])
         if self.crf:
             return self.crf.loss(scores, tags, lengths), len(tags)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from elmo_cli.documents.document import Span
-from elmo_cli.documents.tags import spans_of
+from elmo_cli.documents.tags import UNKNOWN, spans_of
 from elmo_cli.tasks import metrics
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema
@@ -12,15 +12,16 @@ from elmo_cli.tasks.tag.data import Tagged, Tags, predicted_spans
 
 def score(examples: Sequence[Example[Tags]], predictions: Sequence[Tagged | None], schema: Schema) -> metrics.Score:
     if not schema["scheme"]:
-        found = [tag for tagged in predictions if tagged for tag in tagged.tags]
-        return metrics.accuracy(
-            [tag for example in examples for tag in example.gold], found, [len(e.gold) for e in examples]
-        )
+        pairs = [
+            [pair for pair in zip(example.gold, tagged.tags if tagged else (), strict=True) if pair[0] != UNKNOWN]
+            for example, tagged in zip(examples, predictions, strict=True)
+        ]
+        true, found = ([pair[side] for sentence in pairs for pair in sentence] for side in (0, 1))
+        return metrics.accuracy(true, found, list(map(len, pairs)))
 
     def numbered(sentences: Iterable[list[Span]]) -> metrics.Labelled:
         return {((n, start, end), label) for n, spans in enumerate(sentences) for start, end, label in spans}
 
     gold = numbered(spans_of(example.gold, schema["scheme"]) for example in examples)
-    return metrics.span_f1_by_example(
-        gold, numbered(predicted_spans(tagged, schema) for tagged in predictions), len(examples)
-    )
+    predicted = (predicted_spans(tagged, e.gold, schema) for e, tagged in zip(examples, predictions, strict=True))
+    return metrics.span_f1_by_example(gold, numbered(predicted), len(examples))

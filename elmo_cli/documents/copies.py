@@ -1,0 +1,85 @@
+"""Repeated texts become one example, and a label that is typed in several ways becomes one label."""
+
+import statistics
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from elmo_cli.documents.document import Annotation, Document, Tally
+from elmo_cli.documents.gold import is_untouched
+from elmo_cli.documents.marks import decisions_of
+
+_SHORTEST_RESPELLED = 3  # characters; in shorter labels, such as the chords Am and AM, case tells classes apart
+
+Unit = list[Document]  # a text by itself, or the sentences of a document
+
+
+def _spelling(label: str) -> str:
+    plain = "".join(unicodedata.normalize("NFC", label).split())
+    return plain.casefold() if len(plain) >= _SHORTEST_RESPELLED else plain
+
+
+def respelled(documents: list[Document], known: Sequence[str], tally: Tally) -> Iterator[Document]:
+    """Labels that differ only in case or spaces take the spelling that the task `known`s, or else their commonest."""
+
+    def labels_of(document: Document) -> list[str]:
+        return [*filter(None, [document.label]), *(document.labels or ()), *(r.label for r in document.ranges or ())]
+
+    counts, usual = Counter(label for document in documents for label in labels_of(document)), dict[str, str]()
+    for label in [*known, *(label for label, _ in counts.most_common())]:
+        usual.setdefault(_spelling(label), label)
+    changed = {label: usual[_spelling(label)] for label in counts.keys() - {*known, *usual.values()}}
+    for document in documents:
+        for label in changed.keys() & labels_of(document):
+            tally.add(f"uses of the label {label[:30]!r}, read as {changed[label][:30]!r}", document.place)
+            document = replace(
+                document,
+                label=document.label and changed.get(document.label, document.label),
+                labels=document.labels and list(dict.fromkeys(changed.get(name, name) for name in document.labels)),
+                ranges=document.ranges
+                and sorted({span._replace(label=changed.get(span.label, span.label)) for span in document.ranges}),
+            )
+        yield document
+
+
+def _text(document: Document) -> Hashable:
+    """A sentence may come once for each of its predicates, and those are no copies."""
+    texts = (" ".join(text.words or text.text.split()) for text in (document, document.second) if text)
+    predicates = (frame.predicate.start for frame in document.frames or ())
+    return *(unicodedata.normalize("NFC", text) for text in texts), *predicates
+
+
+def _units(documents: list[Document], annotation: Annotation) -> Iterator[Unit]:
+    """A sentence that recurs within documents, as a heading does, is part of each."""
+    for group, run in groupby(documents, lambda document: document.group * (annotation != "answers")):
+        members = list(run)
+        yield from [members] if group else ([document] for document in members)
+
+
+def _settled(copies: list[Unit], annotation: Annotation, tally: Tally) -> Unit:
+    """The copy that agrees most with the others, or the first such. One that nobody seems to have opened has no say."""
+    voters = [unit for unit in copies if not all(is_untouched(d, annotation) for d in unit)] or copies
+    votes = [{(n, item) for n, d in enumerate(unit) for item in decisions_of(d, annotation)} for unit in voters]
+    counts = Counter(item for vote in votes for item in vote)
+    if all(count == len(votes) for count in counts.values()):
+        return voters[0]
+    rule = "given their median" if annotation == "value" else "given the labels that most agree on, or the first"
+    tally.add(f"texts whose copies are labelled differently, {rule}", voters[0][0].place)
+    if annotation == "value":
+        return [replace(voters[0][0], value=statistics.median(unit[0].value or 0 for unit in voters))]
+    support = [sum(2 * counts[item] - len(votes) for item in vote) for vote in votes]
+    return voters[support.index(max(support))]
+
+
+def merged(documents: list[Document], annotation: Annotation, tally: Tally) -> list[Document]:
+    """One for each distinct text, where its first copy stood."""
+    by_text: dict[Hashable, list[Unit]] = {}
+    for unit in _units(documents, annotation):
+        by_text.setdefault(tuple(map(_text, unit)) if unit[0].text.strip() else id(unit[0]), []).append(unit)
+    kept: list[Document] = []
+    for first, *others in by_text.values():
+        tally.add("repeated texts, each counted once", *(unit[0].place for unit in others))
+        kept += _settled([first, *others], annotation, tally) if others else first
+    return kept

@@ -1,0 +1,120 @@
+"""What nobody labelled, and what was only predicted, is not taken as the truth. Copies count once."""
+
+import random
+
+import pytest
+from labelled import as_conll, as_csv, as_jsonl
+
+from elmo_cli import ElmoError
+from elmo_cli.documents.files import open_source
+from elmo_cli.documents.source import Layout
+from elmo_cli.tasks.datasets import read_gold
+from elmo_cli.tasks.kind import kind_named
+
+NAMES = ["Ife", "Bruno", "Keiko", "Salma", "Tariq"]
+
+
+def gold(task, *paths, known=None, **layout):
+    sources = [open_source(path, Layout(**layout)) for path in paths]
+    return read_gold(kind_named(task), sources, schema=known and {"labels": known}).documents
+
+
+def visit(number, done=True):
+    name = NAMES[number % 5]
+    return {"text": f"{name} came on day {number}.", "label": [[0, len(name), "PER"]] * done}
+
+
+def weather(number):
+    return {"text": f"It rained on day {number}.", "label": []}
+
+
+def finished_rows(count):
+    return [weather(n) if n % 4 == 1 else visit(n) for n in range(count)]
+
+
+def test_true_empty_texts_among_the_others_are_kept(write):
+    found = gold("spans", write("a.jsonl", as_jsonl(finished_rows(40))))
+    assert [len(document.ranges) for document in found] == [1, 0, 1, 1] * 10
+
+
+@pytest.mark.parametrize("order", ["first", "last", "shuffled"])
+def test_a_half_finished_project_is_refused_with_both_readings(write, order):
+    done, left = finished_rows(40), [visit(n, done=False) for n in range(40, 70)]
+    rows = {"first": left + done, "last": done + left, "shuffled": random.Random(1).sample(done + left, 70)}[order]
+    path = write("a.jsonl", as_jsonl(rows))
+    with pytest.raises(ElmoError, match=r"(?s)nothing labelled.*--doubtful keep.*--doubtful skip"):
+        gold("spans", path)
+    assert len(gold("spans", path, doubtful="keep")) == 70
+    assert len(gold("spans", path, doubtful="skip")) == 30
+
+
+def test_unfinished_tags_and_unfinished_cells_are_refused_too(write):
+    tagged = [([NAMES[n % 5], f"left{n}"], ["B-PER" if n < 20 else "O", "O"]) for n in range(40)]
+    with pytest.raises(ElmoError, match="line 61: from here, 20 texts in a row"):
+        gold("tag", write("a.conll", as_conll(tagged)))
+    cells = [(f"text number {n}", ["red", "red|blue", "blue"][n % 3] * (n < 30)) for n in range(45)]
+    with pytest.raises(ElmoError, match="line 32: from here, 15 texts in a row"):
+        gold("multilabel", write("a.csv", as_csv(cells, "text,labels")))
+
+
+def test_a_file_for_each_annotator_gives_each_text_once(write, caplog):
+    files = [[visit(n, done=n // 12 == person) for n in range(24)] for person in (2, 0, 1)]
+    files[0][3]["label"] = files[2][3]["label"] = [[6, 10, "ACT"]]
+    found = gold("spans", *(write(f"{n}.jsonl", as_jsonl(rows)) for n, rows in enumerate(files)))
+    assert [[d.text[r.start : r.end] for r in d.ranges] for d in found] == [
+        ["came" if n == 3 else NAMES[n % 5]] for n in range(24)
+    ]
+    assert "labelled differently, given the labels that most agree on, or the first: 1 (first: line 4)" in caplog.text
+
+
+def test_copies_are_settled_by_the_most_votes_or_by_the_median(write):
+    rows = [("a b", "x"), ("c d", "x"), ("a  b", "y"), ("a b", "y"), ("c d", "y"), ("A b", "x")]
+    found = gold("classify", write("a.csv", as_csv(rows)))
+    assert [(" ".join(d.text.split()), d.label) for d in found] == [("a b", "y"), ("c d", "x"), ("A b", "x")]
+    rows = [("a b", "1.5"), ("a b", "9"), ("a b", "2.5"), ("c d", "4")]
+    assert [d.value for d in gold("regress", write("b.csv", as_csv(rows, "text,value")))] == [2.5, 4]
+
+
+def test_a_sentence_may_recur_in_documents_but_a_document_counts_once(write):
+    def article(name):
+        return "-DOCSTART- O\n\n" + as_conll([(["Sport"], ["O"]), ([name, "won"], ["B-PER", "O"])])
+
+    found = gold("tag", write("a.conll", article("Ife") + article("Bruno")), write("b.conll", article("Ife")))
+    assert [document.text for document in found] == ["Sport", "Ife won", "Sport", "Bruno won"]
+
+
+def test_documents_of_two_files_stay_apart(write):
+    files = [write(f"{n}.conll", f"-DOCSTART- O\n\n{name} B-PER\nwon O\n") for n, name in enumerate(NAMES)]
+    assert len({document.group for document in gold("tag", *files)}) == 5
+
+
+def test_only_what_prodigy_accepted_is_read(write):
+    answers = ["accept", "reject", "ignore"] + ["accept"] * 20
+    rows = [visit(n, done=n < 4) | {"answer": answer} for n, answer in enumerate(answers)]
+    assert [len(d.ranges) for d in gold("spans", write("a.jsonl", as_jsonl(rows)))] == [1, 1] + [0] * 19
+
+
+@pytest.mark.parametrize("task", ["classify", "multilabel"])
+@pytest.mark.parametrize(
+    ("labels", "doubtful", "kept"),
+    [
+        ("x y #N/A null _ - NaN ? unlabeled", "auto", "x y"),
+        ("+ - x", "auto", "+ - x"),
+        (". ! ?", "auto", ". ! ?"),
+        ("x -", "auto", "x -"),
+        ("x y None", "auto", "x y None"),
+        ("x y NA ?", "keep", "x y NA ?"),
+        ("x y NA ?", "skip", "x y"),
+        ("good Good GOOD good bad Am AM", "auto", "good good good good bad Am AM"),
+    ],
+)
+def test_placeholders_are_left_out_and_spellings_joined(write, task, labels, doubtful, kept):
+    path = write("a.csv", as_csv((f"text number {n}", label) for n, label in enumerate(labels.split())))
+    assert [d.label or d.labels[0] for d in gold(task, path, doubtful=doubtful)] == kept.split()
+
+
+def test_na_has_two_readings_and_a_task_knows_its_own_spelling(write):
+    path = write("a.csv", as_csv([("a b", "EUROPE"), ("c d", "asia"), ("e f", "NA")]))
+    with pytest.raises(ElmoError, match=r"line 4: the label 'NA' could be a class.*--doubtful keep.*--doubtful skip"):
+        gold("classify", path)
+    assert [d.label for d in gold("classify", path, known=["Asia", "Europe", "NA"])] == ["Europe", "Asia", "NA"]

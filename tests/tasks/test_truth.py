@@ -1,0 +1,169 @@
+"""Unlabelled rows, copies and uncorrected predictions change neither what is learned nor the score."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+import torch
+from labelled import SMALL, as_conll, as_jsonl, clauses, tagged
+
+from elmo_cli import ElmoError, Task
+from elmo_cli.documents.document import Document
+from elmo_cli.documents.tags import UNKNOWN, spans_of
+from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.splits import folds_of, hold_out, without_copies
+from elmo_cli.tasks.tag.head import Tagger
+
+TARGETS = {
+    "classify": lambda a, b: {"label": "early" if a < b else "late"},
+    "multilabel": lambda a, b: {"labels": [a, b]},
+    "regress": lambda a, b: {"value": len(a) + len(b) / 7},
+    "spans": lambda a, _b: {"spans": [{"start": 4, "end": 4 + len(a), "label": "WHO"}]},
+}
+
+
+def rows(task, count, seed):
+    return [{"text": f"The {a} {verb} a {b} {seed}", **TARGETS[task](a, b)} for a, verb, b in clauses(count, seed)]
+
+
+def fitted(model, examples, task, out, **more):
+    settings = {"hidden": 8, "projection": 0, "epochs": 1, "threads": 1} | more
+    return Task.fit(model, examples, task=task, out=out, **settings)
+
+
+@pytest.mark.parametrize("kind", TARGETS)
+def test_additions_that_say_nothing_new_change_nothing(model, tmp_path, kind):
+    train, test, chance = rows(kind, 40, 1), rows(kind, 20, 2), random.Random(3)
+    task = fitted(model, train, kind, tmp_path / "clean")
+
+    def with_additions(given, seed):
+        texts, mixed = [row["text"] for row in rows(kind, 30, seed)], list(given)
+        for extra in [*({"text": text} for text in texts[:15]), *task.predict([*texts[15:], given[0]["text"]])]:
+            mixed.insert(chance.randint(0, len(mixed)), extra)
+        return mixed + chance.choices(given, k=25)
+
+    fitted(model, with_additions(train, 4), kind, tmp_path / "mixed")
+    clean, mixed = (
+        [path.read_bytes() for path in (tmp_path / name).glob("*.safetensors")] for name in ("clean", "mixed")
+    )
+    assert clean and clean == mixed
+    assert {task.evaluate(with_additions(test, seed))["score"] for seed in (5, 6, 7)} == {task.evaluate(test)["score"]}
+
+
+@pytest.fixture(scope="module")
+def classifier(model, tmp_path_factory):
+    return fitted(model, rows("classify", 40, 1), "classify", tmp_path_factory.mktemp("truth") / "task")
+
+
+@pytest.fixture(scope="module")
+def tagger(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("truth") / "train.conll"
+    path.write_text(as_conll(tagged(60)))
+    return fitted(model, path, "tag", path.with_name("task"), epochs=12, assignments=SMALL[1::2], hidden=16)
+
+
+@pytest.mark.parametrize("name", ["found.jsonl", "found.csv", "found.tsv"])
+def test_predictions_are_not_scored_against_themselves(classifier, write, tmp_path, name):
+    test = write("test.jsonl", as_jsonl(rows("classify", 30, 2)))
+    classifier.predict_file(test, tmp_path / name)
+    with pytest.raises(ElmoError, match=r"none has been corrected.*--label input_label"):
+        classifier.evaluate(tmp_path / name)
+    assert (
+        classifier.evaluate(tmp_path / name, label="input_label")["score"] == classifier.evaluate(test)["score"] < 100
+    )
+    assert classifier.evaluate(tmp_path / name, doubtful="keep")["score"] == 100
+
+
+@pytest.mark.parametrize(
+    ("name", "format"),
+    [("a.jsonl", "auto"), ("a.csv", "auto"), ("a.conll", "auto"), ("a.tsv", "auto"), ("a.jsonl", "doccano")],
+)
+def test_suggestions_are_not_fitted_on_as_they_are(model, tagger, tmp_path, name, format):
+    tagger.suggest([" ".join(words) for words, _ in tagged(40, 5)], tmp_path / name, count=12, out_format=format)
+    with pytest.raises(ElmoError, match="none has been corrected"):
+        fitted(model, tmp_path / name, "tag" if format == "auto" else "spans", tmp_path / "task")
+
+
+def test_a_correction_accepts_the_predictions_before_it(classifier):
+    found = classifier.predict([f"The cat rests {n}" for n in range(60)])
+
+    def corrected(numbers):
+        other = {"early": "late", "late": "early"}
+        return [row | {"label": other[row["label"]]} if n in numbers else row for n, row in enumerate(found)]
+
+    result = classifier.evaluate(corrected([2, 9]))
+    assert (result["examples"], result["score"]) == (10, 80)
+    with pytest.raises(ElmoError, match="40 predictions in a row are unchanged"):
+        classifier.evaluate(corrected([*range(15), 55]))
+
+
+def test_a_faultless_score_far_above_the_dev_score_is_refused(classifier):
+    found = classifier.predict([f"The cat rests {n}" for n in range(60)])
+    poor = Task.load(classifier.folder)
+    poor.summary["interval"] = [50, 80]
+    with pytest.raises(ElmoError, match=r"at best 80, so they seem to be its own predictions"):
+        poor.evaluate([{"text": row["text"], "label": row["label"]} for row in found])
+
+
+def test_texts_of_the_dev_file_are_not_trained_on_and_eval_scores_new_texts_apart(model, tmp_path):
+    every = [{"text": f"The cat rests {n}", "label": "odd" if n % 2 else "even"} for n in range(40)]
+    dev = [row | {"text": row["text"].upper()} for row in every[20:]]
+    task = fitted(model, every[:30], "classify", tmp_path / "task", dev=dev)
+    assert (task.summary["train_examples"], task.summary["dev_examples"]) == (20, 20)
+    assert task.evaluate(every[10:])["unseen_score"] == task.evaluate(every[20:])["score"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_wording_stands_on_both_sides_of_a_split(seed):
+    chance = random.Random(seed)
+    numbers = [chance.randrange(150) for _ in range(240)]
+    texts = [chance.choice([str.upper, str.lower, "{} !".format])(f"Line {number}") for number in numbers]
+    examples = [
+        Example([Document(text, tuple(text.split()), group=str(n // 6) * (seed % 2))], number)
+        for n, (text, number) in enumerate(zip(texts, numbers, strict=True))
+    ]
+    folds = [(without_copies(examples, fold), fold) for fold in folds_of(examples, [[]] * 240, 3, "a")]
+    for train, dev in [hold_out(examples, [[]] * 240, "a"), *folds]:
+        assert train and dev and not {e.gold for e in train} & {e.gold for e in dev}
+
+
+@pytest.mark.parametrize("crf", [True, False])
+def test_the_loss_with_unknown_words_sums_over_all_that_agrees_with_the_known_ones(monkeypatch, crf):
+    head, words = Tagger(4, {"scheme": "BIO", "labels": ["X"], "crf": crf}, Settings(hidden=4)), ("a", "b", "c", "d")
+    scores, tags = torch.randn(4, 5, generator=torch.Generator().manual_seed(0)), ["O", "B-X", "I-X", "E-X", "S-X"]
+    monkeypatch.setattr(head, "_scores", lambda *_: (scores, np.array([4])))
+    weights = {}
+    for path in itertools.product(range(5), repeat=4):
+        letters = "".join(tags[n][0] for n in path)
+        closed = all((a in "BI") == (b in "IE") for a, b in itertools.pairwise(f"O{letters}O"))
+        weights[letters] = float(scores[range(4), path].sum().exp()) * (closed or not crf)
+    agreeing = sum(
+        weight for letters, weight in weights.items() if letters[0] == "O" != letters[2] and letters[3] == "O"
+    )
+    loss, terms = head.loss(scores, [Example([Document("a b c d", words)], ["O", UNKNOWN, "I-X", "O"])], None)
+    assert terms == 3 and loss.item() == pytest.approx(-np.log(agreeing / sum(weights.values())), rel=1e-4)
+
+
+def test_words_with_a_dash_are_neither_learned_nor_scored(model, tagger, write, tmp_path):
+    sentences = [(words, ["-" if tag == "B-WHOM" else tag for tag in tags]) for words, tags in tagged(30, 3)]
+    path = write("a.conll", as_conll(sentences))
+    result = tagger.evaluate(path)
+    assert list(result["labels"]) == ["WHO"] and result["score"] == 100
+    assert fitted(model, path, "tag", tmp_path / "task").fitted.schema["labels"] == ["WHO"]
+
+
+def test_a_tagger_reads_a_line_of_sentences_one_at_a_time(tagger):
+    sentences = [f"The {a} {verb} a {b}." for a, verb, b in clauses(10, 8)]
+    (whole,), apart = tagger.predict([" ".join(sentences)]), tagger.predict(sentences)
+    assert whole["confidences"] == pytest.approx([sure for row in apart for sure in row["confidences"]], abs=2e-4)
+    assert [s["text"] for s in whole["spans"]] == [s["text"] for row in apart for s in row["spans"]]
+    assert [(s["start_word"], s["end_word"], s["label"]) for s in whole["spans"]] == spans_of(whole["tags"])
+
+
+def test_the_text_beside_brats_annotations_is_an_input_too(tagger, write):
+    text, annotations = write("d.txt", "The cat sees a dog."), write("d.ann", "")
+    with pytest.raises(ElmoError, match="input"):
+        tagger.predict_file(annotations, text, out_format="pubtator", overwrite=True)
+    assert text.read_text() == "The cat sees a dog."
