@@ -2,6 +2,8 @@
 
 import random
 
+import regex
+
 AWKWARD = [*" \t\x0b\x0c\x1c\x85\xa0\u2028\u200c\u200d\u0301▁▅.,'\"(", "The", "cat", "<unk>", "<0x41>"]
 SEEDS = range(5)
 
@@ -19,3 +21,7 @@ def any_line(chance):
 def any_lines(seed, count=60):
     chance = random.Random(seed)
     return ["The cat", *(any_line(chance) for _ in range(count)), "The end"]
+
+
+def visible_lines(seed, count=60):
+    return [regex.sub(r"\p{DI}|[^\P{Cc}\s]", "", line) for line in any_lines(seed, count)]

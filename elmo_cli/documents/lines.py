@@ -9,7 +9,7 @@ import sys
 import unicodedata
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,9 @@ _BYTE_ORDER_MARKS = {  # UTF-32 first, since its little-endian mark starts with 
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
     (codecs.BOM_UTF8,): "utf-8",
 }
-_HAS_NUL = "has a NUL byte, as binary files and UTF-16 do. Remove it, or add --encoding utf-16-le or utf-16-be."
+_CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x1a]+")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_LINES_PER_STRAY = 50  # of sound UTF-8 beyond ASCII, for each line with a bad byte; fewer suggest another encoding
 _SYSTEM_FILES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "icon\r")
 
 
@@ -108,7 +110,7 @@ def _encoding_of(head: bytes, stated: str | None) -> str:
 
 def _text_stream(path: Path, encoding: str | None, stack: ExitStack) -> io.TextIOWrapper:
     stream = binary.uncompressed(sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb")), stack)
-    head = stream.peek(512)
+    head = stream.peek(4096)[:4096]
     if what := binary.other_kind(head, path):
         raise ElmoError(f"{name_of(path)} is {what}. Save it as plain text, which may be in gz, bz2, xz or zst.")
     try:
@@ -116,6 +118,12 @@ def _text_stream(path: Path, encoding: str | None, stack: ExitStack) -> io.TextI
     except LookupError:
         raise ElmoError(f"--encoding {encoding} is not a known encoding. Try utf-8, cp1252 or utf-16.") from None
     stack.callback(text.detach)  # standard input is not ours to close
+    is_wide = codecs.lookup(text.encoding).name.startswith(("utf-16", "utf-32"))
+    if not is_wide and b"\0" in head and len(_CONTROLS.findall(head)) > 3 + len(head) / 50:
+        raise ElmoError(
+            f"{name_of(path)} is full of NUL bytes, as binary files and UTF-16 are. "
+            "Give a text file, or add --encoding utf-16-le or utf-16-be."
+        )
     return text
 
 
@@ -126,33 +134,59 @@ def _check_length(place: str, line: str) -> None:
         raise ElmoError(f"{place}, has a word longer than the limit of {MOST_WORD:,} characters. Break it up.")
 
 
+def _bad_byte(path: Path, number: int, byte: int, encoding: str) -> ElmoError:
+    return ElmoError(
+        f"{name_of(path)}, line {number}: the byte 0x{byte:02x} is not valid {encoding}. "
+        "Name the file's encoding, as in --encoding cp1252 (Windows in Western Europe)."
+    )
+
+
+def _composed(path: Path, lines: Iterable[str]) -> Iterator[str]:
+    """In NFC, and without stray bytes: NULs, and the few that are not UTF-8 in a file that evidently is."""
+    sound, damaged, strays, first, refusal = 0, 0, 0, 0, None
+    for number, line in enumerate(lines, 1):
+        size = len(line)
+        if not line.isascii():
+            if bad := _UNDECODED.search(line):
+                refusal = refusal or _bad_byte(path, number, ord(bad[0]) & 0xFF, "utf-8")
+                if (damaged := damaged + 1) > 20 + sound / _LINES_PER_STRAY:
+                    raise refusal
+                line = _UNDECODED.sub("", line)
+            sound += not bad
+        if len(line := line.replace("\0", "")) < size:
+            strays, first = strays + size - len(line), first or number
+        yield unicodedata.normalize("NFC", line)
+    if refusal and damaged > sound / _LINES_PER_STRAY:
+        raise refusal
+    if strays:
+        log.warning(f"{name_of(path)}: stray bytes (NUL, or not UTF-8), left out: {strays:,} (first: line {first}).")
+
+
 def read_lines(path: Path, encoding: str | None = None, composed: bool = True) -> Iterator[str]:
-    """A file's lines, by default in composed Unicode (NFC). Only LF, CRLF and CR end a line."""
+    """A file's lines. Only LF, CRLF and CR end one. Unless `composed`, each keeps its characters, for offsets."""
+    lines = _decoded(path, encoding, lenient=composed)
+    return _composed(path, lines) if composed else lines
+
+
+def _decoded(path: Path, encoding: str | None, lenient: bool) -> Iterator[str]:
+    """If `lenient`, a byte that is not UTF-8 becomes a lone surrogate."""
     number = 0
     try:
         with ExitStack() as stack:
             text = _text_stream(path, encoding, stack)
+            if lenient and codecs.lookup(text.encoding).name == "utf-8":
+                text.reconfigure(errors="surrogateescape")
             for number, line in enumerate(iter(partial(text.readline, MOST_LINE + 2), ""), 1):
-                if "\0" in line:
-                    raise ElmoError(f"{name_of(path)}, line {number}, {_HAS_NUL}")
                 if len(line) > MOST_WORD:
                     _check_length(f"{name_of(path)}, line {number}", line)
-                if not line.isascii():
-                    # Files joined with `cat` keep their byte-order marks at the starts of lines.
-                    line = line.removeprefix("\ufeff")
-                    line = unicodedata.normalize("NFC", line) if composed else line
-                if not composed and line.endswith(("\r\n", "\r")):
+                line = line.removeprefix("\ufeff")  # files joined with `cat` keep their byte-order marks
+                if line.endswith(("\r\n", "\r")):
                     yield _CrLine(line[:-1]) if line[-1] == "\r" else _CrlfLine(line[:-2])
                 elif line := line.removesuffix("\x1a"):  # DOS's end-of-file mark
-                    yield line.rstrip("\r\n")
+                    yield line.removesuffix("\n")
     except UnicodeDecodeError as error:  # it holds the block of bytes that follows line `number`
-        if b"\0" in error.object and error.encoding == "utf-8":
-            raise ElmoError(f"{name_of(path)} {_HAS_NUL}") from None
         number += len(re.split(r"\r\n?|\n", error.object[: error.start].decode(error.encoding, "ignore")))
-        raise ElmoError(
-            f"{name_of(path)}, line {number}: the byte 0x{error.object[error.start]:02x} is not valid {text.encoding}. "
-            "Name the file's encoding, as in --encoding cp1252 (Windows in Western Europe)."
-        ) from None
+        raise _bad_byte(path, number, error.object[error.start], text.encoding) from None
     except UnicodeError as error:
         raise ElmoError(f"{name_of(path)} cannot be read as {encoding} ({error}). Try another --encoding.") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
@@ -169,7 +203,7 @@ def read_lines(path: Path, encoding: str | None = None, composed: bool = True) -
 
 def read_whole(path: Path, encoding: str | None) -> str:
     """A text with its own line ends, for offsets that count them."""
-    deque(read_lines(path, encoding), 0)  # for its checks and their messages
+    deque(read_lines(path, encoding, composed=False), 0)  # for its checks and their messages
     content = path.read_bytes()
     return content.decode(_encoding_of(content, encoding))
 

@@ -1,24 +1,32 @@
 """The running text of any file: of a labelled one or a data set, the words without the other columns."""
 
-import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+
+import regex
 
 from elmo_cli.documents.columns import PROSE_NAMES, WORDS_NAMES, is_prose, named_prose
 from elmo_cli.documents.document import Document, Place, Tally, Value
 from elmo_cli.documents.files import FORMATS, describe, open_source
+from elmo_cli.documents.formats.text import width_of
+from elmo_cli.documents.markup import without_markup, without_tags
 from elmo_cli.documents.rows import has_a_word_a_row, read_rows
-from elmo_cli.documents.source import Columns, Layout, Source, Wanted
+from elmo_cli.documents.source import Columns, Input, Layout, Source, Wanted
 from elmo_cli.documents.table import Table, as_text, is_words
+from elmo_cli.documents.visible import clean, words_in
+from elmo_cli.documents.wrapping import paragraphs, wrapped_width
 from elmo_cli.errors import log
 
-_ARTICLE_MARK = re.compile(r'<doc id="[^<>]*>\s*$|</doc>\s*$')
+_UNSPACED_BREAK = regex.compile(r"(?<=[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}，。、])\n(?=[^\p{Latin}\d])")
+
+
+def open_raw(path: Input, layout: Layout, encoding: str | None) -> Source:
+    """A file of which only the text matters, and not the offsets into it."""
+    return without_markup(open_source(path, layout, encoding, composed=True, streamed=True))
 
 
 def running_text(path: Path, encoding: str | None, layout: Layout) -> Iterator[str]:
-    """Lines in composed Unicode, of which a blank one ends a document."""
-    return lines_in(open_source(path, layout, encoding, composed=True, streamed=True))
+    return lines_in(open_raw(path, layout, encoding))
 
 
 def is_plain(source: Source) -> bool:
@@ -26,11 +34,23 @@ def is_plain(source: Source) -> bool:
 
 
 def lines_in(source: Source) -> Iterator[str]:
+    """Lines as models read them, without invisible characters, tags or wrapping. A blank one ends a document."""
+    lines = _lines_in(source)
+    return map(clean, lines if source.layout.format == "text" else map(without_tags, lines))
+
+
+def _unwrapped(lines: Iterable[str], width: int, head: Sequence[str]) -> Iterator[str]:
+    if not width:
+        yield from lines
+        return
+    knows = words_in("\n".join(head))
+    for block in paragraphs(lines, width):
+        yield " ".join(_UNSPACED_BREAK.sub("", clean("\n".join(map(str.strip, block)), knows)).split())
+
+
+def _lines_in(source: Source) -> Iterator[str]:
     if is_plain(source):
-        if source.layout.format == "auto" and source.head and _ARTICLE_MARK.match(source.head[0]):
-            log.warning(f"Reading {source.name} as WikiExtractor's articles, without the <doc> lines.")
-            return ("" if _ARTICLE_MARK.match(line) else line for line in source.lines)
-        return source.lines
+        return _unwrapped(source.lines, width_of(source), source.head)
     if source.format == "text" or not FORMATS[source.format].read:
         table = table_in(source)
         if not (table.sample.names and has_a_word_a_row(table.sample, Wanted())):
@@ -63,23 +83,21 @@ def _sentences(source: Source, sentences: Iterator[Document], chosen: Columns | 
         if group not in (None, sentence.group):
             yield ""
         group = sentence.group
-        yield unicodedata.normalize("NFC", " ".join(sentence.words))
+        yield " ".join(sentence.words)
         if source.format == "fasta":
             yield ""
 
 
 def _text_of(place: Place, title: str, cell: Value) -> str:
     """A string, a number, a list of words, or a list of such lists, each of which is a line."""
-    if isinstance(cell, str) and "\0" not in cell:
-        return unicodedata.normalize("NFC", cell)
+    if isinstance(cell, str):
+        return cell
     parts = cell if isinstance(cell, list) and all(isinstance(part, list) for part in cell) else [cell]
     if not all(isinstance(part, str | int | float | None) or is_words(part) for part in parts):
         raise place.error(
             f"column {title} has {as_text(cell)[:40]}, which is not text. Mend it, or give --text-column."
         )
-    if "\0" in (text := "\n".join(map(as_text, parts))):
-        raise place.error(f"column {title} has a NUL character, so it is not text. Mend it.")
-    return unicodedata.normalize("NFC", text)
+    return "\n".join(map(as_text, parts))
 
 
 def row_texts(source: Source, table: Table) -> Iterator[list[str]]:
@@ -117,6 +135,7 @@ def _documents(rows: Iterator[list[str]]) -> Iterator[str]:
     for texts in filter(None, rows):
         for column, text in enumerate(texts):
             if len(texts) == 1 or not above or above[column] != text:
-                yield from text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+                lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+                yield from _unwrapped(lines, wrapped_width(lines), lines)
         above = texts
         yield ""

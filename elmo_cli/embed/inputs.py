@@ -1,12 +1,12 @@
 """A file to the lines that `elmo embed` gives vectors for."""
 
-import unicodedata
 from collections.abc import Iterator
 
 from elmo_cli.documents.document import Document, Split, Tally
 from elmo_cli.documents.files import FORMATS, describe
 from elmo_cli.documents.running import row_texts, sentences_in, table_in
 from elmo_cli.documents.source import Source
+from elmo_cli.documents.visible import clean
 from elmo_cli.embed.writers import Line
 from elmo_cli.errors import log
 from elmo_cli.tokens.tokenizer import UNKNOWN, Tokenizer
@@ -31,7 +31,7 @@ def lines_of(source: Source, split: Split, tokenizer: Tokenizer) -> Iterator[Lin
     is_asked = source.layout.text or source.layout.format not in ("auto", "text")
     if is_asked and source.format != "text" and FORMATS[source.format].read:
         sentences = (document.split(split).words for document in sentences_in(source)[0])
-        composed = ([unicodedata.normalize("NFC", word) for word in words] for words in sentences)
+        composed = ([clean(word) or word for word in words] for words in sentences)
         return (Line(" ".join(words), words) for words in composed)
     if is_asked or source.records is not None or source.is_workbook:
         return _split(map(" ".join, row_texts(source, table_in(source))), split)
@@ -56,7 +56,7 @@ def _proteins(records: Iterator[Document], lower: bool) -> Iterator[Line]:
 
 def _split(texts: Iterator[str], split: Split) -> Iterator[Line]:
     number, unsplit, first = 0, 0, 0
-    for number, text in enumerate(texts, 1):
+    for number, text in enumerate(map(clean, texts), 1):
         words = list(split(text))
         if len(words) == 1 and is_unsplit(words[0]):
             unsplit, first = unsplit + 1, first or number

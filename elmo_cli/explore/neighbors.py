@@ -2,7 +2,6 @@
 
 import heapq
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -14,6 +13,7 @@ import numpy as np
 
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.lines import files_in, name_of
+from elmo_cli.documents.markup import without_markup
 from elmo_cli.documents.running import is_plain, lines_in
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
@@ -22,7 +22,7 @@ from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.layers import choose_layers
 from elmo_cli.tokens.corpus import is_data, lines_to_score
-from elmo_cli.tokens.words import SPLITS, word_offsets
+from elmo_cli.tokens.words import SPLITS, clean, word_offsets
 
 _CONTEXT = 60  # characters shown on each side of a word
 
@@ -61,7 +61,7 @@ class _Line:
 
 
 def parse_query(text: str, split: str) -> Query:
-    parts = re.split(r"\[([^][]*)\]", unicodedata.normalize("NFC", text))
+    parts = re.split(r"\[([^][]*)\]", clean(text))
     if len(parts) != 3 or not parts[1].strip():
         found = f"{len(parts) // 2} marked words" if len(parts) > 3 else "no marked word"
         raise ElmoError(f'The query {text[:80]!r} has {found}. Put one in square brackets, as in "a [bank] loan".')
@@ -72,13 +72,14 @@ def parse_query(text: str, split: str) -> Query:
 
 
 def passages(corpus: Path, model: Pretrained, owner: Path, encoding: str | None, layout: Layout) -> Iterator[Passage]:
-    """The corpus's lines. Only those of a plain text file have line numbers."""
+    """The corpus's lines. Those of a plain text file are as written, and have line numbers."""
     for path in [corpus] if is_data([corpus]) else files_in([corpus]):
         if is_data([path]):
             lines, is_numbered = lines_to_score([path], None, model.tokenizer, owner, splits=("train",))[0], False
         else:
-            source = open_source(path, layout, encoding, composed=True, streamed=True)
-            lines, is_numbered = lines_in(source), is_plain(source)
+            source = without_markup(opened := open_source(path, layout, encoding, streamed=True))
+            is_numbered = source is opened and is_plain(source)
+            lines = source.lines if is_numbered else lines_in(source)
         yield from (Passage(name_of(path), n if is_numbered else None, text) for n, text in enumerate(lines, 1))
 
 
@@ -91,7 +92,7 @@ def _candidates(lines: Iterable[_Line], span: int, wanted: list[str] | None) -> 
     row = 0
     for number, line in enumerate(lines):
         for first in range(len(line.words) - span + 1):
-            if not wanted or [word.casefold() for word in line.words[first : first + span]] == wanted:
+            if not wanted or [clean(word).casefold() for word in line.words[first : first + span]] == wanted:
                 yield row + first, number, first
         row += len(line.words)
 
@@ -125,7 +126,7 @@ def nearest(
     span = query.end - query.start
     wanted = _unit(encoder.encode([query.words])[query.start : query.end].sum(0))
     marked = [word.casefold() for word in query.words[query.start : query.end]]
-    relevant = (passage for passage in corpus if not same_word or marked[0] in passage.text.casefold())
+    relevant = (passage for passage in corpus if not same_word or marked[0] in clean(passage.text).casefold())
     ahead, behind = tee(_Line(passage, SPLITS[split](passage.text)) for passage in relevant)
     best = [list[Use]() for _ in wanted]
     for chunk in encoder.chunks(line.words for line in ahead):

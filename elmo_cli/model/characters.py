@@ -14,6 +14,7 @@ from elmo_cli.model.token_encoder import Lines, OnnxTokens
 from elmo_cli.model.word_encoder import WordEncoder
 from elmo_cli.tokens.spelling import CLOSING, FILLER, OPENING, spell, spell_lines, warn_if_cut
 from elmo_cli.tokens.tokenizer import Tokenizer
+from elmo_cli.tokens.words import Visible
 
 _WINDOWS = 1024  # convolved at once, so that their features stay in the CPU's cache
 
@@ -153,7 +154,8 @@ class ImportedTokens(CharacterTokens):
     origin = "imported from published weights, whose licence still applies,"
 
     def normalise(self, lines: Lines) -> Lines:
-        return lines
+        """Accents stay as they are written, as in the published code."""
+        return [[Visible(word).text or word for word in words] for words in lines]
 
     def copy_weights(self, pair: Sequence[CharacterEncoder], targets: Sequence[CharacterEncoder]) -> None:
         """The published backward model reads CLOSING first, where ours reads OPENING."""

@@ -1,7 +1,6 @@
 """The base of token encoders that compute a word's vector from its spelling, so that no word is unknown."""
 
 import threading
-import unicodedata
 from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
@@ -16,6 +15,7 @@ from elmo_cli.kernels.versions import version
 from elmo_cli.model.token_encoder import Lines, TokenEncoder, Tokens
 from elmo_cli.tokens.spelling import CLOSING, OPENING
 from elmo_cli.tokens.tokenizer import END, Tokenizer
+from elmo_cli.tokens.words import clean
 
 _CACHE_BYTES = 128 << 20
 _BATCH_WORDS = 256
@@ -43,8 +43,8 @@ class WordEncoder(TokenEncoder):
         """Layer 0 (N, D) of N words."""
 
     def normalise(self, lines: Lines) -> Lines:
-        """Compose accents (NFC), as in the training text."""
-        return [[unicodedata.normalize("NFC", word) for word in words] for words in lines]
+        """Without invisible characters and with composed accents, as in the training text."""
+        return [[clean(word) or word for word in words] for words in lines]
 
     def warn_about(self, words: Sequence[str]) -> None:
         """Tell the user of words that cannot be read whole."""

@@ -1,6 +1,5 @@
 """Comparing two texts: exact-match features, and attention from one to the other."""
 
-import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from elmo_cli.documents.document import Document
+from elmo_cli.documents.visible import clean
 from elmo_cli.tasks.layers import NEVER, Context, grid, ranges
 
 MATCHES = 3  # kinds of match between two words: exact, ignoring case, and in the first four letters
@@ -22,7 +22,7 @@ def word_codes(texts: Sequence[Document]) -> np.ndarray:
     """(N, MATCHES): an id for each word and kind of match. Two words match if their ids are equal."""
     words = [word for text in texts for word in text.words]
     distinct = {word: index for index, word in enumerate(dict.fromkeys(words))}
-    composed = [unicodedata.normalize("NFC", word) for word in distinct]
+    composed = [clean(word) for word in distinct]
     forms: list[Callable[[str], str]] = [str, str.casefold, lambda word: word.casefold()[:4]]
     codes = []
     for form in forms:

@@ -3,14 +3,20 @@
 import heapq
 import random
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+
+import regex
 
 from elmo_cli.documents.document import Document, Tally, from_words
-from elmo_cli.documents.files import open_source, read_documents
+from elmo_cli.documents.files import read_documents
 from elmo_cli.documents.formats.memory import Texts
-from elmo_cli.documents.lines import files_in
-from elmo_cli.documents.source import Input, Layout, Rows
-from elmo_cli.errors import ElmoError, log
+from elmo_cli.documents.lines import files_in, name_of
+from elmo_cli.documents.running import is_plain, lines_in, open_raw
+from elmo_cli.documents.source import AUTOMATIC, Input, Layout, Rows
+from elmo_cli.documents.visible import clean
+from elmo_cli.errors import ElmoError, Empty, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.datasets import Examples
@@ -18,6 +24,19 @@ from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.folder import Fitted
 
 _MAX_CHARACTERS = 4_000_000  # about 700,000 words, whose states take a gigabyte or two of disk
+_LONGEST_TEXT = 20_000  # characters
+# As much as fits, up to a line's end, or else a sentence's, or else a space.
+_PART = regex.compile(
+    "(?s)" + "|".join(rf".{{1,{_LONGEST_TEXT}}}{end}" for end in (r"\Z", r"\n", r"\p{STerm}\s", r"\s", ""))
+)
+
+
+def _parts(document: Document) -> list[Document]:
+    """A huge text is cut up, so that it cannot crowd the others out of the sample."""
+    if len(document.text) <= _LONGEST_TEXT or document.second:
+        return [document]
+    parts = (Document(text, place=document.place) for text in _PART.findall(document.text))
+    return [part.split(str.split) if document.words and " " in part.text else part for part in parts]
 
 
 def _sample(documents: Iterable[Document], seed: int) -> list[Document]:
@@ -25,9 +44,11 @@ def _sample(documents: Iterable[Document], seed: int) -> list[Document]:
     generator, heap, size, count = random.Random(seed), list[tuple[float, int, int, Document]](), 0, 0
     for count, document in enumerate(documents, 1):
         length = len(document.text) + (len(document.second.text) if document.second else 0)
+        if length > _MAX_CHARACTERS:
+            continue
         heapq.heappush(heap, (generator.random(), count, length, replace(document, fields={}, group="")))
         size += length
-        while size > _MAX_CHARACTERS and len(heap) > 1:
+        while size > _MAX_CHARACTERS:
             size -= heapq.heappop(heap)[2]
     if count > len(heap):
         log.warning(f"Of the {count:,} unlabelled texts, {len(heap):,} are taken at random: more would not be used.")
@@ -61,18 +82,17 @@ def _without_dev(sentences: Iterable[Example[object]], held: frozenset[str]) -> 
 
 
 def _read(task: Fitted, given: Input | Texts, layout: Layout, encoding: str | None) -> Iterator[Document]:
+    """Raw text is read as `train` reads it. An empty file has no texts."""
     if isinstance(given, Texts):
-        name, documents = given.name, given.documents(task.wanted)
-    else:
-        source = open_source(given, encoding=encoding, streamed=True)
+        yield from given.documents(task.wanted)
+        return
+    with suppress(Empty):
+        source = open_raw(given, AUTOMATIC, encoding)
         if source.format in ("csv", "json", "doccano"):  # the flags name columns, and raw text has none
             source = replace(source, layout=Layout(text=layout.text, header=layout.header))
-        name, documents = source.name, read_documents(source, task.wanted._replace(usual=task.columns))[0]
-    document = None
-    for document in (document for document in documents if document.text.strip()):
-        yield document
-    if document is None:
-        raise ElmoError(f"{name} is empty, so --unlabelled has nothing to learn from. Give raw text.")
+        elif is_plain(source):
+            source = replace(source, lines=lines_in(source), layout=Layout("text"))
+        yield from read_documents(source, task.wanted._replace(usual=task.columns))[0]
 
 
 def read_unlabelled(
@@ -80,10 +100,13 @@ def read_unlabelled(
 ) -> Examples:
     """Any labels in the files are ignored. Texts that are among the `dev` examples are left out."""
     each = [own for given in inputs for own in ([given] if isinstance(given, Rows | Texts) else files_in([given]))]
-    documents = (document for given in each for document in _read(task, given, layout, encoding))
+    parts = (part for given in each for document in _read(task, given, layout, encoding) for part in _parts(document))
+    if not (sample := _sample((part for part in parts if clean(part.text).strip()), task.settings.seed)):
+        name = name_of(inputs[0]) if isinstance(inputs[0], Path) else inputs[0].name
+        raise ElmoError(f"{name} is empty, so --unlabelled has nothing to learn from. Give raw text.")
     kept, held = list[Document](), checks.digests(dev)
     with Tally() as tally:
-        for raw in _sample(documents, task.settings.seed):
+        for raw in sample:
             document = raw if task.kind.annotation == "trees" else raw.split(task.splitter)
             is_cut = task.kind.annotation in ("tags", "frames") and not raw.words and checks.digest(raw) not in held
             for part in _sentences(document) if is_cut else [document]:

@@ -1,20 +1,23 @@
 """Splitting raw text into words as a training file has them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import accumulate, chain
 
 import regex
 
-from elmo_cli.tokens.words import SPLITS, word_offsets
+from elmo_cli.documents.visible import clean
+from elmo_cli.tokens.tokenizer import Tokenizer
+from elmo_cli.tokens.words import ADDRESS, SPLITS, as_written, unicode_words, word_offsets
 
 _MOST_JOINED = 12  # parts of a known word, such as the five of 1996-08-22
 _MOST_CHARACTERS = 24  # of a known word in a script without spaces
 _CACHED_RUNS, _CACHED_CHARACTERS = 50_000, 30  # the most runs between spaces that are kept, and the longest
-_URL = regex.compile(r"""(?<![\w.])(?:https?://|www\.)[^\s<>"]*[^\s<>"'.,;:!?)\]’”»]""")
-_EMAIL = regex.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+")
 _UNSPACED = regex.compile(r"\p{Line_Break=SA}")  # Thai, Lao, Khmer, Burmese and their like
 _MARK = regex.compile(r"[\p{P}\p{S}]")
+# A run between spaces, without the punctuation at its edges. An abbreviation such as U.N. keeps its last stop.
+_EDGES = regex.compile(r"(?:\p{L}\.){2,}+(?!\w)|[^\s\p{P}](?:\S*[^\s\p{P}])?|(\S)\1*")
 
 Bounds = tuple[int, int]
 
@@ -32,14 +35,9 @@ class Splitter:
         for word in self._known if generalise else ():
             for mark in _MARK.finditer(word) if _MARK.sub("", word) else ():
                 where = "first" if mark.start() == 0 else "last" if mark.end() == len(word) else "inside"
-                uses[mark[0], where] += counts[word] * (not _URL.match(word) and not _EMAIL.match(word))
+                uses[mark[0], where] += counts[word] * (not ADDRESS.match(word))
         self._attached = {use for use, count in uses.items() if count > counts.get(use[0], 0) and use[0] not in "'’"}
-        pieces = {_URL: ("http", "https", "www"), _EMAIL: ("@",)}  # which a file has if it cuts them up
-        self._whole = [
-            pattern
-            for pattern, parts in pieces.items()
-            if generalise and (self._known.isdisjoint(parts) or any(map(pattern.match, self._known)))
-        ]
+        self._generalise = generalise
         self._has_spaces = generalise and any(" " in word.strip() for word in self._known)
         self._segments = generalise and any(map(_UNSPACED.match, self._known))
         # Whether spaces so often fail to mark word boundaries that raw text can only be split approximately.
@@ -56,9 +54,10 @@ class Splitter:
 
     def _parts(self, line: str) -> list[Bounds]:
         """Unicode's words, with addresses kept whole and marks attached."""
-        inside = {n for pattern in self._whole for found in pattern.finditer(line) for n in range(*found.span())[1:]}
+        addresses = ADDRESS.finditer(line) if self._generalise else ()
+        inside = {n for found in addresses for n in range(*found.span())[1:]}
         parts: list[Bounds] = []
-        for start, end in word_offsets(line, SPLITS["unicode"](line)):
+        for start, end in word_offsets(line, unicode_words(line)):
             if parts and parts[-1][1] == start and (start in inside or self._is_attached(line, start)):
                 start = parts.pop()[0]
             parts.append((start, end))
@@ -72,7 +71,10 @@ class Splitter:
                 return True
         return False
 
-    def __call__(self, line: str) -> list[str]:
+    def __call__(self, text: str) -> list[str]:
+        return as_written(self._split_visible, text, self._knows)
+
+    def _split_visible(self, line: str) -> list[str]:
         """Unless a word may hold a space, each run between spaces is split by itself, and a short one only once."""
         if self._has_spaces:
             return self._split(line)
@@ -116,3 +118,23 @@ class Splitter:
         start = 0
         while start < len(cuts) - 1:
             yield run[cuts[start] : cuts[start := best[start][2]]]
+
+
+class VocabularySplitter(Splitter):
+    """Splits at spaces, and parts an unknown word from the marks at its edges: `closed.` becomes `closed` and `.`."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        super().__init__(dict.fromkeys(words, 1), clean, generalise=False)
+
+    def _parts(self, line: str) -> list[Bounds]:
+        return [found.span() for found in _EDGES.finditer(line)]
+
+
+@lru_cache(4)
+def splitter_for(tokenizer: Tokenizer) -> Callable[[str], list[str]]:
+    """Splits raw text as the text of a word vocabulary was split."""
+    words = tokenizer.names  # commonest first
+    common = set(words[:2000])
+    glued = sum(word[-1] in ".,!?" and word[:-1] in common and word[0].islower() for word in common if word[1:])
+    is_tokenised = glued <= len(common) / 50
+    return VocabularySplitter(words) if is_tokenised else SPLITS["whitespace"]

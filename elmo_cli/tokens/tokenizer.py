@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import unicodedata
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +15,7 @@ import numpy as np
 import sentencepiece
 
 from elmo_cli import storage
+from elmo_cli.documents.visible import clean
 
 END, UNKNOWN = 0, 1  # END follows every line, and is what a model reads before a line
 UNKNOWN_WORD = "<unk>"
@@ -55,7 +55,7 @@ class Tokenizer(ABC):
     _gap = b""  # the ids that separate two words of raw text
 
     def __init__(self) -> None:
-        self._lookup = _Cache(lambda word: self._encode(unicodedata.normalize("NFC", word))).__getitem__
+        self._lookup = _Cache(lambda word: self._encode(clean(word))).__getitem__
 
     @abstractmethod
     def _encode(self, word: str) -> bytes:

@@ -124,7 +124,7 @@ def test_blank_and_repeated_lines_keep_their_places(embed):
 
 
 def test_odd_lines_are_found_by_number(embed):
-    assert [len(line) for line in embed(f"a / b\n.\n{'x' * 5000}\n\u200c می\u200cخواهم")] == [3, 1, 1, 2]
+    assert [len(line) for line in embed(f"a / b\n.\n{'x' * 5000}\n\u200c می\u200cخواهم")] == [3, 1, 1, 1]
 
 
 def test_layers_and_pooling(embed):

@@ -6,7 +6,7 @@ import unicodedata
 
 import numpy as np
 import pytest
-from random_text import SEEDS, any_lines
+from random_text import SEEDS, any_lines, visible_lines
 
 from elmo_cli import Elmo
 from elmo_cli.model import encoder, sweep
@@ -16,7 +16,7 @@ from elmo_cli.tokens.words import SPLITS
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("split", SPLITS)
 def test_rows_out_match_words_in(elmo, model, write, tmp_path, seed, split):
-    lines = any_lines(seed)
+    lines = visible_lines(seed)
     assert elmo("embed", model, write("text", "\n".join(lines)), "-o", tmp_path / "x.npy", "--split", split).code == 0
     words = [json.loads(row) for row in (tmp_path / "x.words.jsonl").read_bytes().split(b"\n")[:-1]]
     assert ["".join(line) for line in words] == ["".join(unicodedata.normalize("NFC", line).split()) for line in lines]

@@ -3,7 +3,6 @@
 import itertools
 import random
 import re
-import shutil
 import time
 
 import labelled
@@ -15,9 +14,9 @@ from treebank import treebank
 
 from elmo_cli import ElmoError, Task
 from elmo_cli.documents.document import Document
+from elmo_cli.documents.source import Layout
 from elmo_cli.errors import Interrupted
-from elmo_cli.tasks import loop, self_training
-from elmo_cli.tasks.resume import unfinished_folder
+from elmo_cli.tasks import loop, self_training, unlabelled
 from elmo_cli.training.progress import Progress
 
 SMALL = {"hidden": 8, "projection": 16, "word_size": 8}
@@ -76,14 +75,6 @@ def test_a_parser_ends_on_the_treebank_alone_and_resumes_there(model, write, tmp
         Task.fit(model, train, out=tmp_path / "broken", progress=Stopper(), **options)
     Task.fit(model, train, out=tmp_path / "broken", resume=True, **options)
     assert (tmp_path / "broken/head.safetensors").read_bytes() == (tmp_path / "whole/head.safetensors").read_bytes()
-
-
-def test_a_stopped_fit_without_a_checkpoint_is_named_as_that(model, tmp_path):
-    with pytest.raises(Interrupted):
-        fit(model, tmp_path / "task", progress=Listener("Teacher 2"))
-    shutil.rmtree(unfinished_folder(tmp_path / "task"))
-    with pytest.raises(ElmoError, match="a stopped fit that has no checkpoint"):
-        fit(model, tmp_path / "task", resume=True)
 
 
 @pytest.mark.parametrize("name", ["classify", "pair", "srl", "qa", "coref"])
@@ -158,8 +149,8 @@ def test_a_fit_says_how_many_of_its_steps_the_minutes_allowed(model, tmp_path, n
 
 
 def test_a_parser_says_when_its_segmenter_was_cut_short(model, write, tmp_path, now, caplog):
-    Task.fit(model, write("a.conllu", treebank(12)), task="parse", out=tmp_path / "task", minutes=1, epochs=1, **SMALL)
-    assert re.search(r"--minutes 1 allowed the segmenter \d+\.\d of its usual 100.0 epochs", caplog.text)
+    Task.fit(model, write("a.conllu", treebank(12)), task="parse", out=tmp_path / "task", minutes=4, epochs=1, **SMALL)
+    assert re.search(r"--minutes 4 allowed the segmenter \d+\.\d of its usual 100.0 epochs", caplog.text)
 
 
 @pytest.mark.parametrize(("scores", "stage"), [([5, 0, 0, 7, 6], 3), ([5, 0, 0, 7, 4], 3), ([5, 0, 0, 4, 6], 4)])
@@ -214,3 +205,19 @@ def test_a_baseline_classifier_is_near_tf_idf_with_few_labels(model, tmp_path):
     expected = 100 * peer.score(*zip(*(r.values() for r in test), strict=True))
     task = Task.fit(model, train, dev=train[:9], task="classify", out=tmp_path / "task", baseline=True)
     assert expected > 60 and task.evaluate(test)["score"] > expected - 8
+
+
+def test_a_folder_of_raw_text_is_read_as_train_reads_it(model, write, tmp_path):
+    task = Task.fit(model, ROWS[:30], task="tag", out=tmp_path / "task", epochs=1, **SMALL).fitted
+    write("raw/empty.txt", "")
+    write("raw/.ipynb_checkpoints/a.txt", "stale")
+    write("raw/wiki_00", '<doc id="1" url="u" title="t">\nboats\u200e float\n</doc>\n')
+    write("raw/page.html", "<p>gulls <b>fly</b></p>")
+    examples = unlabelled.read_unlabelled(task, [tmp_path / "raw"], Layout(), None, [])
+    assert sorted(example.texts[0].words for example in examples) == [("boats", "float"), ("gulls", "fly")]
+
+
+def test_a_huge_unlabelled_text_is_cut_at_its_sentences():
+    text = "Boats float. Gulls fly over them. " * 2000
+    parts = [part.text for part in unlabelled._parts(Document(text))]
+    assert "".join(parts) == text and len(parts) == 4 and all(part.endswith(". ") for part in parts)

@@ -75,7 +75,7 @@ def test_a_word_vocabulary_is_the_types_and_the_end_mark(elmo, write, tmp_path):
 @pytest.mark.parametrize("text", ["a", "a b c", made_up_text(50), "我们是学生。他们不是。\n" * 9, "... !!! ..."])
 def test_any_text_comes_back_from_its_pieces(write, tmp_path, text):
     tokenizer = tokenize([write("text", text)], tmp_path / "data").tokenizer
-    parts = [*"abThe.,()!] ▁▅\0\\^我。ź😀\u200c\u200dﬁ½", "<unk>", "</s>", "<0x41>", " bank", "می\u200cخواهم"]
+    parts = [*"abThe.,()!] ▁▅\\^我。ź😀ﬁ½", "<unk>", "</s>", "<0x41>", " bank", "می\u200cخواهم"]
     chance = random.Random(0)
     for _ in range(500):
         line = " ".join("".join(chance.choices(parts, k=chance.randint(1, 12))).split())
@@ -128,7 +128,7 @@ def test_vocab_size_is_met_exactly_and_a_tokenizer_is_reused(elmo, corpus, model
         (b"one\ntwo\nbad \x80\n", ["second, line 3", "0x80", "--encoding"]),
         (gzip.compress(made_up_text(99).encode(), mtime=0)[:-30], ["second is cut short"]),
         (b"%PDF-1.7", ["second is a PDF"]),
-        ("text".encode("utf-16-le"), ["second, line 1", "utf-16-le"]),
+        ("text".encode("utf-16-le"), ["second is full of NUL", "utf-16-le"]),
     ],
 )
 def test_an_unreadable_file_is_named_and_nothing_is_left(elmo, write, tmp_path, content, phrases):
@@ -150,7 +150,7 @@ def test_the_named_encoding_cures_it(elmo, write, tmp_path):
         ("unicode", "(Don't pay $3.50, ok?)", ["(", "Don't", "pay", "$", "3.50", ",", "ok", "?", ")"]),
         ("unicode", "我用GPU。 हिन्दी می\u200cخواهم", ["我", "用", "GPU", "。", "हिन्दी", "می\u200cخواهم"]),
         ("characters", "MK q\u0301👩\u200d🔬🇫🇮🇸🇪", ["M", "K", "q\u0301", "👩\u200d🔬", "🇫🇮", "🇸🇪"]),
-        ("characters", "\u200c", ["\u200c"]),
+        ("characters", "\u200c", []),
     ],
 )
 def test_splitting(split, line, words):

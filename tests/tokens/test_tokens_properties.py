@@ -3,7 +3,7 @@
 import unicodedata
 
 import pytest
-from random_text import SEEDS, any_lines
+from random_text import SEEDS, visible_lines
 
 from elmo_cli.documents.source import Layout
 from elmo_cli.tokens import encoding
@@ -14,7 +14,7 @@ from elmo_cli.tokens.shards import plain
 @pytest.mark.parametrize("seed", SEEDS)
 def test_tokenizing_gives_any_text_back(write, tmp_path, monkeypatch, seed):
     monkeypatch.setattr(encoding, "_CHUNK_BYTES", 1 + 50 * seed)
-    lines = any_lines(seed, 300)
+    lines = visible_lines(seed, 300)
     data = tokenize([write("text", "\n".join(lines))], tmp_path / "data", layout=Layout("text"))
     expected = [" ".join(unicodedata.normalize("NFC", line).split()) for line in lines]
     assert data.tokenizer.decode(plain(data.streams["train"].read(1, 10**6)).tolist()).split("\n")[:-1] == list(

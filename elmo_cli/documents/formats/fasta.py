@@ -1,18 +1,26 @@
 """FASTA files, in which a residue is a word."""
 
+import re
 from collections.abc import Iterator
 
-from elmo_cli.documents.document import Document
+from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.lines import MOST_WORD
 from elmo_cli.documents.source import Source, Wanted
 
+_NOT_RESIDUES = re.compile(r"[^A-Za-z*]+")
 
-def _documents(source: Source) -> Iterator[Document]:
-    """A record's id is its header up to the first space. Lower case only marks regions, so it is read as upper."""
+
+def _documents(source: Source, tally: Tally) -> Iterator[Document]:
+    """A record's id is its header up to the first space. Lower case only marks regions, so it is read as upper.
+
+    A stop is kept only within a sequence, where it makes another protein of it.
+    """
     name, parts, length, first = None, list[str](), 0, 0
 
     def document() -> Document:
-        text = "".join(parts).upper()
+        text = _NOT_RESIDUES.sub("", written := "".join(parts)).rstrip("*").upper()
+        others = [source.line(first)] * (len(written) - len(text))
+        tally.add("gaps, digits and other characters that are not residues, left out", *others)
         return Document(text, tuple(text), fields={"id": name}, place=source.line(first))
 
     for number, line in enumerate(source.lines, 1):
@@ -31,4 +39,8 @@ def _documents(source: Source) -> Iterator[Document]:
 
 
 def read(source: Source, _wanted: Wanted) -> tuple[Iterator[Document], None]:
-    return _documents(source), None
+    def documents() -> Iterator[Document]:
+        with Tally() as tally:
+            yield from _documents(source, tally)
+
+    return documents(), None
