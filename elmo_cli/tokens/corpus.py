@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -17,6 +18,7 @@ from elmo_cli.documents.source import AUTOMATIC, Layout
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.tokens import vocabulary
 from elmo_cli.tokens.encoding import write_shards
+from elmo_cli.tokens.repeats import SeenLines
 from elmo_cli.tokens.shards import DOCUMENT_END, Counts, Split, Stream, TokenData, open_data, write_description
 from elmo_cli.tokens.tokenizer import END, Tokenizer, load_tokenizer
 
@@ -191,20 +193,33 @@ def write_data(
     layout: Layout = AUTOMATIC,
     workers: int = 1,
     advance: Advance = lambda _text, _fraction: None,
+    keep_repeats: bool = False,
 ) -> None:
     """Fill `folder` with token data, continuing from the last shard of an earlier call.
 
-    A corpus of more than `most_characters`, unless that is 0, is sampled.
+    A corpus of more than `most_characters`, unless that is 0, is sampled. Unless `keep_repeats`, a line is read
+    once, and not at all if the validation text has it.
     """
     inputs = {name: paths for name, paths in {"train": files, "valid": valid_files}.items() if paths}
     # A copy of the text, since it is needed more than once and a pipe can be read only once.
     texts, note = {name: folder / f"{name}.txt" for name in inputs}, folder / _PROGRESS
     if not _has_progress(folder):
-        sizes = {name: _spool(texts[name], _read(paths, encoding, layout), advance) for name, paths in inputs.items()}
+        with closing(SeenLines()) as seen:
+            if valid_files:
+                lines = _read(valid_files, encoding, layout)
+                is_held_out = valid_files != files  # one who names a file twice asks for the training text's score
+                _spool(texts["valid"], seen.noting(lines) if is_held_out else lines, advance)
+            lines = _read(files, encoding, layout)
+            size = _spool(texts["train"], lines if keep_repeats else seen.new(lines), advance) if files else 0
+        if seen.repeats:
+            if not any(map(str.strip, _reread(texts["train"]))):
+                raise ElmoError("Every line of the corpus is in the --valid text too. Give other text, or no --valid.")
+            where = "an earlier one or the --valid text" if valid_files else "an earlier one"
+            log.warning(f"Lines that repeat {where}, left out: {seen.repeats:,}.")
         advance("choosing a vocabulary", None)
-        (source if isinstance(source, Tokenizer) else source(_reread(texts["train"]), sizes["train"])).save(folder)
-        if 0 < most_characters < sizes.get("train", 0):
-            fraction = most_characters / sizes["train"]
+        (source if isinstance(source, Tokenizer) else source(_reread(texts["train"]), size)).save(folder)
+        if 0 < most_characters < size:
+            fraction = most_characters / size
             log.warning(
                 f"The corpus has more text than this budget can read, so {fraction:.0%} of it is taken, from all "
                 "over. --set most_characters=0 encodes all of it."

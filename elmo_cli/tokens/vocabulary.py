@@ -5,12 +5,14 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 import sentencepiece
 
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.tokens.tokenizer import END, MARK_FORMS, SPACE, UNKNOWN, UNKNOWN_WORD, PieceTokenizer, WordTokenizer
+from elmo_cli.tokens.words import LONG_NUMBER
 
 MOST_WORDS = 100_000  # the default size of a word vocabulary, at most
 _RESERVED = 2 + 256 + 1  # END, UNKNOWN, the bytes and the space
@@ -25,14 +27,15 @@ def default_pieces(characters: int) -> int:
 
 
 def learn_words(lines: Iterable[str], size: int | None) -> WordTokenizer:
-    """The most frequent words, so many that with END and UNKNOWN there are at most `size` ids."""
+    """The most frequent words but for long numbers: with END and UNKNOWN, at most `size` ids."""
     if size is not None and size < 3:
         raise ElmoError(f"A vocabulary of {size} has no room for a word. Give --vocab-size 3 or more.")
     counts: Counter[str] = Counter()
     for line in lines:
         counts.update(line.split())
     del counts[UNKNOWN_WORD]
-    return WordTokenizer([word for word, _ in counts.most_common((size or MOST_WORDS) - 2)])
+    words = (word for word, _ in counts.most_common() if not LONG_NUMBER.search(word))
+    return WordTokenizer(list(islice(words, (size or MOST_WORDS) - 2)))
 
 
 def learn_pieces(lines: list[str], size: int | None, default_size: int) -> PieceTokenizer:
@@ -92,12 +95,16 @@ def _neighbour_information(points: np.ndarray) -> float:
 
 
 def _runs(words: Counter[str], marks: str, letters: list[str], spaced: bool) -> Counter[str]:
-    """The stretches of `letters` as the tokenizer will hand them to SentencePiece, with counts."""
+    """The stretches of `letters` as the tokenizer will hand them to SentencePiece, with counts.
+
+    The digits of a long number are set apart, so that no piece is learned from it.
+    """
     runs = Counter({" ": 1})
     if not letters:
         return runs
     find = re.compile(f"[{re.escape(''.join(letters))}]{{1,{_RUN}}}").finditer
     for word, count in words.items():
+        word = LONG_NUMBER.sub(lambda number: re.sub(r"(?<=\d)", " ", number[0]), word)
         for run in find(word):
             starts = spaced and (run.start() == 0 or word[run.start() - 1] in marks)
             runs[" " * starts + run[0]] += count

@@ -21,7 +21,8 @@ from elmo_cli.pretrain.report import verdict
 from elmo_cli.tokens.words import SPLITS
 
 
-def test_info_finds_what_will_hurt_and_leaves_clean_data_alone(elmo, write, tmp_path):
+def test_info_finds_what_will_hurt_and_leaves_clean_data_alone(elmo, write, tmp_path, monkeypatch):
+    monkeypatch.setattr("elmo_cli.tokens.repeats._SHORTEST", 10**6)  # stored data may have repeated lines
     clean = list(dict.fromkeys(filter(None, made_up_text(300).splitlines())))
     texts = {"clean": clean[:200], "dirty": [*clean[:200], *clean[:7], *clean[200:203], "a cat " * 1100, "q9zx" * 30]}
     for name, lines in texts.items():
@@ -47,7 +48,8 @@ def test_info_finds_what_will_hurt_and_leaves_clean_data_alone(elmo, write, tmp_
 
 def test_info_says_what_a_model_was_trained_on(elmo, model, corpus, tmp_path):
     found = elmo("info", model, "--json").json
-    assert found["corpus"]["sources"] == ["corpus.txt"] and found["corpus"]["words"] == len(corpus.read_text().split())
+    words = sum(len(line.split()) for line in set(corpus.read_text().splitlines()))
+    assert found["corpus"]["sources"] == ["corpus.txt"] and found["corpus"]["words"] == words
     assert found["parameters"] == sum(weight.numel() for weight in Elmo.load(model).model.network.parameters())
     assert f"{found['valid_perplexity']:.5g} per word" in elmo("info", model).out
     assert elmo("info", tmp_path).refused("is not a model, a task or token data")
