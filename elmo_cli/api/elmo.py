@@ -22,14 +22,6 @@ if TYPE_CHECKING:
     from elmo_cli.model.folder import Pretrained
 
 
-def _splitter(split: str, mix: object = None) -> Callable[[str], Sequence[str]]:
-    """`auto` splits as the task whose mix is used does, and otherwise at whitespace."""
-    from elmo_cli.tokens.words import SPLITS
-
-    fitted = getattr(mix, "fitted", None) if split == "auto" else None
-    return fitted.splitter if fitted else SPLITS.get(split, str.split)
-
-
 def _words(sentences: types.Sentences, split: Callable[[str], Sequence[str]]) -> Iterator[list[str]]:
     inputs.refuse_table(sentences, "sentences")
     for number, sentence in enumerate(sentences):
@@ -180,6 +172,18 @@ class Elmo(Stored):
         chosen = mix.layers_of(self.model) if mix else choose_layers(layers, self.layers)
         return Encoder(self.model, chosen, self.backend, context, batch_size)
 
+    def _splitter(self, split: str, mix: object = None) -> Callable[[str], Sequence[str]]:
+        """`auto` splits as the task whose mix is used does, or as a word vocabulary's text was, or at whitespace."""
+        from elmo_cli.embed.vectors import has_closed_vocabulary
+        from elmo_cli.tokens.splitter import splitter_for
+        from elmo_cli.tokens.words import SPLITS
+
+        if split != "auto":
+            return SPLITS[split]
+        if fitted := getattr(mix, "fitted", None):
+            return fitted.splitter  # type: ignore[no-any-return]
+        return splitter_for(self.model.tokenizer) if has_closed_vocabulary(self.model) else SPLITS["whitespace"]
+
     @checked
     def embed(
         self,
@@ -197,11 +201,13 @@ class Elmo(Stored):
         A sentence is a list of words, each of which gets one vector, or a string to be split.
         `top`, `average` and the `mix` of a `Task` drop the layer axis, and pooling drops the word axis.
         """
-        from elmo_cli.embed.vectors import embed_sentences
+        from elmo_cli.embed.vectors import UnknownWords, embed_sentences
 
-        return embed_sentences(
-            self._encoder(layers, mix, context, batch_size), _words(sentences, _splitter(split, mix)), pool
-        )
+        unknown = UnknownWords(self.model)
+        lines = map(unknown.count, _words(sentences, self._splitter(split, mix)))
+        arrays = embed_sentences(self._encoder(layers, mix, context, batch_size), lines, pool)
+        unknown.report()
+        return arrays
 
     @checked
     def embed_file(
@@ -226,8 +232,9 @@ class Elmo(Stored):
         """Write the vectors of a file's lines to X.npy or X.hdf5. Returns what `elmo embed --json` prints."""
         from elmo_cli.embed.files import embed_file
 
-        options: dict[str, Any] = {"pool": pool, "dtype": dtype, "split": _splitter(split, mix), "overwrite": overwrite}
+        options: dict[str, Any] = {"pool": pool, "dtype": dtype, "overwrite": overwrite}
         options |= {"format": format, "text_columns": inputs.layout_of(format, text_column).text, "encoding": encoding}
+        options["split"] = self._splitter(split, mix)
         options["inputs"] = [*self._files(), *(mix._files() if isinstance(mix, Stored) else ())]
         with inputs.listener(progress) as listener, ranks.joined("cpu") as team:
             options |= {"keep_sentences": not forget_sentences, "advance": listener.counter("words"), "team": team}
@@ -288,5 +295,5 @@ class Elmo(Stored):
     def onnx_inputs(self, sentences: types.Sentences, *, split: types.Split = "whitespace") -> "dict[str, np.ndarray]":
         """The exported graph's inputs for these sentences, by name."""
         return self.model.network.token_encoder.onnx_inputs(
-            self.model.tokenizer, list(_words(sentences, _splitter(split)))
+            self.model.tokenizer, list(_words(sentences, self._splitter(split)))
         )

@@ -17,12 +17,12 @@ import numpy as np
 
 from elmo_cli import storage
 from elmo_cli.documents.document import Split
-from elmo_cli.documents.files import open_source
 from elmo_cli.documents.formats.arrow import is_data_set
 from elmo_cli.documents.lines import STDIN
+from elmo_cli.documents.running import open_raw
 from elmo_cli.documents.source import Layout
 from elmo_cli.embed.inputs import lines_of
-from elmo_cli.embed.vectors import pool_lines
+from elmo_cli.embed.vectors import UnknownWords, pool_lines
 from elmo_cli.embed.writers import Line, Write, hdf5_writer, npy_writer, output_paths
 from elmo_cli.errors import ElmoError, log, quietly
 from elmo_cli.kernels.backend import Backend
@@ -135,7 +135,7 @@ def embed_file(
     if team.size > 1 and (source == STDIN or source.is_fifo()):
         raise ElmoError("Several processes cannot all read one pipe. Save the text to a file.")
     began = time.monotonic()
-    opening = partial(open_source, source, Layout(format, tuple(text_columns)), encoding, composed=True, streamed=True)
+    opening = partial(open_raw, source, Layout(format, tuple(text_columns)), encoding)
     opened = opening()
     if opened.format == "fasta" and encoder.context == "document":
         raise ElmoError("A FASTA file's records are not one document. Leave out --context document.")
@@ -158,9 +158,12 @@ def embed_file(
                 if paths[1:]
                 else hdf5_writer(partials[0], pooled, keep_sentences, dtype)
             )
-        lines, words = write_vectors(encoder, read(opened), write, out.parent, pool, advance, team)
+        unknown = UnknownWords(encoder.model)
+        counted = (line._replace(words=unknown.count(line.words)) for line in read(opened))
+        lines, words = write_vectors(encoder, counted, write, out.parent, pool, advance, team)
         if not lines:
             raise ElmoError(f"{opened.name} is empty. Give a file with a sentence on each line.")
+    unknown.report()
     if team.leads and stale_ids:
         stale_ids.unlink(missing_ok=True)
     return {

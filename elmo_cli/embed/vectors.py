@@ -6,8 +6,38 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from elmo_cli.errors import log
 from elmo_cli.model.encoder import Encoder
+from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.layers import Layers as Layers  # a compat.Elmo that was pickled with 0.1.0 looks for it here
+from elmo_cli.tokens.tokenizer import UNKNOWN, UNKNOWN_WORD
+
+
+def has_closed_vocabulary(model: Pretrained) -> bool:
+    return model.tokenizer.unit == "word" and not model.network.token_encoder.open_vocabulary
+
+
+class UnknownWords:
+    """Counts the words that a model reads as <unk>."""
+
+    def __init__(self, model: Pretrained) -> None:
+        self._tokenizer = model.tokenizer if has_closed_vocabulary(model) else None
+        self._words, self._unknown, self._first = 0, 0, ""
+
+    def count(self, words: list[str]) -> list[str]:
+        if self._tokenizer:
+            ids = self._tokenizer.encode_words([words])[0][0]
+            unknown = [words[index] for index in np.flatnonzero(ids == UNKNOWN) if words[index] != UNKNOWN_WORD]
+            self._first = self._first or next(iter(unknown), "")
+            self._words, self._unknown = self._words + len(words), self._unknown + len(unknown)
+        return words
+
+    def report(self) -> None:
+        if self._unknown:
+            log.warning(
+                f"{self._unknown:,} of the {self._words:,} words (first: {self._first[:40]!r}) are not in the model's "
+                "vocabulary, and were read as <unk>. A model of pieces (--unit piece) reads any word."
+            )
 
 
 def pool_lines(vectors: np.ndarray, lengths: Sequence[int], how: str) -> np.ndarray:
