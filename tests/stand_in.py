@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
-COMMIT = "1" * 40
-ROUTE = re.compile(r"(/api/\w+|/datasets)?/([^/]+/[^/]+)(?:/(revision|tree|resolve|paths-info)/[^/]+/?(.*))?")
+COMMIT, TAGGED = "1" * 40, "2" * 40
+ROUTE = re.compile(r"(/api/\w+|/datasets)?/([^/]+/[^/]+)(?:/(revision|tree|resolve|paths-info)/([^/]+)/?(.*))?")
 
 
 def entry(repository, path):
@@ -19,10 +19,12 @@ def entry(repository, path):
 
 
 class Handler(BaseHTTPRequestHandler):
+    commit = COMMIT
+
     def answer(self, status, body, **headers):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
-        for name, value in {"Content_Length": len(body), "X_Repo_Commit": COMMIT, **headers}.items():
+        for name, value in {"Content_Length": len(body), "X_Repo_Commit": self.commit, **headers}.items():
             self.send_header(name.replace("_", "-"), str(value))
         self.end_headers()
         if self.command != "HEAD":
@@ -31,9 +33,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url, sent = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         route = ROUTE.fullmatch(unquote(url.path))
-        if not route or not (repository := self.server.root / route[2]).is_dir():
+        self.commit, suffix = (TAGGED, "@v1") if route and route[4] in ("v1", TAGGED) else (COMMIT, "")
+        if not route or not (repository := self.server.root / f"{route[2]}{suffix}").is_dir():
             return self.answer(404, {"error": "Repository not found"}, X_Error_Code="RepoNotFound")
-        action, path = route[3], repository / (route[4] or "")
+        action, path = route[3], repository / (route[5] or "")
         if not path.exists():
             return self.answer(404, {"error": "Entry not found"}, X_Error_Code="EntryNotFound")
         if action == "resolve":
@@ -48,7 +51,7 @@ class Handler(BaseHTTPRequestHandler):
             asked = (repository / name for name in parse_qs(sent).get("paths", []))
             return self.answer(200, [entry(repository, own) for own in asked if own.exists()])
         files = [entry(repository, own) for own in sorted(repository.rglob("*")) if own.is_file()]
-        return self.answer(200, {"id": route[2], "sha": COMMIT, "siblings": files})
+        return self.answer(200, {"id": route[2], "sha": self.commit, "siblings": files})
 
     do_HEAD = do_POST = do_GET
 
@@ -58,7 +61,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def hub(root):
-    """Serves root/owner/name, and gives the address."""
+    """Serves root/owner/name, with root/owner/name@v1 as its revision v1, and gives the address."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.root = root
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -126,8 +126,8 @@ def is_annotated(record: Record) -> bool:
     return record.get("annotation_id") not in (None, "")
 
 
-def read_ranges(
-    document: Document, record: Record, key: str, tally: Tally, units: Sequence[str] = (), may_tie: bool = True
+def _read_ranges(
+    document: Document, record: Record, key: str, tally: Tally, units: Sequence[str], may_tie: bool
 ) -> list[Range] | None:
     """None if the row has not been annotated, or not to the end. A span that is given twice is one."""
     if (cell := structured(record.get(key))) in (None, ""):
@@ -142,7 +142,6 @@ def read_ranges(
     if unnamed := [span.place for span in spans if not span.range.label]:
         tally.add("texts in which a span was marked and given no label", unnamed[0])
         return None
-    units = units or [CODE_POINTS, *[UTF16] * (key != "spans")]
     spans = _in_code_points(document.text, spans, units, may_tie, tally) if spans else []
     return sorted({_checked(document.text, span, tally) for span in spans})
 
@@ -183,7 +182,7 @@ def reader(
     may_tie = is_doccano or source.format != "doccano" or not {CODE_POINTS, UTF16}.issubset(best)
 
     def read(document: Document, record: Record, tally: Tally) -> Document:
-        return replace(document, ranges=read_ranges(document, record, key, tally, units, may_tie))
+        return replace(document, ranges=_read_ranges(document, record, key, tally, units, may_tie))
 
     return chosen, read
 

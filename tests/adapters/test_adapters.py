@@ -31,6 +31,25 @@ def test_the_transformer_works_in_a_pipeline_under_cross_validation(model):
         restored[0].transform("a text")
 
 
+def test_the_transformer_passes_scikit_learns_checks_and_changes_only_when_fitted(model):
+    from sklearn.utils import estimator_checks, get_tags
+
+    transformer, texts = elmo_cli.ElmoTransformer(str(model), layers="all"), ["a cat", "The dog rests"]
+    with pytest.warns(match="Can't test estimator"):  # most checks feed numbers, and the tags rule them out
+        estimator_checks.check_estimator(transformer)
+    for name in (
+        "no_attributes_set_in_init",
+        "parameters_default_constructible",
+        "get_params_invariance",
+        "set_params",
+    ):
+        getattr(estimator_checks, f"check_{name}")("ElmoTransformer", transformer)
+    assert get_tags(transformer).input_tags.string
+    before = transformer.fit(texts).transform(texts)
+    assert np.array_equal(transformer.set_params(layers="top").transform(texts), before) and before.shape == (2, 3 * 48)
+    assert np.array_equal(transformer.fit(texts).transform(texts), before[:, -48:])
+
+
 def test_a_flair_tagger_learns_is_saved_and_loads(model, tmp_path):
     pytest.importorskip("flair")
     from flair.data import Corpus, Sentence

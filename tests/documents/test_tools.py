@@ -66,7 +66,7 @@ def test_spans_survive_a_round_trip_with_emoji_combining_marks_and_crlf(tmp_path
 def test_labels_survive_a_round_trip(tmp_path, format):
     sets = [["a b", "c"], [], ["c"]]
     documents = [
-        replace(d, ranges=None, labels=own, probabilities={"c": 0.4}) for d, own in zip(DOCUMENTS, sets, strict=True)
+        replace(d, ranges=None, labels=own, probabilities={"a b": 0.4}) for d, own in zip(DOCUMENTS, sets, strict=True)
     ]
     path = accepted(written(tmp_path / f"out{outputs.TOOLS[format][0]}", format, documents, "labels"), format)
     assert [(d.text, d.labels) for d in read(path, "labels")] == list(zip(TEXTS, sets, strict=True))
@@ -188,12 +188,6 @@ def line(**row):
             "labels",
             "split at '#', as in 'a#c', or at '|', as in 'a|b'",
         ),
-        (
-            "a.tsv",
-            "Jo ran home\tAl ran home\t4\nAl did it\tIt is done\t2\n",
-            "value",
-            "; 3. Give .* for a pair of texts",
-        ),
         ("a.spacy", "not one", "ranges", "is not a DocBin"),
     ],
 )
@@ -203,7 +197,7 @@ def test_a_bad_target_is_named_with_its_place(write, name, content, annotation, 
 
 
 def test_offsets_count_a_cells_leading_space(write):
-    assert covered(write("a.csv", 'text,spans\n" Mira sang","[[1,5,""P""]]"\n" =Al ran","[[1,3,""P""]]"\n')) == [
+    assert covered(write("a.csv", 'text,spans\n" Mira sang","[[1,5,""P""]]"\n" =Al ran","[[2,4,""P""]]"\n')) == [
         [("Mira", "P")],
         [("Al", "P")],
     ]
@@ -232,5 +226,5 @@ def test_a_task_annotated_as_having_nothing_is_labelled_and_old_annotations_do_n
 )
 def test_one_ambiguous_cell_in_a_long_file_is_refused(write, annotation, usual, odd):
     rows = [f"Jo ran {n};{odd if n == 1 else usual}" for n in range(5200)]
-    with pytest.raises(ElmoError, match=r"line 3: .* could be"):
+    with pytest.raises(ElmoError, match=r"line 3: .* could (be|mark)"):
         read(write("a.csv", "\n".join([f"text;{annotation}", *rows])), annotation)

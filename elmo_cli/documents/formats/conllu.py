@@ -9,6 +9,7 @@ from sys import intern
 
 from elmo_cli.documents.document import PREDICTED, Document, Tally, from_words
 from elmo_cli.documents.formats import conll
+from elmo_cli.documents.marks import mark_of
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import as_text, value_in
 from elmo_cli.documents.trees import EMPTY, UPOS, Token, Tree, Word, find_cycle, has_no_space_after, plain_tree
@@ -189,6 +190,16 @@ def _with_blank_lines(documents: Iterable[Document]) -> Iterator[tuple[Document,
         yield held, before, after
 
 
+def _mark_comment(document: Document, tree: Tree) -> list[str]:
+    """A sentence is a document when it is read again, so a parser marks each. A tagger's document is one sentence."""
+    if PREDICTED not in document.fields:
+        return []
+    is_tagged = document.tags is not None
+    return [
+        f"# {PREDICTED} = {document.fields[PREDICTED] if is_tagged else mark_of(Document('', trees=[tree]), 'trees')}"
+    ]
+
+
 def write(documents: Iterable[Document]) -> Iterator[str]:
     """What came from CoNLL-U keeps its comments and its MISC. A row of a table is a document, and a line a paragraph.
 
@@ -202,16 +213,20 @@ def write(documents: Iterable[Document]) -> Iterator[str]:
                 count += 1
                 added = [f"# sent_id = {count}"] * (tree.comment("sent_id") is None)
                 added += [_text_comment(tree)] * (tree.comment("text") is None)
-                yield _sentence(tree, [*(tree.comments or ()), *added])
+                kept = [line for line in tree.comments or () if not line.startswith(f"# {PREDICTED} = elmo-")]
+                yield _sentence(tree, [*kept, *added, *_mark_comment(document, tree)])
             continue
         name = "_".join(as_text(value_in(document.fields, "id")).split())
-        marks = ["# newpar" if document.line_end else f"# newdoc id = {name}" if name else "# newdoc"]
+        openers = ["# newpar" if document.line_end else f"# newdoc id = {name}" if name else "# newdoc"]
         others = ((_plain(key).replace("=", "_"), as_text(value)) for key, value in document.fields.items())
-        marks += [f"# input_{key} = {_plain(value)}".rstrip() for key, value in others if key.lower() != "id"]
+        openers += [
+            f"# input_{key} = {_plain(value)}".rstrip() for key, value in others if key.lower() not in ("id", PREDICTED)
+        ]
         for tree in _with_spacing(document, before, after, not document.line_end):
             count += 1
-            yield unicodedata.normalize("NFC", _sentence(tree, [*marks, f"# sent_id = {count}", _text_comment(tree)]))
-            marks = []
+            comments = [*openers, f"# sent_id = {count}", _text_comment(tree), *_mark_comment(document, tree)]
+            yield unicodedata.normalize("NFC", _sentence(tree, comments))
+            openers = []
 
 
 def tag_column(columns: Columns | None, labels: Iterable[str], marks_spans: bool) -> str:

@@ -15,11 +15,12 @@ from elmo_cli.documents.formats.doccano import classes_of
 from elmo_cli.documents.ranges import is_annotated, ranges_of
 from elmo_cli.documents.rows import read_rows
 from elmo_cli.documents.source import Columns, Source, Wanted
-from elmo_cli.documents.table import Row, Table, as_value, table_of
+from elmo_cli.documents.table import Row, as_value, table_of
 from elmo_cli.errors import ElmoError
 
 _TEMPLATE = {"key": "text", "from_name": "label", "to_name": "text"}  # the names in Label Studio's own templates
 _BOOKKEEPING = (REVIEWED, "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
+_NUMBERS = ("rating", "number")
 _KINDS = {"ranges": "spans", "tags": "spans", "label": "choices", "labels": "choices", "value": "numbers"}
 _TASKS = {"spans": "spans", "choices": "classify or multilabel", "numbers": "regress"}
 
@@ -43,7 +44,7 @@ def _results(row: Row, *keys: str) -> list[Results]:
         elif "choices" in value:
             kind, found = "choices", list(value["choices"])
         else:
-            found = [value[key] for key in ("rating", "number") if key in value]
+            found = [value[key] for key in _NUMBERS if key in value]
             kind = "numbers" * bool(found)
         return _Control(str(names["from_name"]), str(names["to_name"]), kind), found
 
@@ -61,6 +62,15 @@ def _results(row: Row, *keys: str) -> list[Results]:
 def _is_full(task: Record) -> bool:
     """A task without `data` is from a minimal export, which is an ordinary table."""
     return isinstance(task.get("data"), dict) and "text" not in task
+
+
+def _from_minimal(task: Record) -> Record:
+    """There, a control with a number is a cell such as [{"rating": 4}]."""
+    only = {key: cell[0] for key, cell in task.items() if isinstance(cell, list) and len(cell) == 1}
+    numbers = {
+        key: item[name] for key, item in only.items() for name in _NUMBERS if type(item) is dict and name in item
+    }
+    return task | numbers | {REVIEWED: True}
 
 
 def _choose_control(source: Source, head: Sequence[Row], wanted: Wanted) -> _Control | None:
@@ -90,7 +100,7 @@ def _rows(tasks: Iterable[Row], control: _Control | None, wanted: Wanted) -> Ite
     with Tally() as tally:
         for place, task in tasks:
             if not _is_full(task):
-                yield place, task | {REVIEWED: True} if wanted.labelled and is_annotated(task) else task
+                yield place, _from_minimal(task) if wanted.labelled and is_annotated(task) else task
                 continue
             data: Record = ({"id": task["id"]} if "id" in task else {}) | task["data"]  # type: ignore[operator]
             if not (control and wanted.labelled):
@@ -143,8 +153,3 @@ def write(documents: Iterable[Document]) -> Iterator[str]:
     yield "[\n"
     yield from ("," * bool(number) + line for number, line in enumerate(json.write_lines(map(_task, documents))))
     yield "]\n"
-
-
-def read_table(source: Source, wanted: Wanted) -> Table:
-    tasks = list(json.read_rows(source))
-    return table_of(source, _rows(tasks, _choose_control(source, tasks, wanted), wanted))

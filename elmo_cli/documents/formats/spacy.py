@@ -11,6 +11,7 @@ from elmo_cli.documents.formats.doccano import classes_of
 from elmo_cli.documents.ranges import ranges_of
 from elmo_cli.documents.source import Source, Wanted
 from elmo_cli.documents.table import Row, Table, as_value, table_of
+from elmo_cli.documents.tags import UNKNOWN
 from elmo_cli.errors import ElmoError, require
 
 SPAN_GROUP = "sc"  # the one that spaCy's span categorizer uses
@@ -27,7 +28,7 @@ def _record(doc: Any, source: Source, wanted: Wanted) -> Record:
     if wanted.annotation == "tags":  # an empty ent_iob_ is spaCy's "not known"
         entities = [f"{t.ent_iob_}-{t.ent_type_}" if t.ent_type_ else t.ent_iob_ for t in words]
         tags = entities if doc.has_annotation("ENT_IOB") else [t.pos_ or t.tag_ for t in words]
-        return record | {"words": [t.text for t in words], "tags": [tag or "?" for tag in tags]}
+        return record | {"words": [t.text for t in words], "tags": [tag or UNKNOWN for tag in tags]}
     if wanted.annotation == "ranges":
         name = source.layout.label or "spans"
         groups = [doc.spans[name]] if name in doc.spans else [doc.ents, *doc.spans.values()]

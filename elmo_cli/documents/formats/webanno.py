@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from elmo_cli.documents.document import PREDICTED, Document
 from elmo_cli.documents.source import Columns, Source, Wanted
+from elmo_cli.documents.tags import UNKNOWN
 from elmo_cli.documents.word_rows import Block, read_word_rows
 
 FIRST_LINE = "#FORMAT=WebAnno TSV 3"
@@ -59,7 +60,7 @@ def _tag(cell: str, above: str, feature: str) -> str:
     """Spans that overlap stay joined by |, which a tagger refuses only if it is asked to learn that column."""
     opened, values = values_in(above, feature), values_in(cell, feature)
     if not all(label for label, _ in values):
-        return "?"
+        return UNKNOWN
     return "|".join(("I-" if number and (label, number) in opened else "B-") + label for label, number in values) or "O"
 
 
