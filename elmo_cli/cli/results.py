@@ -95,7 +95,9 @@ def _evidence(result: Result) -> Iterator[str]:
 
 
 def task_scores(result: Result) -> list[str]:
-    size = f"{counted(result['examples'], 'example')}; {counted(result['words'], 'word')}."
+    from elmo_cli.api.reports import in_words
+
+    size = f"{in_words(result)}; {counted(result['words'], 'word')}."
     return [*_scores(result), *_evidence(result), size]
 
 
@@ -105,8 +107,10 @@ def mix(result: Result) -> str:
 
 
 def fitting(summary: Result, out: Path, dev: Path | None) -> Iterator[str]:
+    from elmo_cli.api.reports import in_words
+
     where = "held out of the training file" if summary["held_out"] else f"of {dev}"
-    examples = f"the {counted(summary['dev_examples'], 'example')} {where}"
+    examples = f"the {in_words(summary, 'dev_')} {where}"
     examples += ", which also chose when to stop" * summary.get("early_stopping", True)
     yield f"Fitted {out} in {duration(summary['seconds'])}. On {examples}:"
     yield from _scores(summary)

@@ -18,9 +18,9 @@ from elmo_cli.model.folder import load_model
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tasks import bootstrap, recipe, resume
 from elmo_cli.tasks.calibration import fit_curve
+from elmo_cli.tasks.counts import counts_of, in_words
 from elmo_cli.tasks.datasets import Examples
 from elmo_cli.tasks.evaluate import Scoring, pairs_of, score_of
-from elmo_cli.tasks.example import count_documents
 from elmo_cli.tasks.folder import Fitted, save_task
 from elmo_cli.tasks.kind import kind_named, reads_mutations
 from elmo_cli.tasks.loop import FitState, Fitter, fingerprint
@@ -30,6 +30,7 @@ from elmo_cli.tasks.parse.fit_segmenter import fit_segmenter
 from elmo_cli.tasks.prepare import Data, read_data, untrained
 from elmo_cli.tasks.report import REPORT, report
 from elmo_cli.tasks.request import Request, check_request
+from elmo_cli.tasks.self_training import without_too_long
 from elmo_cli.tasks.settings import checked
 from elmo_cli.tasks.splits import folds_of, without_copies
 from elmo_cli.tasks.stages import Stages
@@ -175,6 +176,7 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
     task, train, dev = untrained(request, model, data, exact.device)
     _check_budget(request.minutes, sum(e.size for e in train + dev) * (1 + len(folds)), bool(request.unlabelled))
     raw = read_unlabelled(task, request.unlabelled, request.layout, request.encoding, dev) if request.unlabelled else []
+    raw = without_too_long(raw, train)
     for examples in (train + dev, raw):
         with Tally() as tally:
             task.kind.check_inputs(examples, task.schema, tally)
@@ -186,11 +188,11 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
     if saved := resume.find_checkpoint(out, state, training) if request.resume else None:
         state.threads, training = saved.run.threads, saved.run.as_begun(training)
         state.arithmetic = str(training)
-    counts = count_documents(train), count_documents(dev)
+    counts = counts_of(train, "train_") | counts_of(dev, "dev_")
     head = "mutations" if reads_mutations(task.schema, settings) else settings.head
     progress.say(
-        f"Plan: a {head} head on {counted(counts[0], 'example')}, for at most "
-        f"{counted(settings.epochs, 'epoch')} in batches of {settings.batch_size}, checked on {counts[1]:,} more."
+        f"Plan: a {head} head on {in_words(counts, 'train_')}, for at most {counted(settings.epochs, 'epoch')} "
+        f"in batches of {settings.batch_size}, checked on {in_words(counts, 'dev_')}."
     )
     with closing(States(task.model, task.layers, out.resolve().parent)) as states:
         stages = Stages(task, dev, states, training, exact, state, folder, request.minutes, request.began, progress)
@@ -213,7 +215,7 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
         progress.say("The fit did not need the rest of the time. With --unlabelled, it would use it.")
     assert fitter.state.best
     summary = {"task": task.kind.name, **found.as_dict(), **task.mix(), "baseline": request.baseline, **extras}
-    summary |= {"train_examples": counts[0], "dev_examples": counts[1], "held_out": data.dev is None}
+    summary |= {**counts, "held_out": data.dev is None}
     summary |= {"unlabelled_examples": len(task.unlabelled), "early_stopping": settings.patience > 0}
     summary |= {"steps": fitter.state.step, "best_step": fitter.state.best["step"]}
     summary |= {"seconds": time.monotonic() - stages.began, "fingerprint": state.fingerprint}

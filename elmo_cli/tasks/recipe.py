@@ -31,8 +31,9 @@ def layer_scores(stages: Stages, first: Fitter, train: Examples) -> dict[str, fl
     return scores
 
 
-def _why_not(first: Fitter) -> str:
-    return "did not raise the dev score" if first.state.stops_early else "had too little of the --minutes"
+def _why_not(later: Fitter, first: Fitter) -> str:
+    was_compared = first.state.stops_early and not later.is_starved
+    return "did not raise the dev score" if was_compared else "had too little of the --minutes"
 
 
 def larger_head(stages: Stages, first: Fitter, train: Examples, chosen: Mapping[str, Any]) -> Fitter:
@@ -53,7 +54,7 @@ def larger_head(stages: Stages, first: Fitter, train: Examples, chosen: Mapping[
         stages.keep_if_better(larger, first)
     if stages.kept is larger:
         return larger
-    stages.progress.say(f"The larger head {_why_not(first)}, so the task is the first.")
+    stages.progress.say(f"The larger head {_why_not(larger, first)}, so the task is the first.")
     return first
 
 
@@ -83,6 +84,6 @@ def learn_from_raw_text(
     task.unlabelled = checks.digests(self_train(stages, first, train, raw, student_settings))
     assert stages.kept and stages.current
     if stages.kept is first:
-        why = _why_not(first) if stages.current.state.plan else "had none of the --minutes left for it"
+        why = _why_not(stages.current, first) if stages.current.state.plan else "had none of the --minutes left for it"
         log.warning(f"The unlabelled text {why}, so the task is the one fitted without it.")
     return stages.kept

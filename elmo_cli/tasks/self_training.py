@@ -12,21 +12,33 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import accumulate
 
-from elmo_cli.documents.document import Document
+from elmo_cli.documents.document import Document, Tally
 from elmo_cli.errors import counted
+from elmo_cli.tasks.counts import counts_of, in_words
 from elmo_cli.tasks.datasets import Examples
-from elmo_cli.tasks.example import count_documents
 from elmo_cli.tasks.loop import Fitter
 from elmo_cli.tasks.network import Network
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.stages import Stages
 
 _TEACHERS, _WORDS = 3, 200_000  # without a budget
+_LONGEST = 20_000  # words in an unlabelled example, unless a labelled one is longer
 _MAX_TEACHERS, _TEACHERS_SHARE = 8, 0.3  # with one
 _LEAST_STUDENT_TIME = 1.5  # times the first teacher's: it labels text, and then reads at least as many words
 _KEPT = (0.6, 0.8)  # of each class, the share that its teacher is surest of, in each round
 _LABELLED_SHARE = 0.2  # the labelled examples are repeated until they are this share of the others
 _FINE_TUNING_EPOCHS, _FINE_TUNING_RATE = 1 / 8, 1 / 4  # times a teacher's
+
+
+def without_too_long(raw: Examples, train: Examples) -> Examples:
+    """An example is read whole or not at all, so a huge one would break any budget."""
+    limit = max(_LONGEST, *(example.size for example in train))
+    kept, too_long = [e for e in raw if e.size <= limit], [e.place for e in raw if e.size > limit]
+    if too_long and not kept:
+        raise too_long[0].error(f"this unlabelled text has over {limit:,} words. Give texts like the labelled ones.")
+    with Tally() as tally:
+        tally.add(f"unlabelled texts of over {limit:,} words, left out", *too_long)
+    return kept
 
 
 def _most_confident(documents: list[Document], share: float) -> list[Document]:
@@ -67,18 +79,18 @@ def self_train(
     count = read = used = 0  # raw examples: of this round, that its student has learned from, and that the kept one has
     ends = list(accumulate(example.size for example in raw))
     # A student passes over each word three times, but in larger batches. If it is slower, it takes fewer steps.
-    seconds_per_word = 2 * first.state.seconds / (stages.task.settings.epochs * sum(e.size for e in train))
+    seconds_per_word = 2 * first.state.seconds / first.words_read + stages.embedding_seconds
     fine_tunes = stages.task.kind.fine_tunes
     reserved = 1.5 * _FINE_TUNING_EPOCHS * first.state.seconds * fine_tunes
     for number, share in enumerate(_KEPT):
         seconds = (stages.seconds_left() - reserved) / (len(_KEPT) - number)
         affordable = _WORDS if stages.minutes is None else seconds / seconds_per_word
         planned = saved.run.plan["examples"] if (saved := stages.saved()) else bisect.bisect(ends, affordable)
-        if planned < max(count / 2, 1) and number:  # a second round on much less text would be a step back
+        if planned < max(count / 2, 1):  # a second round on much less text would be a step back
             break
         if not saved and stages.seconds_left() < _LEAST_STUDENT_TIME * first.state.seconds:
             break
-        began, count = time.monotonic(), max(planned, 1)
+        began, count = time.monotonic(), planned
         stages.embed(raw[:count])
         labelled = [
             example
@@ -87,7 +99,7 @@ def self_train(
         ]
         stages.embed(labelled)  # a teacher's share of a document is a new document
         stages.progress.say(
-            f"Student {number + 1}, on {counted(count_documents(labelled), 'example')} labelled by "
+            f"Student {number + 1}, on {in_words(counts_of(labelled))} labelled by "
             f"{counted(len(teachers), 'teacher')} and on yours"
         )
         both = labelled + train * max(round(_LABELLED_SHARE * len(labelled) / len(train)), 1)

@@ -278,3 +278,15 @@ def test_predict_says_how_it_reads_a_file_and_takes_no_set_for_text(elmo, fitted
     assert "as CoNLL columns, with the text from column 1. --format text" in run.err
     with pytest.raises(ElmoError, match="is not text"):
         Task.load(fitted("tag")[0]).predict([{"a", "cat"}])
+
+
+def test_documents_and_their_sentences_are_each_counted_as_what_they_are(elmo, model, write, tmp_path):
+    texts = [
+        f"Jo saw{f' {number} cats and' * 30} hens. Then {number} horses. All {number} slept." for number in range(25)
+    ]
+    rows = [{"text": text, "spans": [{"start": 0, "end": 2, "label": "WHO"}]} for text in texts]
+    train, dev = write("a.jsonl", labelled.as_jsonl(rows[:20])), write("b.jsonl", labelled.as_jsonl(rows[20:]))
+    run = elmo("fit", model, train, "--dev", dev, "--task", "spans", "--epochs", 1, *SMALL, "-o", tmp_path / "task")
+    assert "on 60 sentences of 20 documents" in run.err and "the 15 sentences of 5 documents" in run.out
+    counts = {"train_examples": 20, "train_sentences": 60, "dev_examples": 5, "dev_sentences": 15}
+    assert counts.items() <= Task.load(tmp_path / "task").summary.items()

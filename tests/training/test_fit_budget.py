@@ -9,7 +9,7 @@ from treebank import treebank
 
 from elmo_cli import ElmoError, Task
 from elmo_cli.model.encoder import Encoder
-from elmo_cli.tasks import loop
+from elmo_cli.tasks import loop, self_training
 from elmo_cli.training.progress import Progress
 
 SMALL = {"hidden": 8, "projection": 16, "word_size": 8}
@@ -88,3 +88,19 @@ def test_a_head_with_too_few_steps_is_not_averaged_in(fit, clock, write):
     clock.busy_from = "Head 3"
     task = fit(write("a.csv", labelled.as_csv(labelled.classified(30))), task="classify", minutes=10)
     assert len(task.fitted.network.others) == 1
+
+
+def test_the_language_models_time_on_unlabelled_text_is_budgeted(fit, clock):
+    clock.step, clock.word = 0.01, 0.05  # the 3,000 raw texts would take the language models about 20 minutes
+    raw = [" ".join([*words, f"w{number}"]) for number, (words, _) in enumerate(labelled.tagged(3000, 1))]
+    task = fit(minutes=1, unlabelled=raw)
+    assert clock.now <= 60 and task.summary["unlabelled_examples"] > 20
+
+
+def test_an_unlabelled_text_that_no_budget_could_read_is_left_out(fit, write, monkeypatch, caplog):
+    monkeypatch.setattr(self_training, "_LONGEST", 50)
+    train, huge = write("a.csv", labelled.as_csv(labelled.classified(12))), "a cat " * 30
+    with pytest.raises(ElmoError, match="over 50 words"):
+        fit(train, task="classify", unlabelled=[huge])
+    assert fit(train, task="classify", epochs=1, unlabelled=[huge, "a new dog"]).summary["unlabelled_examples"] == 1
+    assert "over 50 words, left out: 1" in caplog.text
