@@ -1,9 +1,9 @@
-"""Repeated texts become one example, and a label that is typed in several ways becomes one label."""
+"""Repeated texts become one example."""
 
 import statistics
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from itertools import groupby
 
@@ -11,37 +11,7 @@ from elmo_cli.documents.document import Annotation, Document, Tally
 from elmo_cli.documents.gold import is_untouched
 from elmo_cli.documents.marks import decisions_of
 
-_SHORTEST_RESPELLED = 3  # characters; in shorter labels, such as the chords Am and AM, case tells classes apart
-
 Unit = list[Document]  # a text by itself, or the sentences of a document
-
-
-def _spelling(label: str) -> str:
-    plain = "".join(unicodedata.normalize("NFC", label).split())
-    return plain.casefold() if len(plain) >= _SHORTEST_RESPELLED else plain
-
-
-def respelled(documents: list[Document], known: Sequence[str], tally: Tally) -> Iterator[Document]:
-    """Labels that differ only in case or spaces take the spelling that the task `known`s, or else their commonest."""
-
-    def labels_of(document: Document) -> list[str]:
-        return [*filter(None, [document.label]), *(document.labels or ()), *(r.label for r in document.ranges or ())]
-
-    counts, usual = Counter(label for document in documents for label in labels_of(document)), dict[str, str]()
-    for label in [*known, *(label for label, _ in counts.most_common())]:
-        usual.setdefault(_spelling(label), label)
-    changed = {label: usual[_spelling(label)] for label in counts.keys() - {*known, *usual.values()}}
-    for document in documents:
-        for label in changed.keys() & labels_of(document):
-            tally.add(f"uses of the label {label[:30]!r}, read as {changed[label][:30]!r}", document.place)
-            document = replace(
-                document,
-                label=document.label and changed.get(document.label, document.label),
-                labels=document.labels and list(dict.fromkeys(changed.get(name, name) for name in document.labels)),
-                ranges=document.ranges
-                and sorted({span._replace(label=changed.get(span.label, span.label)) for span in document.ranges}),
-            )
-        yield document
 
 
 def _text(document: Document) -> Hashable:

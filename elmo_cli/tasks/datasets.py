@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from elmo_cli.documents import copies, gold
+from elmo_cli.documents.classes import with_one_spelling
 from elmo_cli.documents.document import Document, Place, Split, Tally
 from elmo_cli.documents.files import read_documents
 from elmo_cli.documents.source import Columns, Source
@@ -62,7 +63,7 @@ def read_gold(
         raise _nothing_labelled(kind, firsts[0].place)
     if not as_written:
         with Tally() as tally:
-            documents = copies.merged(list(copies.respelled(documents, known, tally)), kind.annotation, tally)
+            documents = copies.merged(list(with_one_spelling(documents, known, tally)), kind.annotation, tally)
             documents = gold.finished(documents, kind.annotation, read[0].layout.doubtful, tally)
     return Gold(documents, usual, " and ".join(source.name for source in read), read[0].format)
 

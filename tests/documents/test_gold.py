@@ -118,3 +118,10 @@ def test_na_has_two_readings_and_a_task_knows_its_own_spelling(write):
     with pytest.raises(ElmoError, match=r"line 4: the label 'NA' could be a class.*--doubtful keep.*--doubtful skip"):
         gold("classify", path)
     assert [d.label for d in gold("classify", path, known=["Asia", "Europe", "NA"])] == ["Europe", "Asia", "NA"]
+
+
+@pytest.mark.parametrize("task", ["classify", "multilabel"])
+def test_a_class_is_the_same_however_its_number_was_saved(write, task):
+    path = write("a.csv", as_csv([("a b", "1.0"), ("c d", "0.0"), ("e f", "2.50"), ("g h", "TRUE")]))
+    found = gold(task, path, known=["0", "1", "2.5", "True"])
+    assert [d.label or d.labels[0] for d in found] == ["1", "0", "2.5", "True"]
