@@ -5,7 +5,7 @@ from pathlib import Path
 
 import regex
 
-from elmo_cli.documents.columns import PROSE_NAMES, WORDS_NAMES, is_prose, named_prose
+from elmo_cli.documents.columns import text_columns
 from elmo_cli.documents.document import Document, Place, Tally, Value
 from elmo_cli.documents.files import FORMATS, describe, open_source
 from elmo_cli.documents.formats.text import width_of
@@ -103,12 +103,8 @@ def _text_of(place: Place, title: str, cell: Value) -> str:
 def row_texts(source: Source, table: Table) -> Iterator[list[str]]:
     """The texts in each row of a table. An empty row has none."""
     sample = table.sample
-    found = (
-        [sample.stated(name, "--text-column") for name in source.layout.text]
-        or named_prose(sample, PROSE_NAMES)
-        or sample.named([*WORDS_NAMES, "sentences"])
-        or [column for column in range(sample.width) if sample.width == 1 or is_prose(sample, column)]
-    )
+    stated = [sample.stated(name, "--text-column") for name in source.layout.text]
+    found = stated or text_columns(sample) or [0] * (sample.width == 1)
     if not found:
         raise sample.unclear("the text", "--text-column" + ", or add --format text" * (source.records is None))
     _announce(source, chosen := sample.choice(found))

@@ -27,10 +27,9 @@ _URL_START = (
     r"[a-z]{2,9}://|www\.|(?:[a-z0-9-]{1,63}\.){1,5}(?:com|org|net|edu|gov|(?:co|ac)\.[a-z]{2})\b(?:/|(?![\w.@-]*\w))"
 )
 _URL_PART = r"""(?:[^\s<>"()\p{Han}\p{Hiragana}，。、；]|\([^\s<>"()]{0,200}\))"""
+_MAIL = r"[\p{Latin}\d_.+-]{1,64}+@[\p{Latin}\d-]++(?:\.[\p{Latin}\d-]++)+"
 # A web or mail address. The punctuation after it is the sentence's.
-ADDRESS = regex.compile(
-    rf"(?<![A-Za-z0-9_.+-])(?:[\w.+-]{{1,64}}+@[\w-]++(?:\.[\w-]++)+|(?i:{_URL_START}){_URL_PART}*(?<!['.,;:!?\]’”»]))"
-)
+ADDRESS = regex.compile(rf"(?<![\p{{Latin}}\d_.+-])(?:{_MAIL}|(?i:{_URL_START}){_URL_PART}*(?<!['.,;:!?\]’”»]))")
 
 Split = Callable[[str], list[str]]
 
