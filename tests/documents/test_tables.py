@@ -10,7 +10,7 @@ from reading import examples_in
 
 from elmo_cli import ElmoError
 from elmo_cli.documents.classes import with_one_spelling
-from elmo_cli.documents.document import Document
+from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.sequences import with_tables
@@ -168,7 +168,8 @@ def test_a_blank_is_a_zero_only_where_zeros_are_left_out(read):
     ],
 )
 def test_a_number_is_one_class_however_it_was_saved(labels, known, expected):
-    assert [d.label for d in with_one_spelling([Document("a", label=label) for label in labels], known)] == expected
+    documents = [Document("a", label=label) for label in labels]
+    assert [d.label for d in with_one_spelling(documents, known, Tally())] == expected
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
