@@ -24,12 +24,15 @@ _LABEL_NAMES = ("label", "goldlabel", "class", "category", "target", "sentiment"
 KNOWN_NAMES = {*PROSE_NAMES, *_LABEL_NAMES, "id"}
 NAMES_OF_WORDS = {*WORD_NAMES, *(name for names in TAG_NAMES for name in names), "sentences", "frames", "clusters"}
 
+_YEAR = re.compile(r"\b(19|20)\d\d\b")
 _CODE = re.compile(r"(?=.*\d)[!-~]+")  # such as 17 or doc17.txt
 
 
 def is_prose(sample: Sample, column: int) -> bool:
     cells = sample.texts(column)
     if not all(isinstance(cell, str | None) for cell in sample.columns[column]) or all(map(readings, cells)):
+        return False
+    if all(len(cell) < 35 and _YEAR.search(cell) for cell in cells):  # dates
         return False
     if are_span_tags(word for cell in cells[:20] for word in cell.split()):
         return False

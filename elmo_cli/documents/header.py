@@ -29,12 +29,9 @@ def find_header(source: Source, rows: Sequence[Cells], width: int, wanted: Wante
     known = {*KNOWN_NAMES, *map(plain_name, [*stated, *((wanted.usual and wanted.usual.names) or [])])}
     known |= NAMES_OF_WORDS if wanted.annotation not in ("label", "answers") else set()  # pos may be a class
     top = _rows_of_title(source, rows[:_TITLE_ROWS], width, known, wanted)
+    top += not layout.header and source.format == "csv" and _groups_columns(rows[top:][:SAMPLE_ROWS], known)
     (number, cells), below = rows[top], [cells for _, cells in rows[top + 1 :][:SAMPLE_ROWS]]
-    named = [
-        (cell, [row[column] for row in below if row != cells and column < len(row) and row[column]])
-        for column, cell in enumerate(cells)
-        if cell
-    ]
+    named = _with_columns(cells, below)
     familiar = sum(plain_name(cell) in known for cell, _ in named)
     recurs = wanted.needs_words and any(cell in column for cell, column in named if plain_name(cell) not in known)
     is_header: bool | None = layout.header or (familiar >= min(2, len(named)) and not recurs)
@@ -55,6 +52,25 @@ def find_header(source: Source, rows: Sequence[Cells], width: int, wanted: Wante
     if is_header and top:
         log.warning(f"{source.name}: what stands above the header on line {number} is read as a title.")
     return rows[top] if is_header else None
+
+
+def _with_columns(cells: list[str], below: Sequence[list[str]]) -> list[tuple[str, list[str]]]:
+    """Each cell of a row with the cells below it."""
+    return [
+        (cell, [row[column] for row in below if row != cells and column < len(row) and row[column]])
+        for column, cell in enumerate(cells)
+        if cell
+    ]
+
+
+def _groups_columns(rows: Sequence[Cells], known: set[str]) -> bool:
+    """Whether the first row only heads groups of columns, and the second has their names."""
+    if len(rows) < 6 or known.intersection(map(plain_name, rows[0][1])) or not all(second := rows[1][1]):
+        return False
+    named = _with_columns(second, [cells for _, cells in rows[2:]])
+    if any(cell in column or readings(cell) for cell, column in named):
+        return False
+    return bool(known.intersection(map(plain_name, second)) or ("" in rows[0][1][1:] and _by_values(named, known)))
 
 
 def _rows_of_title(source: Source, rows: Sequence[Cells], width: int, known: set[str], wanted: Wanted) -> int:

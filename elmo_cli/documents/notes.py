@@ -2,29 +2,31 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from elmo_cli.documents.columns import KNOWN_NAMES
-from elmo_cli.documents.document import Tally
-from elmo_cli.documents.header import Cells
+from elmo_cli.documents.document import Record, Tally
 from elmo_cli.documents.numerals import readings, unit_of
-from elmo_cli.documents.source import Source
-from elmo_cli.documents.table import SAMPLE_ROWS, is_missing, plain_name
+from elmo_cli.documents.table import SAMPLE_ROWS, Row, as_label, is_missing, plain_name
 
-_MOST_ROWS = 6  # at each end of the table
 _TYPES = {"string", "str", "int", "integer", "float", "number", "numeric", "categorical", "bool", "boolean"}
 _BRACKETED = re.compile(r'\([^()]*\)|\[[^\[\]"\'\d]+\]|<[^<>]*>|\{"ImportId".*')
-_SUMMARY = re.compile(r"(grand |sub-? ?)?(totals?|sum|average|avg|mean|median|count|min|max|std|sd)\W*", re.I)
+_SUMMARY = re.compile(r"(grand |sub-? ?)?(totals?|sum|average|avg|mean|median|count|min|max|std|sd) ?:?", re.I)
+_TOTAL = re.compile(r"total\b", re.I)
 
 
-def _column(rows: Sequence[Cells], index: int) -> list[str]:
-    return [cells[index] for _, cells in rows if index < len(cells) and not is_missing(cells[index])]
+def _cells(record: Record) -> dict[str, str]:
+    return {key: text for key, cell in record.items() if not is_missing(text := as_label(cell))}
 
 
-def _describes_columns(cells: list[str], below: Sequence[Cells]) -> bool:
-    """Whether it has only names, types or remarks in brackets; or words where all the other rows have a number."""
-    filled = [(cell, _column(below, index)) for index, cell in enumerate(cells) if not is_missing(cell)]
-    if len(below) < 5 or not filled or any(cell in column for cell, column in filled):
+def _column(records: Iterable[Record], key: str) -> list[str]:
+    return [text for record in records if not is_missing(text := as_label(record.get(key)))]
+
+
+def _describes_columns(record: Record, below: Sequence[Record]) -> bool:
+    """Whether it has only names, types or remarks in brackets; or a word or two where other rows have a number."""
+    filled = [(cell, _column(below, key)) for key, cell in _cells(record).items()]
+    if len(below) < 5 or any(cell in column for cell, column in filled):
         return False
     is_name = [
         plain_name(cell) in KNOWN_NAMES | _TYPES
@@ -36,43 +38,54 @@ def _describes_columns(cells: list[str], below: Sequence[Cells]) -> bool:
     return all(is_name) or (is_short and bool(over_numbers) and not any(re.search(r"\d", c) for c in over_numbers))
 
 
-def _has_a_sum(cells: list[str], others: Sequence[Cells]) -> bool:
-    """Whether, beside a word or two, one of its numbers is the sum of the other rows'."""
-    if any(len(cell.split()) > 3 for cell in cells):
-        return False
-    for index, cell in enumerate(cells):
-        for mark, total in readings(cell).items():
-            parts = [part for other in _column(others, index) if (part := readings(other).get(mark))]
-            if len(parts) >= 5 and abs(total) > max(map(abs, parts)) and math.isclose(total, sum(parts), rel_tol=2e-3):
-                return True
-    return False
+def _has_a_sum(record: Record, others: Sequence[Record], least: int = 5) -> bool:
+    """Whether, beside a word or two, one of its numbers is the sum of at `least` so many in the other rows."""
+
+    def is_sum(key: str, mark: str, total: float) -> bool:
+        parts = []
+        for other in others:
+            if part := readings(as_label(other.get(key))).get(mark):
+                if abs(part) >= abs(total):
+                    return False
+                parts.append(part)
+        return len(parts) >= least and math.isclose(total, sum(parts), rel_tol=2e-3)
+
+    cells = _cells(record)
+    numbers = ((key, mark, total) for key, cell in cells.items() for mark, total in readings(cell).items() if total)
+    return all(len(cell.split()) <= 3 for cell in cells.values()) and any(is_sum(*number) for number in numbers)
 
 
-def _is_named_summary(cells: list[str]) -> bool:
-    words = [cell for cell in cells if cell and unit_of(cell) is None]
-    return len(words) == 1 and bool(_SUMMARY.fullmatch(words[0])) and any(map(readings, cells))
+def _is_named_summary(record: Record) -> bool:
+    words = [cell for cell in _cells(record).values() if unit_of(cell) is None]
+    return len(words) == 1 < len(_cells(record)) and bool(_SUMMARY.fullmatch(words[0]))
 
 
-def find_notes(source: Source, rows: Sequence[Cells], header: list[str] | None) -> set[int]:
-    """Their line numbers. `rows` are those below the header that are not empty."""
-    found: dict[int, str] = {}
-    if header and not source.layout.header:
-        for number, cells in rows[:2]:
-            if not _describes_columns(cells, rows[2:SAMPLE_ROWS]):
-                break
-            found[number] = "rows below the header that describe the columns"
-    # Where the texts are single words, "total" is one of them.
-    has_phrases = 2 * sum(any(" " in cell or len(cell) > 20 for cell in cells) for _, cells in rows) > len(rows)
-    named = (number for number, cells in rows if has_phrases and _is_named_summary(cells))
-    found |= dict.fromkeys(named, "rows of totals or averages")
-    rest = [row for row in rows if row[0] not in found]
-    for end in range(len(rest) - 1, max(len(rest) - 1 - _MOST_ROWS, 0), -1):
-        if _has_a_sum(rest[end][1], rest[:end]):
-            found[rest[end][0]] = "rows of totals or averages"
-            found |= {number: found[rest[end][0]] for number, cells in rest[end:] if _is_named_summary(cells)}
-    if rest and _has_a_sum(rest[0][1], rest[1:]):
-        found[rest[0][0]] = "rows of totals or averages"
+def _totals(records: Sequence[Record]) -> Iterator[int]:
+    """At the end, a name or a sum marks one. Elsewhere "total" could be a text, so it takes both."""
+    end = len(records)
+    while end > 2 and (_is_named_summary(records[end - 1]) or _has_a_sum(records[end - 1], records[: end - 1])):
+        yield (end := end - 1)
+    if end > 2 and _has_a_sum(records[end - 2], records[: end - 2]):
+        yield from (end - 1, end := end - 2)  # what stands below a total is an average or a remark
+    start = 0
+    for index, record in enumerate(records[:end]):
+        is_named = any(isinstance(cell, str) and len(cell) < 40 and _TOTAL.search(cell) for cell in record.values())
+        if is_named and _has_a_sum(record, records[max(start, index - SAMPLE_ROWS) : index], 2):
+            yield index
+            start = index + 1
+    if end and _has_a_sum(records[0], records[1:end]):
+        yield 0
+
+
+def without_notes(rows: Iterable[Row], may_have_headers: bool, may_have_totals: bool) -> Iterator[Row]:
+    rows = list(rows)
+    filled = [(place, record) for place, record in rows if any(cell not in (None, "") for cell in record.values())]
+    records, top = [record for _, record in filled], 0
+    while may_have_headers and top < min(2, len(records)) and _describes_columns(records[top], records[2:SAMPLE_ROWS]):
+        top += 1
+    totals = sorted(top + index for index in _totals(records[top:])) if may_have_totals else []
     with Tally() as tally:
-        for number, what in sorted(found.items()):
-            tally.add(f"{what}, left out", source.line(number))
-    return set(found)
+        tally.add("rows below the header that describe the columns, left out", *(place for place, _ in filled[:top]))
+        tally.add("rows of totals or averages, left out", *(filled[index][0] for index in totals))
+    notes = {id(records[index]) for index in (*range(top), *totals)}
+    return (row for row in rows if id(row[1]) not in notes)

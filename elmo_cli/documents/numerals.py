@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 _GROUPED = r"[1-9]\d{0,2}(?:%s\d{3})+|[1-9]\d?(?:%s\d\d)+%s\d{3}"  # in threes, or as in India's 1,25,000
 _SPACES = r"[ '’\xa0\u2009\u202f]"
@@ -15,6 +16,7 @@ _NUMBER = {
 _WITH_UNIT = re.compile(r"[-+−(]?([^\d\s.,+−-]{0,3}) ?[-+−]?([.,]?\d(?:[\d.,'’\s]*\d)?(?:[eE][-+]?\d+)?)\s?(\D{0,12})")
 
 
+@lru_cache(4096)
 def readings(cell: str) -> dict[str, float]:
     """Its value by each decimal mark that suits it: 1.050 is 1.05 by the point, and 1050 by the comma."""
     return {

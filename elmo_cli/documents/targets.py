@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from elmo_cli.documents import ranges
 from elmo_cli.documents.annotations import structured
 from elmo_cli.documents.columns import choose_columns, has_classes, has_pair_names, is_index, is_prose, text_columns
 from elmo_cli.documents.document import REVIEWED, Document, Record, Tally, Value
+from elmo_cli.documents.formats.delimited import delimiter_of
 from elmo_cli.documents.numerals import decimal_marks, readings, unit_of
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import Sample, as_label, as_text, is_missing
@@ -22,8 +24,15 @@ _NAMES = {
     "value": ("value", "target", "score", "label", "rating", "y"),
 }
 _SEPARATORS = "#|;,"
-_TRUTHS = {f"{n}{zeros}": bool(n) for n in (0, 1) for zeros in ("", ".0", ",0", ".00", ",00")}
-_TRUTHS |= {"false": False, "true": True}
+
+
+@lru_cache(4096)
+def _as_truth(cell: str) -> bool | None:
+    """From 1, 1.0, 1,00 or TRUE, and likewise from 0."""
+    text = cell.strip().lower()
+    return {"true": True, "false": False}.get(
+        text, {0.0: False, 1.0: True}.get(max(readings(text).values(), default=2))
+    )
 
 
 def _has_spans(sample: Sample, column: int) -> bool:
@@ -43,7 +52,7 @@ def _truth_columns(sample: Sample) -> list[int]:
 
     def has_truths(cells: list[str]) -> bool:
         known = [cell for cell in cells if not is_missing(cell)]
-        odd = [cell for cell in known if cell.lower() not in _TRUTHS]
+        odd = [cell for cell in known if _as_truth(cell) is None]
         return len(odd) < len(known) / (20 if any(map(readings, odd)) else 3)
 
     columns = (column for column in range(sample.width) if sample.names and has_truths(sample.texts(column)))
@@ -56,7 +65,7 @@ def one_hot_columns(source: Source, sample: Sample, wanted: Wanted) -> list[int]
     trained_on = sample.named_as(usual, [usual.label]) if usual else []
     if wanted.annotation == "label":
         varied = [column for column in truths if len({*map(as_text, sample.columns[column])}) > 1]
-        truths = [c for c in truths if c in varied or not _TRUTHS.get(sample.texts(c)[0].lower())]  # no constant 1
+        truths = [c for c in truths if c in varied or not _as_truth(sample.texts(c)[0])]  # no constant 1
         has_other = trained_on or has_classes(sample, truths) or (len(varied) < 2 and not usual)
     else:
         has_other = {*trained_on} - {*truths} or sample.named(_NAMES["labels"])
@@ -136,7 +145,7 @@ def _is_multi_hot(sample: Sample, column: int) -> bool:
     cells = [structured(cell) for cell in sample.columns[column] if cell not in (None, "")]
     lists = [list(map(as_text, cell)) for cell in cells if isinstance(cell, list)]
     is_even = len(lists) == len(cells) and len(set(map(len, lists))) == 1
-    return is_even and len(lists[0]) > 1 and all(item in _TRUTHS for own in lists for item in own)
+    return is_even and len(lists[0]) > 1 and all(_as_truth(item) is not None for items in lists for item in items)
 
 
 def _one_hot_reader(sample: Sample, columns: list[int], keys: list[str], has_one: bool) -> Reader:
@@ -144,7 +153,7 @@ def _one_hot_reader(sample: Sample, columns: list[int], keys: list[str], has_one
     log.warning(f"{sample.place.file}: each of these columns is read as a label: {', '.join(keys)}.")
     rows = [row for row in zip(*(map(as_text, sample.columns[c]) for c in columns), strict=True) if any(row)]
     has_zeros = {
-        key: sum(_TRUTHS.get(cell.lower()) is False for cell in cells) > cells.count("")
+        key: sum(_as_truth(cell) is False for cell in cells) > cells.count("")
         for key, cells in zip(keys, zip(*rows, strict=True), strict=True)
     }
 
@@ -200,7 +209,7 @@ def _labels_reader(sample: Sample, column: int, key: str) -> Reader:
 
 
 def _truth(document: Document, key: str, cell: Value) -> bool:
-    if (truth := _TRUTHS.get(as_text(cell).strip().lower())) is None:
+    if (truth := _as_truth(as_text(cell))) is None:
         raise document.place.error(f'"{key}" is {as_text(cell)[:40]!r}. Write 1 if it has that label, and 0 if not.')
     return truth
 
@@ -213,7 +222,7 @@ def _decimal_marks(source: Source, sample: Sample, column: int) -> dict[str, str
     cells = [cell for cell in sample.columns[column] if isinstance(cell, str)]
     if source.is_workbook:
         return decimal_marks(cells, not any(re.search(r"\.\d\d0$", cell) for cell in cells))
-    has_semicolons = source.format == "csv" and all(";" in line for line in source.head[-3:] if line)
+    has_semicolons = source.format == "csv" and delimiter_of(source.head, source.name) == ";"
     return decimal_marks(cells, not (has_semicolons or any(cell.lstrip("+-").isdecimal() for cell in cells)))
 
 

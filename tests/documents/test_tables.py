@@ -14,7 +14,7 @@ from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.sequences import with_tables
-from elmo_cli.documents.source import Layout, Wanted
+from elmo_cli.documents.source import Layout, Rows, Wanted
 
 BOATS = ["ark", "barge", "canoe", "dhow", "ferry", "gig", "hulk", "junk", "ketch", "launch", "punt", "raft"]
 TEXTS = [f"the {boat} left at dawn" for boat in BOATS]
@@ -65,8 +65,24 @@ def test_subtotals_and_the_totals_of_other_tasks_are_left_out(read):
     assert read("labels", [("text", "a", "b"), *rows, ("Gesamt", 6, 12)]) == [["b"], ["a", "b"]] * 6
 
 
+def test_a_data_frames_total_is_left_out_too():
+    records = [{"text": text, "value": value} for text, value in [*zip(TEXTS, VALUES, strict=True), ("Summe", 69.75)]]
+    assert [example.gold for example in examples_in("regress", Rows("rows", records))] == VALUES
+
+
+@pytest.mark.parametrize("text", ["text", "Bericht"])
+def test_a_row_that_groups_the_columns_is_a_title(read, text):
+    rows = [("Details", "", "Driven by", "", ""), ("Nr", text, *ONE_HOT[0][2:]), *ONE_HOT[1:]]
+    assert read("labels", rows) == [["sail"], ["oar"], ["motor"]] * 4
+
+
+def test_dates_are_not_joined_to_the_text(write):
+    rows = [("Tag", "Bericht", "Klasse"), *((f"{n + 1} May 2021", t, CLASSES[n]) for n, t in enumerate(TEXTS))]
+    assert [document.text for document in documents(write("a.csv", table(rows)), "label")] == TEXTS
+
+
 def test_total_is_a_word_among_words(read):
-    words = ["ark", "total", "mean", "gig", "hulk", "junk", "average"]
+    words = ["ark", "total", "mean", "gig", "hulk", "average", "junk"]
     assert read("value", [("word", "value"), *zip(words, VALUES, strict=False)]) == VALUES[:7]
 
 
@@ -196,12 +212,14 @@ def test_a_cell_past_the_limit_is_named(read):
 
 def test_train_and_fit_find_the_same_columns_of_text_in_a_workbook(tmp_path):
     rows = [("Betreff", "Nachricht", "Klasse"), *zip(TEXTS, TEXTS[::-1], CLASSES, strict=True)]
+    cover = '<table:table table:name="cover"><table:table-row>{}</table:table-row></table:table>'.format
     cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
     body = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+    sheets = f'{cover(cell("Exported in May"))}<table:table table:name="a">{body}</table:table>'
     with zipfile.ZipFile(path := tmp_path / "a.ods", "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        book.writestr("content.xml", f'<office:body><table:table table:name="a">{body}</table:table></office:body>')
+        book.writestr("content.xml", f"<office:body>{sheets}</office:body>")
     first = [TEXTS[0], TEXTS[-1]]
     assert list(running_text(path, None, Layout()))[:2] == first
     assert documents(path, "label")[0].text == " ".join(first)

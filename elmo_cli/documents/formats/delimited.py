@@ -12,7 +12,7 @@ from tempfile import SpooledTemporaryFile
 from elmo_cli.documents.document import Place, Record, Tally, Value
 from elmo_cli.documents.header import Cells, find_header, is_comment
 from elmo_cli.documents.lines import MOST_LINE, line_end
-from elmo_cli.documents.notes import find_notes
+from elmo_cli.documents.notes import without_notes
 from elmo_cli.documents.numerals import unit_of
 from elmo_cli.documents.source import Source, Wanted, first_lines
 from elmo_cli.documents.table import Row, Table, as_text, check_width, keys_for, table_of, written_name
@@ -80,7 +80,7 @@ def delimiter_of(head: Sequence[str], name: str) -> str:
 def _is_padded(head: Sequence[str], delimiter: str) -> bool:
     """Whether the spaces after a delimiter are layout, and not text: each has some, or they precede a quoted cell."""
     bare, mark = re.sub(r'"[^"]*"', '"', "\n".join(head)), re.escape(delimiter)
-    return bool(re.search(f'{mark} +"', bare)) or (delimiter in bare and not re.search(rf"{mark}\S", bare))
+    return bool(re.search(f'{mark} +"', bare)) or (f"{delimiter} " in bare and not re.search(rf'{mark}[^\s"]', bare))
 
 
 def _quoted(source: Source, head: Sequence[str], delimiter: str) -> Iterator[Cells]:
@@ -156,11 +156,11 @@ def read_table(source: Source, wanted: Wanted) -> Table:
         while not names[-1].strip() and 2 * sum(any(row[len(names) - 1 :]) for _, row in filled) <= len(filled):
             names = names[:-1]  # a delimiter at the line's end
         head = [row for row in head if row[0] > header[0]]
-    if wanted.labelled:
-        notes = find_notes(source, filled, header and header[1])
-        head = [row for row in head if row[0] not in notes]
     keys = keys_for(names, width)
-    return table_of(source, _rows(source, chain(head, rest), keys, header and header[1], wanted), keys, bool(names))
+    rows = _rows(source, chain(head, rest), keys, header and header[1], wanted)
+    if wanted.labelled:
+        rows = without_notes(rows, bool(header) and not source.layout.header, not wanted.needs_words)
+    return table_of(source, rows, keys, bool(names))
 
 
 def _rows(

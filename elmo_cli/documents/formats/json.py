@@ -9,6 +9,7 @@ from typing import Any
 from elmo_cli.documents.columns import KNOWN_NAMES, NAMES_OF_WORDS
 from elmo_cli.documents.document import Place, Record, Tally
 from elmo_cli.documents.lines import MOST_LINE
+from elmo_cli.documents.notes import without_notes
 from elmo_cli.documents.source import Source, Wanted
 from elmo_cli.documents.table import Row, Table, is_words, plain_name, table_of
 
@@ -112,9 +113,11 @@ def read_rows(source: Source) -> Iterator[Row]:
             yield from _questions(place, record) if is_squad else [(place, record)]
 
 
-def read_table(source: Source, _wanted: Wanted) -> Table:
+def read_table(source: Source, wanted: Wanted) -> Table:
     """Also of a data set, or of rows in memory."""
-    return table_of(source, read_rows(source))
+    rows = read_rows(source)
+    has_numbers = wanted.labelled and wanted.annotation in ("value", "labels")
+    return table_of(source, without_notes(rows, False, True) if has_numbers else rows)
 
 
 def write_lines(records: Iterable[Record]) -> Iterator[str]:

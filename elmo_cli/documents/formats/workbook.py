@@ -11,6 +11,7 @@ from elmo_cli.errors import ElmoError, log
 
 _MOST_BYTES = 1 << 30  # unpacked
 _MOST_CELLS = 50_000_000  # empty ones too, since the reader holds the whole rectangle in memory
+_COVER_ROWS = 5  # of a narrow sheet that only introduces a larger one
 _CELL_NAME = re.compile(rb'<(?:\w+:)?c [^>]*?r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 
 
@@ -44,7 +45,7 @@ def _as_shown(value: object) -> str:
 
 
 def read_workbook(path: Path) -> Iterator[str]:
-    """The first visible sheet that has anything in it. A formula gives the value that was saved with it."""
+    """The first visible sheet that is not empty or a cover. A formula gives the value that was saved with it."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -55,7 +56,11 @@ def read_workbook(path: Path) -> Iterator[str]:
             sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
         raise ElmoError(f"{path} is a damaged workbook ({error}). Open it in Excel, and save it again.") from None
+    if not sheets:
+        return
+    tallest = max(sheet.height for sheet in sheets)
+    sheet = next(s for s in sheets if s.height > _COVER_ROWS or s.width > 2 or 2 * s.height > tallest)
     if sheets[1:]:
-        log.warning(f"{path} has {len(sheets)} sheets, and only the first, '{sheets[0].name}', is read.")
-    for row in sheets[0].to_python(skip_empty_area=False) if sheets else ():
+        log.warning(f"{path} has {len(sheets)} sheets, and only '{sheet.name}' is read.")
+    for row in sheet.to_python(skip_empty_area=False):
         yield "\t".join(map(_as_shown, row))
