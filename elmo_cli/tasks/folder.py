@@ -22,6 +22,7 @@ from elmo_cli.tasks.kind import MAX_HEADS, MAX_SPAN_LABELS, Kind, Schema, kind_n
 from elmo_cli.tasks.network import Inputs, Network
 from elmo_cli.tasks.parse.segmenter import Segmenter
 from elmo_cli.tasks.settings import Settings, checked
+from elmo_cli.tasks.states import States
 from elmo_cli.tasks.vocabulary import Vocabulary
 from elmo_cli.tensors import read_tensors, write_tensors
 from elmo_cli.tokens.words import SPLITS
@@ -86,6 +87,10 @@ class Fitted:
             return self.vocabulary.splitter(generalise=self.split == LEARNED)
         return SPLITS[self.split]
 
+    def states(self, folder: Path | None = None) -> States:
+        """An empty cache of its language models' states."""
+        return States(self.model, self.layers, folder, self.schema.get("apostrophe", ""))
+
     def mix(self) -> dict[str, Any]:
         """The weight of each of the model's L + 1 layers, and gamma."""
         mix, layers = self.network.mix, self.layers
@@ -139,12 +144,12 @@ def _without_text(columns: Columns) -> Columns:
     """A row that was read as names may be an example. If it looks like one, only what finds its columns is kept."""
     if not any(map(_LIKE_TEXT.search, columns.names or ())):
         return columns
-    return columns._replace(
-        names=[
-            plain_name(name) if index in (*columns.text, columns.label) else f"column {index + 1}"
-            for index, name in enumerate(columns.names or ())
-        ]
-    )
+    names = [f"column {number}" for number, _ in enumerate(columns.names or (), 1)]
+    for index, name in enumerate(columns.names or ()):
+        is_digest = len(re.sub(r"[\W_]", "", name)) > 16
+        if index in (*columns.text, columns.label) and (is_digest or not _LIKE_TEXT.search(name)):
+            names[index] = plain_name(name)
+    return columns._replace(names=names)
 
 
 def save_task(folder: Path, task: Fitted) -> None:
@@ -207,7 +212,7 @@ def _load_segmenter(path: Path, schema: Schema, device: str) -> Segmenter:
     try:
         known = {name: tensors.pop(name).to(torch.int64, copy=True).flatten() for name in ("features", "words")}
         with torch.device("meta"):
-            segmenter = Segmenter(schema["segmentation"], known)
+            segmenter = Segmenter(schema["segmentation"], known, schema.get("apostrophe", ""))
     except KeyError as error:
         raise storage.damaged(path, f"{error} is missing") from None
     fill(segmenter, tensors, path, device)
@@ -237,7 +242,7 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
             task = Fitted(
                 kind_named(manifest.task),
                 manifest.schema,
-                Settings(**checked(manifest.settings, str(path))),
+                Settings(**checked({"min_documents": 0} | manifest.settings, str(path))),
                 Vocabulary(dict(words.counts), words.characters, words.dotless_i, words.held_out),
                 manifest.split,
                 Columns(**manifest.columns) if manifest.columns else None,

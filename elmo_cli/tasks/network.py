@@ -1,10 +1,7 @@
 """A task's network: each word's mix beside its static vector, its own embedding and spelling, and a head on top."""
 
-import unicodedata
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import chain, groupby
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,13 +17,11 @@ from elmo_cli.tasks.kind import Kind, Schema
 from elmo_cli.tasks.layers import Context, Dense, pool, random_weight
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.states import States
-from elmo_cli.tasks.vocabulary import UNKNOWN, Vocabulary
-from elmo_cli.tokens.words import key_of
+from elmo_cli.tasks.vocabulary import AFFIXES, UNKNOWN, Vocabulary, affix_ids, respelled
 
 _BATCH_WORDS = 6000  # a batch of long examples ends here, whatever its size
 _LETTER_SIZE = 24
 _ARTICLE_DROPOUT = 0.2
-_AFFIXES = 1 << 14  # rows of the table that they are hashed into
 
 
 class Inputs(NamedTuple):
@@ -55,16 +50,6 @@ class _Spelling(nn.Module):
         return pool(self.filters(torch.cat([x[:-2], x[1:-1], x[2:]], 1)), lengths, "max")[::2]
 
 
-@lru_cache(1 << 17)
-def _affix_ids(word: str) -> tuple[int, ...]:
-    """Hashes of a word's shape, such as Xx-0, and of its first and last one to four characters."""
-    word = unicodedata.normalize("NFC", word)
-    kinds = ("X" if c.isupper() else "0" if c.isdigit() else "x" if c.isalpha() else c for c in word)
-    shape, key = "".join(kind for kind, _ in groupby(kinds)), key_of(word)
-    parts = [shape, shape[:1], *(key[:n] for n in range(1, 5)), *(key[-n:] for n in range(1, 5))]
-    return tuple(zlib.crc32(part.encode(), number) % _AFFIXES for number, part in enumerate(parts))
-
-
 def _in_articles(examples: Sequence[Example[object]], own: Tensor, states: States, ctx: Context) -> Tensor:
     """Each word's mean state over its document (Akbik et al. 2019). Without a document, it is the word's `own` state.
 
@@ -82,7 +67,7 @@ class Network(nn.Module):
         self, kind: Kind[object, object], schema: Schema, settings: Settings, vocabulary: Vocabulary, inputs: Inputs
     ) -> None:
         super().__init__()
-        self.settings, self._vocabulary = settings, vocabulary
+        self.settings, self._vocabulary, self._apostrophe = settings, vocabulary, schema.get("apostrophe", "")
         self._reads_vectors, size = inputs.vectors > 0, settings.word_size
         width = inputs.dimension + inputs.vectors + size + settings.character_size + settings.affix_size
         width += inputs.dimension * settings.document_context
@@ -95,7 +80,9 @@ class Network(nn.Module):
         self.words = random_weight(vocabulary.learned, size, 0 if inputs.given else 0.1) if size else None
         self.register_buffer("given", torch.zeros(len(vocabulary.counts) + 1, size) if inputs.given else None)
         self.spelling = _Spelling(vocabulary, settings.character_size) if settings.character_size else None
-        self.affixes = random_weight(_AFFIXES, settings.affix_size, 0) if settings.affix_size else None
+        self.affixes = random_weight(AFFIXES, settings.affix_size, 0) if settings.affix_size else None
+        # Rows of rare affixes stay at zero: any others would let a list of names be checked against the table.
+        self._learns_affix = np.isin(np.arange(AFFIXES), list(vocabulary.affixes or ())) | (vocabulary.affixes is None)
         self.projection = Dense(width, settings.projection) if 0 < settings.projection < width else None
         self.head = kind.head(settings.projection if self.projection else width, schema, settings)
         self.others: Any = nn.ModuleList()  # networks whose predictions are averaged with this one's
@@ -118,7 +105,7 @@ class Network(nn.Module):
 
     def encode(self, examples: Sequence[Example[object]], states: States, ctx: Context) -> Tensor:
         texts = [text for example in examples for text in example.texts]
-        words, parts = [word for text in texts for word in text.words], []
+        words, parts = [respelled(word, self._apostrophe) for text in texts for word in text.words], []
         if (read := self.head.rows(examples)) is not None:
             words = [words[row] for row in read]
         distinct = {word: index for index, word in enumerate(dict.fromkeys(words))}
@@ -136,8 +123,9 @@ class Network(nn.Module):
         if self.spelling is not None:
             parts.append(ctx.gather(self.spelling(distinct, ctx), places))
         if self.affixes is not None:
-            ids = np.fromiter(chain(*map(_affix_ids, distinct)), np.int64).reshape(len(distinct), -1)
+            ids = np.fromiter(chain(*map(affix_ids, distinct)), np.int64).reshape(len(distinct), -1)
             rows = functional.embedding(ctx.tensor(ids[places]), self.affixes, sparse=True)
+            rows = rows * ctx.tensor(self._learns_affix[ids[places], None]) if ctx.generator else rows
             parts.append(0.5 * ctx.dropout(rows, self.settings.word_dropout).sum(1))
         x = ctx.dropout(torch.cat(parts, 1), self.settings.dropout)
         return self.projection(x, ctx) if self.projection else x

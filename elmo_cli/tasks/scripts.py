@@ -1,6 +1,7 @@
 """Edit scripts: rules that turn a word into its lemma, its words, or its part of a span (Chrupała 2006)."""
 
 import bisect
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -12,17 +13,30 @@ from typing import Literal, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
+from elmo_cli.documents.document import Document
 from elmo_cli.tasks.layers import NEVER, Context, Dense, grid, random_weight, starts_of
+from elmo_cli.tasks.rarity import Rarity
 
-Case = Literal["lower", "keep", "capital"]
+Case = Literal["lower", "keep", "capital", "cut"]
+Pair = tuple[str, str]  # a word, and what is to be made of it
 
-_CASES: dict[Case, Callable[[str], str]] = {"lower": str.lower, "keep": str, "capital": str.capitalize}
+
+def _folded(text: str) -> str:
+    """A character for each of the text's, whatever its case, its digit or its kind of apostrophe."""
+    return "".join("0" if c.isdecimal() else "'" if c == "’" else c.lower()[0] for c in text)
+
+
+_CASES: dict[Case, Callable[[str], str]] = {"lower": str.lower, "keep": str, "capital": str.capitalize, "cut": _folded}
 _MOST_SCRIPTS = 20_000
 _MOST_EDITED = 60  # characters of a word that are searched for what it shares with its target
+_LONG_NUMBER = re.compile(r"\d{4}")
 
 
 class Script(NamedTuple):
-    """After the change of case, a prefix and a suffix are replaced."""
+    """After the change of case, a prefix and a suffix are replaced.
+
+    A "cut" only drops them or puts spaces in them, so what it gives is spelled as the word is.
+    """
 
     case: Case = "keep"
     old_prefix: str = ""
@@ -32,13 +46,32 @@ class Script(NamedTuple):
 
     def apply(self, form: str) -> str | None:
         """None if it does not fit the word, or leaves nothing of it."""
-        cased = _CASES[self.case](unicodedata.normalize("NFC", form))
+        cased = _CASES[self.case](form := unicodedata.normalize("NFC", form))
         rest = cased[len(self.old_prefix) :]
         if not (cased.startswith(self.old_prefix) and rest.endswith(self.old_suffix)):
             return None
-        return " ".join((self.new_prefix + rest.removesuffix(self.old_suffix) + self.new_suffix).split()) or None
+        prefix, stem, suffix = self.new_prefix, rest.removesuffix(self.old_suffix), self.new_suffix
+        if self.case == "cut":
+            start, end = len(self.old_prefix), len(form) - len(self.old_suffix)
+            prefix, stem, suffix = _spelled(prefix, form), form[start:end], _spelled(suffix, form[end:])
+        return " ".join((prefix + stem + suffix).split()) or None
 
 
+def _spelled(pattern: str, text: str) -> str:
+    """The first characters of `text`, with spaces where `pattern` has them."""
+    characters = iter(text)
+    return "".join(c if c == " " else next(characters, "") for c in pattern)
+
+
+def cut_of(before: Sequence[str], after: Sequence[str], keeps: bool) -> Script:
+    """The script that takes these parts from a word's two ends. If it `keeps` them, they become words."""
+    before, after = ([_folded(unicodedata.normalize("NFC", part)) for part in parts] for parts in (before, after))
+    return Script(
+        "cut", "".join(before), " ".join([*before, ""]) * keeps, "".join(after), " ".join(["", *after]) * keeps
+    )
+
+
+@lru_cache(1 << 16)
 def script_for(form: str, target: str) -> Script:
     """The shortest that keeps the longest part that the two have in common."""
     form, target = (unicodedata.normalize("NFC", text) for text in (form, target))
@@ -51,14 +84,12 @@ def script_for(form: str, target: str) -> Script:
             a = b = size = 0
         return Script(case, cased[:a], target[:b], cased[a + size :], target[b + size :])
 
-    return min(map(in_case, _CASES), key=lambda script: sum(map(len, script[1:])))
+    cases: tuple[Case, ...] = ("lower", "keep", "capital")
+    return min(map(in_case, cases), key=lambda script: sum(map(len, script[1:])))
 
 
-def scripts_for(pairs: Iterable[tuple[str, str]]) -> list[Script]:
-    """Commonest first, after the one that changes nothing.
-
-    A script that one word needs, and that would fit a great many, is made to name all of that word.
-    """
+def scripts_for(pairs: Iterable[Pair]) -> dict[Pair, Script]:
+    """A script that one word needs, and that would fit a great many, is made to name all of that word."""
     found = {pair: script_for(*pair) for pair in dict.fromkeys(pairs)}
     words = Counter(script for script, _ in {(script, form.lower()) for (form, _), script in found.items()})
 
@@ -67,8 +98,18 @@ def scripts_for(pairs: Iterable[tuple[str, str]]) -> list[Script]:
             return script
         return Script("lower", unicodedata.normalize("NFC", form).lower(), unicodedata.normalize("NFC", target))
 
-    counts = Counter(narrowed(*pair, script) for pair, script in found.items())
-    return list(dict.fromkeys([Script(), *(script for script, _ in counts.most_common(_MOST_SCRIPTS))]))
+    return {pair: narrowed(*pair, script) for pair, script in found.items()}
+
+
+def commonest(scripts: Iterable[Script], most: int = _MOST_SCRIPTS) -> list[Script]:
+    """Commonest first, after the one that changes nothing."""
+    return list(dict.fromkeys([Script(), *(script for script, _ in Counter(scripts).most_common(most))]))
+
+
+def common_scripts(rarity: Rarity, scripts_of: Callable[[Document], Iterable[Script]]) -> list[Script]:
+    """Those that a task may store. A script can hold a whole word, so it is as private as one."""
+    common = sorted(rarity.common(scripts_of))
+    return commonest(s for s in common if s.case == "cut" or not _LONG_NUMBER.search(" ".join(s)))
 
 
 class Scripts:
@@ -79,6 +120,7 @@ class Scripts:
         for number, script in enumerate(scripts):
             self._index.setdefault(script[:2], {}).setdefault(script.old_suffix, []).append(number)
         self._lengths = sorted({len(affix) for script in scripts for affix in (script.old_prefix, script.old_suffix)})
+        self._cases = [case for case in _CASES if any(script.case == case for script in scripts)]
         self.fitting = lru_cache(1 << 16)(self._fitting)
 
     def __reduce__(self) -> tuple[type, tuple[Sequence[Script]]]:
@@ -87,8 +129,8 @@ class Scripts:
     def _fitting(self, form: str) -> tuple[tuple[int, ...], tuple[str, ...]]:
         """Their numbers, and what each makes of the word. The first leaves it as it is."""
         found = {0: self._scripts[0].apply(form) or form}
-        for case, change in _CASES.items():
-            cased = change(unicodedata.normalize("NFC", form))
+        for case in self._cases:
+            cased = _CASES[case](unicodedata.normalize("NFC", form))
             ends = self._lengths[: bisect.bisect(self._lengths, len(cased))]
             for by_suffix in filter(None, (self._index.get((case, cased[:end])) for end in ends)):
                 for number in (number for end in ends for number in by_suffix.get(cased[len(cased) - end :], ())):

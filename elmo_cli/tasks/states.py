@@ -17,6 +17,7 @@ from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.layers import Layers
 from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.vocabulary import respelled
 from elmo_cli.tokens.words import key_of
 
 _IN_MEMORY_BYTES = 700 << 20
@@ -32,8 +33,10 @@ class _Article(NamedTuple):
 class States:
     """A cache in memory or, past 700 MB, in a temporary file in `folder` that disappears when it is closed."""
 
-    def __init__(self, model: Pretrained | None, layers: Layers | None, folder: Path | None = None) -> None:
-        self._model, self._layers = model, layers
+    def __init__(
+        self, model: Pretrained | None, layers: Layers | None, folder: Path | None = None, apostrophe: str = ""
+    ) -> None:
+        self._model, self._layers, self._apostrophe = model, layers, apostrophe
         self._offsets: dict[tuple[str, ...], int] = {}  # of each text's first byte
         self._articles: dict[int, _Article] = {}  # by the id of its sentences
         self._file, self._lock = tempfile.SpooledTemporaryFile(dir=str(folder) if folder else None), threading.Lock()  # noqa: SIM115
@@ -42,13 +45,16 @@ class States:
     def close(self) -> None:
         self._file.close()
 
+    def _words(self, text: Document) -> tuple[str, ...]:
+        return tuple(respelled(word, self._apostrophe) for word in text.words) if self._apostrophe else text.words
+
     def add(
         self, texts: Iterable[Document], backend: Backend, advance: Callable[[int, int], None] = lambda *_: None
     ) -> None:
         """`advance` is called with the number of words done and their total."""
         if not (self._model and self._layers):
             return
-        new = sorted(dict.fromkeys(text.words for text in texts if text.words not in self._offsets), key=len)
+        new = sorted(dict.fromkeys(words for words in map(self._words, texts) if words not in self._offsets), key=len)
         done, total, row_bytes = 0, sum(map(len, new)), 2 * self._row[0] * self._row[1]
         if self._file.seek(0, 2) + total * row_bytes > _IN_MEMORY_BYTES:
             self._file.rollover()
@@ -95,7 +101,7 @@ class States:
         halves, start = np.empty((sum(len(text.words) for text in texts), *self._row), np.float16), 0
         with self._lock:
             for text in texts:
-                self._file.seek(self._offsets[text.words])
+                self._file.seek(self._offsets[self._words(text)])
                 self._file.readinto(halves[start : (start := start + len(text.words))].ravel().data)
         return torch.from_numpy(halves if rows is None else halves[rows]).float()
 

@@ -2,34 +2,63 @@
 
 import re
 import unicodedata
+import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
+from functools import lru_cache
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
+import regex
 
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.lines import files_in, read_lines
 from elmo_cli.errors import ElmoError, log
+from elmo_cli.tasks.rarity import Rarity
 from elmo_cli.tokens.splitter import Splitter
 from elmo_cli.tokens.words import key_of
 
 UNKNOWN, _BEGIN, _END = 0, 1, 2  # of characters; 0 is also the unknown word
+AFFIXES = 1 << 14  # rows of the table that they are hashed into
 
 _MOST_LEARNED = 50_000  # words; rarer ones are unknown, though the language models still read them
 _MOST_GIVEN = 100_000  # words of a vector file that are kept though the training text lacks them
+_LETTERS = regex.compile(r"[\p{L}\p{M}\p{N}]+")
+_KEPT = {part: part for part in ("http", "https", "www")}  # in a rare word, since they make it an address
+
+
+def respelled(text: str, apostrophe: str) -> str:
+    """With that apostrophe for the straight and the curly one, if it is not empty."""
+    return text.replace("'", apostrophe).replace("’", apostrophe) if apostrophe else text
+
+
+@lru_cache(1 << 17)
+def affix_ids(word: str) -> tuple[int, ...]:
+    """Hashes of a word's shape, such as Xx-0, and of its first and last one to four characters."""
+    word = unicodedata.normalize("NFC", word)
+    kinds = ("X" if c.isupper() else "0" if c.isdigit() else "x" if c.isalpha() else c for c in word)
+    shape, key = "".join(kind for kind, _ in groupby(kinds)), key_of(word)
+    parts = [shape, shape[:1], *(key[:n] for n in range(1, 5)), *(key[-n:] for n in range(1, 5))]
+    return tuple(zlib.crc32(part.encode(), number) % AFFIXES for number, part in enumerate(parts))
 
 
 class Vocabulary:
-    """`counts` is of keys in the training text, commonest first, and then of given words that it lacks, as 0.
+    """`counts` is of the training text's common keys, commonest first, and then of given words that it lacks, as 0.
 
-    `held_out` counts the words of examples that were held out, which help only to split raw text.
+    `held_out` counts words that help only to split raw text. `affixes` are those that a fit may learn; None is all.
     """
 
     def __init__(
-        self, counts: dict[str, int], characters: str, dotless_i: bool = False, held_out: dict[str, int] | None = None
+        self,
+        counts: dict[str, int],
+        characters: str,
+        dotless_i: bool = False,
+        held_out: dict[str, int] | None = None,
+        affixes: Set[int] | None = None,
     ) -> None:
         self.counts, self.characters, self.dotless_i, self.held_out = counts, characters, dotless_i, held_out or {}
+        self.affixes = affixes
         self.learned = 1 + sum(count > 0 for count in counts.values())  # ids that training sees
         self._ids = {key: index for index, key in enumerate(counts, 1)}
         self._character_ids = {character: index for index, character in enumerate(characters, _END + 1)}
@@ -49,6 +78,23 @@ class Vocabulary:
         # A character seen once stands in for those that were never seen.
         repeated = "".join(sorted(character for character, count in characters.items() if count > 1))
         return cls(dict(common), repeated, dotless_i, Counter(key_of(w, dotless_i) for t in held_out for w in t.words))
+
+    def without_rare(self, train: Rarity, labelled: Rarity | None) -> "Vocabulary":
+        """`labelled` has the held-out examples too, if raw text is to be split as their words are.
+
+        For that, a rare word leaves its marks, as in X-X: they show whether marks stand inside words or alone.
+        """
+        keys = train.common(lambda text: map(self.key, text.words))
+        characters = train.common(lambda text: unicodedata.normalize("NFC", " ".join(text.words)))
+        affixes = train.common(lambda text: chain.from_iterable(map(affix_ids, text.words)))
+        counts, others = {key: count for key, count in self.counts.items() if key in keys}, Counter[str]()
+        if labelled:
+            known = labelled.common(lambda text: map(self.key, text.words))
+            for key, count in (Counter(self.counts) + Counter(self.held_out) - Counter(counts)).items():
+                others[key if key in known else _LETTERS.sub(lambda run: _KEPT.get(run[0], "X"), key)] += count
+        return Vocabulary(
+            counts, "".join(filter(characters.__contains__, self.characters)), self.dotless_i, others, affixes
+        )
 
     def key(self, word: str) -> str:
         return key_of(word, self.dotless_i)
@@ -96,5 +142,5 @@ def with_vectors(vocabulary: Vocabulary, path: Path, encoding: str | None) -> tu
     log.warning(f"{path} has vectors for {shared:,} of the training text's {len(vocabulary.counts):,} words.{rest}")
     counts = vocabulary.counts | {key: 0 for key in found if key not in vocabulary.counts}
     zeros = np.zeros(size, np.float32)
-    extended = Vocabulary(counts, vocabulary.characters, vocabulary.dotless_i, vocabulary.held_out)
+    extended = Vocabulary(counts, vocabulary.characters, vocabulary.dotless_i, vocabulary.held_out, vocabulary.affixes)
     return extended, np.stack([zeros, *(found.get(key, zeros) for key in counts)])

@@ -10,7 +10,7 @@ from elmo_cli.documents.source import Wanted
 from elmo_cli.kernels.arborescence import best_tree
 from elmo_cli.tasks.parse.characters import Index, characters_of, features, span_hashes
 from elmo_cli.tasks.parse.score import compare
-from elmo_cli.tasks.scripts import Scripts, script_for, scripts_for
+from elmo_cli.tasks.scripts import Scripts, commonest, script_for, scripts_for
 
 
 def is_tree(heads):
@@ -37,7 +37,7 @@ def test_every_script_restores_its_lemma_and_is_found_for_its_word():
     chance = random.Random(0)
     pairs = [tuple("".join(chance.choices("abABİıßé'-中", k=chance.randint(1, 7))) for _ in "ab") for _ in range(1500)]
     pairs += [("went", "go"), ("New York", "New York"), ("gemacht", "machen"), ("x" * 200 + "s", "x" * 200)]
-    scripts = Scripts(scripts_for(pairs))
+    scripts = Scripts(commonest(scripts_for(pairs).values()))
     for form, lemma in pairs:
         assert script_for(form, lemma).apply(form) == lemma and lemma in scripts.fitting(form)[1]
     assert script_for("Gemacht", "machen").apply("gesagt") == "sagen" and script_for("dogs", "dog").apply("cat") is None

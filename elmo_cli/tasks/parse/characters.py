@@ -88,14 +88,14 @@ class Index:
         return np.where(self._known[places] == hashes, places, 0)
 
 
-def _known_words(keys: np.ndarray, words: Index, unique: np.ndarray | None) -> Iterable[np.ndarray]:
+def _known_words(keys: np.ndarray, words: Index, hidden: np.ndarray | None) -> Iterable[np.ndarray]:
     """The lengths of the longest known words that start after each character, end at it, and go on past it."""
     starting, ending, crossing = np.zeros((3, len(keys)), np.int64)
     hashes = keys
     for length in range(2, min(_LONGEST_WORD, len(keys)) + 1):
         hashes = _hashed(hashes[:-1], keys[length - 1 :])
         at = np.flatnonzero(words.find(hashes) * (keys[: len(hashes)] != 0))  # none starts between two texts
-        at = at if unique is None else at[unique[at] != length]
+        at = at if hidden is None else at[hidden[at] != length]
         starting[at], ending[at + length - 1] = length, length
         for inside in range(length - 1):
             crossing[at + inside] = length
@@ -111,10 +111,10 @@ def _as_last_seen(text: Characters, is_spaced: np.ndarray, owners: np.ndarray) -
     return _hashed(text.keys, spacing, before) * (1 - text.is_alphanumeric)
 
 
-def features(texts: Sequence[Characters], words: Index, unique: np.ndarray | None = None) -> np.ndarray:
+def features(texts: Sequence[Characters], words: Index, hidden: np.ndarray | None = None) -> np.ndarray:
     """Hashes (characters, features) for the texts end to end, none affected by another. `words` are the known tokens.
 
-    In training, `unique` has the length of each token that occurs once, at its start: it must not vouch for itself.
+    In training, `hidden` has the length, at its start, of each token that is not to count as known there.
     """
     sizes = np.array([len(text.gaps) for text in texts])
     ends = np.cumsum(sizes + 1) - 1  # after each text comes a character that is all zeros
@@ -125,7 +125,7 @@ def features(texts: Sequence[Characters], words: Index, unique: np.ndarray | Non
     joins = text.is_alphanumeric & _shifted(text.is_alphanumeric & (1 - is_spaced), -1)
     firsts = np.flatnonzero(joins == 0)
     runs, run_of = span_hashes(text.keys, firsts), np.cumsum(joins == 0) - 1
-    starting, ending, crossing = _known_words(text.keys, words, unique)
+    starting, ending, crossing = _known_words(text.keys, words, hidden)
     columns = [
         text.codes,
         _hashed(_shifted(kinds, -1), kinds, _shifted(text.kinds, 1)),

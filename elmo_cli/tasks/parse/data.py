@@ -11,7 +11,9 @@ from elmo_cli.documents.trees import EMPTY, MOST_WORDS, Tree, Word, plain_tree
 from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema, label_set
-from elmo_cli.tasks.scripts import scripts_for
+from elmo_cli.tasks.rarity import Rarity
+from elmo_cli.tasks.scripts import Pair, Script, common_scripts, commonest, scripts_for
+from elmo_cli.tasks.vocabulary import respelled
 
 TAG_COLUMNS: tuple[Literal["upos", "xpos", "feats"], ...] = ("upos", "xpos", "feats")
 _UNANNOTATED = Word("")[1:7]
@@ -56,6 +58,16 @@ def column_of(tree: Tree, column: str) -> list[str | None]:
     return [None if cell == EMPTY else cell for cell in cells]
 
 
+def _lemmas(trees: Iterable[Tree], apostrophe: str = "") -> Iterator[Pair]:
+    words = (word for tree in trees for word in tree.words if word.lemma != EMPTY)
+    return ((respelled(word.form, apostrophe), respelled(word.lemma, apostrophe)) for word in words)
+
+
+def common_lemmas(rarity: Rarity, apostrophe: str) -> list[Script]:
+    scripts = scripts_for(_lemmas((tree for text, _ in rarity.texts for tree in text.trees or ()), apostrophe))
+    return common_scripts(rarity, lambda text: map(scripts.__getitem__, _lemmas(text.trees or (), apostrophe)))
+
+
 def schema(examples: Sequence[Example[Tree]], name: str, _layout: Layout) -> Schema:
     trees = [example.gold for example in examples]
     words = [word for tree in trees for word in tree.words]
@@ -65,7 +77,7 @@ def schema(examples: Sequence[Example[Tree]], name: str, _layout: Layout) -> Sch
         if (found := {cell for tree in trees for cell in column_of(tree, column) if cell is not None})
     }
     arcs = {(word.head == 0, word.deprel) for word in words if word.head is not None}
-    lemmas = [(word.form, word.lemma) for word in words if word.lemma != EMPTY]
+    lemmas = list(_lemmas(trees))
     if not (columns or arcs or lemmas):
         raise ElmoError(f"{name} has relations but no heads, and no other column to learn. Fill in the HEAD column.")
     relations = label_set((label for _, label in arcs if label != EMPTY), name, 0)
@@ -74,7 +86,7 @@ def schema(examples: Sequence[Example[Tree]], name: str, _layout: Layout) -> Sch
         "root_labels": [label for label in relations if (True, label) in arcs and (False, label) not in arcs],
         "has_heads": bool(arcs),
         "columns": columns,
-        "lemmas": list(scripts_for(lemmas)) if lemmas else [],
+        "lemmas": list(commonest(scripts_for(lemmas).values())) if lemmas else [],
     }
 
 

@@ -1,6 +1,7 @@
 """The segmenter's stage of a fit: windows of the treebank's running text, in the one fitting loop."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from elmo_cli.documents.document import Document
 from elmo_cli.documents.trees import Tree
 from elmo_cli.errors import log
 from elmo_cli.tasks import metrics
@@ -16,8 +18,10 @@ from elmo_cli.tasks.kind import Segmentation
 from elmo_cli.tasks.layers import Context, ranges
 from elmo_cli.tasks.parse import characters, running_text, score
 from elmo_cli.tasks.parse.segmenter import MULTI_WORD_END, TOKEN_END, Segmenter
-from elmo_cli.tasks.scripts import scripts_for
+from elmo_cli.tasks.rarity import Rarity
+from elmo_cli.tasks.scripts import Pair, Script, common_scripts, commonest, cut_of, scripts_for
 from elmo_cli.tasks.stages import Stages
+from elmo_cli.tasks.vocabulary import respelled
 from elmo_cli.training.seeding import PrivateGenerator
 
 _WINDOW, _BATCH = 64, 32
@@ -27,46 +31,72 @@ _MOST_EPOCHS = 100
 _DEV_SENTENCES = 500
 
 
+def _splits(text: Document, apostrophe: str) -> Iterator[Pair]:
+    """Each multi-word token, and its words with spaces between them."""
+    for token, words in (pair for tree in text.trees or () for pair in tree.by_token()):
+        if token.row:
+            yield respelled(token.row.form, apostrophe), respelled(" ".join(word.form for word in words), apostrophe)
+
+
+def _split_scripts(rarity: Rarity, apostrophe: str) -> list[Script]:
+    """A token that its words spell is only cut. What comes off is known by being in many tokens, as n't is."""
+    scripts = scripts_for(pair for text, _ in rarity.texts for pair in _splits(text, apostrophe))
+    if not (scripts and rarity.least):
+        return commonest(scripts.values()) if scripts else []
+    uses = Counter(word for _, words in scripts for word in words.lower().split())
+    for form, spaced in scripts:
+        if "".join(words := spaced.split()) == form:
+            stem = min(range(len(words)), key=lambda n: (uses[words[n].lower()], -len(words[n])))
+            scripts[form, spaced] = cut_of(words[:stem], words[stem + 1 :], True)
+    return common_scripts(rarity, lambda text: map(scripts.__getitem__, _splits(text, apostrophe)))
+
+
+def _counted(hashes: np.ndarray, documents: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct hashes, the place among those of each one given, and how many documents have each.
+
+    With a `least` of 0, every occurrence counts.
+    """
+    distinct, inverse, counts = np.unique(hashes.ravel(), return_inverse=True, return_counts=True)
+    if least:
+        pairs = np.unique(np.repeat(documents, hashes.size // len(documents)) * len(distinct) + inverse)
+        counts = np.bincount(pairs % len(distinct))
+    return distinct, inverse, counts
+
+
 class _Text:
     """The treebank as one run of characters, with what ends at each."""
 
-    def __init__(self, examples: Sequence[Example[Tree]]) -> None:
-        (whole,) = running_text.paragraphs(examples, is_whole=True)
-        text, trees = characters.characters_of(whole.text), whole.trees or []
+    def __init__(self, examples: Sequence[Example[Tree]], least: int, apostrophe: str) -> None:
+        (whole,), rarity = running_text.paragraphs(examples, is_whole=True), Rarity(examples, least)
+        text, trees = characters.characters_of(respelled(whole.text, apostrophe)), whole.trees or []
         pairs = [pair for tree in trees for pair in tree.by_token()]
         lasts = np.minimum(np.searchsorted(text.ends, [token.end for token, _ in pairs]), len(text.ends) - 1)
         self.classes, self.sentence_ends = np.zeros(len(text.ends), np.int64), np.zeros(len(text.ends), np.float32)
         self.classes[lasts], self.classes[-1] = TOKEN_END, TOKEN_END
         self.sentence_ends[lasts[np.cumsum([len(tree.tokens) for tree in trees]) - 1]] = 1
-        self.splits = {
-            int(last): (token.row.form, " ".join(word.form for word in words))
-            for last, (token, words) in zip(lasts, pairs, strict=True)
-            if token.row
-        }
+        several = (int(last) for last, (token, _) in zip(lasts, pairs, strict=True) if token.row)
+        self.splits = dict(zip(several, _splits(whole, apostrophe), strict=True))
         self.classes[list(self.splits)] = MULTI_WORD_END
 
         firsts = np.append(0, np.flatnonzero(self.classes)[:-1] + 1)
-        self.words, inverse, counts = np.unique(
-            characters.span_hashes(text.keys, firsts), return_inverse=True, return_counts=True
-        )
-        unique = np.zeros_like(self.classes)
-        unique[firsts] = np.diff(firsts, append=len(unique)) * (counts[inverse] == 1)
-        self.hashes = characters.features([text], characters.Index(self.words), unique)
+        sentences = np.searchsorted([tree.tokens[0].start for tree in trees[1:]], text.starts, "right")
+        documents = np.array([number for _, number in rarity.texts])[sentences]
+        words, inverse, counts = _counted(characters.span_hashes(text.keys, firsts), documents[firsts], least)
+        # A token that would be unknown without its own document is hidden there, or it would leak its gold boundary.
+        hidden = np.zeros_like(self.classes)
+        hidden[firsts] = np.diff(firsts, append=len(hidden)) * (counts[inverse] == max(least, 1))
+        self.hashes = characters.features([text], characters.Index(words := words[counts >= least]), hidden)
+        features, _, counts = _counted(self.hashes, documents, least)
+        # A rare feature stands in for those that were never seen.
+        self.known = {"features": torch.from_numpy(features[counts >= max(least, 2)]), "words": torch.from_numpy(words)}
         is_spaced = text.gaps > characters.NO_GAP
         self.about: Segmentation = {
             "size": 48
             if is_spaced[self.classes > 0].mean() > 0.5 > is_spaced[self.classes == 0].sum() / len(firsts) * 10
             else 96,
             "spaced_words": bool(is_spaced[self.classes == 0].any()),
-            "splits": list(scripts_for(self.splits.values())) if self.splits else [],
+            "splits": list(_split_scripts(rarity, apostrophe)),
         }
-
-    def new_segmenter(self, seed: int) -> Segmenter:
-        """A feature that occurs once stands in for those that were never seen."""
-        features, counts = np.unique(self.hashes, return_counts=True)
-        known = {"features": torch.from_numpy(features[counts > 1]), "words": torch.from_numpy(self.words)}
-        with PrivateGenerator(seed):
-            return Segmenter(self.about, known)
 
 
 def _loss(segmenter: Segmenter, text: _Text, ids: np.ndarray, windows: list[int], ctx: Context) -> tuple[Tensor, int]:
@@ -93,8 +123,10 @@ def fit_segmenter(stages: Stages, train: Sequence[Example[Tree]], dev: Sequence[
             f"{train[0].place.file} has no # text and no SpaceAfter=No, so its spacing is taken to be the usual one: "
             "none before a stop or a comma, and none in a script such as Chinese."
         )
-    text, dev = _Text(train), dev[:_DEV_SENTENCES]
-    segmenter = text.new_segmenter(stages.task.settings.seed).to(stages.training.device)
+    task, dev = stages.task, dev[:_DEV_SENTENCES]
+    text = _Text(train, task.settings.min_documents, apostrophe := task.schema.get("apostrophe", ""))
+    with PrivateGenerator(task.settings.seed):
+        segmenter = Segmenter(text.about, text.known, apostrophe).to(stages.training.device)
     ids, windows = segmenter.features.find(text.hashes), -(-len(text.classes) // _WINDOW)
     usual = min(10 * (1.5e5 / len(ids)) ** 0.5, _MOST_EPOCHS)
     epochs = min(_WITH_MINUTES * usual, _MOST_EPOCHS) if stages.minutes else usual

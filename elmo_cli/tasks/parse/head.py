@@ -16,6 +16,7 @@ from elmo_cli.tasks.layers import NEVER, BiLSTM, Context, Dense, cut, grid, leng
 from elmo_cli.tasks.parse.data import column_of
 from elmo_cli.tasks.scripts import ScriptChooser
 from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.vocabulary import respelled
 
 _UNKNOWN = -100  # a target that cross_entropy passes over
 _DISTANCES = np.array([1, 2, 3, 4, 5, 6, 8, 11, 15, 21, 31])  # the least of each bucket
@@ -74,6 +75,7 @@ class Parser(Head[Tree, Tree]):
         self._columns, self._relations = {str(key): tags for key, tags in schema["columns"].items()}, schema["labels"]
         named = {**self._columns, "deprel": self._relations}
         self._ids = {column: {tag: index for index, tag in enumerate(tags)} for column, tags in named.items()}
+        self._apostrophe = schema.get("apostrophe", "")
         self.context = BiLSTM(width, settings)
         both = self.context.width + width  # a word's own spelling says much about its tags and its lemma
         self.tags = nn.ModuleDict({column: Dense(both, len(tags)) for column, tags in self._columns.items()})
@@ -96,7 +98,9 @@ class Parser(Head[Tree, Tree]):
 
         losses = [_TAG_WEIGHT * _loss(layer(both, ctx), ids(column), ctx) for column, layer in self.tags.items()]
         if self.lemmas:
-            losses.append(0.5 * self.lemmas.loss(both, [word.form for word in words], cells("lemma"), ctx))
+            forms = [respelled(word.form, self._apostrophe) for word in words]
+            lemmas = [cell and respelled(cell, self._apostrophe) for cell in cells("lemma")]
+            losses.append(0.5 * self.lemmas.loss(both, forms, lemmas, ctx))
         if self.parser:
             roles, heads = self.parser(h, ctx), np.array([_UNKNOWN if w.head is None else w.head for w in words])
             losses += [_loss(scores, heads[rows], ctx, 0) for rows, scores in self.parser.arcs(roles, lengths, ctx)]
@@ -126,7 +130,7 @@ class Parser(Head[Tree, Tree]):
         for column, layer in self.tags.items():
             found[column] = [self._columns[column][index] for index in layer(both, ctx).argmax(1).tolist()]
         if self.lemmas:
-            found["lemma"] = self.lemmas.predict(both, forms, ctx)
+            found["lemma"] = self.lemmas.predict(both, [respelled(form, self._apostrophe) for form in forms], ctx)
         confidences: Sequence[object] = []
         if self.parser:
             found["head"], found["deprel"], confidences = self._parse(self.parser, h, lengths, ctx)

@@ -1,5 +1,6 @@
 """Splits raw text into sentences, tokens and words: a BiLSTM says after each character whether one of them ends."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, chain
@@ -19,12 +20,14 @@ from elmo_cli.tasks.parse import characters
 from elmo_cli.tasks.parse.characters import BLANK_LINE, NO_GAP, SPACE, Characters, characters_of
 from elmo_cli.tasks.scripts import ScriptChooser
 from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.vocabulary import respelled
 
 INSIDE, TOKEN_END, MULTI_WORD_END = range(3)  # the classes of a character; another output is for a sentence's end
 LONGEST_SENTENCE = 250  # words; a longer one is cut where an end is likeliest
 
 _WINDOW, _MARGIN = 256, 32  # characters that are labelled at once, and those on each side that are read with them
 _BATCH_WINDOWS, _CHUNK_CHARACTERS = 32, 30_000
+_APOSTROPHE = re.compile("['’]")
 
 
 class Decisions(NamedTuple):
@@ -38,10 +41,11 @@ class Decisions(NamedTuple):
 class Segmenter(nn.Module):
     given = None  # as the fitting loop asks of any network
 
-    def __init__(self, about: Segmentation, known: Mapping[str, Tensor]) -> None:
-        """`known` has the sorted hashes of the training text's `features` and `words`."""
+    def __init__(self, about: Segmentation, known: Mapping[str, Tensor], apostrophe: str) -> None:
+        """`known` has the sorted hashes of the training text's common `features` and `words`."""
         super().__init__()
         self.about, self.known = about, {name: known[name] for name in ("features", "words")}
+        self._apostrophe = apostrophe
         self.features, self._tokens = (characters.Index(hashes.numpy()) for hashes in self.known.values())
         self.settings = Settings(hidden=about["size"], dropout=0.2, word_dropout=0.2)
         self.table = random_weight(len(known["features"]) + 1, about["size"], 0.05)
@@ -94,8 +98,10 @@ class Segmenter(nn.Module):
 
     def _words(self, forms: Sequence[str], states: Sequence[Tensor], ctx: Context) -> list[list[str]]:
         assert self.splits
+        read = [respelled(form, self._apostrophe) for form in forms]
         with torch.no_grad():
-            found = [result.split() for result in self.splits.predict(torch.stack(list(states)), forms, ctx)]
+            results = self.splits.predict(torch.stack(list(states)), read, ctx)
+        found = [_as_written(result, form).split() for result, form in zip(results, forms, strict=True)]
         return [
             own if len(own) > 1 and len(form.split()) == 1 else [form] for form, own in zip(forms, found, strict=True)
         ]
@@ -129,12 +135,19 @@ class Segmenter(nn.Module):
         ctx = Context(backend)
         with Tally() as tally:
             for chunk in in_chunks(documents, _CHUNK_CHARACTERS):
-                texts = {n: characters_of(d.text) for n, d in enumerate(chunk) if not d.words and d.text.strip()}
+                raw = {n: d.text for n, d in enumerate(chunk) if not d.words and d.text.strip()}
+                texts = {n: characters_of(respelled(text, self._apostrophe)) for n, text in raw.items()}
                 found, at = self._decide(list(texts.values()), ctx) if texts else None, 0
                 for number, document in enumerate(chunk):
                     if found and (text := texts.get(number)):
                         document, at = self._split(document, text, found, at, ctx, tally), at + len(text.gaps)
                     yield document
+
+
+def _as_written(words: str, form: str) -> str:
+    """With the token's apostrophes, if the words have as many."""
+    marks = iter(written := _APOSTROPHE.findall(form))
+    return _APOSTROPHE.sub(lambda _: next(marks), words) if len(_APOSTROPHE.findall(words)) == len(written) else words
 
 
 def _sentence_ends(odds: np.ndarray, sizes: Sequence[int]) -> Iterator[tuple[int, bool]]:

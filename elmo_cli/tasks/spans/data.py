@@ -1,7 +1,6 @@
 """An example is a sentence of a document, and its target the ranges that start in it."""
 
 import bisect
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -12,10 +11,12 @@ from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Schema, label_set
-from elmo_cli.tasks.scripts import Script
+from elmo_cli.tasks.rarity import Rarity
+from elmo_cli.tasks.scripts import Script, common_scripts, commonest, cut_of
 from elmo_cli.tasks.tag.data import MAX_CRF_LABELS, articles
 
 MOST_LEVELS = 6  # of spans that overlap
+_MOST_TRIMS = 2000
 _LONGEST_SENTENCE = 400  # words
 _SHORT_TEXT = 60  # words; such a text is read whole, since a wrong cut could part a span
 
@@ -92,32 +93,45 @@ def levels_of(example: Example[Ranges]) -> list[list[Placed]]:
     return [sorted(level) for level in levels]
 
 
+def _trimmed(words: Sequence[str], levels: list[list[Placed]]) -> Iterator[tuple[str, str]]:
+    """What each range leaves out of its first word and of its last."""
+    for span, from_start, to_end in (placed for level in levels for placed in level):
+        yield words[span.start].removesuffix(from_start), words[span.end - 1].removeprefix(to_end)
+
+
+def common_trims(rarity: Rarity) -> list[list[Script]]:
+    """They go by a number's length and not its digits, so they also fit numbers that training never saw."""
+
+    def trimmed(text: Document) -> Iterator[tuple[str, str]]:
+        return _trimmed(text.words, levels_of(Example([text], text.ranges or ())))
+
+    return [
+        common_scripts(rarity, lambda text: (cut_of([part], [], False) for part, _ in trimmed(text) if part)),
+        common_scripts(rarity, lambda text: (cut_of([], [part], False) for _, part in trimmed(text) if part)),
+    ]
+
+
 def schema(examples: Sequence[Example[Ranges]], name: str, _layout: Layout) -> Schema:
     if not any(example.gold for example in examples):
         raise ElmoError(f"No text of {name} has a span. Check the export, or name the spans' column with --label.")
     kinds = label_set((span.label for example in examples for span in example.gold), name, 1, MAX_SPAN_LABELS)
-    depth, prefixes, suffixes = 1, Counter[Script](), Counter[Script]()
+    depth, edges = 1, list[tuple[str, str]]()
     with Tally() as tally:
         for example in examples:
-            levels, words = levels_of(example), example.documents[0].words
+            levels = levels_of(example)
             lost = len(example.gold) - sum(map(len, levels))
             tally.add("spans that run on into another sentence, which are not learned", *[example.place] * lost)
             deep = [example.place] * sum(map(len, levels[MOST_LEVELS:]))
             tally.add(f"spans under more than {MOST_LEVELS - 1} others, which are not learned", *deep)
             depth = min(max(depth, len(levels)), MOST_LEVELS)
-            for span, from_start, to_end in (placed for level in levels for placed in level):
-                prefixes[Script(old_prefix=words[span.start].removesuffix(from_start))] += 1
-                suffixes[Script(old_suffix=words[span.end - 1].removeprefix(to_end))] += 1
-    trims = [
-        [Script(), *(script for script, _ in own.most_common(2000) if script != Script())]
-        for own in (prefixes, suffixes)
-    ]
+            edges += _trimmed(example.documents[0].words, levels)
+    prefixes, suffixes = (Script(old_prefix=part) for part, _ in edges), (Script(old_suffix=part) for _, part in edges)
     return {
         "scheme": "BIOES",
         "labels": kinds,
         "crf": len(kinds) <= MAX_CRF_LABELS,
         "levels": depth,
-        "trims": [list(own) for own in trims],
+        "trims": [list(commonest(scripts, _MOST_TRIMS)) for scripts in (prefixes, suffixes)],
     }
 
 
