@@ -41,7 +41,7 @@ def _splits(text: Document, apostrophe: str) -> Iterator[Pair]:
 def _split_scripts(rarity: Rarity, apostrophe: str) -> list[Script]:
     """A token that its words spell is only cut. What comes off is known by being in many tokens, as n't is."""
     scripts = scripts_for(pair for text, _ in rarity.texts for pair in _splits(text, apostrophe))
-    if not (scripts and rarity.least):
+    if not (scripts and apostrophe):  # a fit of version 2 has no apostrophe, and resumes with its own scripts
         return commonest(scripts.values()) if scripts else []
     uses = Counter(word for _, words in scripts for word in words.lower().split())
     for form, spaced in scripts:
