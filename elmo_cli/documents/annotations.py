@@ -10,9 +10,21 @@ from itertools import accumulate, pairwise
 import msgspec
 
 from elmo_cli.documents.brackets import VERB
-from elmo_cli.documents.document import Annotation, Answer, Clusters, Document, Frame, Place, Record, Span, Tally, Value
+from elmo_cli.documents.document import (
+    PREDICTED,
+    Annotation,
+    Answer,
+    Clusters,
+    Document,
+    Frame,
+    Place,
+    Record,
+    Span,
+    Tally,
+    Value,
+)
 from elmo_cli.documents.table import as_label, as_text, as_value, key_in, plain_name, value_in
-from elmo_cli.documents.tags import spans_of
+from elmo_cli.documents.tags import UNKNOWN, spans_of
 from elmo_cli.documents.trees import EMPTY, Tree, Word
 from elmo_cli.errors import counted
 
@@ -92,7 +104,7 @@ def read_tags(document: Document, record: Record, key: str, tally: Tally) -> lis
         raise document.place.error(
             f'"{key}" must be a list of {counted(len(document.words), "tag")}, one for each word.'
         )
-    tags = list(map(as_label, cells))
+    tags = [UNKNOWN if cell in (None, -100) else as_label(cell) for cell in cells]  # -100 is PyTorch's ignore_index
     if "spans" in record and _disagrees(structured(record["spans"]), document, spans_of(tags, "IO")):
         tally.add(f'rows whose "spans" disagree with their "{key}", of which only "{key}" is read', document.place)
     return tags
@@ -285,7 +297,8 @@ def with_fields(record: Record, fields: Mapping[str, Value], shared: Container[s
         while name not in shared and (plain_name(key) in taken or (key != name and (key in fields or key in merged))):
             key = f"input_{key}"
         merged[key] = as_value(value)
-    return merged | {key: value for key, value in record.items() if key not in merged}
+    mark = {PREDICTED: merged.pop(PREDICTED)} if PREDICTED in merged else {}
+    return merged | {key: value for key, value in record.items() if key not in merged} | mark
 
 
 def with_row(record: Record, row: Record, fields: Mapping[str, Value], has_offsets: bool) -> Record:

@@ -9,7 +9,7 @@ from typing import IO
 
 from elmo_cli import storage
 from elmo_cli.documents.annotations import record_of
-from elmo_cli.documents.document import Annotation, Document
+from elmo_cli.documents.document import PREDICTED, Annotation, Document
 from elmo_cli.documents.formats import (
     brat,
     conll,
@@ -71,7 +71,7 @@ def tool_holds(tool: str, annotation: Annotation, marks_spans: bool) -> bool:
 def _write_tagged(documents: Iterable[Document]) -> Iterator[str]:
     """A table if the input has columns to keep, and otherwise a word and its tag on each line."""
     first = list(islice(documents := iter(documents), 1))
-    if any(document.fields or any(set(row) != {"word"} for row in document.rows) for document in first):
+    if any({*d.fields, *chain.from_iterable(d.rows)} - {"word", PREDICTED} for d in first):
         return delimited.write_table("\t", table_rows(chain(first, documents), "tags"))
     return conll.write_tags(chain(first, documents), for_spreadsheets=True)
 

@@ -9,7 +9,7 @@ from itertools import chain, tee
 from elmo_cli.documents import annotations
 from elmo_cli.documents.annotations import structured
 from elmo_cli.documents.columns import TAG_NAMES, TEXT_NAMES, WORD_NAMES, WORDS_NAMES, choose_columns, is_prose
-from elmo_cli.documents.document import Document, Place, Record, Tally, Value, from_words
+from elmo_cli.documents.document import PREDICTED, Document, Place, Record, Tally, Value, from_words
 from elmo_cli.documents.formats.memory import paired
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import Sample, Table, as_label, as_text, is_missing, is_words, key_in, trimmed, value_in
@@ -103,6 +103,8 @@ def _word_list_columns(source: Source, sample: Sample, wanted: Wanted) -> Column
     tags = [sample.stated(layout.label, "--label")] if layout.label and wanted.annotation == "tags" else []
     if wanted.annotation == "clusters":
         words = words or sample.named(["sentences"])
+    if sample.names and PREDICTED in sample.names:  # a prediction has its words beside the text that they were cut from
+        words = words or sample.named(["words"])
     if usual:
         words, tags = words or sample.named_as(usual, usual.text), tags or sample.named_as(usual, [usual.label])
     words = words or sample.named(WORDS_NAMES)

@@ -13,6 +13,7 @@ from elmo_cli import ElmoError
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.source import Columns, Layout, Wanted
+from elmo_cli.documents.tags import UNKNOWN
 
 SENTENCES = [
     [("Ulla", "B-PER"), ("Brandt", "I-PER"), ("rows", "O")],
@@ -226,6 +227,11 @@ def test_a_quotation_mark_as_a_word(read):
     assert read("tag", "a.conll", '""""\tO\na\tB-X\n"""b"""\tO\n') == found
     with pytest.raises(ElmoError, match="line 3: this word runs on"):
         read("tag", "a.csv", 'word,tag\na,B-X\n",O\nb,O\n",O\n')
+
+
+def test_null_is_a_tag_that_is_not_known(read):
+    record = {"words": ["a", "b", "c"], "tags": ["X", None, -100]}
+    assert read("tag", "a.jsonl", json.dumps(record)) == [("a|b|c", ["X", UNKNOWN, UNKNOWN])]
 
 
 def test_a_hash_that_has_a_tag_is_a_word(read):

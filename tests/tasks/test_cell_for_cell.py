@@ -15,7 +15,8 @@ from elmo_cli.documents import outputs
 from elmo_cli.documents.document import PREDICTED, Answer, Document, Range
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.formats.delimited import guarded
-from elmo_cli.documents.source import Layout, Wanted
+from elmo_cli.documents.marks import decisions_of
+from elmo_cli.documents.source import Columns, Layout, Wanted
 
 PARTS = [
     *" \t,;|\"'\n#\\\xa0\u2028",
@@ -82,6 +83,30 @@ def test_any_table_survives_cell_for_cell(tmp_path, name):
         again = open_source(out, Layout(header=True))
         table = outputs.delimited.read_table(again, Wanted())
         assert [list(row.values()) for _, row in table.rows] == written[1:] and again.format == "csv"
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv"])
+@pytest.mark.parametrize("name", ["classify", "multilabel", "regress", "tag", "spans", "srl", "coref"])
+def test_elmo_reads_the_tables_that_it_writes(tmp_path, name, suffix):
+    texts = [
+        f"{start}The cat,\tthe dog\r\nand\t{n} birds rest." for n, start in enumerate(["@", "", "-", '"', "# "] * 2)
+    ]
+    path = save(tmp_path / "a.csv", [("id", "sentence"), *enumerate(texts)])
+    wanted, found = (
+        task(name).fitted.wanted._replace(labelled=True, usual=Columns([1], None, ["id", "sentence"], 2)),
+        [],
+    )
+    for out in (tmp_path / f"b{suffix}", tmp_path / "b.jsonl"):
+        task(name).predict_file(path, out)
+        documents = list(read_documents(open_source(out), wanted)[0])
+        assert [document.text.strip() for document in documents] == texts
+        found.append([decisions_of(document, wanted.annotation) for document in documents])
+    assert found[0] == found[1]
+
+
+def test_tagged_raw_text_is_a_word_and_its_tag_on_each_line(write, tmp_path):
+    task("tag").predict_file(write("a.txt", "The cat\n"), tmp_path / "a.tsv")
+    assert [row[0] for row in load(tmp_path / "a.tsv") if len(row) == 2] == ["The", "cat"]
 
 
 def predicted(path, out, annotation, change, **layout):
