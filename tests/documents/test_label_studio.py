@@ -64,6 +64,8 @@ def test_only_what_a_person_submitted_is_a_label(read):
         (5, None),
     ]
     assert [bool(d.fields.get(REVIEWED)) for d in documents[:4]] == [True, True, False, False]
+    with pytest.raises(ElmoError, match="has predictions and no annotation"):
+        read(tasks[1:3], "ranges")
 
 
 @pytest.mark.parametrize("annotation", ["label", "labels"])

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from elmo_cli.documents.document import REVIEWED, Document, Record, Tally
+from elmo_cli.documents.document import PREDICTED, REVIEWED, Document, Record, Tally
 from elmo_cli.documents.formats import json
 from elmo_cli.documents.formats.doccano import classes_of
 from elmo_cli.documents.ranges import is_annotated, ranges_of
@@ -87,6 +87,8 @@ def _choose_control(source: Source, head: Sequence[Row], wanted: Wanted) -> _Con
         suited = [control for control in suited if control.from_name == usual["from_name"]] or suited
     if len(suited) == 1 and not (wanted.labelled and wanted.needs_words):
         return suited[0]
+    if wanted.labelled and not (annotations or stated) and any(task.get("predictions") for _, task in head):
+        raise ElmoError(f"{source.name} has predictions and no annotation. Submit them in Label Studio, and export.")
     if not (wanted.labelled and annotations) or any(_is_full(task) and stated in task["data"] for _, task in head):  # type: ignore[operator]
         return None
     if not controls:
@@ -123,7 +125,8 @@ def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
     head = list(islice(tasks, source.sample))
     control, rows = _choose_control(source, head, wanted), chain(head, tasks)
     first = list(islice(rows := _rows(rows, control, wanted), source.sample))
-    keys = list({key: None for _, record in first for key in record if key not in _BOOKKEEPING or not wanted.labelled})
+    hidden = (*_BOOKKEEPING, PREDICTED) if wanted.labelled else ()  # they are neither the text nor the label
+    keys = list({key: None for _, record in first for key in record if key not in hidden})
     layout = source.layout
     if control and wanted.labelled:
         has_text = control.kind == "spans" and control.to_name in keys and control.to_name != control.from_name
