@@ -101,14 +101,15 @@ class Backend:
         """`work` on each chunk, in order, while the caller reads up to `ahead` more and uses the results.
 
         Two chunks run at once and share one pool, so that one's kernels fill the cores while the other is in Python.
-        With a single core nothing overlaps. Close the iterator if it is not read to its end.
+        Nothing overlaps on a single core. Nor on a GPU, which reading the chunks may use too: MPS is not thread-safe,
+        and recording a CUDA graph needs the device to itself. Close the iterator if it is not read to its end.
         """
-        at_once = 1 if self.device.startswith("mps") else 2  # MPS is not thread-safe
-        with self.pool() as pool, thread_pool(at_once) as runners:
+        ahead = ahead if self.device == "cpu" and self.threads > 1 else 0
+        with self.pool() as pool, thread_pool(2) as runners:
             backend, waiting = replace(self, open_pool=pool), deque[Future[Result]]()
             for chunk in chunks:
                 waiting.append(runners.submit(work, chunk, backend))
-                if len(waiting) > ahead or (self.threads, self.device) == (1, "cpu"):
+                if len(waiting) > ahead:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
@@ -118,7 +119,7 @@ class Backend:
 class TritonBackend(Backend):
     """The CUDA backend. Only the recurrence differs from the reference."""
 
-    is_checked: bool = True  # compare each cell size with the reference on its first use
+    is_checked: bool = True  # compare each kind of cell with the reference on its first use
 
     name = "triton"
 
@@ -128,8 +129,7 @@ class TritonBackend(Backend):
         from elmo_cli.kernels import check
         from elmo_cli.kernels.cuda import loop
 
-        shape = torch.is_grad_enabled(), len(cell.bias) // 4, cell.gain is not None
-        if self.is_checked and not check.triton_works(self, *shape):
+        if self.is_checked and not check.triton_works(self, torch.is_grad_enabled(), check.Shape.of(cell)):
             return super().recurrence(x, cell, state, sizes, keep)
         return loop.recurrence(x, cell, state, sizes, keep, torch.bfloat16 if self.precision == "bf16" else x.dtype)
 

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,10 +13,29 @@ from elmo_cli.kernels.backend import Backend, TritonBackend
 from elmo_cli.kernels.cuda import graphs
 from elmo_cli.kernels.reference import Cell
 
+_CLIPS = {"cell_clip": 0.5, "projection_clip": 0.25}  # low enough that many random values reach them
 
-def _results(backend: Backend, inputs: dict[str, Tensor], sizes: list[int], gradients: bool) -> list[Tensor]:
+
+class Shape(NamedTuple):
+    """All about a cell that decides which code runs it."""
+
+    cells: int = 11
+    normalised: bool = True
+    projected: bool = False
+    clipped: bool = False
+
+    @classmethod
+    def of(cls, cell: Cell) -> "Shape":
+        clipped = bool(cell.cell_clip or cell.projection_clip)
+        return cls(len(cell.bias) // 4, cell.gain is not None, cell.projection is not None, clipped)
+
+
+def _results(
+    backend: Backend, inputs: dict[str, Tensor], sizes: list[int], gradients: bool, clipped: bool
+) -> list[Tensor]:
     leaves = {name: value.to(backend.device, copy=True).requires_grad_(gradients) for name, value in inputs.items()}
-    x, cell = leaves["x"], Cell(**{name: leaves[name] for name in Cell._fields if name in leaves})  # type: ignore[arg-type]
+    fields = {name: leaves[name] for name in Cell._fields if name in leaves} | (_CLIPS if clipped else {})
+    x, cell = leaves["x"], Cell(**fields)  # type: ignore[arg-type]
     positions = torch.arange(len(x), device=x.device)
     with torch.set_grad_enabled(gradients):
         out, _ = backend.recurrence(x, cell, (leaves["h"], leaves["c"]), sizes, (positions % 7 != 3).to(x.dtype))
@@ -30,28 +50,32 @@ def _results(backend: Backend, inputs: dict[str, Tensor], sizes: list[int], grad
     ]
 
 
-def compare(backend: Backend, gradients: bool, sizes: list[int], cells: int, width: int, normalised: bool) -> None:
+def compare(backend: Backend, gradients: bool, sizes: list[int], shape: Shape) -> None:
     """Run a random layer on `backend`, which compiles or loads its kernels. Raises if the reference disagrees."""
+    cells, width = shape.cells, 6 if shape.projected else shape.cells
     shapes = {"x": (sum(sizes), 7), "h": (sizes[0], width), "c": (sizes[0], cells), "bias": (4 * cells,)}
     shapes |= {"input_weight": (7, 4 * cells), "recurrent_weight": (width, 4 * cells)}
-    shapes |= {"gain": (4 * cells,)} if normalised else {}
-    shapes |= {"projection": (cells, width)} if cells != width else {}
+    shapes |= {"gain": (4 * cells,)} if shape.normalised else {}
+    shapes |= {"projection": (cells, width)} if shape.projected else {}
     generator = torch.Generator().manual_seed(0)
-    inputs = {name: torch.randn(shape, generator=generator, dtype=torch.float32) for name, shape in shapes.items()}
+    inputs = {name: torch.randn(size, generator=generator, dtype=torch.float32) for name, size in shapes.items()}
     for name in inputs.keys() & {"input_weight", "recurrent_weight", "projection"}:
         inputs[name] /= len(inputs[name]) ** 0.5
-    found, expected = (_results(each, inputs, sizes, gradients) for each in (backend, Backend()))
+    found, expected = (_results(each, inputs, sizes, gradients, shape.clipped) for each in (backend, Backend()))
     tolerance = {"bf16": 0.05, "int8": 0.1}.get(backend.precision, 0.005)
     if not all((a.cpu() - b).norm() <= tolerance * b.norm() for a, b in zip(found, expected, strict=True)):
         raise ArithmeticError(f"their {backend.precision} results differ from the reference's")
 
 
 @functools.cache
-def triton_works(backend: TritonBackend, gradients: bool, cells: int = 11, normalised: bool = True) -> bool:
+def triton_works(backend: TritonBackend, gradients: bool, shape: Shape) -> bool:
     """Each cell size has its own kernel. It is tested without a CUDA graph, during capture and in replay."""
+    unchecked = replace(backend, is_checked=False)
     try:
         for sizes in [[3, 3, 1], *[[3, 3]] * (1 if backend.device == "cpu" else 3)]:
-            compare(replace(backend, is_checked=False), gradients, sizes, cells, 6, normalised)
+            compare(unchecked, gradients, sizes, shape._replace(clipped=False))
+            if shape.clipped:  # bf16's rounding would carry some values across a clip, where the gradient jumps
+                compare(replace(unchecked, precision="fp32"), gradients, sizes, shape)
     except Exception as error:  # whatever stops the compiler or its output, the reference still works
         log.warning(f"The Triton kernels do not work here ({error}). Using the slower reference backend.")
         return False

@@ -22,6 +22,11 @@ def choose_backend(
     if threads is not None and threads < 1:
         raise ElmoError(f"{threads} threads can do no work. Give 1 or more.")
     device, threads = _check_device(device), threads or _cores()
+    if training and device.startswith("mps") and torch.__version__ < "2.10":  # it has no sparse gradients before that
+        raise ElmoError(
+            f"Training on --device mps needs torch 2.10 or later, and this is {torch.__version__}. "
+            "Upgrade torch, or use --device cpu."
+        )
     exact = "fp32" if precision == "auto" else precision
     if name == "auto" and device == "cpu":
         try:
@@ -38,7 +43,7 @@ def choose_backend(
     if name == "auto" and device.startswith("cuda"):
         if precision == "auto" and training and torch.cuda.get_device_capability(device)[0] >= 8:
             exact = "bf16"
-        if check.triton_works(backend := TritonBackend(exact, device, threads), training):
+        if check.triton_works(backend := TritonBackend(exact, device, threads), training, check.Shape()):
             return backend
     return Backend(exact, device, threads)
 
@@ -59,11 +64,20 @@ def _check_device(name: str) -> str:
         raise ElmoError(
             f"--device {name} was asked for, but torch {torch.__version__} finds no such GPU. Use --device cpu."
         )
-    if name == "cuda":  # each thread has its own current device, and ours must use the caller's
-        return f"cuda:{torch.cuda.current_device()}"
-    return kind if kind == "cpu" else name
+    if kind != "cuda":
+        return kind if kind == "cpu" else name
+    try:  # torch counts a card even if it cannot use it
+        torch.ones(1, device=name).item()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        reason = str(error).partition("\n")[0].partition(". ")[0]
+        raise ElmoError(
+            f"torch {torch.__version__} cannot use --device {name}: {reason}. Use --device cpu. If the driver or the "
+            "card is too old, install the torch that suits it: uv pip install --reinstall torch --torch-backend auto"
+        ) from None
+    # Each thread has its own current device, and ours must use the caller's.
+    return name if index else f"cuda:{torch.cuda.current_device()}"
 
 
 @functools.cache
 def _compare_with_reference(precision: str, gradients: bool) -> None:
-    check.compare(FusedBackend(precision), gradients, [9, 9, 1], 11, 11, True)
+    check.compare(FusedBackend(precision), gradients, [9, 9, 1], check.Shape())

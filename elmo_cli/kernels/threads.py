@@ -4,6 +4,7 @@ Each thread has its own count. Setting it also sets the count that new threads s
 while another job is running.
 """
 
+import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import torch
 
 _LOCK = threading.Lock()
 _OPEN: list[tuple[int, int]] = []  # for each block of `lowered_threads`: its thread, and the usual count
+_is_forked = False
 
 
 def usual_threads() -> int:
@@ -23,7 +25,18 @@ def usual_threads() -> int:
 
 def _set_threads(count: int) -> None:
     torch.get_num_threads()  # a thread's first call takes on the starting count, which would undo ours later
-    torch.set_num_threads(count)
+    torch.set_num_threads(1 if _is_forked else count)
+
+
+def _after_fork() -> None:
+    """A child has none of its parent's OpenMP threads, and would wait for them forever. So it uses none."""
+    global _LOCK, _is_forked
+    _LOCK, _is_forked = threading.Lock(), True
+    _set_threads(1)
+
+
+if hasattr(os, "register_at_fork"):  # Windows cannot fork
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager

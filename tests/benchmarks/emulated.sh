@@ -11,7 +11,6 @@ if [ "$machine" = arm ]; then
     conda=linux-aarch64 wheels=aarch64-manylinux_2_28 site=lib/python3.11/site-packages
     pinned=torch==2.9.1  # later wheels for Arm bring CUDA
     python() { qemu-aarch64-static -cpu neoverse-n1 -L /usr/aarch64-linux-gnu "$home/bin/python3.11" "$@"; }
-    export NUMBA_CPU_NAME=neoverse-n1 NUMBA_CPU_FEATURES=+neon,+dotprod  # QEMU shows the host's /proc/cpuinfo
 else
     conda=win-64 wheels=x86_64-pc-windows-msvc site=Lib/site-packages
     pinned="torch==2.13.0 safetensors==0.4.3"  # later ones need a library that Wine 8 lacks

@@ -69,7 +69,7 @@ def test_it_checks_itself_and_gives_way_if_it_differs(monkeypatch, caplog):
     from elmo_cli.kernels.cuda import loop
 
     backend, real, sizes = TritonBackend("fp32", DEVICE), loop.recurrence, [2, 2]
-    assert check.triton_works(backend, True) and not caplog.text
+    assert check.triton_works(backend, True, check.Shape()) and not caplog.text
     monkeypatch.setattr(loop, "recurrence", lambda x, *rest: real(x + 1, *rest))
     tensors, keep = (
         {name: own.to(DEVICE) for name, own in random_layer(7, 13, 13, sizes).items()},

@@ -9,13 +9,30 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core.codegen import get_host_cpu_features
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 F32 = np.float32
 
+
+def _add_arm_features() -> None:
+    """LLVM reports no features on Apple silicon, and no `dotprod` on Linux. NumPy has asked the system.
+
+    Numba reads this when it first compiles. If that has happened already, the slower tile runs.
+    """
+    simd = np.show_config(mode="dicts").get("SIMD Extensions", {})
+    present = {*simd.get("baseline", ()), *simd.get("found", ())}
+    added = [feature for name, feature in (("ASIMD", "+neon"), ("ASIMDDP", "+dotprod")) if name in present]
+    if added and numba.config.CPU_NAME is None and numba.config.CPU_FEATURES is None:
+        numba.config.CPU_FEATURES = ",".join(filter(None, [get_host_cpu_features(), *added]))
+
+
+_add_arm_features()
+
 # Numba's cache notices a change to a kernel's own file, but not to the files of those that it calls.
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
+_FILES = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "reference.py"]
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in _FILES))
 # Each kind of CPU has files of its own, so that a cluster's machines can fill one shared cache at the same time.
 CPU = cpu_target.target_context.codegen().magic_tuple()  # the target, the CPU's name and its features
 CACHE_KEY = zlib.crc32(repr(CPU).encode(), _SOURCES)

@@ -61,7 +61,9 @@ def run(
                 _SEEN.clear()
             _SEEN[key] += 1
             if _SEEN[key] > 1:
-                _GRAPHS[key] = _record(function, plan, tensors)
+                # Buffers that were made in inference mode could not be filled outside it.
+                with torch.inference_mode(False), torch.no_grad():
+                    _GRAPHS[key] = _record(function, plan, tensors)
         if key not in _GRAPHS:
             return function(plan, *tensors)
         graph, inputs, outputs = _GRAPHS[key]
