@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english \
 	bench-growth bench-tasks bench-few-labels bench-entities bench-allennlp bench-characters bench-scale bench-neighbors bench-gpu \
 	bench-release bench-treebanks bench-annotation bench-spacy \
-	kills fuzz docs test-flair test-wheel test-arm test-windows
+	kills fuzz docs test-flair test-wheel test-arm test-windows no-python
 
 demo: $(INSTALLED)
 	$(BIN)/python docs/demo.py runs/demo
@@ -48,8 +48,9 @@ test-wheel:
 test-arm test-windows: $(INSTALLED)
 	tests/benchmarks/emulated.sh $(@:test-%=%)
 
-$(INSTALLED): pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+# An environment is also out of date if the Python that it links to has gone.
+$(INSTALLED): pyproject.toml $(if $(realpath $(BIN)/python $(BIN)/python.exe),,no-python)
+	$(PYTHON) .ci/environment.py $(VENV)
 	$(BIN)/python .ci/install.py --editable .
 	touch $@
 
@@ -84,7 +85,7 @@ bench-flair: $(READY) .venv-flair/.ready
 	$(BENCH)/against_flair.py .venv-flair/bin/python
 
 .venv-flair/.ready:
-	$(PYTHON) -m venv .venv-flair
+	$(PYTHON) .ci/environment.py .venv-flair
 	.venv-flair/bin/python .ci/install.py
 	.venv-flair/bin/python -m pip install --quiet flair==0.15.1
 	touch $@

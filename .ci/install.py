@@ -1,13 +1,15 @@
 """install.py [ARGUMENTS OF pip install]: into this interpreter's environment, after torch.
 
-Where there is no GPU, torch comes without CUDA's libraries. Most modules are never imported, so bytecode is
-compiled only for those that every command needs.
+Where there is no GPU, torch comes without CUDA's libraries; where there is, with those that suit the driver. Most
+modules are never imported, so bytecode is compiled only for those that every command needs.
 """
 
 import importlib.util
 import shutil
 import subprocess
 import sys
+
+from environment import OLDEST, check_machine
 
 VERSION = "2.13.0"  # the release of torch that the tests and benchmarks run on
 
@@ -34,15 +36,20 @@ def install(*arguments: str) -> bool:
 
 
 def install_torch() -> bool:
+    check_machine()
     print("Installing torch ...", flush=True)
-    if sys.platform != "linux" or shutil.which("nvidia-smi"):  # only Linux's default build brings CUDA
+    if sys.platform != "linux":  # only Linux's default build brings CUDA
         return install("torch")
+    if shutil.which("nvidia-smi"):  # the default build needs a recent driver, and uv chooses by the one that is there
+        return uv("--torch-backend", "auto", "torch", quietly=True) or install("torch")
     # Wherever pip already looks comes first, so that a mirror or a folder of wheels is enough.
     if pip("--no-deps", f"torch=={VERSION}+cpu", quietly=True):
         return install(f"torch=={VERSION}+cpu")  # what it depends on
     return uv("--torch-backend", "cpu", "torch")  # uv knows where PyTorch publishes its CPU builds
 
 
+if sys.version_info < OLDEST:
+    sys.exit("elmo needs Python 3.11 or later. To make an environment with one, run: python .ci/environment.py .venv")
 if not (importlib.util.find_spec("torch") or install_torch()):
     sys.exit(f"torch could not be installed. Install it with {sys.executable} -m pip, then try again.")
 if sys.argv[1:] and not install(*sys.argv[1:]):

@@ -5,7 +5,7 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
-"${PYTHON:-python3}" -m venv env
+"${PYTHON:-python3}" "$root/.ci/environment.py" env
 export PATH="$scratch/env/bin:$PATH"
 python "$root/.ci/install.py"
 pip wheel --quiet --no-deps --wheel-dir wheel "$root"
