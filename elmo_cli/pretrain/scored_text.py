@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from elmo_cli import storage
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import log
@@ -20,32 +22,29 @@ class ScoredText(NamedTuple):
     tokens: int | None  # in all, if that is known before reading
 
 
-def _was_trained_on(data: TokenData, model: Path) -> bool:
-    """Whether the model was trained on `data` and on no --valid text. Older summaries leave that to the checkpoint."""
+def _held_out(data: TokenData, model: Path) -> list[np.ndarray]:
+    """The passages of `data` that the model's run held out, if it trained on `data` and had no --valid text."""
     checksums = storage.summary_of(model).get("checksums")
-    if not checksums and (saved := load_checkpoint(model)):
+    if not checksums and (saved := load_checkpoint(model)):  # the run is unfinished, or from 0.1.0
         checksums = saved.run.data
-    return bool(checksums == {name: split.sha256 for name, split in data.splits.items()})
+    if checksums != {"train": data.splits["train"].sha256}:
+        return []
+    trained, passages = validation.separate(data)
+    return passages if len(trained) < len(data.streams["train"]) else []
 
 
 def scored_text(
     sources: Sequence[Path], encoding: str | None, tokenizer: Tokenizer, model: Path | None, layout: Layout
 ) -> ScoredText:
     lines, counts = corpus.lines_to_score(sources, encoding, tokenizer, model or Path("MODEL"), layout)
-    if counts and model and _was_trained_on(data := open_data(sources[0]), model):
-        trained, passages = validation.separate(data)
-        if len(trained) < len(data.streams["train"]):
+    data = open_data(sources[0]) if counts else None
+    if model and not (data and "valid" in data.splits):
+        if data and (passages := _held_out(data, model)):
             log.warning(f"Scoring the text that training held out of {sources[0]}.")
             documents = (tokenizer.decode(ids[1:].tolist()).removesuffix("\n").split("\n") for ids in passages)
             held_out = (line for document in documents for line in (*document, ""))
             return ScoredText(held_out, None, validation.count(passages))
+        described = storage.summary_of(model).get("corpus")
+        if isinstance(described, dict) and described.get("sources") == [source.resolve().name for source in sources]:
+            log.warning(f"{sources[0]} has the name of the training text. elmo info has the score on held-out text.")
     return ScoredText(lines, counts, counts.tokens if counts else None)
-
-
-def note_if_training_text(counts: Counts, model: Path | None) -> None:
-    """A file is scored whole, as was asked. Its counts then show whether it is the model's corpus."""
-    trained = storage.summary_of(model).get("corpus") if model else None
-    if isinstance(trained, dict) and all(
-        trained.get(key) == getattr(counts, key) for key in ("words", "bytes", "tokens")
-    ):
-        log.warning(f"{model} was trained on this text. For its perplexity on held-out text, see: elmo info {model}")
