@@ -13,6 +13,7 @@ from elmo_cli.documents.marks import mark_of
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import as_text, value_in
 from elmo_cli.documents.trees import EMPTY, UPOS, Token, Tree, Word, find_cycle, has_no_space_after, plain_tree
+from elmo_cli.documents.visible import clean
 from elmo_cli.errors import log
 
 _ID = re.compile(r"(\d{1,9})(?:([-.])(\d{1,9}))?")
@@ -131,6 +132,11 @@ def _plain(text: str) -> str:
     return " ".join(text.split())
 
 
+def _form(written: str) -> str:
+    """A word that a line's end has broken is whole."""
+    return _plain(clean(written) if "\n" in written else written) or EMPTY
+
+
 def _spacing(before: str, after: str, is_last: bool) -> str:
     """For MISC. With no attribute, a space follows a token, and nothing follows a document's last."""
     cell = f"SpacesBefore={_escaped(before)}" if before else EMPTY
@@ -149,9 +155,9 @@ def _with_spacing(document: Document, before: str, after: str, is_last: bool) ->
         for token, own in tree.by_token():
             gap = text[token.end : next(starts)] + after * (token is final)
             spacing, before = _spacing(before, gap, is_last and token is final), ""
-            own = [word if word.form.isalnum() else word._replace(form=_plain(word.form) or EMPTY) for word in own]
+            own = [word if word.form.isalnum() else word._replace(form=_form(word.form)) for word in own]
             if token.words > 1:
-                token = token._replace(row=Word(text[token.start : token.end], misc=spacing))
+                token = token._replace(row=Word(_form(text[token.start : token.end]), misc=spacing))
             elif spacing != EMPTY:
                 own[0] = own[0]._replace(misc=spacing if own[0].misc == EMPTY else f"{own[0].misc}|{spacing}")
             words += own
