@@ -105,7 +105,7 @@ def webanno(layers, *sentences):
 
 def test_inceptions_words_are_not_escaped_and_a_span_without_a_value_is_not_outside(write):
     first = "#Text=Bo ran D:\\\\new\n1-1\t0-2\tBo\t*\tPER\t\n1-2\t3-6\tran\t_\t_\t\n1-3\t7-13\tD:\\new\t*\tDIR\t"
-    second = "#Text=Bo Lyon\n2-1\t14-16\tBo\t*\tPER\t\n2-2\t17-21\tLyon\t*\t*\t"
+    second = "#Text=Bo Lyon\n2-1\t14-16\tBo\t*\tPER\t\n\t\t\n2-2\t17-21\tLyon\t*\t*\t"
     path = write("a.tsv", webanno(["NamedEntity|identifier|value"], first, second))
     assert [(d.text, d.ranges) for d in read(path)] == [
         ("Bo ran D:\\new", [Range(0, 2, "PER"), Range(7, 13, "DIR")]),
@@ -121,11 +121,11 @@ def test_a_layer_without_features_names_its_spans_and_two_layers_need_a_choice(w
     path = write(
         "a.tsv",
         webanno(
-            ["Drug|", "NamedEntity|value"],
+            ["Drug|", "Person|kind"],
             "#Text=Bo took zinc\n1-1\t0-2\tBo\t_\tPER\t\n1-2\t3-7\ttook\t_\t_\t\n1-3\t8-12\tzinc\t*\t_\t",
         ),
     )
-    with pytest.raises(ElmoError, match=r"Drug span.*NamedEntity value.*--label"):
+    with pytest.raises(ElmoError, match=r"Drug span.*Person kind.*--label"):
         read(path)
     assert covered(path, label="Drug span") == [[("zinc", "Drug")]]
 

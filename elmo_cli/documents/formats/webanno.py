@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from elmo_cli.documents.document import PREDICTED, Document
 from elmo_cli.documents.source import Columns, Source, Wanted
@@ -11,12 +12,28 @@ from elmo_cli.documents.word_rows import Block, read_word_rows
 FIRST_LINE = "#FORMAT=WebAnno TSV 3"
 
 _NO_FEATURE = "span"
-_VALUE = re.compile(r"((?:\\.|[^\\|])+?)(\[\d+\])?(?:\||$)")  # the words of one span share the number in brackets
+_ROW = re.compile(r"(\d+)-\d+(\.\d+)?\t(\d{1,10})-(\d{1,10})\t([^\t]*)\t(.*)")
+_VALUE = re.compile(r"((?:\\.?+|[^\\|])+?)(\[\d+\])?(?:\||$)")  # the words of one span share the number in brackets
 _SENTENCE_ID = re.compile(r"#Sentence\.id=(.*?) ?(elmo-[0-9a-f]{8})?")
 _CONTROLS = {"t": "\t", "n": "\n", "r": "\r", "f": "\f", "b": "\b"}
 
 
-def unescaped(text: str) -> str:
+class WordRow(NamedTuple):
+    line: int
+    is_part: bool  # of the word before it
+    start: int  # in UTF-16 units of the whole text
+    end: int
+    word: str
+    cells: list[str]  # one for each feature
+
+
+class Sentence(NamedTuple):
+    text: list[str]  # its lines, as #Text states them
+    fields: dict[str, str]
+    rows: list[WordRow]
+
+
+def _unescaped(text: str) -> str:
     return re.sub(r"\\(.)", lambda match: _CONTROLS.get(match[1], match[1]), text)
 
 
@@ -24,26 +41,30 @@ def utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
-def word_in(cells: list[str]) -> str:
-    """INCEpTION writes a row's word as it is, and older programs escape it. Its offsets show which."""
-    start, _, end = cells[1].partition("-")
-    is_raw = (
-        len(start + end) < 22
-        and start.isdecimal()
-        and end.isdecimal()
-        and int(end) - int(start) == utf16_length(cells[2])
-    )
-    return cells[2] if is_raw else unescaped(cells[2])
-
-
-def fields_in(line: str) -> dict[str, str]:
-    """The id in a line #Sentence.id. A prediction's mark follows it, since INCEpTION keeps no other comment."""
-    match = _SENTENCE_ID.fullmatch(line)
-    return (
-        {key: unescaped(cell) for key, cell in zip(("id", PREDICTED), match.groups(), strict=True) if cell}
-        if match
-        else {}
-    )
+def sentences_in(source: Source) -> Iterator[Sentence]:
+    """A prediction's mark follows the sentence's id, since INCEpTION keeps no other comment."""
+    sentence, before, width = Sentence([], {}, []), "", len(feature_names(source))
+    for number, line in enumerate(source.lines, 1):
+        match = _ROW.fullmatch(line)
+        if sentence.rows and (match[1] != before if match else line.startswith("#")):
+            yield sentence
+            sentence = Sentence([], {}, [])
+        if match and len(cells := match[6].split("\t")) >= width:
+            before, start, end = match[1], int(match[3]), int(match[4])
+            # INCEpTION writes the word as it is, and older programs escape it.
+            word = match[5] if utf16_length(match[5]) == end - start else _unescaped(match[5])
+            sentence.rows.append(WordRow(number, bool(match[2]), start, end, word, cells))
+        elif line.startswith("#Text="):
+            sentence.text.append(_unescaped(line.removeprefix("#Text=")))
+        elif named := _SENTENCE_ID.fullmatch(line):
+            pairs = zip(("id", PREDICTED), named.groups(), strict=True)
+            sentence.fields.update((key, _unescaped(cell)) for key, cell in pairs if cell)
+        elif line.strip() and not line.startswith("#"):
+            raise source.line(number).error(
+                f"a word's row has {3 + width} columns with tabs between them, and starts with its number, its offsets "
+                "and its text. Mend it."
+            )
+    yield from [sentence] if sentence.rows else []
 
 
 def values_in(cell: str, feature: str) -> list[tuple[str, str]]:
@@ -53,7 +74,7 @@ def values_in(cell: str, feature: str) -> list[tuple[str, str]]:
     """
     layer, _, name = feature.partition(" ")
     values = (pair for pair in _VALUE.findall(cell) if pair[0] != "_")
-    return [(layer * (name == _NO_FEATURE) if label == "*" else unescaped(label), number) for label, number in values]
+    return [(layer * (name == _NO_FEATURE) if label == "*" else _unescaped(label), number) for label, number in values]
 
 
 def _tag(cell: str, above: str, feature: str) -> str:
@@ -65,26 +86,16 @@ def _tag(cell: str, above: str, feature: str) -> str:
 
 
 def _blocks(source: Source, features: list[str]) -> Iterator[Block]:
-    width = len(features)
-    block, above, sentence, fields = Block([], []), [""] * width, "", dict[str, str]()
-    for number, line in enumerate(source.lines, 1):
-        fields |= fields_in(line)
-        if not line.strip() or line.startswith("#"):
-            continue
-        cells = line.split("\t")
-        if len(cells) < 3 + width or not re.fullmatch(r"\d+-\d+", cells[0]):
-            raise source.line(number).error(
-                f"a word's row starts with its number, such as 2-1, and has {3 + width} columns. If a span starts or "
-                "ends inside this word, give --task spans, or widen it to whole words."
-            )
-        before, sentence = sentence, cells[0].partition("-")[0]
-        if sentence != before:
-            yield from [block] if block.rows else []
-            block, fields = Block([], [], fields=fields), {}
-        block.lines.append(number)
-        block.rows.append([word_in(cells), *map(_tag, cells[3:], above, features)])
-        above = cells[3:]
-    if block.rows:
+    above = [""] * len(features)
+    for _, fields, rows in sentences_in(source):
+        block = Block([row.line for row in rows], [], fields=fields)
+        for row in rows:
+            if row.is_part:
+                raise source.line(row.line).error(
+                    "a span starts or ends inside this word. Give --task spans, or widen it to whole words."
+                )
+            block.rows.append([row.word, *map(_tag, row.cells, above, features)])
+            above = row.cells
         yield block
 
 

@@ -2,26 +2,25 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass, field, replace
 
 from elmo_cli.documents.document import PREDICTED, Document, Place, Record, Tally
+from elmo_cli.documents.formats import webanno
 from elmo_cli.documents.formats.spacy import token_edges
 from elmo_cli.documents.formats.webanno import (
     FIRST_LINE,
+    Sentence,
     feature_names,
-    fields_in,
-    unescaped,
+    sentences_in,
     utf16_length,
     values_in,
-    word_in,
 )
 from elmo_cli.documents.offsets import UTF16, Offsets
 from elmo_cli.documents.ranges import ranges_of
-from elmo_cli.documents.source import Source, Wanted
+from elmo_cli.documents.rows import read_rows
+from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import Row, Sample, Table, as_text, table_of, value_in
 
-_ROW = re.compile(r"\d+-\d+(\.\d+)?\t(\d{1,10})-(\d{1,10})\t[^\t]*\t(.*)")
 # What INCEpTION's Escaping.java undoes in a sentence's text, and in a feature's value.
 _IN_TEXT, _IN_VALUE = re.compile(r"[\\\t\n\r]"), re.compile(r"[\\\t\n\[\]|_;*]|->")
 _ESCAPES = {"\t": r"\t", "\n": r"\n", "\r": r"\r"}
@@ -41,13 +40,13 @@ class _Passage:
     text: str = ""
     spans: dict[object, Record] = field(default_factory=dict)  # by their numbers
 
-    def row(self, key: str | None) -> Row:
+    def row(self, key: str) -> Row:
         record: Record = {"text": self.text} | ({key: list(self.spans.values())} if key else {})
         return self.place, self.fields | record
 
 
 def _column(source: Source, wanted: Wanted) -> int:
-    """The one that --label or the training file names, or else the `value` of the only layer not on every word."""
+    """The one that --label or the training file names, or else the only `value` that is not on every word."""
     names = feature_names(source)
     sample = Sample(names, [[""]] * len(names), source.line(2))
     if source.layout.label or not names:
@@ -55,66 +54,57 @@ def _column(source: Source, wanted: Wanted) -> int:
     others = [n for n, name in enumerate(names) if not name.startswith(_OF_EVERY_WORD)] or [len(names) - 1]
     if usual := sample.named_as(wanted.usual, [wanted.usual and wanted.usual.label]):
         return usual[0]
-    if len({names[n].partition(" ")[0] for n in others}) == 1:
-        others = [n for n in others if names[n].endswith(" value")] or others
+    others = [n for n in others if names[n].endswith(" value")] or others
     if len(others) > 1:
         raise sample.unclear("the spans", "--label")
     return others[0]
 
 
-def _located(source: Source, stated: str, lines: list[tuple[int, str]]) -> tuple[str, list[tuple[int, int, int, str]]]:
-    """A sentence's text, and each row's line, bounds in code points and cells.
-
-    Where #Text does not have the words at their offsets, the text is the words with spaces between them.
-    """
-    rows, units, spaced, base, fits = [], stated.encode("utf-16-le"), bytearray(), 0, True
-    for number, line in lines:
-        if not (match := _ROW.fullmatch(line)):
-            raise source.line(number).error("a word's row starts with its number, its offsets and its text. Mend it.")
-        base, word = base if rows else int(match[2]), word_in(line.split("\t"))
-        start, end = int(match[2]) - base, int(match[3]) - base
-        if utf16_length(word) != end - start or not 0 <= start <= len(units) // 2 + 1000:
-            raise source.line(number).error(
-                f"{word[:40]!r} does not fit the offsets {match[2]}-{match[3]}. Export the file again."
-            )
-        if not match[1]:  # a whole word, and not a part of the one before
-            spaced += " ".encode("utf-16-le") * (start - len(spaced) // 2)
-            spaced[2 * start : 2 * end] = word.encode("utf-16-le")
-            fits = fits and units[2 * start : 2 * end] == spaced[2 * start : 2 * end]
-        rows.append((number, start, end, match[4]))
-    text = stated if fits else spaced.decode("utf-16-le", "replace")
-    find = Offsets(text, UTF16).code_point
-    return text, [(number, find(start), find(end), cells) for number, start, end, cells in rows]
+def _text_of(source: Source, sentence: Sentence) -> str:
+    """That of #Text if it has the words at their offsets, and otherwise the words with spaces between them."""
+    stated, spaced, base, fits = "\n".join(sentence.text), bytearray(), sentence.rows[0].start, True
+    units = stated.encode("utf-16-le")
+    for line, is_part, start, end, word, _ in sentence.rows:
+        if utf16_length(word) != end - start or not 0 <= start - base <= max(len(units), len(spaced)) // 2 + 1000:
+            raise source.line(line).error(f"{word[:40]!r} does not fit the offsets {start}-{end}. Export it again.")
+        if not is_part:
+            place = slice(2 * (start - base), 2 * (end - base))
+            spaced += " ".encode("utf-16-le") * (start - base - len(spaced) // 2)
+            spaced[place] = word.encode("utf-16-le")
+            fits = fits and units[place] == spaced[place]
+    return stated if fits else spaced.decode("utf-16-le", "replace")
 
 
 def _rows(source: Source, column: int | None) -> Iterator[Row]:
-    passage, key = None, None if column is None else feature_names(source)[column]
+    passage, key = None, "" if column is None else feature_names(source)[column]
     with Tally() as tally:
-        for _, block in groupby(enumerate(source.lines, 1), lambda pair: bool(pair[1].strip())):
-            lines = [(number, line) for number, line in block if line.strip()]
-            layers = (source.line(number) for number, line in lines if line.startswith(("#T_RL=", "#T_CH=")))
-            tally.add("layers of relations or chains, which are not learned", *layers if key else ())
-            if not (words := [(number, line) for number, line in lines if line[0] != "#"]):
-                continue
-            stated = "\n".join(unescaped(line[6:]) for _, line in lines if line.startswith("#Text="))
-            text, rows = _located(source, stated, words)
-            cells = [[*row[3].split("\t"), *[""] * column][column] if column is not None else "_" for row in rows]
-            values = [values_in(cell, key or "") for cell in cells]
-            if not (passage and any(number in passage.spans for own in values for _, number in own)):
-                yield from [passage.row(key)] if passage else []
-                fields: Record = {name: cell for _, line in lines for name, cell in fields_in(line).items()}
-                passage = _Passage(source.line(words[0][0]), fields)
-            shift = len(passage.text) + bool(passage.text)
-            passage.text += "\n" * bool(passage.text) + text
-            for (line, start, end, _), own in zip(rows, values, strict=True):
-                for label, number in own:
-                    new: Record = {"start": shift + start, "end": 0, "label": label, "place": source.line(line)}
-                    passage.spans.setdefault(number or len(passage.spans), new)["end"] = shift + end
+        layers = (source.line(n) for n, line in enumerate(source.head, 1) if line.startswith(("#T_RL=", "#T_CH=")))
+        tally.add("layers of relations or chains, which are not learned", *layers if key else ())
+    for sentence in sentences_in(source):
+        text, base = _text_of(source, sentence), sentence.rows[0].start
+        values = [(row, *value) for row in sentence.rows if key for value in values_in(row.cells[column or 0], key)]
+        if not (passage and any(number in passage.spans for *_, number in values)):
+            yield from [passage.row(key)] if passage else []
+            passage = _Passage(source.line(sentence.rows[0].line), {**sentence.fields})
+        shift, find = len(passage.text) + bool(passage.text), Offsets(text, UTF16).code_point
+        passage.text += "\n" * bool(passage.text) + text
+        for row, label, number in values:
+            new: Record = {"start": shift + find(row.start - base), "label": label, "place": source.line(row.line)}
+            passage.spans.setdefault(number or len(passage.spans), new)["end"] = shift + find(row.end - base)
     yield from [passage.row(key)] if passage else []
 
 
 def read_table(source: Source, wanted: Wanted) -> Table:
     return table_of(source, _rows(source, _column(source, wanted) if wanted.labelled else None))
+
+
+def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
+    """As spans if those are wanted, and otherwise as tags."""
+    if wanted.annotation != "ranges":
+        return webanno.read(source, wanted)
+    column = _column(source, wanted) if wanted.labelled else None
+    layout = replace(source.layout, label=None if column is None else feature_names(source)[column])
+    return read_rows(replace(source, layout=layout), table_of(source, _rows(source, column)), wanted)
 
 
 def write(documents: Iterable[Document]) -> Iterator[str]:
