@@ -4,13 +4,16 @@ A classifier's probabilities get a temperature (Guo et al. 2017), and other conf
 a prediction.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from elmo_cli.documents.document import Annotation, Document, Range
 from elmo_cli.tasks.kind import Schema
+from elmo_cli.tasks.likeliest import tail_of
 from elmo_cli.tasks.outcomes import Pairs, outcomes_of
 
 _PRIOR = 2.0  # the pull towards changing nothing, which decides where the dev examples are few
@@ -24,32 +27,33 @@ def _log_odds(probabilities: Any) -> np.ndarray:
     return np.log(clipped / (1 - clipped))
 
 
-def _tempered(probabilities: np.ndarray, slope: float) -> np.ndarray:
-    powers = (probabilities / probabilities.max(-1, keepdims=True)) ** slope
+def _tempered(probabilities: Mapping[str, float], slope: Any) -> np.ndarray:
+    """(..., K + 1) for slopes (..., 1). The last is the sum over the labels that the prediction left out."""
+    kept, (means, counts) = np.array(list(probabilities.values())), tail_of(probabilities)
+    others = (counts * (means / kept.max()) ** slope).sum(-1, keepdims=True)
+    powers = np.concatenate([(kept / kept.max()) ** slope, others], -1)
     return powers / powers.sum(-1, keepdims=True)
 
 
 def _decisions(pairs: Pairs, annotation: Annotation, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
     """The confidence of each prediction, and whether it is right. With several labels, each has one for each label."""
     if annotation == "labels":
-        rows = [(sure, label in (a.labels or ())) for a, b in pairs for label, sure in b.probabilities.items()]
+        rows = ((sure, label in (a.labels or ())) for a, b in pairs for label, sure in b.probabilities.items())
     else:
         outcomes = (outcome for pair in pairs for outcome in outcomes_of(*pair, annotation, schema))
-        rows = [(o.confidence, o.is_right) for o in outcomes if o.confidence is not None]
-    confidences, are_right = np.array(rows, np.float64).reshape(-1, 2).T
+        rows = ((o.confidence, o.is_right) for o in outcomes if o.confidence is not None)
+    confidences, are_right = np.fromiter(chain.from_iterable(rows), np.float64).reshape(-1, 2).T
     return confidences, are_right
 
 
-def _temperature(pairs: Pairs) -> Curve:
-    known = [(a.label or "", b.probabilities) for a, b in pairs if a.label in b.probabilities]
-    if not known:
-        return 1, 0
-    table, gold = np.array([list(own.values()) for _, own in known]), [list(own).index(label) for label, own in known]
-
-    def loss(slope: float) -> float:
-        return _PRIOR * np.log(slope) ** 2 - np.log(_tempered(table, slope)[np.arange(len(gold)), gold] + 1e-7).sum()
-
-    return round(float(min(np.geomspace(0.2, 5, 65), key=loss)), 3), 0
+def _temperature(pairs: Pairs, schema: Schema) -> Curve:
+    slopes, labels = np.geomspace(0.2, 5, 65), set(schema["labels"])
+    losses = _PRIOR * np.log(slopes) ** 2
+    for gold, found in pairs:
+        if found.probabilities and gold.label in labels:
+            column = list(found.probabilities).index(gold.label) if gold.label in found.probabilities else -1
+            losses -= np.log(_tempered(found.probabilities, slopes[:, None])[:, column] + 1e-7)
+    return round(float(slopes[losses.argmin()]), 3), 0
 
 
 def _sigmoid(confidences: np.ndarray, are_right: np.ndarray) -> Curve:
@@ -64,7 +68,7 @@ def _sigmoid(confidences: np.ndarray, are_right: np.ndarray) -> Curve:
 
 
 def fit_curve(pairs: Pairs, annotation: Annotation, schema: Schema) -> Curve:
-    return _temperature(pairs) if annotation == "label" else _sigmoid(*_decisions(pairs, annotation, schema))
+    return _temperature(pairs, schema) if annotation == "label" else _sigmoid(*_decisions(pairs, annotation, schema))
 
 
 def calibrated(document: Document, annotation: Annotation, schema: Schema) -> Document:
@@ -73,25 +77,27 @@ def calibrated(document: Document, annotation: Annotation, schema: Schema) -> Do
         return document
     slope, offset = schema["calibration"]
 
-    def bent(confidences: Any) -> list[float]:
+    def platt_scaled(confidences: Any) -> list[float]:
         return list((0.5 + 0.5 * np.tanh((slope * _log_odds(list(confidences)) + offset) / 2)).tolist())
 
     if known := document.probabilities:
-        own = (
-            _tempered(np.array(list(known.values())), slope).tolist() if annotation == "label" else bent(known.values())
-        )
-        return replace(document, probabilities=dict(zip(known, own, strict=True)))
+        scaled = _tempered(known, slope)[:-1].tolist() if annotation == "label" else platt_scaled(known.values())
+        return replace(document, probabilities=dict(zip(known, scaled, strict=True)))
     if spans := document.spans:
-        return replace(document, spans=dict(zip(spans, bent(spans.values()), strict=True)))
+        return replace(document, spans=dict(zip(spans, platt_scaled(spans.values()), strict=True)))
     if ranges := document.ranges:
-        pairs = zip(ranges, bent(span.confidence for span in ranges), strict=True)
+        pairs = zip(ranges, platt_scaled(span.confidence for span in ranges), strict=True)
         return replace(document, ranges=[Range(*span[:3], sure) for span, sure in pairs])
     if annotation == "frames":
-        return replace(document, frames=[f._replace(confidences=bent(f.confidences)) for f in document.frames or ()])
+        return replace(
+            document, frames=[f._replace(confidences=platt_scaled(f.confidences)) for f in document.frames or ()]
+        )
     if annotation == "trees":
-        return replace(document, trees=[t._replace(confidences=bent(t.confidences)) for t in document.trees or ()])
+        return replace(
+            document, trees=[t._replace(confidences=platt_scaled(t.confidences)) for t in document.trees or ()]
+        )
     is_plain = (annotation == "answers" and document.words) or (annotation == "tags" and document.spans is None)
-    return replace(document, confidences=bent(document.confidences)) if is_plain else document
+    return replace(document, confidences=platt_scaled(document.confidences)) if is_plain else document
 
 
 def calibration_error(pairs: Pairs, annotation: Annotation, schema: Schema) -> float | None:

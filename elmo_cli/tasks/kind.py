@@ -27,7 +27,7 @@ Target = TypeVar("Target")
 Prediction = TypeVar("Prediction")
 
 
-Script = tuple[Literal["lower", "keep", "capital"], str, str, str, str]  # see scripts.py
+Script = tuple[Literal["lower", "keep", "capital", "cut"], str, str, str, str]  # see scripts.py
 
 
 class Segmentation(TypedDict):
@@ -45,6 +45,7 @@ class Schema(TypedDict, total=False):
     crf: bool  # whether transitions between tags are learned; true if absent
     idf: dict[str, float]  # the inverse document frequency of each word in a baseline classifier's bag of words
     documents: Annotated[int, Meta(gt=0)]  # that those frequencies are from
+    buckets: Annotated[int, Meta(gt=0)]  # that rare words are hashed into, to stand in `idf` without their names
     window: Annotated[int, Meta(ge=0)]  # how many words of the other text a word attends to; all if absent
     longest: Annotated[int, Meta(gt=0, le=1_000_000)]  # the longest answer or mention, in words
     may_abstain: bool  # whether a question can have no answer
@@ -54,10 +55,9 @@ class Schema(TypedDict, total=False):
     lemmas: list[Script]
     has_heads: bool
     root_labels: list[str]  # the relations that only a root has
+    apostrophe: Literal["'", "’"]  # a treebank's usual one, as which the other is read
     segmentation: Segmentation
     levels: Annotated[int, Meta(ge=1, le=100)]  # of nested spans
-    abbreviations: bool  # whether a span's abbreviation is a span all through its document
-    other_abbreviations: bool  # whether that of other words is a span nowhere in it
     trims: list[list[Script]]  # what may be cut from a span's first word, and from its last
     shares: list[Annotated[float, Meta(gt=0, lt=1)]]  # of the training examples that have each label
     thresholds: list[float]  # the least probability, before calibration, at which each label is given
@@ -88,12 +88,6 @@ class Head(nn.Module, ABC, Generic[Target, Prediction]):
 
     def shortened(self, predictions: Sequence[Any]) -> Sequence[Any]:
         """What is kept of one batch's predictions, after several heads' have been averaged."""
-        return predictions
-
-    def revised(
-        self, examples: Sequence[Example[Target]], predictions: list[Prediction | None]
-    ) -> list[Prediction | None]:
-        """The predictions, in the light of those for the other sentences of their articles."""
         return predictions
 
 

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmo_cli.documents.trees import Tree
-
 Labelled = set[tuple[Any, str]]  # items, such as spans or positions, each with its label
 Confusions = Mapping[tuple[str | None, str | None], int]  # true and predicted labels; None for a missing item
 
@@ -19,7 +17,6 @@ class Score(NamedTuple):
     others: dict[str, Any]
     labels: dict[str, dict[str, float]]  # precision, recall, f1 and support of each label
     confusions: Confusions = MappingProxyType({})
-    trees: Sequence[Tree] = ()  # a few predicted ones, for the report
     of_sample: Callable[[np.ndarray], float] = lambda _: np.nan  # the score, given how often each example is counted
 
     def as_dict(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score, root_mean_squared_error
 from elmo_cli.documents.document import Document, Place
 from elmo_cli.tasks import bootstrap, calibration, metrics
 from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.likeliest import at_least
 from elmo_cli.tasks.multilabel import score as multilabel
 from elmo_cli.tasks.regress import score as regress
 
@@ -24,15 +25,16 @@ def test_several_labels_are_scored_as_by_scikit_learn_and_get_better_thresholds(
         examples_of(np.array(names)[row].tolist() for row in gold),
         {"labels": names, "thresholds": [0.3] * 3},
     )
-    score, chosen = multilabel.score(examples, list(chances), schema), chances >= 0.3
+    found = list(map(at_least, chances))
+    score, chosen = multilabel.score(examples, found, schema), chances >= 0.3
     assert score.score == pytest.approx(100 * f1_score(gold, chosen, average="micro"))
     assert score.others["macro_f1"] == pytest.approx(100 * f1_score(gold, chosen, average="macro"))
     weights = generator.integers(3, size=300)
     assert score.of_sample(weights) == pytest.approx(
         100 * f1_score(gold, chosen, average="micro", sample_weight=weights)
     )
-    tuned = multilabel.with_thresholds(examples, list(chances), schema)
-    assert multilabel.score(examples, list(chances), tuned).others["macro_f1"] > score.others["macro_f1"] + 5
+    tuned = multilabel.with_thresholds(examples, found, schema)
+    assert multilabel.score(examples, found, tuned).others["macro_f1"] > score.others["macro_f1"] + 5
 
 
 def test_numbers_are_scored_as_by_scipy_with_ties_and_repeats():
@@ -74,7 +76,7 @@ def test_the_interval_covers_the_truth_and_the_paired_test_keeps_its_level(monke
 
 @pytest.mark.parametrize("annotation", ["label", "labels", "tags"])
 def test_overconfident_predictions_are_calibrated_and_stay_the_same(annotation):
-    generator, schema = np.random.default_rng(0), {"scheme": None}
+    generator, schema = np.random.default_rng(0), {"scheme": None, "labels": ["a", "b"]}
 
     def pair(true_chance):
         gold, sure = "ab"[generator.random() > true_chance], true_chance**3 / (true_chance**3 + (1 - true_chance) ** 3)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,12 +12,14 @@ from torch.nn import functional
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Head, Schema
 from elmo_cli.tasks.layers import BiLSTM, Context, lengths_of, pool, random_weight, starts_of
+from elmo_cli.tasks.likeliest import Likeliest, with_tail
+from elmo_cli.tasks.rarity import bucket_of
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tokens.words import key_of
 
 
-class LabelHead(Head[str, np.ndarray]):
-    """`forward` gives each example's scores (B, labels). A prediction is their softmax."""
+class LabelHead(Head[str, Any]):
+    """`forward` gives each example's scores (B, labels). A prediction is their softmax, shortened."""
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
@@ -28,6 +31,9 @@ class LabelHead(Head[str, np.ndarray]):
 
     def predict(self, x: Tensor, examples: Sequence[Example[str]], ctx: Context) -> list[np.ndarray]:
         return list(self(x, examples, ctx).softmax(1).cpu().numpy())
+
+    def shortened(self, predictions: Sequence[np.ndarray]) -> list[Likeliest]:
+        return list(map(with_tail, predictions))
 
 
 class _BagOfWords(nn.Module):
@@ -41,11 +47,15 @@ class _BagOfWords(nn.Module):
             {key: index for index, key in enumerate(idf, 1)},
             np.array([0, *idf.values()], np.float32),
         )
+        self._buckets = schema.get("buckets", 0)
         self.weights = random_weight(len(self._idf), labels, 0)
+
+    def _id_of(self, word: str) -> int:
+        return self._ids.get(key := key_of(word)) or self._ids.get(bucket_of(key, self._buckets), 0)
 
     def forward(self, examples: Sequence[Example[str]], ctx: Context) -> Tensor:
         """(B, labels)."""
-        bags = [Counter(self._ids.get(key_of(word), 0) for word in example.texts[0].words) for example in examples]
+        bags = [Counter(map(self._id_of, example.texts[0].words)) for example in examples]
         ids, counts = np.array([pair for bag in bags for pair in bag.items()]).T
         lengths, values = np.array(list(map(len, bags))), (1 + np.log(counts, dtype=np.float32)) * self._idf[ids]
         values /= np.repeat(np.sqrt(np.add.reduceat(values**2, starts_of(lengths))), lengths) + 1e-6

@@ -1,4 +1,4 @@
-"""The target is a set of labels, and a prediction is an array (labels,) of independent probabilities."""
+"""The target is a set of labels, and a prediction has the independent probabilities of the likeliest."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,9 +11,11 @@ from elmo_cli.documents.source import Layout
 from elmo_cli.tasks.classify.data import baseline_schema as baseline_schema
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema, label_set
+from elmo_cli.tasks.likeliest import Likeliest, by_label
 
 Labels = Sequence[str]
 
+THRESHOLDS = np.arange(1, 40) / 40  # that are tried
 FIRST_THRESHOLD = 0.3  # until the dev examples choose; F1 is best at about half its own value
 
 
@@ -32,9 +34,12 @@ def schema(examples: Sequence[Example[Labels]], name: str, _layout: Layout) -> S
     return {"labels": found, "shares": shares, "thresholds": [FIRST_THRESHOLD] * len(found)}
 
 
-def annotate(example: Example[Labels], probabilities: np.ndarray | None, schema: Schema) -> list[Document]:
-    if probabilities is None:
-        return [replace(example.documents[0], labels=[])]
-    chosen = [schema["labels"][index] for index in np.flatnonzero(probabilities >= schema["thresholds"])]
-    by_label = dict(zip(schema["labels"], probabilities.tolist(), strict=True))
-    return [replace(example.documents[0], labels=chosen, probabilities=by_label)]
+def chosen(found: Likeliest | None, schema: Schema) -> list[str]:
+    """The labels that reach their thresholds."""
+    pairs = zip(found.ids.tolist(), found.probabilities.tolist(), strict=True) if found else ()
+    return [schema["labels"][index] for index, probability in pairs if probability >= schema["thresholds"][index]]
+
+
+def annotate(example: Example[Labels], found: Likeliest | None, schema: Schema) -> list[Document]:
+    probabilities = by_label(found, schema["labels"]) if found else {}
+    return [replace(example.documents[0], labels=chosen(found, schema), probabilities=probabilities)]

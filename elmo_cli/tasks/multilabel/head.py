@@ -1,6 +1,7 @@
 """The classifier's head, with a sigmoid for each label."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -10,11 +11,12 @@ from elmo_cli.tasks.classify.head import Classifier
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Head, Schema
 from elmo_cli.tasks.layers import Context
-from elmo_cli.tasks.multilabel.data import Labels
+from elmo_cli.tasks.likeliest import Likeliest, at_least
+from elmo_cli.tasks.multilabel.data import THRESHOLDS, Labels
 from elmo_cli.tasks.settings import Settings
 
 
-class MultiLabeller(Head[Labels, np.ndarray]):
+class MultiLabeller(Head[Labels, Any]):
     """Its scores start from each label's share of the training examples."""
 
     def __init__(self, width: int, schema: Schema, settings: Settings) -> None:
@@ -36,3 +38,7 @@ class MultiLabeller(Head[Labels, np.ndarray]):
 
     def predict(self, x: Tensor, examples: Sequence[Example[Labels]], ctx: Context) -> list[np.ndarray]:
         return list(self(x, examples, ctx).sigmoid().cpu().numpy())
+
+    def shortened(self, predictions: Sequence[np.ndarray]) -> list[Likeliest]:
+        """Every label that some threshold could choose is kept."""
+        return [at_least(probabilities, THRESHOLDS[0]) for probabilities in predictions]
