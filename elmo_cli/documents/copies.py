@@ -1,7 +1,6 @@
 """Repeated texts become one example."""
 
 import statistics
-import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -10,15 +9,20 @@ from itertools import groupby
 from elmo_cli.documents.document import Annotation, Document, Tally
 from elmo_cli.documents.gold import is_untouched
 from elmo_cli.documents.marks import decisions_of
+from elmo_cli.documents.visible import clean
 
 Unit = list[Document]  # a text by itself, or the sentences of a document
 
 
 def _text(document: Document) -> Hashable:
     """A sentence may come once for each of its predicates, and those are no copies."""
-    texts = (" ".join(text.words or text.text.split()) for text in (document, document.second) if text)
+    texts = (
+        " ".join(map(clean, text.words) if text.words else clean(text.text).split())
+        for text in (document, document.second)
+        if text
+    )
     predicates = (frame.predicate.start for frame in document.frames or ())
-    return *(unicodedata.normalize("NFC", text) for text in texts), *predicates
+    return *texts, *predicates
 
 
 def _units(documents: list[Document], annotation: Annotation) -> Iterator[Unit]:

@@ -1,11 +1,11 @@
 """What a fit says of its labels, and how a text that it was fitted on is recognised."""
 
 import hashlib
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from elmo_cli.documents.document import Document, Tally
+from elmo_cli.documents.visible import clean
 from elmo_cli.errors import counted
 from elmo_cli.tasks.example import Example, count_documents
 
@@ -28,8 +28,8 @@ def summary(examples: Sequence[Example[object]], labels: Counter[str], has_spans
 
 def digest(document: Document) -> str:
     """A hash of the text without its spaces, by which a training example is recognised without storing it."""
-    texts = ("".join(text.text.split()) for text in (document, document.second) if text)
-    return hashlib.blake2b(unicodedata.normalize("NFC", "\n".join(texts)).encode(), digest_size=6).hexdigest()
+    texts = ("".join(clean(text.text).split()) for text in (document, document.second) if text)
+    return hashlib.blake2b("\n".join(texts).encode(), digest_size=6).hexdigest()
 
 
 def digests(examples: Iterable[Example[object]]) -> frozenset[str]:

@@ -12,6 +12,7 @@ from elmo_cli.documents.header import find_header
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import as_text, value_in
 from elmo_cli.documents.tags import are_span_tags, is_span_tag
+from elmo_cli.documents.visible import clean
 from elmo_cli.documents.word_rows import Block, read_word_rows
 from elmo_cli.errors import ElmoError, log
 
@@ -142,7 +143,7 @@ def read_conllu(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Col
 
 
 def _as_cell(word: str) -> str:
-    return re.sub(r"[\t\r\n]", " ", word).strip(" ") or "_"
+    return re.sub(r"[\t\r\n]", " ", clean(word) if "\n" in word else word).strip(" ") or "_"
 
 
 def _mark(document: Document) -> str:
