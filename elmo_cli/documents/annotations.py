@@ -20,7 +20,6 @@ from elmo_cli.documents.document import (
     Place,
     Record,
     Span,
-    Tally,
     Value,
 )
 from elmo_cli.documents.table import as_label, as_text, as_value, key_in, plain_name, value_in
@@ -91,7 +90,7 @@ def _disagrees(shown: Value, document: Document, spans: Sequence[Span]) -> bool:
     )
 
 
-def read_tags(document: Document, record: Record, key: str, tally: Tally) -> list[str]:
+def read_tags(document: Document, record: Record, key: str) -> list[str]:
     cells = structured(record.get(key))
     if isinstance(cells, str):  # with spaces or commas between the tags, or with a character for each
         readings = (re.split(r"(?<=\S), ", cells), cells.split(), cells.split(","), [] if " " in cells else list(cells))
@@ -104,10 +103,7 @@ def read_tags(document: Document, record: Record, key: str, tally: Tally) -> lis
         raise document.place.error(
             f'"{key}" must be a list of {counted(len(document.words), "tag")}, one for each word.'
         )
-    tags = [UNKNOWN if cell in (None, -100) else as_label(cell) for cell in cells]  # -100 is PyTorch's ignore_index
-    if "spans" in record and _disagrees(structured(record["spans"]), document, spans_of(tags, "IO")):
-        tally.add(f'rows whose "spans" disagree with their "{key}", of which only "{key}" is read', document.place)
-    return tags
+    return [UNKNOWN if cell in (None, -100) else as_label(cell) for cell in cells]  # -100 is PyTorch's ignore_index
 
 
 def read_frames(document: Document, record: Record) -> list[Frame] | None:
@@ -125,7 +121,7 @@ def read_frames(document: Document, record: Record) -> list[Frame] | None:
     return frames
 
 
-def read_clusters(document: Document, record: Record, tally: Tally) -> Clusters | None:
+def read_clusters(document: Document, record: Record) -> Clusters | None:
     """A mention is its first and its last word, counted from 0 over the whole document."""
     if not (key := key_in(record, "clusters")):
         return None
@@ -136,14 +132,7 @@ def read_clusters(document: Document, record: Record, tally: Tally) -> Clusters 
     except (msgspec.ValidationError, ValueError):
         problem = f'"clusters" must be lists of [first word, last word], from 0 to {len(document.words) - 1}. Mend it.'
         raise document.place.error(problem) from None
-    clusters, shown = [[(first, last + 1) for first, last in c] for c in given], structured(record.get("mentions"))
-    if isinstance(shown, list) and all(isinstance(mentions, list) for mentions in shown):
-        spans = [Span(*mention, "") for cluster in clusters for mention in cluster]
-        mentions = [mention for cluster in shown for mention in cluster]
-        if list(map(len, shown)) != list(map(len, clusters)) or _disagrees(mentions, document, spans):
-            problem = 'rows whose "mentions" disagree with their "clusters", of which only "clusters" is read'
-            tally.add(problem, document.place)
-    return clusters
+    return [[(first, last + 1) for first, last in cluster] for cluster in given]
 
 
 def _offset(cell: Value) -> int | None:
@@ -152,7 +141,7 @@ def _offset(cell: Value) -> int | None:
     return int(match[1]) if match else None
 
 
-def read_answers(place: Place, record: Record, tally: Tally) -> list[Answer] | None:
+def read_answers(place: Place, record: Record) -> list[Answer] | None:
     """From SQuAD's list, from the two lists of the Hugging Face layout, or from one answer as a spreadsheet has it."""
     listed, alone = structured(value_in(record, "answers")), value_in(record, "answer")
     if record.get("is_impossible") is True:
@@ -166,9 +155,24 @@ def read_answers(place: Place, record: Record, tally: Tally) -> list[Answer] | N
             given = [_Answer(*pair) for pair in zip(given.text, starts, strict=True)]
     except (msgspec.ValidationError, ValueError):
         raise place.error('"answers" must be as in {"text": ["Paris"], "answer_start": [17]}. Mend it.') from None
-    if alone is not None and as_text(alone).strip() not in ([answer.text for answer in given] or [""]):
-        tally.add('rows whose "answer" disagrees with their "answers", of which only "answers" is read', place)
     return [Answer(a.text, _offset(a.answer_start)) for a in given]
+
+
+def stale_copy(document: Document, record: Record) -> tuple[str, str] | None:
+    """A prediction has its annotation twice. If the two now differ: the key that is only shown, and the one read."""
+    if document.tags is not None and "confidences" in record:
+        differs = _disagrees(structured(record.get("spans")), document, spans_of(document.tags, "IO"))
+        return ("spans", "tags") if differs else None
+    if document.answers is not None and {"confidence", "answer", "answers"} <= record.keys():
+        differs = as_label(record["answer"]) not in ([as_label(answer.text) for answer in document.answers] or [""])
+        return ("answer", "answers") if differs else None
+    shown, clusters = structured(record.get("mentions")), document.clusters
+    if clusters is not None and isinstance(shown, list) and all(isinstance(mentions, list) for mentions in shown):
+        spans = [Span(*mention, "") for cluster in clusters for mention in cluster]
+        mentions = [mention for cluster in shown for mention in cluster]
+        if list(map(len, shown)) != list(map(len, clusters)) or _disagrees(mentions, document, spans):
+            return "mentions", "clusters"
+    return None
 
 
 def _rounded(probability: float) -> float:

@@ -67,7 +67,8 @@ def _json_format(start: str) -> str:
 
 
 def _is_fasta(rows: list[str]) -> bool:
-    residues = [row.strip() for row in rows if not row.startswith((">", ";"))]
+    lines = (row for row in rows if not row.startswith((">", ";")))
+    residues = [re.sub(r"[\d.]|(?<=\S{10}) ", "", line).strip() for line in lines]  # maybe numbered, in blocks of ten
     return rows[0].startswith(">") and all(map(_RESIDUES.match, residues)) and sum(map(len, residues)) > 4
 
 

@@ -27,6 +27,7 @@ from elmo_cli.documents.formats import (
     workbook,
 )
 from elmo_cli.documents.lines import STDIN, files_in, name_of, read_lines
+from elmo_cli.documents.markup import without_markup
 from elmo_cli.documents.ranges import ranges_of
 from elmo_cli.documents.rows import read_rows
 from elmo_cli.documents.source import AUTOMATIC, Columns, Input, Layout, Rows, Source, Wanted, first_lines
@@ -54,7 +55,7 @@ FORMATS = {
     "fasttext": Format("fastText lines", read_table=fasttext.read_table),
     "conll": Format("CoNLL columns", "conll bio iob iob2 bioes", conll.read),
     "conllu": Format("CoNLL-U", "conllu conllup", conllu.read),
-    "fasta": Format("FASTA", "fasta fa faa fas ffn fna pep", fasta.read),
+    "fasta": Format("FASTA", "fasta a2m a3m afa mfa fa faa fas ffn fna pep", fasta.read),
     "webanno": Format("WebAnno TSV", "", webanno.read, webanno_spans.read_table),
     "brat": Format("brat's annotations", read_table=brat.read_table),
     "doccano": Format("doccano's JSON lines", read_table=json.read_table),
@@ -170,6 +171,7 @@ def _as_ranges(source: Source, tagged: list[Document]) -> Iterator[Document]:
 
 def read_documents(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns | None]:
     """The documents, which are read as they are asked for, and the columns that they come from. Says what it chose."""
+    source = without_markup(source, wanted.labelled)
     source = replace(source, format=_format_for(source, wanted))
     known = FORMATS[source.format]
     if wanted.annotation == "ranges" and source.format in ("conll", "conllu"):  # its spans are those that tags mark

@@ -25,9 +25,10 @@ def _column(records: Iterable[Record], key: str) -> list[str]:
 
 def _describes_columns(record: Record, below: Sequence[Record]) -> bool:
     """Whether it has only names, types or remarks in brackets; or a word or two where other rows have a number."""
-    filled = [(cell, _column(below, key)) for key, cell in _cells(record).items()]
-    if len(below) < 5 or any(cell in column for cell, column in filled):
+    cells = _cells(record)
+    if len(below) < 5 or any(cell in _column(below, key) for key, cell in cells.items()):
         return False
+    filled = [(cell, _column(below, key)) for key, cell in cells.items()]
     is_name = [
         plain_name(cell) in KNOWN_NAMES | _TYPES
         or bool(_BRACKETED.fullmatch(cell) and not any(map(_BRACKETED.fullmatch, column)))
@@ -69,7 +70,7 @@ def _totals(records: Sequence[Record]) -> Iterator[int]:
         yield from (end - 1, end := end - 2)  # what stands below a total is an average or a remark
     start = 0
     for index, record in enumerate(records[:end]):
-        is_named = any(isinstance(cell, str) and len(cell) < 40 and _TOTAL.search(cell) for cell in record.values())
+        is_named = _TOTAL.search(" ".join(cell for cell in record.values() if isinstance(cell, str) and len(cell) < 40))
         if is_named and _has_a_sum(record, records[max(start, index - SAMPLE_ROWS) : index], 2):
             yield index
             start = index + 1

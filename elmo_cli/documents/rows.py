@@ -9,8 +9,9 @@ from itertools import chain, tee
 from elmo_cli.documents import annotations
 from elmo_cli.documents.annotations import structured
 from elmo_cli.documents.columns import TAG_NAMES, TEXT_NAMES, WORD_NAMES, WORDS_NAMES, choose_columns, is_prose
-from elmo_cli.documents.document import PREDICTED, Document, Place, Record, Tally, Value, from_words
+from elmo_cli.documents.document import PREDICTED, Annotation, Answer, Document, Place, Record, Tally, Value, from_words
 from elmo_cli.documents.formats.memory import paired
+from elmo_cli.documents.marks import has_mark, mark_of
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import Sample, Table, as_label, as_text, is_missing, is_words, key_in, trimmed, value_in
 from elmo_cli.documents.tags import are_span_tags
@@ -160,23 +161,26 @@ def _documents(
         for place, record in table.rows:
             if not record or (wanted.labelled and all(trimmed(cell) in (None, "") for cell in record.values())):
                 continue
-            cells, used = [record.get(key) for key in keys], [*keys, label_key, *targets]
+            cells, used = [record.get(key) for key in keys], {*keys, label_key, *targets}
             cells = list(map(trimmed, cells)) if is_trimmed else cells
             if wanted.needs_words:
                 document = _words(place, record, keys, by_character, wanted)
-                used += [key for key in [key_in(record, "text")] if record.get(key) == document.text]
+                used |= {key for key in [key_in(record, "text")] if record.get(key) == document.text}
             elif wanted.texts == 2:
                 document = paired(_text(place, cells[0]), _text(place, cells[1]), wanted)
             else:
                 document = _text(place, cells[0] if len(cells) == 1 else " ".join(map(as_text, cells)))
-            document = replace(
-                document,
+            document = Document(
+                document.text,
+                document.words,
+                document.sentences,
+                document.second,
                 label=_label(place, record.get(label_key)) if has_classes else None,
                 fields={key: value for key, value in record.items() if key not in used},
                 rows=() if wanted.labelled else [{names.get(key, key): cell for key, cell in record.items()}],
                 place=place,
             )
-            yield read(document, record, tally) if read else _annotated(document, record, label_key, wanted, tally)
+            yield read(document, record, tally) if read else _annotated(document, record, label_key, wanted)
 
 
 def _names_for(table: Table, chosen: Columns, wanted: Wanted) -> dict[str, str]:
@@ -196,17 +200,32 @@ def _label(place: Place, cell: Value) -> str | None:
     return as_label(cell) or None
 
 
-def _annotated(document: Document, record: Record, key: str, wanted: Wanted, tally: Tally) -> Document:
+def _annotated(document: Document, record: Record, key: str, wanted: Wanted) -> Document:
     if wanted.annotation == "frames":  # even to predict on: given predicates are kept
         return replace(document, frames=annotations.read_frames(document, record) if document.words else None)
-    if not wanted.labelled or wanted.annotation == "label":
+    if not wanted.labelled or wanted.annotation in ("label", None):
         return document
     if wanted.annotation == "tags":
-        return replace(document, tags=annotations.read_tags(document, record, key, tally))
-    if wanted.annotation == "clusters":
-        return replace(document, clusters=annotations.read_clusters(document, record, tally))
-    group = as_text(value_in(record, "title")) or document.text
-    return replace(document, answers=annotations.read_answers(document.place, record, tally), group=group)
+        document = replace(document, tags=annotations.read_tags(document, record, key))
+    elif wanted.annotation == "clusters":
+        document = replace(document, clusters=annotations.read_clusters(document, record))
+    else:
+        group = as_text(value_in(record, "title")) or document.text
+        document = replace(document, answers=annotations.read_answers(document.place, record), group=group)
+    return _corrected(document, record, wanted.annotation) if key in ("", "tags") else document
+
+
+def _corrected(document: Document, record: Record, annotation: Annotation) -> Document:
+    """Where a prediction's two forms differ, its mark tells which of them a person changed."""
+    keys = annotations.stale_copy(document, record)
+    if not keys or (has_mark(document) and document.fields[PREDICTED] != mark_of(document, annotation)):
+        return document
+    if annotation == "answers" and has_mark(document):
+        return replace(document, answers=[Answer(text)] if (text := as_text(record["answer"]).strip()) else [])
+    raise document.place.error(
+        f'"{keys[0]}" and "{keys[1]}" disagree, and only "{keys[1]}" is read. Make the correction there, or delete '
+        f'"{keys[0]}".'
+    )
 
 
 def _check_texts(sample: Sample, chosen: Columns) -> None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeGuard
 
 from elmo_cli.documents.document import PREDICTED, Place, Record, Value
 from elmo_cli.documents.source import Columns, Source
+from elmo_cli.documents.visible import clean
 from elmo_cli.errors import ElmoError
 
 SAMPLE_ROWS = 5000  # that a column is judged by
@@ -56,7 +57,7 @@ def trimmed(cell: Value) -> Value:
 
 
 def as_label(cell: Value) -> str:
-    return unicodedata.normalize("NFC", as_text(cell).strip())
+    return clean(as_text(cell)).strip()
 
 
 def as_value(cell: Any) -> Value:

@@ -10,7 +10,10 @@ import pytest
 from reading import as_tuples, examples_in
 
 from elmo_cli import ElmoError
+from elmo_cli.documents.annotations import record_of
+from elmo_cli.documents.document import Answer, Document, Span
 from elmo_cli.documents.files import open_source, read_documents
+from elmo_cli.documents.marks import marked
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.source import Columns, Layout, Wanted
 from elmo_cli.documents.tags import UNKNOWN
@@ -418,15 +421,27 @@ def test_half_an_emoji_is_read_with_a_warning(read, caplog):
     [
         ("tag", {"words": ["a"], "tags": ["B-X"], "spans": [{"start": 0, "end": 1, "label": "Y"}]}, '"spans".*"tags"'),
         ("tag", {"words": ["a"], "tags": ["B-X"], "spans": []}, '"spans".*"tags"'),
-        ("tag", {"words": ["a"], "tags": ["B-X"], "spans": [{"start": 0, "end": 1, "label": "X"}]}, None),
         ("qa", {"question": "q", "context": "a b", "answer": "b", "answers": {"text": ["a"]}}, '"answer".*"answers"'),
         ("coref", {"words": ["a", "b"], "clusters": [[[0, 0]]], "mentions": [[{"end_word": 2}]]}, '"mentions".*"clus'),
-        ("coref", {"words": ["a", "b"], "clusters": [[[0, 0]]], "mentions": [[{"end_word": 1}]]}, None),
     ],
 )
-def test_a_prediction_corrected_in_only_one_of_its_two_forms_is_noticed(read, caplog, task, record, names):
-    read(task, "a.jsonl", json.dumps(record))
-    assert re.search(names, caplog.text) if names else "disagree" not in caplog.text
+def test_two_forms_of_a_prediction_that_disagree_are_refused(read, task, record, names):
+    with pytest.raises(ElmoError, match=f"line 1: {names}"):
+        read(task, "a.jsonl", json.dumps(record | {"confidence": 1, "confidences": [1]}))
+
+
+def test_a_predictions_mark_tells_which_form_was_corrected(write):
+    def corrected(document, annotation, **changes):
+        path = write("a.jsonl", json.dumps(record_of(marked(document, annotation), annotation) | changes))
+        return next(read_documents(open_source(path), Wanted(annotation, 1 + bool(document.second), True))[0])
+
+    tagged = Document("Ulla", ("Ulla",), tags=["B-LOC"], confidences=[1], spans={Span(0, 1, "LOC"): 1})
+    assert corrected(tagged, "tags", tags=["B-PER"]).tags == ["B-PER"]
+    with pytest.raises(ElmoError, match='only "tags" is read'):
+        corrected(tagged, "tags", spans=[])
+    asked = Document("Ulla rows", second=Document("Who?"), answers=[Answer("rows", 5)], confidences=[1])
+    assert corrected(asked, "answers", answer="Ulla").answers == [Answer("Ulla")]
+    assert corrected(asked, "answers", answers={"text": ["Ulla"]}).answers == [Answer("Ulla")]
 
 
 @pytest.mark.parametrize(
