@@ -22,7 +22,6 @@ from elmo_cli.tasks.calibration import calibrated
 from elmo_cli.tasks.datasets import Examples, examples_of
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.folder import Fitted
-from elmo_cli.tasks.states import States
 from elmo_cli.tokens.splitter import Splitter
 
 _CHUNK_WORDS = 9000  # the states of two chunks are held at once
@@ -47,7 +46,7 @@ def predictions_for(
     task: Fitted, examples: Iterable[Example[object]], backend: Backend, batch_size: int, advance: Advance
 ) -> Iterator[tuple[Example[object], object]]:
     def work(chunk: Examples, backend: Backend) -> tuple[Examples, Sequence[object]]:
-        with closing(States(task.model, task.layers)) as states:
+        with closing(task.states()) as states:
             states.add_examples(chunk, backend, task.settings.document_context)
             return chunk, task.network.predict(chunk, states, backend, batch_size)
 

@@ -19,9 +19,10 @@ from elmo_cli.tasks.example import count_documents
 from elmo_cli.tasks.folder import LEARNED, Fitted
 from elmo_cli.tasks.kind import Kind, Schema, kind_named
 from elmo_cli.tasks.request import Request
-from elmo_cli.tasks.settings import checked, resolve
+from elmo_cli.tasks.settings import Settings, checked, resolve
+from elmo_cli.tasks.shareable import tables_for
 from elmo_cli.tasks.splits import hold_out, without_copies
-from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
+from elmo_cli.tasks.vocabulary import with_vectors
 from elmo_cli.tokens.words import SPLITS, is_unsplit
 from elmo_cli.training.progress import Progress
 
@@ -108,8 +109,8 @@ def untrained(request: Request, model: Pretrained | None, data: Data, device: st
     held, schema = [] if data.dev else dev, kind.baseline_schema(train, schema) if request.baseline else schema
     if count_documents(dev) < _MIN_DEV_EXAMPLES and sum(example.size for example in dev) < _MIN_DEV_WORDS:
         chosen.setdefault("patience", 0)
-    held_texts = (text for example in held for text in example.texts if split == LEARNED)
-    vocabulary, given = Vocabulary.of((text for example in train for text in example.texts), held_texts), None
+    least, given = chosen.get("min_documents", Settings.min_documents), None
+    schema, vocabulary = tables_for(schema, train, held, least, split == LEARNED)
     if request.vectors:
         vocabulary, given = with_vectors(vocabulary, request.vectors, request.encoding)
         if chosen.setdefault("word_size", given.shape[1]) != given.shape[1]:
