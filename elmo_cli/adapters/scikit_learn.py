@@ -37,7 +37,7 @@ class ElmoTransformer(TransformerMixin, BaseEstimator):
         if self.pool not in ("mean", "max"):
             raise ElmoError(f"pool={self.pool!r} does not give one row per text. Choose mean or max.")
         self.elmo_ = Elmo.load(self.model, precision=self.precision, device=self.device, threads=self.threads)
-        self.embed_options_ = {"layers": self.layers, "pool": self.pool, "split": self.split}  # until the next fit
+        self.embed_options_: dict[str, Any] = {"layers": self.layers, "pool": self.pool, "split": self.split}
         self.n_features_out_ = self._embed([""])[0].size
         return self
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import regex
 
 from elmo_cli.documents.annotations import structured
-from elmo_cli.documents.document import PREDICTED, Document, Place, Range, Record, Tally, Value
+from elmo_cli.documents.document import PREDICTED, REVIEWED, Document, Place, Range, Record, Tally, Value
 from elmo_cli.documents.offsets import CODE_POINTS, GRAPHEMES, UNITS, UTF16, Offsets
 from elmo_cli.documents.source import Columns, Source
 from elmo_cli.documents.table import Sample, as_label, as_text, value_in
@@ -182,6 +182,8 @@ def reader(
     may_tie = is_doccano or source.format != "doccano" or not {CODE_POINTS, UTF16}.issubset(best)
 
     def read(document: Document, record: Record, tally: Tally) -> Document:
+        if is_annotated(record) and PREDICTED not in record:
+            document = replace(document, fields={**document.fields, REVIEWED: True})
         return replace(document, ranges=_read_ranges(document, record, key, tally, units, may_tie))
 
     return chosen, read

@@ -11,7 +11,7 @@ from test_tools import covered, read, written
 
 from elmo_cli.documents.document import PREDICTED, Document, Range
 from elmo_cli.documents.files import open_source, read_documents
-from elmo_cli.documents.source import Wanted
+from elmo_cli.documents.source import Columns, Wanted
 from elmo_cli.documents.tags import UNKNOWN
 from elmo_cli.errors import ElmoError
 
@@ -48,6 +48,13 @@ def test_odd_texts_and_labels_come_back_with_a_predictions_mark(tmp_path, format
     ]
     back = read(written(tmp_path / name, format, documents))
     assert [(d.text, d.ranges, d.fields) for d in back] == [(d.text, d.ranges, d.fields) for d in documents]
+
+
+def test_pubtator_and_conllu_carry_a_predictions_mark(tmp_path):
+    document = Document("Jo ran", ("Jo", "ran"), tags=["B-PER", "O"], fields={PREDICTED: "elmo-0123abcd"})
+    for format, annotation in (("pubtator", "ranges"), (".conllu", "trees")):
+        (back,) = read(written(tmp_path / f"a.{format}", format, [document], "tags"), annotation)
+        assert back.fields[PREDICTED] == "elmo-0123abcd"
 
 
 def test_doccano_gets_utf16_units(tmp_path):
@@ -158,8 +165,12 @@ def test_what_spacy_holds_as_missing_is_not_labelled(tmp_path):
 
     docs = [Doc(Vocab(), ["Jo", "ran"], ents=tags) for tags in (["B-PER", "O"], ["O", "O"], ["B-PER", None], None)]
     docs[0].cats, docs[1].cats = {"a": 1.0}, {"a": 0.0}
+    docs[1].spans["verbs"] = [docs[1].char_span(3, 6, "V")]
     DocBin(docs=docs).to_disk(path := tmp_path / "a.spacy")
-    assert [d.ranges for d in read(path)] == [[Range(0, 2, "PER")], [], None, None]
+    assert [d.ranges for d in read(path, label="ents")] == [[Range(0, 2, "PER")], [], None, None]
+    assert [d.ranges for d in read(path, label="verbs")] == [None, [Range(3, 6, "V")], None, None]
+    as_fitted = Wanted("ranges", labelled=True, usual=Columns([0], 1, ["text", "verbs"], 2))
+    assert [d.ranges for d in read_documents(open_source(path), as_fitted)[0]][:2] == [None, [Range(3, 6, "V")]]
     assert [d.labels for d in read(path, "labels")] == [["a"], [], None, None]
     assert [d.tags for d in read(path, "tags")][1:] == [["O", "O"], ["B-PER", UNKNOWN], [UNKNOWN, UNKNOWN]]
 

@@ -52,9 +52,8 @@ def _results(row: Row, *keys: str) -> list[Results]:
     try:
         given: Any = [item for key in keys for item in task.get(key) or () if isinstance(item, dict)]  # type: ignore[union-attr]
         kept = [item for item in given if not (item.get("was_cancelled") or item.get("skipped"))]
-        return [
-            list(map(with_control, item["result"] or ())) for item in [i for i in kept if i.get("ground_truth")] or kept
-        ]
+        kept = [item for item in kept if item.get("ground_truth")] or kept
+        return [list(map(with_control, item["result"] or ())) for item in kept]
     except (AttributeError, KeyError, TypeError):
         raise place.error('each of the "annotations" needs a list "result" of objects. Export it again.') from None
 
@@ -77,10 +76,8 @@ def _choose_control(source: Source, head: Sequence[Row], wanted: Wanted) -> _Con
     """The one that --label or the training file names, or the only one that suits the task. None reads no results."""
     keys = ("annotations", "completions", *["predictions"] * (not wanted.labelled))
     annotations = [results for row in head if _is_full(row[1]) for results in _results(row, *keys)]
-    controls, kind = (
-        {c: None for results in annotations for c, _ in results if c.kind},
-        _KINDS.get(wanted.annotation or ""),
-    )
+    controls = dict.fromkeys(control for results in annotations for control, _ in results if control.kind)
+    kind = _KINDS.get(wanted.annotation or "")
     usual, stated = _TEMPLATE | ((wanted.usual and wanted.usual.project) or {}), source.layout.label
     suited = [control for control in controls if control.kind == kind and stated in (None, control.from_name)]
     if wanted.usual and wanted.usual.project and not stated:
@@ -123,8 +120,8 @@ def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
     """The columns and each document carry the project's names, as far as the file shows them."""
     tasks = json.read_rows(source)
     head = list(islice(tasks, source.sample))
-    control, rows = _choose_control(source, head, wanted), chain(head, tasks)
-    first = list(islice(rows := _rows(rows, control, wanted), source.sample))
+    control = _choose_control(source, head, wanted)
+    first = list(islice(rows := _rows(chain(head, tasks), control, wanted), source.sample))
     hidden = (*_BOOKKEEPING, PREDICTED) if wanted.labelled else ()  # they are neither the text nor the label
     keys = list({key: None for _, record in first for key in record if key not in hidden})
     layout = source.layout

@@ -19,7 +19,8 @@ SPAN_GROUP = "sc"  # the one that spaCy's span categorizer uses
 _TOKEN = re.compile(r"\S(?:[^\t\r\n]*\S)?")
 
 
-def _record(doc: Any, source: Source, wanted: Wanted) -> Record:
+def _record(doc: Any, group_name: str | None, wanted: Wanted) -> Record:
+    """Without a `group_name`, the spans are the entities and those of every group."""
     record: Record = {key: as_value(value) for key, value in doc.user_data.items() if isinstance(key, str)}
     record["text"] = doc.text
     if not wanted.labelled:
@@ -30,11 +31,10 @@ def _record(doc: Any, source: Source, wanted: Wanted) -> Record:
         tags = entities if doc.has_annotation("ENT_IOB") else [t.pos_ or t.tag_ for t in words]
         return record | {"words": [t.text for t in words], "tags": [tag or UNKNOWN for tag in tags]}
     if wanted.annotation == "ranges":
-        name = source.layout.label or "spans"
-        groups = [doc.spans[name]] if name in doc.spans else [doc.ents, *doc.spans.values()]
-        is_labelled = doc.spans or all(token.ent_iob_ for token in words)
-        spans = [[span.start_char, span.end_char, span.label_] for group in groups for span in group]
-        return record | {name: spans if is_labelled else None}
+        groups = dict(doc.spans) | ({"ents": doc.ents} if all(token.ent_iob_ for token in words) else {})
+        chosen = [group for name, group in groups.items() if group_name in (None, name)]
+        spans = [[span.start_char, span.end_char, span.label_] for group in chosen for span in group]
+        return record | {group_name or "spans": spans if chosen else None}
     classes = [label for label, value in doc.cats.items() if value >= 0.5]
     if wanted.annotation == "labels":
         return record | ({"labels": classes} if doc.cats else {})
@@ -48,8 +48,12 @@ def _rows(source: Source, wanted: Wanted) -> Iterator[Row]:
     content = source.path.read_bytes()
     try:
         docs = spacy.tokens.DocBin(store_user_data=True).from_bytes(content).get_docs(spacy.vocab.Vocab())
+        name, usual = source.layout.label, wanted.usual
+        if wanted.labelled and not name and usual and usual.names and usual.label is not None:  # the training file's
+            docs, name = list(docs), usual.names[usual.label]
+            name = name if name == "ents" or any(name in doc.spans for doc in docs) else None
         for number, doc in enumerate(docs, 1):
-            yield Place(source.name, f"document {number}"), _record(doc, source, wanted)
+            yield Place(source.name, f"document {number}"), _record(doc, name, wanted)
     except (ValueError, KeyError, TypeError, AssertionError) as error:
         raise ElmoError(f"{source.name} is not a DocBin, or is damaged ({str(error)[:80]}). Save it again.") from None
 
