@@ -79,11 +79,15 @@ def _encode(
     if storage.kind_of(scratch) and not (scratch / "sources.json").exists():  # `elmo tokenize` wrote it
         raise ElmoError(f"Training keeps its encoded text in {scratch}, which would replace that data. Move it first.")
     _check_readable_in_time(files, request.settings.get("minutes", math.inf))
+    wanted = expected and (expected if files else {"valid": expected.get("valid")})
     with storage.new_folder(scratch) as folder:  # what is there may be the only copy of the run's text
-        corpus.start_afresh(folder, job)
-        corpus.write_data(folder, files, valid_files, request.encoding, source, limit, request.layout, request.workers)
-        if expected and checksums(open_data(folder)) != (expected if files else {"valid": expected.get("valid")}):
-            raise _other_text(request, scratch)
+        for keep_repeats in (False, True) if job else (False,):  # a stored run may have read its repeated lines
+            corpus.start_afresh(folder, job)
+            how = limit, request.layout, request.workers
+            corpus.write_data(folder, files, valid_files, request.encoding, source, *how, keep_repeats=keep_repeats)
+            if not wanted or checksums(open_data(folder)) == wanted:
+                return
+        raise _other_text(request, scratch)
 
 
 def load_data(
