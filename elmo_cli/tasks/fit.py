@@ -34,7 +34,6 @@ from elmo_cli.tasks.self_training import without_too_long
 from elmo_cli.tasks.settings import checked
 from elmo_cli.tasks.splits import folds_of, without_copies
 from elmo_cli.tasks.stages import Stages
-from elmo_cli.tasks.states import States
 from elmo_cli.tasks.unlabelled import read_unlabelled, segmented
 from elmo_cli.tensors import checksum
 from elmo_cli.training.progress import SILENT, Progress
@@ -194,7 +193,7 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
         f"Plan: a {head} head on {in_words(counts, 'train_')}, for at most {counted(settings.epochs, 'epoch')} "
         f"in batches of {settings.batch_size}, checked on {in_words(counts, 'dev_')}."
     )
-    with closing(States(task.model, task.layers, out.resolve().parent)) as states:
+    with closing(task.states(out.resolve().parent)) as states:
         stages = Stages(task, dev, states, training, exact, state, folder, request.minutes, request.began, progress)
         if not saved and resume.has_checkpoints(out):
             log.warning(f"Starting again. To continue the stopped fit of {out} instead, stop now and add --resume.")
