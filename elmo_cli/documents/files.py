@@ -22,7 +22,6 @@ from elmo_cli.documents.formats import (
     pubtator,
     spacy,
     text,
-    webanno,
     webanno_spans,
     workbook,
 )
@@ -56,7 +55,7 @@ FORMATS = {
     "conll": Format("CoNLL columns", "conll bio iob iob2 bioes", conll.read),
     "conllu": Format("CoNLL-U", "conllu conllup", conllu.read),
     "fasta": Format("FASTA", "fasta a2m a3m afa mfa fa faa fas ffn fna pep", fasta.read),
-    "webanno": Format("WebAnno TSV", "", webanno.read, webanno_spans.read_table),
+    "webanno": Format("WebAnno TSV", "", webanno_spans.read),
     "brat": Format("brat's annotations", read_table=brat.read_table),
     "doccano": Format("doccano's JSON lines", read_table=json.read_table),
     "label-studio": Format("Label Studio's JSON", read=label_studio.read),
@@ -179,8 +178,6 @@ def read_documents(source: Source, wanted: Wanted) -> tuple[Iterator[Document], 
         return _as_ranges(source, list(tagged)) if wanted.labelled else tagged, columns
     if wanted.annotation != "ranges" and wanted.labelled and source.format in ("brat", "pubtator"):
         raise ElmoError(f"{source.name} holds spans by their offsets, which this task cannot learn. Give --task spans.")
-    if (wanted.annotation, source.format) == ("ranges", "webanno"):
-        known = known._replace(read=None)
     documents, columns = (
         known.read(source, wanted) if known.read else read_rows(source, known.read_table(source, wanted), wanted)
     )

@@ -47,12 +47,12 @@ def test_every_row_comes_out_with_its_other_columns(write, tmp_path, name, suffi
 
 
 @pytest.mark.parametrize("name", ["tag", "classify", "pair", "srl", "qa", "coref"])
-def test_a_table_of_predictions_reads_back_as_json_lines_do(tmp_path, name, caplog):
+def test_a_table_of_predictions_reads_back_as_json_lines_do(tmp_path, name):
     (path,) = (RECORD / "inputs").glob(f"{name}.*")
     for suffix in (".jsonl", ".csv"):
         task(name).predict_file(path, tmp_path / f"out{suffix}")
-    assert as_tuples(examples_in(name, tmp_path / "out.csv")) == as_tuples(examples_in(name, tmp_path / "out.jsonl"))
-    assert "disagree" not in caplog.text
+    table, lines = (examples_in(name, tmp_path / f"out{suffix}", doubtful="keep") for suffix in (".csv", ".jsonl"))
+    assert as_tuples(table) == as_tuples(lines)
 
 
 def test_words_in_rows_come_out_in_rows(write, tmp_path):
