@@ -123,11 +123,12 @@ def test_a_mix_splits_text_as_its_task_does_unless_told_otherwise():
 
 def test_many_kinds_of_span_are_learned_and_decoded_legally(model, tmp_path):
     rows = [
-        {"words": ["the", f"k{chr(97 + n % 26)}{chr(97 + n // 26)}", "x"], "tags": ["O", f"B-{n}", f"I-{n}"]}
+        {"words": [first, f"k{chr(97 + n % 26)}{chr(97 + n // 26)}", "x"], "tags": ["O", f"B-{n}", f"I-{n}"]}
+        for first in ("the", "a", "one", "this", "that")
         for n in range(70)
     ]
     fitted = Task.fit(
-        model, rows * 4, dev=rows, task="tag", out=tmp_path / "task", epochs=25, word_dropout=0, dropout=0
+        model, rows[70:], dev=rows[:70], task="tag", out=tmp_path / "task", epochs=25, word_dropout=0, dropout=0
     )
     assert fitted.fitted.network.head.crf is None and fitted.summary["score"] > 90
 
