@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install bench bench-ptb bench-flair bench-planner bench-design english \
 	bench-growth bench-tasks bench-few-labels bench-entities bench-allennlp bench-characters bench-scale bench-neighbors bench-gpu \
-	bench-release bench-treebanks bench-annotation bench-spacy \
+	bench-labels bench-release bench-treebanks bench-annotation bench-spacy \
 	kills fuzz docs test-flair test-wheel test-arm test-windows no-python
 
 demo: $(INSTALLED)
@@ -58,7 +58,7 @@ $(READY): $(INSTALLED)
 	$(BIN)/python .ci/install.py --editable '.[dev]'
 	touch $@
 
-# Benchmarks. All but the first four need ELMO_DATA: see docs/benchmarks.md.
+# Benchmarks. All but the first five need ELMO_DATA: see docs/benchmarks.md.
 bench: $(READY)
 	$(BENCH)/speed.py
 
@@ -67,6 +67,9 @@ bench-gpu: $(READY)
 
 bench-growth: $(READY)
 	$(BENCH)/growth.py
+
+bench-labels: $(READY)
+	$(BENCH)/many_labels.py $(TASKS)
 
 bench-neighbors: $(READY)
 	$(BENCH)/neighbors.py

@@ -79,6 +79,16 @@ def test_it_checks_itself_and_gives_way_if_it_differs(monkeypatch, caplog):
     assert "differ" in caplog.text and all(map(torch.equal, found, expected))
 
 
+def test_the_check_notices_a_missing_clip(monkeypatch):
+    from elmo_cli.kernels.cuda import loop
+
+    backend, shape, real = TritonBackend("bf16", DEVICE), check.Shape(5, False, True, True), loop.recurrence
+    assert check.triton_works(backend, False, shape)
+    for off in ({"cell_clip": 0}, {"projection_clip": 0}):
+        monkeypatch.setattr(loop, "recurrence", lambda x, cell, *rest, off=off: real(x, cell._replace(**off), *rest))
+        assert not check.triton_works.__wrapped__(backend, False, shape)
+
+
 def test_all_that_processes_exchange_lies_on_the_device():
     """NCCL takes nothing else. The meta device stands in for a GPU."""
     config, ids = plan.plan({"steps": 1}, plan.Situation("word", 9, 99, 1)), np.arange(9)

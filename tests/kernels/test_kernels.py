@@ -217,7 +217,16 @@ def test_the_cell_and_the_products_compile_to_neon():
     gates(*np.ones((4, 64), np.float32))
     (products,), (cells,) = (kernel.inspect_asm().values() for kernel in (product, gates))
     assert re.search(r"fmla(\.4s|\sv\d+\.4s)", products) and re.search(r"fdiv(\.4s|\sv\d+\.4s)", cells)
-    assert ("sdot" in products) == ("+dotprod" in jit.CPU[2])
+    assert ("sdot" in products) == np._core._multiarray_umath.__cpu_features__["ASIMDDP"]
+
+
+@pytest.mark.parametrize(("found", "features"), [([], "+neon"), (["ASIMDHP", "ASIMDDP"], "+neon,+dotprod")])
+def test_arm_features_come_from_the_system_where_llvm_reports_none(monkeypatch, found, features):
+    monkeypatch.setattr(np, "show_config", lambda mode: {"SIMD Extensions": {"baseline": ["ASIMD"], "found": found}})
+    monkeypatch.setattr(jit, "get_host_cpu_features", lambda: "")
+    monkeypatch.setattr(jit.numba, "config", config := SimpleNamespace(CPU_NAME=None, CPU_FEATURES=None))
+    jit._add_arm_features()
+    assert features == config.CPU_FEATURES
 
 
 def test_the_fastest_precision_must_win_clearly_and_is_timed_only_once(monkeypatch, tmp_path):
