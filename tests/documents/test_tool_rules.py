@@ -134,7 +134,7 @@ def test_a_layer_without_features_names_its_spans_and_two_layers_need_a_choice(w
     )
     with pytest.raises(ElmoError, match=r"Drug span.*Person kind.*--label"):
         read(path)
-    assert covered(path, label="Drug span") == [[("zinc", "Drug")]]
+    assert covered(path, label="Drug span") == covered(path, label="1") == [[("zinc", "Drug")]]
 
 
 def test_brat_gets_a_distinct_type_of_its_own_characters_for_each_label(tmp_path):

@@ -19,7 +19,7 @@ from elmo_cli.documents.offsets import UTF16, Offsets
 from elmo_cli.documents.ranges import ranges_of
 from elmo_cli.documents.rows import read_rows
 from elmo_cli.documents.source import Columns, Source, Wanted
-from elmo_cli.documents.table import Row, Sample, Table, as_text, table_of, value_in
+from elmo_cli.documents.table import Row, Sample, as_text, table_of, value_in
 
 # What INCEpTION's Escaping.java undoes in a sentence's text, and in a feature's value.
 _IN_TEXT, _IN_VALUE = re.compile(r"[\\\t\n\r]"), re.compile(r"[\\\t\n\[\]|_;*]|->")
@@ -92,10 +92,6 @@ def _rows(source: Source, column: int | None) -> Iterator[Row]:
             new: Record = {"start": shift + find(row.start - base), "label": label, "place": source.line(row.line)}
             passage.spans.setdefault(number or len(passage.spans), new)["end"] = shift + find(row.end - base)
     yield from [passage.row(key)] if passage else []
-
-
-def read_table(source: Source, wanted: Wanted) -> Table:
-    return table_of(source, _rows(source, _column(source, wanted) if wanted.labelled else None))
 
 
 def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
