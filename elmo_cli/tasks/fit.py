@@ -30,11 +30,10 @@ from elmo_cli.tasks.parse.fit_segmenter import fit_segmenter
 from elmo_cli.tasks.prepare import Data, read_data, untrained
 from elmo_cli.tasks.report import REPORT, report
 from elmo_cli.tasks.request import Request, check_request
-from elmo_cli.tasks.self_training import without_too_long
 from elmo_cli.tasks.settings import checked
 from elmo_cli.tasks.splits import folds_of, without_copies
 from elmo_cli.tasks.stages import Stages
-from elmo_cli.tasks.unlabelled import read_unlabelled, segmented
+from elmo_cli.tasks.unlabelled import read_unlabelled
 from elmo_cli.tensors import checksum
 from elmo_cli.training.progress import SILENT, Progress
 
@@ -100,7 +99,6 @@ def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples
     if (task := stages.task).kind.annotation == "trees":
         task.segmenter = fit_segmenter(stages, cast(Any, train), cast(Any, stages.dev))
         task.schema["segmentation"] = task.segmenter.about
-        raw = segmented(task, raw, stages.dev, stages.training)
     stages.kept = first = stages.run(train, stages.task.settings)
     if first.is_cut_short:
         log.warning(
@@ -175,7 +173,6 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
     task, train, dev = untrained(request, model, data, exact.device)
     _check_budget(request.minutes, sum(e.size for e in train + dev) * (1 + len(folds)), bool(request.unlabelled))
     raw = read_unlabelled(task, request.unlabelled, request.layout, request.encoding, dev) if request.unlabelled else []
-    raw = without_too_long(raw, train)
     for examples in (train + dev, raw):
         with Tally() as tally:
             task.kind.check_inputs(examples, task.schema, tally)

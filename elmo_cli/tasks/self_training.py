@@ -11,8 +11,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import accumulate
+from statistics import fmean
 
-from elmo_cli.documents.document import Document, Tally
+from elmo_cli.documents.document import Document
 from elmo_cli.errors import counted
 from elmo_cli.tasks.counts import counts_of, in_words
 from elmo_cli.tasks.datasets import Examples
@@ -20,25 +21,14 @@ from elmo_cli.tasks.loop import Fitter
 from elmo_cli.tasks.network import Network
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.stages import Stages
+from elmo_cli.tasks.unlabelled import segmented
 
 _TEACHERS, _WORDS = 3, 200_000  # without a budget
-_LONGEST = 20_000  # words in an unlabelled example, unless a labelled one is longer
 _MAX_TEACHERS, _TEACHERS_SHARE = 8, 0.3  # with one
 _LEAST_STUDENT_TIME = 1.5  # times the first teacher's: it labels text, and then reads at least as many words
 _KEPT = (0.6, 0.8)  # of each class, the share that its teacher is surest of, in each round
 _LABELLED_SHARE = 0.2  # the labelled examples are repeated until they are this share of the others
 _FINE_TUNING_EPOCHS, _FINE_TUNING_RATE = 1 / 8, 1 / 4  # times a teacher's
-
-
-def without_too_long(raw: Examples, train: Examples) -> Examples:
-    """An example is read whole or not at all, so a huge one would break any budget."""
-    limit = max(_LONGEST, *(example.size for example in train))
-    kept, too_long = [e for e in raw if e.size <= limit], [e.place for e in raw if e.size > limit]
-    if too_long and not kept:
-        raise too_long[0].error(f"this unlabelled text has over {limit:,} words. Give texts like the labelled ones.")
-    with Tally() as tally:
-        tally.add(f"unlabelled texts of over {limit:,} words, left out", *too_long)
-    return kept
 
 
 def _most_confident(documents: list[Document], share: float) -> list[Document]:
@@ -67,6 +57,15 @@ def _fine_tuned(stages: Stages, student: Network, train: Examples) -> Fitter:
     return stages.run(train, settings, copy.deepcopy(student), examples=0)
 
 
+def _texts_to_segment(stages: Stages, train: Examples, raw: Examples, seconds_per_word: float) -> int:
+    """A parser's raw texts have no words yet, and finding those takes time. Only as many as a student could read."""
+    if saved := stages.saved():
+        return saved.run.plan.get("texts", len(raw))
+    word_length = fmean(len(word) + 1 for example in train for word in example.texts[0].words)
+    ends = list(accumulate(len(part.whole.text) if (part := e.documents[0].part) and part.is_last else 0 for e in raw))
+    return bisect.bisect(ends, word_length * stages.seconds_left() / seconds_per_word)
+
+
 def self_train(
     stages: Stages, first: Fitter, train: Examples, raw: Examples, settings_for: Callable[[Examples], Settings]
 ) -> Examples:
@@ -77,10 +76,11 @@ def self_train(
     most = _TEACHERS if stages.minutes is None else _MAX_TEACHERS
     teachers = stages.with_other_seeds(first, train, "Teacher", most, _TEACHERS_SHARE)
     count = read = used = 0  # raw examples: of this round, that its student has learned from, and that the kept one has
-    ends = list(accumulate(example.size for example in raw))
     # A student passes over each word three times, but in larger batches. If it is slower, it takes fewer steps.
     seconds_per_word = 2 * first.state.seconds / first.words_read + stages.embedding_seconds
-    fine_tunes = stages.task.kind.fine_tunes
+    texts = _texts_to_segment(stages, train, raw, seconds_per_word) if stages.task.segmenter else len(raw)
+    raw = segmented(stages.task, raw[:texts], stages.dev, stages.training) if stages.task.segmenter else raw
+    ends, fine_tunes = list(accumulate(example.size for example in raw)), stages.task.kind.fine_tunes
     reserved = 1.5 * _FINE_TUNING_EPOCHS * first.state.seconds * fine_tunes
     for number, share in enumerate(_KEPT):
         seconds = (stages.seconds_left() - reserved) / (len(_KEPT) - number)
@@ -105,7 +105,7 @@ def self_train(
         both = labelled + train * max(round(_LABELLED_SHARE * len(labelled) / len(train)), 1)
         start = copy.deepcopy(teachers[0]) if number and fine_tunes else None
         time_share = 1 - reserved / max(stages.seconds_left(), 2 * reserved, 1)
-        student = stages.run(both, settings_for(both), start, time_share, examples=count)
+        student = stages.run(both, settings_for(both), start, time_share, examples=count, texts=texts)
         if student.is_starved:
             break
         stages.keep_if_better(student, first)

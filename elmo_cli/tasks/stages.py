@@ -88,11 +88,18 @@ class Stages:
         """The next stage's checkpoint, if an earlier command began it."""
         return newest_checkpoint(self._next_folder())
 
+    def _new_network(self, settings: Settings) -> Network:
+        """A probe's mix starts as the layers' sum. In their mean, each would be learned more slowly than alone."""
+        network = self.task.new_network(settings)
+        if network.mix and settings.head == "linear":
+            network.mix.gamma.data.fill_(len(network.mix.scalars))
+        return network
+
     def run(
         self, train: Examples, settings: Settings, network: Network | None = None, share: float = 1, **plan: int
     ) -> Fitter:
         """`plan` is kept in the stage's state, since it may depend on the clock."""
-        network = (network or self.task.new_network(settings)).to(self.training.device)
+        network = (network or self._new_network(settings)).to(self.training.device)
         network.given = self.task.network.given
 
         def loss(indices: list[int], generator: np.random.Generator) -> tuple[Tensor, int]:

@@ -95,7 +95,7 @@ def main(folder, count):
             if is_whole := looks_whole(command, out):
                 found = {name: content for name, content in visible(place).items() if "tokens" not in Path(name).parts}
                 assert found == expected, f"{command} left an output that looks whole and is not"
-            again = ["--resume", *flags] if command == "train" else ["--overwrite"]
+            again = ["--resume", *flags] if command in ("train", "fit") else ["--overwrite"]
             assert run([*arguments, *again])[0] == 0, f"{command} could not be repeated"
             assert visible(place) == expected, f"{command} did not end as the unbroken run did"
             assert not list(place.rglob(".*")), f"{command} left {list(place.rglob('.*'))}"

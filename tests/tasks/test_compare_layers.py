@@ -29,6 +29,13 @@ def test_each_layers_score_is_that_of_a_fit_on_it_alone(model, tmp_path):
     assert task.predict(["The cat rests"]) == plain.predict(["The cat rests"])
 
 
+def test_a_probes_mix_starts_with_each_layer_as_strong_as_alone(model, tmp_path):
+    still = fit(model, tmp_path / "still", head="linear", epochs=0.1, learning_rate=1e-9)
+    assert [still.gamma * weight for weight in still.mix] == pytest.approx([1, 1, 1])
+    alone = fit(model, tmp_path / "alone", head="linear", epochs=0.1, learning_rate=1e-9, layers="0")
+    assert [alone.gamma * weight for weight in alone.mix] == pytest.approx([1, 0, 0])
+
+
 def test_the_command_shows_the_comparison(elmo, model, write, tmp_path):
     command = "fit", model, write("a.conll", labelled.as_conll(labelled.tagged(20))), "--task", "tag", "--epochs", 1
     assert elmo(*command, "--out", tmp_path / "no", "--compare-layers", "--baseline").refused("Leave out --baseline")

@@ -97,10 +97,20 @@ def test_the_language_models_time_on_unlabelled_text_is_budgeted(fit, clock):
     assert clock.now <= 60 and task.summary["unlabelled_examples"] > 20
 
 
-def test_an_unlabelled_text_that_no_budget_could_read_is_left_out(fit, write, monkeypatch, caplog):
-    monkeypatch.setattr(self_training, "_LONGEST", 50)
-    train, huge = write("a.csv", labelled.as_csv(labelled.classified(12))), "a cat " * 30
-    with pytest.raises(ElmoError, match="over 50 words"):
-        fit(train, task="classify", unlabelled=[huge])
-    assert fit(train, task="classify", epochs=1, unlabelled=[huge, "a new dog"]).summary["unlabelled_examples"] == 1
-    assert "over 50 words, left out: 1" in caplog.text
+def test_an_unlabelled_text_that_the_minutes_cannot_read_is_not_read(fit, clock, write, caplog):
+    clock.step, clock.word = 0.01, 0.05
+    train = write("a.csv", labelled.as_csv(labelled.classified(12)))
+    task = fit(train, task="classify", minutes=1, unlabelled=["a cat " * 3000])
+    assert clock.now <= 60 and task.summary["unlabelled_examples"] == 0 and "none of the --minutes" in caplog.text
+
+
+def test_a_parser_segments_only_the_raw_text_that_it_has_time_for(fit, clock, write, monkeypatch):
+    def segmented(task, raw, *rest, real=self_training.segmented):
+        assert 0 < len(raw) < 1000
+        clock.now += 0.01 * len(raw)
+        return real(task, raw, *rest)
+
+    monkeypatch.setattr(self_training, "segmented", segmented)
+    clock.step, raw = 0.4, [f"The cat sees {number} dogs." for number in range(2000)]
+    task = fit(write("a.conllu", treebank(12)), task="parse", minutes=1.5, epochs=8, depth=1, unlabelled=raw)
+    assert clock.now <= 90 and task.summary["unlabelled_examples"] > 0
