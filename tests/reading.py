@@ -2,12 +2,15 @@
 
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.source import Layout
-from elmo_cli.tasks.datasets import read_labelled
+from elmo_cli.tasks.datasets import labelled_examples, read_gold
 from elmo_cli.tasks.kind import kind_named
 
 
 def examples_in(task, path, **layout):
-    return read_labelled(kind_named(task), open_source(path, Layout(**layout)), str.split)[0]
+    """With its copies and its spellings as they stand."""
+    kind = kind_named(task)
+    found = read_gold(kind, [open_source(path, Layout(**layout))], as_written=True)
+    return labelled_examples(kind, found.documents, str.split)
 
 
 def as_tuples(examples):

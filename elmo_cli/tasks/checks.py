@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.visible import clean
 from elmo_cli.errors import counted
-from elmo_cli.tasks.example import Example, count_documents
+from elmo_cli.tasks.counts import counts_of, in_words
+from elmo_cli.tasks.example import Example
 
 _MAX_LISTED = 12
 
@@ -21,7 +22,7 @@ def listing(counts: Counter[str]) -> str:
 def summary(examples: Sequence[Example[object]], labels: Counter[str], has_spans: bool) -> str:
     words = sum(example.size for example in examples)
     what = f" {'Spans of ' + counted(len(labels), 'kind') if has_spans else counted(len(labels), 'label')}: "
-    return f"Read {counted(count_documents(examples), 'example')} with {counted(words, 'word')}." + (
+    return f"Read {in_words(counts_of(examples))} with {counted(words, 'word')}." + (
         f"{what}{listing(labels)}." if labels else ""
     )
 
@@ -35,7 +36,8 @@ def digest(document: Document) -> str:
 def digests(examples: Iterable[Example[object]]) -> frozenset[str]:
     """Of their documents, and of the wholes that those are sentences of."""
     documents = [document for example in examples for document in example.documents]
-    return frozenset(map(digest, [*documents, *(d.part.whole for d in documents if d.part and d.part.is_last)]))
+    wholes = {id(document.part.whole): document.part.whole for document in documents if document.part}
+    return frozenset(map(digest, [*documents, *wholes.values()]))
 
 
 def are_new(examples: Sequence[Example[object]], seen: frozenset[str], where: str) -> list[bool]:

@@ -17,8 +17,9 @@ from elmo_cli.errors import ElmoError, quietly
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks import bootstrap, checks, mistakes
 from elmo_cli.tasks.calibration import calibrated, calibration_error
+from elmo_cli.tasks.counts import counts_of
 from elmo_cli.tasks.datasets import labelled_examples, read_gold
-from elmo_cli.tasks.example import Example, count_documents
+from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.folder import Fitted
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.outcomes import Pairs
@@ -118,7 +119,7 @@ def evaluate(
             _refuse_predictions(examples, best_expected, layout)
         units, pairs = bootstrap.units_of(examples), pairs_of(task, examples, predictions)
         result = {"task": task.kind.name, **score.as_dict(), "interval": bootstrap.interval(score, units)}
-        result |= {"examples": count_documents(examples), "words": sum(example.size for example in examples)}
+        result |= {**counts_of(examples), "words": sum(example.size for example in examples)}
         if any(is_new) and not all(is_new):
             result["unseen_score"] = score.of_sample(np.array(is_new, float))
         result["calibration_error"] = calibration_error(pairs, task.kind.annotation, task.schema)
