@@ -53,7 +53,8 @@ def _has_a_sum(record: Record, others: Sequence[Record], least: int = 5) -> bool
 
     cells = _cells(record)
     numbers = ((key, mark, total) for key, cell in cells.items() for mark, total in readings(cell).items() if total)
-    return all(len(cell.split()) <= 3 for cell in cells.values()) and any(is_sum(*number) for number in numbers)
+    is_short = all(len(cell.split()) <= 3 or _TOTAL.search(cell) for cell in cells.values())
+    return is_short and any(is_sum(*number) for number in numbers)
 
 
 def _is_named_summary(record: Record) -> bool:

@@ -76,7 +76,7 @@ def _read_words(source: Source, table: Table, wanted: Wanted) -> tuple[Iterator[
     sentences, chosen = read_word_rows(source, table.sample.names, _blocks(table._replace(rows=rows)), wanted)
 
     def with_rows(sentence: Document) -> Document:
-        records, missing = [], len(sentence.words)
+        records, missing = list[Record](), len(sentence.words)
         while missing:
             records += filter(None, [record := next(copies)[1]])
             missing -= any(as_text(record.get(key)).strip() for key in table.keys)

@@ -66,9 +66,9 @@ def one_hot_columns(source: Source, sample: Sample, wanted: Wanted) -> list[int]
     if wanted.annotation == "label":
         varied = [column for column in truths if len({*map(as_text, sample.columns[column])}) > 1]
         truths = [c for c in truths if c in varied or not _as_truth(sample.texts(c)[0])]  # no constant 1
-        has_other = trained_on or has_classes(sample, truths) or (len(varied) < 2 and not usual)
+        has_other = bool(trained_on) or has_classes(sample, truths) or (len(varied) < 2 and not usual)
     else:
-        has_other = {*trained_on} - {*truths} or sample.named(_NAMES["labels"])
+        has_other = bool({*trained_on} - {*truths} or sample.named(_NAMES["labels"]))
     return [] if source.layout.label or has_other or len(truths) < 2 else truths
 
 
@@ -238,7 +238,7 @@ def _value_reader(marks: dict[str, str], key: str) -> Reader:
     def read(document: Document, record: Record, _tally: Tally) -> Document:
         if is_missing(text := as_label(cell := _number_in(record.get(key)))):
             return document
-        values = readings(text) if isinstance(cell, str) else {".": cell} if type(cell) in (int, float) else {}
+        values = {".": cell} if isinstance(cell, float) else readings(text)
         mark = marks.get("," if "," in text else ".")
         if len({*values.values()}) > 1 and not mark:
             raise document.place.error(

@@ -44,6 +44,7 @@ def read(write):
     ("above", "below"),
     [
         ([], [("Total", 69.75)]),
+        ([], [("Total for all twelve boats", 69.75), ("Counted at the quay in May", "")]),
         ([], [("Итого", 69.75)]),
         ([], [("", ""), ("Grand total:", 70), ("Average", 5.81)]),
         ([("All boats", 69.75)], []),
