@@ -16,6 +16,7 @@ from elmo_cli.errors import ElmoError, counted
 _SYMBOLS = {"-", "--", "_", "?"}
 _PLACEHOLDERS = {"#n/a", "n/a", "null", "nan", "<na>", "#ref!", "#value!", "unlabeled", "unlabelled"}
 _PREDICTED_COLUMNS = {"", "label", "labels", "value", "spans", "entities", "tags", "tag", "upos", "xpos", "ner"}
+_PREDICTED_COLUMNS |= {"namedentity value"}  # in WebAnno's format
 _MAY_BE_EMPTY = ("ranges", "labels", "tags", "frames", "clusters")
 _LEAST_DOUBTED = 10  # texts; fewer are never taken for unfinished work
 _CHANCE = 1e-4  # a run that is less likely than this is no accident
