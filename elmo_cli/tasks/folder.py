@@ -211,6 +211,7 @@ def _load_segmenter(path: Path, schema: Schema, device: str) -> Segmenter:
     tensors = read_tensors(path)[0]
     try:
         known = {name: tensors.pop(name).to(torch.int64, copy=True).flatten() for name in ("features", "words")}
+        known |= {"rare": tensors.pop("rare").to(torch.uint8, copy=True).flatten()} if "rare" in tensors else {}
         with torch.device("meta"):
             segmenter = Segmenter(schema["segmentation"], known, schema.get("apostrophe", ""))
     except KeyError as error:

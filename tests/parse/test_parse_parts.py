@@ -8,7 +8,7 @@ from treebank import conllu, official_scores
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.source import Wanted
 from elmo_cli.kernels.arborescence import best_tree
-from elmo_cli.tasks.parse.characters import Index, characters_of, features, span_hashes
+from elmo_cli.tasks.parse.characters import Index, Lexicon, characters_of, features, span_hashes
 from elmo_cli.tasks.parse.score import compare
 from elmo_cli.tasks.scripts import Scripts, commonest, script_for, scripts_for
 
@@ -79,7 +79,7 @@ def test_the_scores_equal_the_official_ones_whatever_the_cuts(write):
 
 def test_a_quote_with_spaces_around_it_looks_different_after_an_opening_one():
     def last_quote(text):
-        return features([characters_of(text + ' long ago. " Then')], Index(np.zeros(0, np.int64)))[-5].tolist()
+        return features([characters_of(text + ' long ago. " Then')], Lexicon(*np.zeros((2, 0), np.int64)))[-5].tolist()
 
     assert last_quote('He said "so') == last_quote('She wrote "it') != last_quote('"He said" so')
 
@@ -95,5 +95,7 @@ def test_the_index_finds_what_a_dictionary_does(count):
 
 def test_a_text_has_the_same_features_beside_others():
     texts = list(map(characters_of, ['He said "ab', "c", 'ab" so.', "天天向上", 'ab "']))
-    words = Index(np.sort([span_hashes(characters_of(word).keys, np.array([0]))[0] for word in ("ab", "abc", "cab")]))
+    words = Lexicon(
+        np.sort([span_hashes(characters_of(word).keys, np.array([0]))[0] for word in ("ab", "abc", "cab")]), np.zeros(0)
+    )
     assert np.array_equal(features(texts, words), np.concatenate([features([text], words) for text in texts]))

@@ -15,6 +15,7 @@ NO_GAP, SPACE, OTHER_SPACES, BLANK_LINE = range(4)
 # Stored segmenters depend on these, and on `features`.
 _PRIME = np.int64(0x2545F4914F6CDD1D)
 _LONGEST_WORD = 8  # characters of a known word that is looked for
+LONGEST_RARE = 4  # the same, of a rare one
 
 
 class Characters(NamedTuple):
@@ -88,13 +89,27 @@ class Index:
         return np.where(self._known[places] == hashes, places, 0)
 
 
-def _known_words(keys: np.ndarray, words: Index, hidden: np.ndarray | None) -> Iterable[np.ndarray]:
+class Lexicon:
+    """The sorted hashes of the common tokens; and packed bits, of which each short rare token sets one.
+
+    Those are a Bloom filter, which also answers yes for a great many strings that no text had, so it lists no word.
+    """
+
+    def __init__(self, words: np.ndarray, rare: np.ndarray) -> None:
+        self._words, self._bits = Index(words), np.unpackbits(rare.astype(np.uint8)).astype(bool)
+
+    def has(self, hashes: np.ndarray, length: int) -> np.ndarray:
+        found = self._words.find(hashes) > 0
+        return found | self._bits[hashes % len(self._bits)] if self._bits.size and length <= LONGEST_RARE else found
+
+
+def _known_words(keys: np.ndarray, words: Lexicon, hidden: np.ndarray | None) -> Iterable[np.ndarray]:
     """The lengths of the longest known words that start after each character, end at it, and go on past it."""
     starting, ending, crossing = np.zeros((3, len(keys)), np.int64)
     hashes = keys
     for length in range(2, min(_LONGEST_WORD, len(keys)) + 1):
         hashes = _hashed(hashes[:-1], keys[length - 1 :])
-        at = np.flatnonzero(words.find(hashes) * (keys[: len(hashes)] != 0))  # none starts between two texts
+        at = np.flatnonzero(words.has(hashes, length) & (keys[: len(hashes)] != 0))  # none starts between two texts
         at = at if hidden is None else at[hidden[at] != length]
         starting[at], ending[at + length - 1] = length, length
         for inside in range(length - 1):
@@ -111,7 +126,7 @@ def _as_last_seen(text: Characters, is_spaced: np.ndarray, owners: np.ndarray) -
     return _hashed(text.keys, spacing, before) * (1 - text.is_alphanumeric)
 
 
-def features(texts: Sequence[Characters], words: Index, hidden: np.ndarray | None = None) -> np.ndarray:
+def features(texts: Sequence[Characters], words: Lexicon, hidden: np.ndarray | None = None) -> np.ndarray:
     """Hashes (characters, features) for the texts end to end, none affected by another. `words` are the known tokens.
 
     In training, `hidden` has the length, at its start, of each token that is not to count as known there.

@@ -29,6 +29,7 @@ _TIME_SHARE = 0.2  # of --minutes, at most
 _WITH_MINUTES = 3  # times the usual epochs, if that share allows it
 _MOST_EPOCHS = 100
 _DEV_SENTENCES = 500
+_BITS_A_WORD = 32  # of the filter of rare words, which therefore seems to have one string in 32; a multiple of 8
 
 
 def _splits(text: Document, apostrophe: str) -> Iterator[Pair]:
@@ -82,18 +83,25 @@ class _Text:
         sentences = np.searchsorted([tree.tokens[0].start for tree in trees[1:]], text.starts, "right")
         documents = np.array([number for _, number in rarity.texts])[sentences]
         words, inverse, counts = _counted(characters.span_hashes(text.keys, firsts), documents[firsts], least)
+        is_spaced, lengths = text.gaps > characters.NO_GAP, np.diff(firsts, append=len(self.classes))
+        goes_by_spaces = (
+            is_spaced[self.classes > 0].mean() > 0.5 > is_spaced[self.classes == 0].sum() / len(firsts) * 10
+        )
+        # Where spaces do not part the words, leaving out the rare ones would cost about two points of F1.
+        is_short = (lengths > 1) & (lengths <= characters.LONGEST_RARE) & (not goes_by_spaces)
+        rare = np.unique(words[inverse[is_short & (counts[inverse] < least)]])
+        bits = np.zeros(_BITS_A_WORD * len(rare), bool)
+        bits[rare % max(len(bits), 1)] = True
+        known = {"words": words[counts >= least], "rare": np.packbits(bits)}
         # A token that would be unknown without its own document is hidden there, or it would leak its gold boundary.
-        hidden = np.zeros_like(self.classes)
-        hidden[firsts] = np.diff(firsts, append=len(hidden)) * (counts[inverse] == max(least, 1))
-        self.hashes = characters.features([text], characters.Index(words := words[counts >= least]), hidden)
+        hidden, needed = np.zeros_like(self.classes), np.where(is_short, 1, max(least, 1))
+        hidden[firsts] = lengths * (counts[inverse] == needed)
+        self.hashes = characters.features([text], characters.Lexicon(**known), hidden)
         features, _, counts = _counted(self.hashes, documents, least)
-        # A rare feature stands in for those that were never seen.
-        self.known = {"features": torch.from_numpy(features[counts >= max(least, 2)]), "words": torch.from_numpy(words)}
-        is_spaced = text.gaps > characters.NO_GAP
+        known["features"] = features[counts >= max(least, 2)]  # a rare one stands in for those that were never seen
+        self.known = {name: torch.from_numpy(array) for name, array in known.items()}
         self.about: Segmentation = {
-            "size": 48
-            if is_spaced[self.classes > 0].mean() > 0.5 > is_spaced[self.classes == 0].sum() / len(firsts) * 10
-            else 96,
+            "size": 48 if goes_by_spaces else 96,
             "spaced_words": bool(is_spaced[self.classes == 0].any()),
             "splits": list(_split_scripts(rarity, apostrophe)),
         }

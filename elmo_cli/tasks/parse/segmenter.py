@@ -42,11 +42,12 @@ class Segmenter(nn.Module):
     given = None  # as the fitting loop asks of any network
 
     def __init__(self, about: Segmentation, known: Mapping[str, Tensor], apostrophe: str) -> None:
-        """`known` has the sorted hashes of the training text's common `features` and `words`."""
+        """`known` has the sorted hashes of the training text's common `features` and `words`, and may have `rare`."""
         super().__init__()
-        self.about, self.known = about, {name: known[name] for name in ("features", "words")}
+        self.about, self.known = about, {"rare": torch.zeros(0, dtype=torch.uint8, device="cpu"), **known}
         self._apostrophe = apostrophe
-        self.features, self._tokens = (characters.Index(hashes.numpy()) for hashes in self.known.values())
+        self.features = characters.Index(known["features"].numpy())
+        self._tokens = characters.Lexicon(known["words"].numpy(), self.known["rare"].numpy())
         self.settings = Settings(hidden=about["size"], dropout=0.2, word_dropout=0.2)
         self.table = random_weight(len(known["features"]) + 1, about["size"], 0.05)
         self.context = BiLSTM(about["size"], self.settings)
