@@ -1,13 +1,13 @@
 """Text drawn from either language model: the work of `elmo sample`."""
 
 import math
-import unicodedata
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from elmo_cli.documents.visible import clean
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, check_softmax
@@ -50,7 +50,7 @@ def sample(
         prompt.encode()
     except UnicodeError:
         raise ElmoError("The prompt has bytes that are not text in this locale. Use a UTF-8 terminal.") from None
-    words, tokenizer, lines = unicodedata.normalize("NFC", prompt).split(), model.tokenizer, []
+    words, tokenizer, lines = clean(prompt).split(), model.tokenizer, []
     lm, order = model.network.directions[DIRECTIONS.index(direction)], 1 if direction == "forward" else -1
     given = tokenizer.encode_text([words])[0][:-1].tolist()
     x = lm.token_encoder.embed_prompt(lm.token_weights, words[::order], given[::order], backend)

@@ -23,6 +23,7 @@ from elmo_cli.tasks.datasets import Examples, examples_of
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.folder import Fitted
 from elmo_cli.tokens.splitter import Splitter
+from elmo_cli.tokens.words import SPLITS
 
 _CHUNK_WORDS = 9000  # the states of two chunks are held at once
 
@@ -101,7 +102,7 @@ def read_inputs(task: Fitted, source: Source) -> Iterator[Document]:
 
 def at_spaces(documents: Iterable[Document]) -> Iterator[Document]:
     """For text whose words have spaces between them already."""
-    return (document.split(str.split) for document in documents)
+    return (document.split(SPLITS["whitespace"]) for document in documents)
 
 
 def documents_in(task: Fitted, inputs: Iterable[object]) -> Iterator[Document]:

@@ -2,7 +2,6 @@
 
 import bisect
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from difflib import SequenceMatcher
@@ -14,6 +13,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from elmo_cli.documents.document import Document
+from elmo_cli.documents.visible import clean
 from elmo_cli.tasks.layers import NEVER, Context, Dense, grid, random_weight, starts_of
 from elmo_cli.tasks.rarity import Rarity
 
@@ -46,7 +46,7 @@ class Script(NamedTuple):
 
     def apply(self, form: str) -> str | None:
         """None if it does not fit the word, or leaves nothing of it."""
-        cased = _CASES[self.case](form := unicodedata.normalize("NFC", form))
+        cased = _CASES[self.case](form := clean(form))
         rest = cased[len(self.old_prefix) :]
         if not (cased.startswith(self.old_prefix) and rest.endswith(self.old_suffix)):
             return None
@@ -65,7 +65,7 @@ def _spelled(pattern: str, text: str) -> str:
 
 def cut_of(before: Sequence[str], after: Sequence[str], keeps: bool) -> Script:
     """The script that takes these parts from a word's two ends. If it `keeps` them, they become words."""
-    before, after = ([_folded(unicodedata.normalize("NFC", part)) for part in parts] for parts in (before, after))
+    before, after = ([_folded(clean(part)) for part in parts] for parts in (before, after))
     return Script(
         "cut", "".join(before), " ".join([*before, ""]) * keeps, "".join(after), " ".join(["", *after]) * keeps
     )
@@ -74,7 +74,7 @@ def cut_of(before: Sequence[str], after: Sequence[str], keeps: bool) -> Script:
 @lru_cache(1 << 16)
 def script_for(form: str, target: str) -> Script:
     """The shortest that keeps the longest part that the two have in common."""
-    form, target = (unicodedata.normalize("NFC", text) for text in (form, target))
+    form, target = (clean(text) for text in (form, target))
 
     def in_case(case: Case) -> Script:
         if (cased := _CASES[case](form)) == target:
@@ -96,7 +96,7 @@ def scripts_for(pairs: Iterable[Pair]) -> dict[Pair, Script]:
     def narrowed(form: str, target: str, script: Script) -> Script:
         if words[script] > 1 or len(script.old_prefix + script.old_suffix) > 1 or not any(script[1:]):
             return script
-        return Script("lower", unicodedata.normalize("NFC", form).lower(), unicodedata.normalize("NFC", target))
+        return Script("lower", clean(form).lower(), clean(target))
 
     return {pair: narrowed(*pair, script) for pair, script in found.items()}
 
@@ -130,7 +130,7 @@ class Scripts:
         """Their numbers, and what each makes of the word. The first leaves it as it is."""
         found = {0: self._scripts[0].apply(form) or form}
         for case in self._cases:
-            cased = _CASES[case](unicodedata.normalize("NFC", form))
+            cased = _CASES[case](clean(form))
             ends = self._lengths[: bisect.bisect(self._lengths, len(cased))]
             for by_suffix in filter(None, (self._index.get((case, cased[:end])) for end in ends)):
                 for number in (number for end in ends for number in by_suffix.get(cased[len(cased) - end :], ())):
@@ -159,7 +159,7 @@ class ScriptChooser(nn.Module):
         """Any script that gives the target is right."""
         numbers, results = zip(*map(self.scripts.fitting, forms), strict=True)
         scores, places = self._scores(h, numbers, ctx)
-        wanted = (target and unicodedata.normalize("NFC", target) for target in targets)
+        wanted = (target and clean(target) for target in targets)
         is_right = np.array([each == target for own, target in zip(results, wanted, strict=True) for each in own])[
             places
         ]

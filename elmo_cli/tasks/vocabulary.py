@@ -1,7 +1,6 @@
 """A task's own words: their ids, their spellings, and vectors to start them from."""
 
 import re
-import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Set
@@ -14,6 +13,7 @@ import regex
 
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.lines import files_in, read_lines
+from elmo_cli.documents.visible import clean
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.tasks.rarity import Rarity
 from elmo_cli.tokens.splitter import Splitter
@@ -36,7 +36,7 @@ def respelled(text: str, apostrophe: str) -> str:
 @lru_cache(1 << 17)
 def affix_ids(word: str) -> tuple[int, ...]:
     """Hashes of a word's shape, such as Xx-0, and of its first and last one to four characters."""
-    word = unicodedata.normalize("NFC", word)
+    word = clean(word)
     kinds = ("X" if c.isupper() else "0" if c.isdigit() else "x" if c.isalpha() else c for c in word)
     shape, key = "".join(kind for kind, _ in groupby(kinds)), key_of(word)
     parts = [shape, shape[:1], *(key[:n] for n in range(1, 5)), *(key[-n:] for n in range(1, 5))]
@@ -69,7 +69,7 @@ class Vocabulary:
         words = Counter(word for distinct in {text.words for text in texts} for word in distinct)
         keys, characters = Counter[str](), Counter[str]()
         for word, count in words.items():
-            for character in unicodedata.normalize("NFC", word):
+            for character in clean(word):
                 characters[character] += count
         dotless_i = characters["ı"] + characters["İ"] > 0.02 * (characters["i"] + characters["I"])
         for word, count in words.items():
@@ -85,7 +85,7 @@ class Vocabulary:
         For that, a rare word leaves its marks, as in X-X: they show whether marks stand inside words or alone.
         """
         keys = train.common(lambda text: map(self.key, text.words))
-        characters = train.common(lambda text: unicodedata.normalize("NFC", " ".join(text.words)))
+        characters = train.common(lambda text: clean(" ".join(text.words)))
         affixes = train.common(lambda text: chain.from_iterable(map(affix_ids, text.words)))
         counts, others = {key: count for key, count in self.counts.items() if key in keys}, Counter[str]()
         if labelled:
@@ -106,7 +106,7 @@ class Vocabulary:
         known = self._character_ids
         return [
             _BEGIN,
-            *(known.get(character, UNKNOWN) for character in unicodedata.normalize("NFC", word) or " "),
+            *(known.get(character, UNKNOWN) for character in clean(word) or " "),
             _END,
         ]
 

@@ -1,13 +1,13 @@
 """The scores of the CoNLL 2018 shared task (Zeman et al. 2018): F1 over words that are aligned by their characters."""
 
 import bisect
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from elmo_cli.documents.trees import EMPTY, Tree, Word
+from elmo_cli.documents.visible import clean
 from elmo_cli.tasks import metrics
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema
@@ -31,7 +31,7 @@ class _Placed(NamedTuple):
 
 
 def _size(form: str) -> int:
-    return len(unicodedata.normalize("NFC", "".join(form.split())))
+    return len("".join(clean(form).split()))
 
 
 def _placed(trees: Sequence[Tree]) -> list[_Placed]:

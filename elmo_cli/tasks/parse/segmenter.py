@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from elmo_cli.documents.document import Document, Place, Tally, in_chunks
 from elmo_cli.documents.trees import Token, Tree, Word
+from elmo_cli.documents.visible import Visible, words_in
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks.kind import Segmentation
 from elmo_cli.tasks.layers import BiLSTM, Context, Dense, random_weight, ranges
@@ -21,6 +22,7 @@ from elmo_cli.tasks.parse.characters import BLANK_LINE, NO_GAP, SPACE, Character
 from elmo_cli.tasks.scripts import ScriptChooser
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.vocabulary import respelled
+from elmo_cli.tokens.words import ADDRESS
 
 INSIDE, TOKEN_END, MULTI_WORD_END = range(3)  # the classes of a character; another output is for a sentence's end
 LONGEST_SENTENCE = 250  # words; a longer one is cut where an end is likeliest
@@ -108,12 +110,24 @@ class Segmenter(nn.Module):
         ]
 
     def _split(
-        self, document: Document, text: Characters, found: Decisions, at: int, ctx: Context, tally: Tally
+        self,
+        document: Document,
+        visible: Visible,
+        text: Characters,
+        found: Decisions,
+        at: int,
+        ctx: Context,
+        tally: Tally,
     ) -> Document:
-        """`at` is where its characters start in `found`."""
+        """`at` is where its characters start in `found`. An address is one token, and a form is what is visible."""
+        for address in ADDRESS.finditer(visible.text):
+            start, end = at + np.searchsorted(text.starts, address.span())
+            found.classes[max(start - 1, at)] = found.classes[max(start - 1, at)] or TOKEN_END
+            found.classes[start:end] = [INSIDE] * (end - start - 1) + [TOKEN_END]
         lasts = np.flatnonzero(found.classes[at : at + len(text.gaps)])
         starts, ends = text.starts[np.append(0, lasts[:-1] + 1)].tolist(), text.ends[lasts].tolist()
-        forms = [document.text[start:end] for start, end in zip(starts, ends, strict=True)]
+        forms = [visible.text[start:end] for start, end in zip(starts, ends, strict=True)]
+        bounds = list(map(visible.bounds, starts, ends))
         words = [[form] for form in forms]
         if several := np.flatnonzero(found.classes[at + lasts] == MULTI_WORD_END).tolist():
             split = self._words([forms[n] for n in several], [found.states[at + lasts[n]] for n in several], ctx)
@@ -125,23 +139,25 @@ class Segmenter(nn.Module):
                 where = Place(document.place.file, f"{document.place.where} after character {ends[past - 1]:,}".strip())
                 tally.add(f"places where a sentence of over {LONGEST_SENTENCE} words was cut", where)
             numbers = range(first, first := past)
-            tokens = [
-                Token(starts[n], ends[n], len(words[n]), Word(forms[n]) if words[n][1:] else None) for n in numbers
-            ]
+            tokens = [Token(*bounds[n], len(words[n]), Word(forms[n]) if words[n][1:] else None) for n in numbers]
             trees.append(Tree(list(map(Word, chain.from_iterable(words[numbers.start : past]))), tokens))
-        return replace(document, words=tuple(forms), trees=trees)
+        return replace(document, words=tuple(document.text[start:end] for start, end in bounds), trees=trees)
 
     def segment(self, documents: Iterable[Document], backend: Backend) -> Iterator[Document]:
         """Each with its trees, which have only their words. A document that has words already is left as it is."""
         ctx = Context(backend)
         with Tally() as tally:
             for chunk in in_chunks(documents, _CHUNK_CHARACTERS):
-                raw = {n: d.text for n, d in enumerate(chunk) if not d.words and d.text.strip()}
-                texts = {n: characters_of(respelled(text, self._apostrophe)) for n, text in raw.items()}
+                seen = ((n, Visible(d.text, words_in(d.text))) for n, d in enumerate(chunk) if not d.words)
+                raw = {n: visible for n, visible in seen if visible.text.strip()}
+                texts = {n: characters_of(respelled(visible.text, self._apostrophe)) for n, visible in raw.items()}
                 found, at = self._decide(list(texts.values()), ctx) if texts else None, 0
                 for number, document in enumerate(chunk):
                     if found and (text := texts.get(number)):
-                        document, at = self._split(document, text, found, at, ctx, tally), at + len(text.gaps)
+                        document, at = (
+                            self._split(document, raw[number], text, found, at, ctx, tally),
+                            at + len(text.gaps),
+                        )
                     yield document
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from elmo_cli.documents.document import Document, Part, Range, Span, Tally
 from elmo_cli.documents.source import Layout
+from elmo_cli.documents.wrapping import soft_breaks
 from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Schema, label_set
@@ -32,12 +33,14 @@ def _cuts(document: Document, offsets: Sequence[tuple[int, int]]) -> Iterator[in
     """The words at which a sentence surely starts: not after `Dr.` or `U.S.`, nor in lower case."""
     words, text, last = document.words, document.text, 0
     likely = set(accumulate(document.sentence_lengths())) if len(words) > _SHORT_TEXT else set()
+    wraps = soft_breaks(text) if likely else set()
     for index in range(1, len(words)) if likely else ():
         gap, stem = text[offsets[index - 1][1] : offsets[index][0]], words[index - 2]
         is_short_form = (
             words[index - 1] == "." and len(stem) < 4 and stem.isalpha() and not (stem[1:] and stem.isupper())
         )
-        is_sure = (index in likely and not is_short_form) or "\n" in gap
+        ends_line = "\n" in gap and offsets[index - 1][1] + gap.index("\n") not in wraps
+        is_sure = (index in likely and not is_short_form) or ends_line
         if (is_sure and not words[index][0].islower()) or gap.count("\n") > 1 or index - last >= _LONGEST_SENTENCE:
             yield (last := index)
 

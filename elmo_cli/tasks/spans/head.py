@@ -1,6 +1,5 @@
 """The head that finds spans: a tagger for each level of nesting, all on one BiLSTM (Straková et al. 2019)."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 
 from elmo_cli.documents.document import Range
 from elmo_cli.documents.tags import spans_of, tags_of
+from elmo_cli.documents.visible import clean
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Head, Schema
 from elmo_cli.tasks.layers import BiLSTM, Context, lengths_of, starts_of
@@ -23,7 +23,7 @@ from elmo_cli.tasks.tag.head import Tagger
 def _size_in(word: str, kept: str, from_end: bool) -> int:
     """The code points of `word` that are `kept`, which is in composed Unicode."""
     parts = ((n, word[len(word) - n :] if from_end else word[:n]) for n in range(len(word), 0, -1))
-    return next((n for n, part in parts if unicodedata.normalize("NFC", part) == kept), len(word))
+    return next((n for n, part in parts if clean(part) == kept), len(word))
 
 
 class _Level(nn.Module):
