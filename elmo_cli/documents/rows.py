@@ -140,7 +140,7 @@ def _words(place: Place, record: Record, keys: list[str], by_character: bool, wa
         return replace(from_words(chain.from_iterable(cell), text), sentences=tuple(filter(None, map(len, cell))))
     if isinstance(cell, str) and wanted.labelled and wanted.annotation == "tags":
         return from_words(cell if by_character else cell.split(), cell)
-    if wanted.labelled or isinstance(cell, list | dict):
+    if wanted.labelled or isinstance(record.get(keys[0]), list | dict):  # a text may look like a list, as [1] does
         raise place.error(
             f'a list of strings is needed under "{keys[0]}". Mend it, or name another with --text-column.'
         )

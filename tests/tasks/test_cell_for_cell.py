@@ -104,6 +104,12 @@ def test_elmo_reads_the_tables_that_it_writes(tmp_path, name, suffix):
     assert found[0] == found[1]
 
 
+def test_a_single_column_of_odd_texts_survives(tmp_path):
+    rows = [["text"], ["[1]"], ["{}"], ["text"], *([f"The cat;\t{n} rest"] for n in range(9))]
+    task("tag").predict_file(save(tmp_path / "a.csv", rows), tmp_path / "b.csv")
+    assert [row[:1] for row in load(tmp_path / "b.csv")] == rows
+
+
 def test_tagged_raw_text_is_a_word_and_its_tag_on_each_line(write, tmp_path):
     task("tag").predict_file(write("a.txt", "The cat\n"), tmp_path / "a.tsv")
     assert [row[0] for row in load(tmp_path / "a.tsv") if len(row) == 2] == ["The", "cat"]

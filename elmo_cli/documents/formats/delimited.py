@@ -70,6 +70,8 @@ def delimiter_of(head: Sequence[str], name: str) -> str:
 
     if head and (quoted := ALL_QUOTED.fullmatch(head[0])):
         return quoted[1]
+    if ".csv" in name.lower() and head and head[0].strip('" ').lower() == "text":  # the header of a single column
+        return ","
     shares = {mark: regularity(cells or [] for _, cells in _parse(head, mark, True)) for mark in _DELIMITERS}
     best = max(shares, key=shares.__getitem__)
     if (tabbed := regularity(line.split("\t") for line in head)) and (shares[best] < 1 or tabbed == 1):
@@ -177,7 +179,7 @@ def _rows(
                 continue
             yield from empty
             empty = []
-            if trimmed == header and (wanted.labelled or wanted.needs_words):
+            if trimmed == header and (wanted.labelled or (wanted.needs_words and width > 1)):
                 tally.add("repeats of the header, left out", place)
             elif len(cells) >= width and not any(trimmed[width:]):
                 yield place, dict(zip(keys, cells, strict=False))
