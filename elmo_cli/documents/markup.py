@@ -23,9 +23,10 @@ _TEI_BLOCKS = "ab|byline|cell|closer|dateline|div[1-7]?|head|item|l|lg|opener|p|
 _TEI_UNREAD = "teiHeader|facsimile|standOff|note|fw|del|rdg|figDesc|(?<=choice/)(?:sic|orig|abbr)"
 
 _ATTRIBUTES = r"""(?:\s+[\w:-]+\s*=\s*(?:"[^"<>]*"|'[^'<>]*'|[^\s"'<>]+))"""
-# In plain text, <unk>, <Acme Corp> and a < b > c are not tags.
+# In plain text, <unk>, <Acme Corp>, <DD> and a < b > c are not tags.
 _TAG = re.compile(
-    rf"(?i)<(?:/?(?P<block>{_HTML_BLOCKS})|/?(?-i:{_HTML_INLINE})){_ATTRIBUTES}*\s*/?>|<!--[^<>]*-->"
+    rf"(?i)<(?:/?(?P<block>(?-i:{_HTML_BLOCKS})|br|p)|/?(?-i:{_HTML_INLINE})){_ATTRIBUTES}*\s*/?>|<!--[^<>]*-->"
+    r"|\x1b\[[\d;]*m"  # a terminal's colours
     rf"|</[a-z][\w:-]*>|<[a-z][\w:-]*(?:{_ATTRIBUTES}+\s*/?|\s*/)>|<(?P<name>[a-z][\w:-]*)>(?=.{{0,300}}?</(?P=name)>)"
 )
 _ENTITY = re.compile(r"&(?:[a-zA-Z]\w{1,30}|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
@@ -46,7 +47,7 @@ def _unescaped(text: str) -> str:
 
 def without_tags(line: str) -> str:
     """A line of plain text without what was left in it of a web page, such as <br /> and &amp;."""
-    return _unescaped(_TAG.sub(lambda tag: " " * bool(tag["block"]), line) if "<" in line else line)
+    return _unescaped(_TAG.sub(lambda tag: " " * bool(tag["block"]), line) if "<" in line or "\x1b" in line else line)
 
 
 class _Blocks:

@@ -8,7 +8,7 @@ from elmo_cli.documents.running import row_texts, sentences_in, table_in
 from elmo_cli.documents.source import Source
 from elmo_cli.documents.visible import clean
 from elmo_cli.embed.writers import Line
-from elmo_cli.errors import log
+from elmo_cli.errors import ElmoError, log
 from elmo_cli.tokens.tokenizer import UNKNOWN, Tokenizer
 from elmo_cli.tokens.words import is_unsplit
 
@@ -36,9 +36,9 @@ def lines_of(source: Source, split: Split, tokenizer: Tokenizer) -> Iterator[Lin
     if is_asked or source.records is not None or source.is_workbook:
         return _split(map(" ".join, row_texts(source, table_in(source))), split)
     if source.format != "text":
-        log.warning(
-            f"{source.name} looks like {FORMATS[source.format].description}, and each whole line is embedded. "
-            f"For its text alone, add --format {source.format}."
+        raise ElmoError(
+            f"{source.name} looks like {FORMATS[source.format].description}. Add --format {source.format} to embed its "
+            "text alone, or --format text to embed each whole line."
         )
     return _split(source.lines, split)
 

@@ -1,6 +1,5 @@
 """Reading each line of a corpus once. A model learns a repeated line by heart, and a held-out copy flatters it."""
 
-import hashlib
 import sqlite3
 from collections.abc import Iterable, Iterator
 
@@ -24,11 +23,11 @@ class SeenLines:
 
     def _add(self, line: str) -> bool:
         """Whether the line is new, or too short to tell."""
-        if len(key := "".join(line.split())) < _SHORTEST and not LONG_NUMBER.search(key):
+        key = line.replace(" ", "") if line.isprintable() else "".join(line.split())
+        if len(key) < _SHORTEST and not LONG_NUMBER.search(key):
             return True
-        code = int.from_bytes(hashlib.blake2b(key.casefold().encode(), digest_size=8).digest(), signed=True)
         try:
-            return self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (code,)).rowcount > 0
+            return self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (hash(key.casefold()),)).rowcount > 0
         except sqlite3.OperationalError as error:
             raise ElmoError(
                 f"A temporary file cannot be written ({error}). Set TMPDIR to a folder with room."

@@ -62,7 +62,7 @@ spaced_characters = regex.compile(rf"{_CHARACTER}[\s\x1c-\x1f]*+").findall  # ea
 @functools.lru_cache(1 << 17)
 def key_of(word: str, dotless_i: bool = False) -> str:
     """Words that differ only in case or in their digits share a vector. In Turkish, I is the capital of dotless i."""
-    word = clean(word)
+    word = " ".join(clean(word).split()) if "\n" in word else clean(word)  # a word with spaces may be wrapped
     return _DIGIT.sub("0", (word.replace("I", "ı").replace("İ", "i") if dotless_i else word).lower())
 
 

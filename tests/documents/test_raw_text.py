@@ -154,7 +154,7 @@ VRT += "<s>\nIt\tP\nrained.\tV\n</s>\n</text>\n"
         ("wiki_00", '<doc id="1" url="u" title="t">\nBoats\nTom &amp; Ada sailed home.\nIt rained.\n</doc>\n'),
         (
             "a.txt",
-            '<h1>Boats</h1>\nTom &#38;<br />Ada <a href="x">sailed</a> <place>home</place>.\n<s>It rained.</s>\n',
+            '<h1>\x1b[1;32mBoats\x1b[0m</h1>\nTom &#38;<br />Ada <a href="x">sailed</a> <place>home</place>.\n<s>It rained.</s>\n',
         ),
         ("a.jsonl", '{"text": "<p>Boats</p>\\nTom &amp; A\\u200eda sailed home.\\nIt\\u0000 rained."}\n'),
     ],
@@ -166,7 +166,7 @@ def test_only_the_text_of_markup_is_read(read, name, content):
 
 
 def test_angle_brackets_in_plain_text_are_text(read):
-    lines = ["<unk> bought <Acme Corp> and <IBM> for AT&T", "if a < b and c > d, write to <jo@example.org> &c;"]
+    lines = ["<unk> bought <Acme Corp> and <DD> for AT&T", "if a < b and c > d, write to <jo@example.org> &c;"]
     assert read("a.txt", "\n".join(lines)) == lines
 
 

@@ -38,3 +38,8 @@ def test_text_is_split_as_a_word_vocabularys_was(elmo, write, tmp_path, text, wo
     run = elmo("embed", model, raw, "-o", tmp_path / "x.npy")
     assert json.loads((tmp_path / "x.words.jsonl").read_text()) == words.split()
     assert f"{unknown} of the {len(words.split())} words" in run.err
+
+
+def test_a_labelled_file_is_embedded_only_once_the_user_says_how(elmo, model, write, tmp_path):
+    run = elmo("embed", model, write("a.txt", "Jo B-PER\nran O\n"), "-o", tmp_path / "x.npy")
+    assert run.refused("--format conll", "--format text")

@@ -89,7 +89,9 @@ def test_null_rows_are_counted_and_keep_their_place_and_others_are_refused(elmo,
 def test_a_data_sets_class_numbers_are_their_names(elmo, model, tmp_path):
     tags = datasets.Sequence(datasets.ClassLabel(names=["O", "B-PER"]))
     features = datasets.Features({"tokens": datasets.Sequence(datasets.Value("string")), "ner_tags": tags})
-    found = datasets.Dataset.from_dict({"tokens": [["Jo", "ran"]] * 9, "ner_tags": [[1, 0]] * 9}, features)
+    found = datasets.Dataset.from_dict(
+        {"tokens": [[name, "ran"] for name in "ABCDEFGHI"], "ner_tags": [[1, 0]] * 9}, features
+    )
     found.to_parquet(tmp_path / "a.parquet")
     run = elmo("fit", model, tmp_path / "a.parquet", "--task", "tag", "--epochs", 1, "-o", tmp_path / "t", "--json")
     assert list(run.json["labels"]) == ["PER"]
@@ -203,12 +205,12 @@ def test_a_late_cell_of_several_lines_and_stray_quotes(write):
         ("a.conllu", "# text = 1 2\n1\t1 2" + "\t_" * 8 + "\n", ["--format", "conllu"], [["1 2"]]),
         ("a.fa", ">a\nmk\n", [], [["M", "K"]]),
         ("a.fa", "سلام\n", [], [["سلام"]]),
-        ("a.txt", "Jo B-PER\nran O\n", [], [["Jo", "B-PER"], ["ran", "O"]]),
+        ("a.txt", "Jo B-PER\nran O\n", ["--format", "text"], [["Jo", "B-PER"], ["ran", "O"]]),
     ],
 )
-def test_embed_keeps_every_row_and_says_when_it_reads_markup(elmo, model, write, tmp_path, name, text, flags, words):
+def test_embed_keeps_every_row(elmo, model, write, tmp_path, name, text, flags, words):
     write("x.ids.jsonl", '"old"\n')
     run = elmo("embed", model, write(name, text), "-o", tmp_path / "x.npy", "--overwrite", *flags)
     assert list(map(json.loads, (tmp_path / "x.words.jsonl").read_bytes().splitlines())) == words
-    assert ("add --format conll" in run.err) == ("B-PER" in words[0])
+    assert run.code == 0
     assert (tmp_path / "x.ids.jsonl").read_text() == ('"a"\n' if text.startswith(">") else '"old"\n')
