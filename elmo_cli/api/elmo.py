@@ -148,14 +148,15 @@ class Elmo(Stored):
         """Score paths, or an iterable of lines of text. Returns what `elmo eval --json` prints."""
         from elmo_cli import storage
         from elmo_cli.pretrain.perplexity import evaluate
-        from elmo_cli.tokens.corpus import lines_to_score
+        from elmo_cli.pretrain.scored_text import scored_text
 
         given = inputs.corpus_of(corpus, None, encoding, inputs.layout_of(format, text_column, label, header))
         with given as (files, _, layout), inputs.listener(progress) as listener, ExitStack() as stack:
-            file, advance = None, listener.counter("tokens")
+            file = None
             if out := inputs.path_or_none(per_line):
                 file = stack.enter_context(storage.output_file(out, overwrite, [*files, *self._files()]))
-            lines, stored = lines_to_score(files, encoding, self.model.tokenizer, self.folder or Path("MODEL"), layout)
+            lines, stored, tokens = scored_text(files, encoding, self.model.tokenizer, self.folder, layout)
+            advance = listener.counter("tokens", tokens)
             scores = evaluate(
                 self.model, lines, self.backend, context=context, batch_size=batch_size, per_line=file, advance=advance
             )
