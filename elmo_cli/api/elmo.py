@@ -182,7 +182,7 @@ class Elmo(Stored):
         if split != "auto":
             return SPLITS[split]
         if fitted := getattr(mix, "fitted", None):
-            return fitted.splitter  # type: ignore[no-any-return]
+            return fitted.splitter
         return splitter_for(self.model.tokenizer) if has_closed_vocabulary(self.model) else SPLITS["whitespace"]
 
     @checked

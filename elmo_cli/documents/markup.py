@@ -31,6 +31,7 @@ _TAG = re.compile(
 )
 _ENTITY = re.compile(r"&(?:[a-zA-Z]\w{1,30}|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
 _TAG_LINE = re.compile(r"\s*<[/!?\w][^\t]*>\s*$")
+_WORD_LINE = re.compile(r"\s*\S{1,30} *(\t|$)")
 _ROOT = re.compile(r"(?s)(?:\s*+<(?:\?|!(?!--))[^>]*+>|\s*+<!--.*?-->)*+\s*+<(?:\w+:)?([A-Za-z][\w.-]*)(\s[^<>]*=|)")
 _ARTICLE_MARK = re.compile(r'<doc id="[^<>]*>\s*$|</doc>\s*$')
 # What marks a line, the share of the first lines that have to have it, and a way to the text.
@@ -87,7 +88,7 @@ class _Blocks:
 
     def close(self) -> None:
         text = re.sub(
-            r"[-\s]*\xad", "\xad", re.sub(r"\s+", lambda gap: "\n" if "\n" in gap[0] else " ", "".join(self._parts))
+            r"[-\s]{0,3}\xad", "\xad", re.sub(r"\s+", lambda gap: "\n" if "\n" in gap[0] else " ", "".join(self._parts))
         )
         if words := clean(text, words_in(text)).split():
             self.lines.append(" ".join(words))
@@ -166,11 +167,12 @@ def _kind_of(source: Source) -> tuple[str, Callable[[Source], Iterator[str]] | s
         return "Markdown", _markdown
     is_xml = root and (attributes or f"</{root}>" in start or _TAG_LINE.match(rows[0])) and root != "unk"
     others = [row for row in rows if not _TAG_LINE.match(row)]
-    has_a_word_a_line = sum(" " not in row.partition("\t")[0].strip() for row in others) > 0.9 * len(others)
-    if is_xml and has_a_word_a_line and len(others) > 0.3 * len(rows):
-        return "VRT", _vrt
-    if rows and _ARTICLE_MARK.match(rows[0]):
+    has_a_word_a_line = sum(bool(_WORD_LINE.match(row)) for row in others) > 0.9 * len(others)
+    is_vertical = is_xml and has_a_word_a_line and len(others) > 0.3 * len(rows)
+    if rows and _ARTICLE_MARK.match(rows[0]) and (" url=" in rows[0] or not is_vertical):
         return "WikiExtractor's articles", _articles
+    if is_vertical:
+        return "VRT", _vrt
     if is_xml and not re.fullmatch(f"{_HTML_BLOCKS}|{_HTML_INLINE}", root):
         return f"XML or SGML (<{root}>)", "xmllint --recover --xpath '//ELEMENT//text()'"
     for name, (mark, share, command) in _UNREAD_KINDS.items() if source.format == "text" else ():

@@ -213,3 +213,7 @@ def test_hidden_folders_are_passed_over(write, tmp_path):
 )
 def test_an_address_is_one_word(address):
     assert LEARNED(f"See ({address}), or {address}.") == ["See", "(", address, ")", ",", "or", address, "."]
+
+
+def test_articles_without_spaces_are_not_taken_for_a_word_on_each_line(read):
+    assert read("wiki_00", '<doc id="1" url="u" title="t">\n船\n船在河上。\n</doc>\n') == ["", "船", "船在河上。", ""]
