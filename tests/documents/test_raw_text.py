@@ -154,7 +154,8 @@ VRT += "<s>\nIt\tP\nrained.\tV\n</s>\n</text>\n"
         ("wiki_00", '<doc id="1" url="u" title="t">\nBoats\nTom &amp; Ada sailed home.\nIt rained.\n</doc>\n'),
         (
             "a.txt",
-            '<h1>\x1b[1;32mBoats\x1b[0m</h1>\nTom &#38;<br />Ada <a href="x">sailed</a> <place>home</place>.\n<s>It rained.</s>\n',
+            '<h1>\x1b[1;32mBoats\x1b[0m</h1>\nTom &#38;<br />Ada <a href="x">sailed</a> <place>home</place>.\n'
+            "<s>It rained.</s>\n",
         ),
         ("a.jsonl", '{"text": "<p>Boats</p>\\nTom &amp; A\\u200eda sailed home.\\nIt\\u0000 rained."}\n'),
     ],
