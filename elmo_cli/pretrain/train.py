@@ -18,6 +18,7 @@ from elmo_cli.pretrain.loop import Job, run_loop, write_metrics
 from elmo_cli.pretrain.request import TOKENS, Request
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tensors import read_tensors
+from elmo_cli.training import restarts
 from elmo_cli.training.checkpoint import FOLDER, keep_newest
 from elmo_cli.training.progress import SILENT, Progress
 
@@ -77,8 +78,9 @@ def _open(request: Request, backend: Backend, progress: Progress) -> Job:
         log.warning("There is no checkpoint yet: starting from the beginning.")
     elif replacement.exists() or ((out / FOLDER).exists() and not (out / SUMMARY).exists()):
         log.warning(f"Starting again. To continue the stopped run of {out} instead, stop now and add --resume.")
-    # An unfinished replacement gives way only once the new run has its first checkpoint.
     folder = out if storage.is_vacant(out) and not replacement.exists() else replacement
+    if replacement.exists():
+        restarts.set_aside(replacement)
     return prepare.new_job(request, folder, backend, progress)
 
 
@@ -177,7 +179,7 @@ def follow(request: Request, backend: Backend) -> None:
 
 def train(request: Request, backend: Backend, progress: Progress = SILENT) -> dict[str, Any]:
     """Train, alone or as rank 0. Returns the summary, which is also saved in the model's folder."""
-    with storage.claim(request.out):
+    with storage.claim(request.out), restarts.earlier_work_kept(_replacement(request.out)):
         check_request(request)
         job = _open(request, backend, progress)
         request.team.broadcast((job.folder, job.run, job.trainer.counts))
@@ -187,6 +189,7 @@ def train(request: Request, backend: Backend, progress: Progress = SILENT) -> di
         if (job.folder / TOKENS / "sources.json").exists():  # otherwise the folder is the user's
             storage.remove_own_files(job.folder / TOKENS, storage.DATA)
         if job.folder != request.out:
+            restarts.discard_earlier(job.folder)
             storage.replace_folder(job.folder, request.out.resolve())
         summary: dict[str, Any] = json.loads((request.out / SUMMARY).read_bytes())
     return summary

@@ -35,6 +35,7 @@ from elmo_cli.tasks.splits import folds_of, without_copies
 from elmo_cli.tasks.stages import Stages
 from elmo_cli.tasks.unlabelled import read_unlabelled
 from elmo_cli.tensors import checksum
+from elmo_cli.training import restarts
 from elmo_cli.training.progress import SILENT, Progress
 
 _LEAST_RANKED = 5
@@ -194,7 +195,7 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
         stages = Stages(task, dev, states, training, exact, state, folder, request.minutes, request.began, progress)
         if not saved and resume.has_checkpoints(out):
             log.warning(f"Starting again. To continue the stopped fit of {out} instead, stop now and add --resume.")
-            resume.set_aside(out)
+            restarts.set_aside(folder)
         stages.embed(train + dev)
         try:
             stages.share = 1 / (1 + len(folds))
@@ -226,9 +227,5 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
 
 def fit(request: Request, training: Backend, exact: Backend, progress: Progress = SILENT) -> dict[str, Any]:
     """`exact` runs the language models and the last scoring, as `elmo eval` would. Returns the folder's summary."""
-    with storage.claim(request.out):
-        resume.settle(request.out)
-        try:
-            return _fit(request, training, exact, progress)
-        finally:
-            resume.settle(request.out)
+    with storage.claim(request.out), restarts.earlier_work_kept(resume.unfinished_folder(request.out)):
+        return _fit(request, training, exact, progress)

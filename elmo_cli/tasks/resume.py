@@ -10,6 +10,7 @@ from elmo_cli import storage
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks.loop import FitState
+from elmo_cli.training import restarts
 from elmo_cli.training.checkpoint import FOLDER, Checkpoint, load_newest
 
 
@@ -19,22 +20,7 @@ def unfinished_folder(out: Path) -> Path:
 
 
 def has_checkpoints(out: Path) -> bool:
-    return any(unfinished_folder(out).rglob(f"{FOLDER}/step-*"))
-
-
-def set_aside(out: Path) -> None:
-    """Make way for a fit that starts again. `settle` puts the checkpoints back if it ends before it has its own."""
-    unfinished_folder(out).rename(storage.hidden_sibling(out, "superseded"))
-
-
-def settle(out: Path) -> None:
-    """Leave at most one folder of checkpoints. Called before a fit too, since the last one may have been killed."""
-    superseded = storage.hidden_sibling(out, "superseded")
-    if not has_checkpoints(out):
-        shutil.rmtree(unfinished_folder(out), ignore_errors=True)
-        if superseded.exists():
-            superseded.rename(unfinished_folder(out))
-    shutil.rmtree(superseded, ignore_errors=True)
+    return bool(restarts.steps_saved(unfinished_folder(out)))
 
 
 def stopped_folder(out: Path, state: FitState) -> Path:
@@ -50,8 +36,8 @@ def stopped_folder(out: Path, state: FitState) -> Path:
 def clear_up(out: Path, state: FitState) -> None:
     """Remove what a fit that has finished kept along the way."""
     storage.remove_own_files(stopped_folder(out, state), storage.TASK)
-    for folder in (storage.hidden_sibling(out, "superseded"), unfinished_folder(out)):
-        shutil.rmtree(folder, ignore_errors=True)
+    restarts.discard_earlier(unfinished_folder(out))
+    shutil.rmtree(unfinished_folder(out), ignore_errors=True)
 
 
 def is_done(out: Path, state: FitState) -> bool:

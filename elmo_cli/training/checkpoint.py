@@ -36,7 +36,7 @@ class RunState:
             log.warning(f"The run began with {self.arithmetic}; with {backend} it will not match bit for bit.")
 
 
-State = TypeVar("State", bound=RunState)
+State = TypeVar("State")
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Checkpoint(Generic[State]):
             target.copy_(self.tensors.pop(name))
 
 
-def _newest_first(folder: Path) -> list[Path]:
+def newest_first(folder: Path) -> list[Path]:
     return sorted((folder / FOLDER).glob(f"step-{'[0-9]' * 10}.safetensors"), reverse=True)
 
 
@@ -61,13 +61,13 @@ def save_checkpoint(folder: Path, run: RunState, tensors: Mapping[str, Tensor]) 
     """Keeps the previous checkpoint too, in case this one is damaged later."""
     path = folder / FOLDER / f"step-{run.step:010d}.safetensors"
     write_tensors(path, tensors, json.dumps(storage.stamp(storage.CHECKPOINT, asdict(run))))
-    earlier = [other for other in _newest_first(folder) if other < path]
-    for other in {*_newest_first(folder)} - {path, *earlier[:1]}:
+    earlier = [other for other in newest_first(folder) if other < path]
+    for other in {*newest_first(folder)} - {path, *earlier[:1]}:
         other.unlink()
 
 
 def keep_newest(folder: Path) -> None:
-    for path in _newest_first(folder)[1:]:
+    for path in newest_first(folder)[1:]:
         path.unlink()
 
 
@@ -81,7 +81,7 @@ def _read(path: Path, parse: Callable[[dict[str, Any], Path], State]) -> Checkpo
 
 def load_newest(folder: Path, parse: Callable[[dict[str, Any], Path], State]) -> Checkpoint[State] | None:
     """The newest checkpoint that can be read, or None if there are none. `parse` makes a state from a file's JSON."""
-    paths = _newest_first(folder)
+    paths = newest_first(folder)
     for path in paths:
         try:
             return _read(storage.contained(path, folder), parse)

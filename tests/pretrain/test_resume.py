@@ -131,11 +131,16 @@ def test_an_abandoned_overwrite_never_replaces_a_later_model(elmo, corpus, tmp_p
     assert elmo("train", corpus, "-o", tmp_path / "m", "--resume", "--json").json["steps"] == 3
 
 
-def test_an_overwrite_that_cannot_start_leaves_the_unfinished_one(elmo, corpus, write, tmp_path, monkeypatch):
+def test_an_overwrite_that_fails_or_is_stopped_early_leaves_the_unfinished_one(
+    elmo, corpus, write, tmp_path, monkeypatch
+):
     arguments = ["-o", tmp_path / "m", *FLAGS, "--overwrite"]
     assert elmo("train", corpus, *replaced(arguments, "--steps", 2)).code == 0
     interrupt(elmo, monkeypatch, corpus, *arguments)
     assert elmo("train", write("empty", ""), *arguments).refused("empty")
+    with monkeypatch.context() as patch:
+        during_step(patch, 3, lambda _learner: os.kill(os.getpid(), signal.SIGINT))
+        assert "Starting again" in elmo("train", corpus, *arguments).err
     assert "from step 17" in elmo("train", corpus, *replaced(arguments, "--steps", 18), "--resume").err
 
 

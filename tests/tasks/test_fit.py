@@ -205,9 +205,10 @@ def test_embed_applies_a_tasks_mix(elmo, fit, model, write, tmp_path, norm):
 
 
 def test_given_vectors_carry_over_to_words_that_training_lacks(model, write, tmp_path):
+    classes = ("good", "yes"), ("bad", "no")
     vectors = write("glove", "4 2\ngood 1 0\nbad -1 0\nfine 1 0.1\nawful -1 0.1\n")
-    train = write("a.csv", labelled.as_csv([("good", "yes"), ("bad", "no")] * 20))
-    options = {"task": "classify", "out": tmp_path / "task", "dev": train, "baseline": True, "head": "linear"}
+    train = write("a.csv", labelled.as_csv([(" ".join([w] * n), label) for n in range(1, 21) for w, label in classes]))
+    options = {"task": "classify", "out": tmp_path / "task", "baseline": True, "head": "linear"}
     task = Task.fit(model, train, vectors=vectors, **options)
     assert [record["label"] for record in task.predict(["Fine", "awful"])] == ["yes", "no"]
     assert task.evaluate(train)["score"] == 100

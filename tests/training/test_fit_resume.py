@@ -16,7 +16,8 @@ from conftest import TINY, replaced, run_main
 from labelled import SMALL
 
 from elmo_cli import Task
-from elmo_cli.tasks import loop, resume
+from elmo_cli.tasks import loop
+from elmo_cli.training import restarts
 
 FLAGS = ["--task", "tag", *SMALL, "--epochs", 4, "--batch-size", 8]  # 5 steps in an epoch
 
@@ -125,9 +126,16 @@ def test_a_new_start_that_fails_leaves_the_old_checkpoints(fit, unbroken, tmp_pa
     assert "from step 7" in fit("--resume").err and result(tmp_path / "task") == unbroken
 
 
+def test_a_new_start_takes_the_old_ones_place_once_it_is_further_or_another_fit(fit):
+    assert fit(stop=7).code == fit("--overwrite", stop=2).code == 130
+    assert "from step 7" in fit("--resume", stop=8).err
+    assert fit("--overwrite", "--seed", 1, stop=2).code == 130
+    assert "from step 2" in fit("--resume", "--seed", 1, stop=3).err
+
+
 def test_a_new_start_that_is_killed_at_once_leaves_the_old_checkpoints(fit, tmp_path):
     assert fit(stop=7).code == 130
-    resume.set_aside(tmp_path / "task")
+    restarts.set_aside(tmp_path / ".task.unfinished")
     assert fit().refused("--resume") and "from step 7" in fit("--resume").err
 
 

@@ -1,0 +1,56 @@
+"""Starting a run again without losing the unfinished one, whose hidden `folder` the new run takes over."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from elmo_cli.errors import ElmoError
+from elmo_cli.training.checkpoint import FOLDER, load_newest, newest_first
+
+
+def steps_saved(folder: Path) -> list[int]:
+    """The step of the newest checkpoint of each stage of the run."""
+    stages = (newest_first(place.parent) for place in folder.rglob(FOLDER))
+    return [int(paths[0].stem.removeprefix("step-")) for paths in stages if paths]
+
+
+def _aside(folder: Path) -> Path:
+    return folder.with_suffix(".superseded")
+
+
+def set_aside(folder: Path) -> None:
+    folder.rename(_aside(folder))
+
+
+def discard_earlier(folder: Path) -> None:
+    """Once the new run has finished."""
+    shutil.rmtree(_aside(folder), ignore_errors=True)
+
+
+def _repeats_less_far(new: Path, old: Path) -> bool:
+    """Whether `new` is the same run as `old` and is behind it, as when the command was only repeated."""
+    with suppress(ElmoError):
+        runs = (load_newest(f, lambda saved, _: (saved["settings"], saved["data"])) for f in (new, old))
+        first, second = (saved and saved.run for saved in runs)
+        return first == second and sum(steps_saved(new)) < sum(steps_saved(old))
+    return False
+
+
+def _settle(folder: Path) -> None:
+    old = _aside(folder)
+    if not steps_saved(folder) or (old.exists() and _repeats_less_far(folder, old)):
+        shutil.rmtree(folder, ignore_errors=True)
+        if old.exists():
+            old.rename(folder)
+    discard_earlier(folder)
+
+
+@contextmanager
+def earlier_work_kept(folder: Path) -> Iterator[None]:
+    """A run that was set aside comes back if the new one ends with less to show. After a kill, it does so next time."""
+    _settle(folder)
+    try:
+        yield
+    finally:
+        _settle(folder)
