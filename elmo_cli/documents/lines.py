@@ -42,6 +42,17 @@ class _CrLine(str):
     end = "\r"
 
 
+class _MarkedLine(str):
+    """It came after a byte-order mark, as the first of each file does in files joined with `cat`."""
+
+    start, end = "\ufeff", "\n"
+
+
+def line_start(line: str) -> str:
+    """The byte-order mark that stood before a line of `read_lines`, if any, for a text that runs on."""
+    return getattr(line, "start", "")
+
+
 def line_end(line: str) -> str:
     """The characters that ended a line of `read_lines` in its file, for a text that runs on and has offsets."""
     return getattr(line, "end", "\n")
@@ -179,8 +190,11 @@ def _decoded(path: Path, encoding: str | None, lenient: bool) -> Iterator[str]:
             for number, line in enumerate(iter(partial(text.readline, MOST_LINE + 2), ""), 1):
                 if len(line) > MOST_WORD:
                     _check_length(f"{name_of(path)}, line {number}", line)
-                line = line.removeprefix("\ufeff")  # files joined with `cat` keep their byte-order marks
-                if line.endswith(("\r\n", "\r")):
+                if line.startswith("\ufeff"):
+                    marked = _MarkedLine(line[1:].rstrip("\r\n"))
+                    marked.end = line[1 + len(marked) :] or "\n"
+                    yield from [marked] * bool(line[1:])
+                elif line.endswith(("\r\n", "\r")):
                     yield _CrLine(line[:-1]) if line[-1] == "\r" else _CrlfLine(line[:-2])
                 elif line := line.removesuffix("\x1a"):  # DOS's end-of-file mark
                     yield line.removesuffix("\n")

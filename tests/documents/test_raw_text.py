@@ -9,7 +9,7 @@ from random_text import SEEDS, any_lines
 
 from elmo_cli.documents.document import word_offsets
 from elmo_cli.documents.files import open_source, read_documents
-from elmo_cli.documents.lines import files_in, line_end, read_lines, visible_files
+from elmo_cli.documents.lines import files_in, line_end, line_start, read_lines, visible_files
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.source import AUTOMATIC, Layout, Wanted
 from elmo_cli.documents.visible import clean
@@ -125,8 +125,8 @@ def test_half_a_file_in_another_encoding_is_not_taken_for_strays(read):
 
 
 def test_a_line_keeps_its_characters_and_its_end_for_offsets(write):
-    lines = read_lines(write("a.txt", "a\0\r\nb\rc\n"), composed=False)
-    assert [(line, line_end(line)) for line in lines] == [("a\0", "\r\n"), ("b", "\r"), ("c", "\n")]
+    lines = read_lines(write("a.txt", "a\0\r\n\ufeffb\rc\n"), composed=False)
+    assert [f"{line_start(line)}|{line}|{line_end(line)}" for line in lines] == ["|a\0|\r\n", "\ufeff|b|\r", "|c|\n"]
 
 
 HTML = """<!DOCTYPE html>

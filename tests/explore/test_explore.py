@@ -188,10 +188,11 @@ def test_train_leaves_curves_a_card_logs_and_advice_that_runs(elmo, corpus, tmp_
 
 def test_a_tasks_report_counts_its_confusions_and_shows_labels_as_text(elmo, model, write, tmp_path):
     labels = ["<script>a</script>", "b&c"]
-    rows = [(f"The cat {n % 5}", labels[n % 3 == 0]) for n in range(30)]
+    rows = [(f"The cat {n}", labels[n % 3 == 0]) for n in range(30)]
     data = write("a.csv", as_csv(rows))
-    assert elmo("fit", model, data, "--dev", data, "--task", "classify", "--epochs", 1, "-o", tmp_path / "t").code == 0
-    predicted = [record["label"] for record in elmo("predict", tmp_path / "t", data, "--json").json["predictions"]]
+    dev = write("dev.csv", as_csv([(f"{text} too", label) for text, label in rows]))
+    assert elmo("fit", model, data, "--dev", dev, "--task", "classify", "--epochs", 1, "-o", tmp_path / "t").code == 0
+    predicted = [record["label"] for record in elmo("predict", tmp_path / "t", dev, "--json").json["predictions"]]
     counts, page = Counter(zip((label for _, label in rows), predicted, strict=True)), Page(tmp_path / "t/report.html")
     expected = [text for a in labels for text in (a, *(str(counts[a, b]) for b in labels if counts[a, b]))]
     assert page.texts[-len(expected) :] == expected and "script" not in dict(page.tags)
