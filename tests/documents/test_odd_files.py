@@ -74,12 +74,12 @@ def examples(task, path):
 
 def test_a_workbook_is_read_as_it_is_shown(tmp_path, caplog):
     rows = [["Survey"], [], ["Label", "Text", "Note"], [1, '"Fine"\nthanks'], [2.5, 1984, "x"], []]
-    rows += [[True, datetime.datetime(2020, 1, 2)], ["NA", " a, b "]]
+    rows += [[True, datetime.datetime(2020, 1, 2)], ["EU", " a, b "]]
     assert examples("classify", workbook(tmp_path / "a.xlsx", rows, [["other"]])) == [
         ("line 4", '"Fine"\nthanks', "1"),
         ("line 5", "1984", "2.5"),
         ("line 7", "2020-01-02", "TRUE"),
-        ("line 8", "a, b", "NA"),
+        ("line 8", "a, b", "EU"),
     ]
     assert "has 2 sheets" in caplog.text
     rows = [["word", "tag"], ['"', "O"], ["Jo", "B-PER"], [], ["26 000", "O"]]
