@@ -79,7 +79,7 @@ def _encode(
     if storage.kind_of(scratch) and not (scratch / "sources.json").exists():  # `elmo tokenize` wrote it
         raise ElmoError(f"Training keeps its encoded text in {scratch}, which would replace that data. Move it first.")
     _check_readable_in_time(files, request.settings.get("minutes", math.inf))
-    wanted = expected and (expected if files else {"valid": expected.get("valid")})
+    wanted = expected and (expected if files else {"valid": expected.get("valid", "")})
     with storage.new_folder(scratch) as folder:  # what is there may be the only copy of the run's text
         for keep_repeats in (False, True) if job else (False,):  # a stored run may have read its repeated lines
             corpus.start_afresh(folder, job)
