@@ -20,6 +20,10 @@ from spacy.util import minibatch, registry
 
 from elmo_cli import hub, storage
 from elmo_cli.api import Task
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.formats.spacy import SPAN_GROUP, set_spans
 from elmo_cli.documents.ranges import ranges_of
@@ -105,9 +109,9 @@ class ElmoComponent:
     def score(self, examples: Iterable[Any], **_options: Any) -> dict[str, Any]:
         """For `nlp.evaluate`: by the scorers of spaCy's components that fill the same attributes."""
         fitted, examples = self.task.fitted, list(examples)
-        names = ["ner", "spancat"] if fitted.marks_spans else _SCORERS.get(fitted.kind.annotation, [])
+        names = ["ner", "spancat"] if fitted.marks_spans else _SCORERS.get(fitted.kind.annotation.name, [])
         options = {"spans_key": self.spans_key} if fitted.marks_spans else {}
-        options |= {"labels": self.labels} if fitted.kind.annotation in ("label", "labels") else {}  # type: ignore[dict-item]
+        options |= {"labels": self.labels} if fitted.kind.annotation in (LABEL, LABELS) else {}  # type: ignore[dict-item]
         scorers = (registry.scorers.get(f"spacy.{name}_scorer.v1")() for name in names)
         return {key: value for scorer in scorers for key, value in scorer(examples, **options).items()}
 
@@ -127,9 +131,9 @@ class ElmoComponent:
 
     def _document(self, doc: Doc) -> Document:
         annotation, tokens = self.task.fitted.kind.annotation, _words(doc)
-        if annotation not in ("tags", "trees"):
+        if annotation not in (TAGS, TREES):
             return Document(doc.text)
-        sentences = self._sentences(doc, tokens) if annotation == "trees" else ()
+        sentences = self._sentences(doc, tokens) if annotation == TREES else ()
         return Document(doc.text, tuple(token.text for token in tokens), sentences)
 
     def _fill(self, doc: Doc, found: Document) -> None:

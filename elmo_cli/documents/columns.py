@@ -3,6 +3,10 @@
 import re
 from collections.abc import Collection
 
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import PREDICTED
 from elmo_cli.documents.numerals import readings
 from elmo_cli.documents.source import Columns, Layout, Wanted
@@ -129,7 +133,7 @@ def choose_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
     label = [sample.stated(layout.label, "--label")] if layout.label else []
     if usual:
         text, label = text or sample.named_as(usual, usual.text), label or sample.named_as(usual, [usual.label])
-        text = _joined_text(sample, text) if wanted.annotation == "ranges" else text
+        text = _joined_text(sample, text) if wanted.annotation == RANGES else text
     text = text or [column for column in _named_texts(sample, count) if column not in label]
     named = sample.named(["label"]) or [c for c in sample.named(_LABEL_NAMES) if _could_be_labels(sample, c)]
     label = label or [column for column in named if column not in text]
@@ -145,13 +149,11 @@ def choose_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
         text = [column for column in filled if column not in label]
         text = text if len(text) == count else text_columns(sample.without({*range(sample.width)} - {*text}))
         has_one_text = usual and len(usual.text) == 1
-        may_join = (
-            count == 1 and wanted.annotation in ("label", "labels") and not (has_one_text or has_pair_names(sample))
-        )
+        may_join = count == 1 and wanted.annotation in (LABEL, LABELS) and not (has_one_text or has_pair_names(sample))
         text = text if len(text) == count or may_join else []
     if count > 1 and len(text) != count:
         raise sample.unclear("each text", "--text-column, twice")
     if not text:
-        repeated = "for a pair of texts" if wanted.annotation == "value" and not usual else "to join several"
+        repeated = "for a pair of texts" if wanted.annotation == VALUE and not usual else "to join several"
         raise sample.unclear("the text", f"--text-column; repeat it {repeated}")
     return sample.choice(text, label[0] if wanted.labelled else None)

@@ -5,8 +5,12 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
-from elmo_cli.documents.document import Annotation, Document, Tally
+from elmo_cli.documents.annotations.answers import ANSWERS
+from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.annotations.value import VALUE
+from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.gold import is_untouched
 from elmo_cli.documents.marks import decisions_of
 from elmo_cli.documents.visible import clean
@@ -25,29 +29,29 @@ def _text(document: Document) -> Hashable:
     return *texts, *predicates
 
 
-def _units(documents: list[Document], annotation: Annotation) -> Iterator[Unit]:
+def _units(documents: list[Document], annotation: Annotation[Any]) -> Iterator[Unit]:
     """A sentence that recurs within documents, as a heading does, is part of each."""
-    for group, run in groupby(documents, lambda document: document.group * (annotation != "answers")):
+    for group, run in groupby(documents, lambda document: document.group * (annotation != ANSWERS)):
         members = list(run)
         yield from [members] if group else ([document] for document in members)
 
 
-def _settled(copies: list[Unit], annotation: Annotation, tally: Tally) -> Unit:
+def _settled(copies: list[Unit], annotation: Annotation[Any], tally: Tally) -> Unit:
     """The copy that agrees most with the others, or the first such. One that nobody seems to have opened has no say."""
     voters = [unit for unit in copies if not all(is_untouched(d, annotation) for d in unit)] or copies
     votes = [{(n, item) for n, d in enumerate(unit) for item in decisions_of(d, annotation)} for unit in voters]
     counts = Counter(item for vote in votes for item in vote)
     if all(count == len(votes) for count in counts.values()):
         return voters[0]
-    rule = "given their median" if annotation == "value" else "given the labels that most agree on, or the first"
+    rule = "given their median" if annotation == VALUE else "given the labels that most agree on, or the first"
     tally.add(f"texts whose copies are labelled differently, {rule}", voters[0][0].place)
-    if annotation == "value":
+    if annotation == VALUE:
         return [replace(voters[0][0], value=statistics.median(unit[0].value or 0 for unit in voters))]
     support = [sum(2 * counts[item] - len(votes) for item in vote) for vote in votes]
     return voters[support.index(max(support))]
 
 
-def merged(documents: list[Document], annotation: Annotation, tally: Tally) -> list[Document]:
+def merged(documents: list[Document], annotation: Annotation[Any], tally: Tally) -> list[Document]:
     """One for each distinct text, where its first copy stood."""
     by_text: dict[Hashable, list[Unit]] = {}
     for unit in _units(documents, annotation):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 
 from elmo_cli.documents.formats.delimited import ALL_QUOTED
-from elmo_cli.documents.formats.fasttext import LABEL
+from elmo_cli.documents.formats.fasttext import FASTTEXT_LABEL
 from elmo_cli.documents.formats.pubtator import TITLE
 from elmo_cli.documents.formats.webanno import FIRST_LINE
 
@@ -35,7 +35,7 @@ def format_of(suffix: str, named: str | None, head: Sequence[str]) -> str:
         return _json_format("".join(row[:100_000] for row in rows))
     if ALL_QUOTED.fullmatch(rows[0]) and (suffix in ("csv", "tsv") or len(rows) == len(head) > 1):
         return "csv"
-    labels = [match[1] for row in rows if (match := LABEL.search(row))]
+    labels = [match[1] for row in rows if (match := FASTTEXT_LABEL.search(row))]
     is_first_cell = suffix == "csv" and all("," in label or ";" in label for label in labels)
     if len(labels) > 0.8 * len(rows) and not is_first_cell:
         return "fasttext"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from sys import intern
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import regex
 
@@ -14,8 +14,6 @@ from elmo_cli.errors import ElmoError, log
 
 Value: TypeAlias = "str | int | float | Sequence[Value] | Mapping[str, Value] | None"  # anything that JSON can hold
 Record = dict[str, Value]
-# The fields of a Document that are learned.
-Annotation = Literal["label", "tags", "frames", "answers", "clusters", "trees", "ranges", "labels", "value"]
 Split = Callable[[str], Sequence[str]]  # from a text to its words
 Mention = tuple[int, int]  # its first word, and one past its last
 Clusters = Sequence[Sequence[Mention]]

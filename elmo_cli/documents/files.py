@@ -6,6 +6,10 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.columns import KNOWN_NAMES
 from elmo_cli.documents.detect import BRAT_LINE, WORD_WITH_TAG, format_of
 from elmo_cli.documents.document import Document
@@ -109,7 +113,7 @@ def _format_of_labelled_words(source: Source, lines: list[str], wanted: Wanted) 
     delimiter = delimited.delimiter_of(lines, source.name)
     if delimited.usual_width(line.split(delimiter) for line in lines)[0] < 2:
         return "conll"
-    is_csv = source.format == "csv" and (wanted.annotation == "tags" or lines[0].startswith('"'))
+    is_csv = source.format == "csv" and (wanted.annotation == TAGS or lines[0].startswith('"'))
     return "csv" if is_csv or delimited.usual_width(map(conll.cells_of, lines))[0] < 2 else "conll"
 
 
@@ -118,19 +122,19 @@ def _format_for(source: Source, wanted: Wanted) -> str:
     found, lines = source.format, [line for line in source.head if line.strip()]
     if found in ("brat", "spacy"):
         return found
-    if wanted.annotation == "ranges" and wanted.labelled and source.layout.format == "auto":
+    if wanted.annotation == RANGES and wanted.labelled and source.layout.format == "auto":
         if source.path and brat.is_brat(source.path, True):
             return "brat"
         if found in ("text", "conll") and lines and not BRAT_LINE.match(lines[0]):
             return _format_of_labelled_words(source, lines, wanted)
     if (
-        wanted.annotation == "labels"
+        wanted.annotation == LABELS
         and found in ("text", "csv")
         and source.is_guessed
-        and any(map(fasttext.LABEL.match, lines))
+        and any(map(fasttext.FASTTEXT_LABEL.match, lines))
     ):
         return "fasttext"
-    if wanted.annotation == "trees" and wanted.labelled and (lines or source.records is not None):
+    if wanted.annotation == TREES and wanted.labelled and (lines or source.records is not None):
         if found not in ("conllu", "conll", "csv", "text") or source.is_workbook:
             raise ElmoError(
                 f"A parser needs a treebank in CoNLL-U, and elmo reads {describe(source)}. Give a .conllu file."
@@ -155,7 +159,7 @@ def _format_for(source: Source, wanted: Wanted) -> str:
         return "text" if len(cells) == 2 and not all(plain_name(cell) in known for cell in cells) else found
     is_table = (
         found == "conll"
-        and not (wanted.needs_words or wanted.annotation == "ranges")
+        and not (wanted.needs_words or wanted.annotation == RANGES)
         and (wanted.labelled or "\t" in lines[0])
     )
     return "csv" if found == "text" or is_table else found
@@ -173,10 +177,10 @@ def read_documents(source: Source, wanted: Wanted) -> tuple[Iterator[Document], 
     source = without_markup(source, wanted.labelled)
     source = replace(source, format=_format_for(source, wanted))
     known = FORMATS[source.format]
-    if wanted.annotation == "ranges" and source.format in ("conll", "conllu"):  # its spans are those that tags mark
-        tagged, columns = read_documents(source, wanted._replace(annotation="tags"))
+    if wanted.annotation == RANGES and source.format in ("conll", "conllu"):  # its spans are those that tags mark
+        tagged, columns = read_documents(source, wanted._replace(annotation=TAGS))
         return _as_ranges(source, list(tagged)) if wanted.labelled else tagged, columns
-    if wanted.annotation != "ranges" and wanted.labelled and source.format in ("brat", "pubtator"):
+    if wanted.annotation != RANGES and wanted.labelled and source.format in ("brat", "pubtator"):
         raise ElmoError(f"{source.name} holds spans by their offsets, which this task cannot learn. Give --task spans.")
     documents, columns = (
         known.read(source, wanted) if known.read else read_rows(source, known.read_table(source, wanted), wanted)

@@ -5,8 +5,15 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
-from elmo_cli.documents.document import PREDICTED, REVIEWED, Annotation, Document, Tally
+from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.annotations.clusters import CLUSTERS
+from elmo_cli.documents.annotations.frames import FRAMES
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.document import PREDICTED, REVIEWED, Document, Tally
 from elmo_cli.documents.marks import decisions_of, has_mark, mark_of
 from elmo_cli.documents.ranges import ranges_of
 from elmo_cli.documents.source import Columns, Layout
@@ -17,7 +24,7 @@ _SYMBOLS = {"-", "--", "_", "?"}
 _PLACEHOLDERS = {"#n/a", "n/a", "null", "nan", "<na>", "#ref!", "#value!", "unlabeled", "unlabelled"}
 _PREDICTED_COLUMNS = {"", "label", "labels", "value", "spans", "entities", "tags", "tag", "upos", "xpos", "ner"}
 _PREDICTED_COLUMNS |= {"namedentity value"}  # in WebAnno's format
-_MAY_BE_EMPTY = ("ranges", "labels", "tags", "frames", "clusters")
+_MAY_BE_EMPTY = (RANGES, LABELS, TAGS, FRAMES, CLUSTERS)
 _LEAST_DOUBTED = 10  # texts; fewer are never taken for unfinished work
 _CHANCE = 1e-4  # a run that is less likely than this is no accident
 # How often empty texts may hold a known name, as a share of how often the others do. Finished corpora stay under 0.1.
@@ -89,7 +96,7 @@ def _two_readings(first: Document, found: str, if_kept: str, if_skipped: str) ->
     )
 
 
-def _unchecked(documents: list[Document], annotation: Annotation, doubtful: str) -> list[Document]:
+def _unchecked(documents: list[Document], annotation: Annotation[Any], doubtful: str) -> list[Document]:
     """The predictions that nobody has accepted. A person who corrected one is taken to have read those before it."""
     predictions = [d for d in documents if has_mark(d) and not d.fields.get(REVIEWED) and doubtful != "keep"]
     are_unchanged = [d.fields[PREDICTED] == mark_of(d, annotation) for d in predictions]
@@ -102,7 +109,7 @@ def _unchecked(documents: list[Document], annotation: Annotation, doubtful: str)
 
 def labelled_by_people(
     documents: list[Document],
-    annotation: Annotation,
+    annotation: Annotation[Any],
     columns: Columns | None,
     layout: Layout,
     known: Collection[str],
@@ -115,7 +122,7 @@ def labelled_by_people(
     for document in documents:
         if placeholders := sorted(absent.intersection(document.labels or [document.label])):
             tally.add(f'examples labelled {placeholders[0]!r}, read as "no label" and left out', document.place)
-        elif getattr(document, annotation) is None:
+        elif annotation.of(document) is None:
             tally.add("examples with no label, left out", document.place)
         else:
             kept.append(document)
@@ -133,7 +140,7 @@ def labelled_by_people(
     return [document for document in kept if id(document) not in left_out]
 
 
-def is_untouched(document: Document, annotation: Annotation) -> bool:
+def is_untouched(document: Document, annotation: Annotation[Any]) -> bool:
     """Whether it looks as an export shows a text that nobody has opened, though it may truly have nothing to label."""
     return annotation in _MAY_BE_EMPTY and not (document.fields.get(REVIEWED) or decisions_of(document, annotation))
 
@@ -152,7 +159,7 @@ def _with_missed_spans(labelled: list[Document], empty: list[Document]) -> list[
     return missed if is_common and len(missed) >= _LEAST_DOUBTED else []
 
 
-def finished(documents: list[Document], annotation: Annotation, doubtful: str, tally: Tally) -> list[Document]:
+def finished(documents: list[Document], annotation: Annotation[Any], doubtful: str, tally: Tally) -> list[Document]:
     """Refuses a half-finished project, in which the texts that nobody opened would be learned as having nothing."""
     flags = [doubtful != "keep" and is_untouched(document, annotation) for document in documents]
     empty, others = ([d for d, flag in zip(documents, flags, strict=True) if flag == side] for side in (True, False))
@@ -167,9 +174,9 @@ def finished(documents: list[Document], annotation: Annotation, doubtful: str, t
             f"from here, {len(run):,} texts in a row have nothing labelled, unlike the {len(flags) - len(run):,} others"
         )
         raise _two_readings(documents[run[0]], found, *readings)
-    if annotation == "labels" and len(empty) > max(len(others), _LEAST_DOUBTED):
+    if annotation == LABELS and len(empty) > max(len(others), _LEAST_DOUBTED):
         raise _two_readings(empty[0], f"{len(empty):,} of {counted(len(flags), 'text')} have no label", *readings)
-    if annotation in ("ranges", "tags") and (missed := _with_missed_spans(others, empty)):
+    if annotation in (RANGES, TAGS) and (missed := _with_missed_spans(others, empty)):
         found = f"{len(missed):,} texts like this one have nothing labelled, but hold words that are labelled elsewhere"
         raise _two_readings(missed[0], found, *readings)
     return documents

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from elmo_cli.documents.annotations.answers import ANSWERS
+from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.columns import KNOWN_NAMES, NAMES_OF_WORDS
 from elmo_cli.documents.numerals import readings
 from elmo_cli.documents.source import Source, Wanted
@@ -27,7 +29,7 @@ def find_header(source: Source, rows: Sequence[Cells], width: int, wanted: Wante
         return None
     stated = [name for name in (*layout.text, layout.label) if name and not is_number(name)]
     known = {*KNOWN_NAMES, *map(plain_name, [*stated, *((wanted.usual and wanted.usual.names) or [])])}
-    known |= NAMES_OF_WORDS if wanted.annotation not in ("label", "answers") else set()  # pos may be a class
+    known |= NAMES_OF_WORDS if wanted.annotation not in (LABEL, ANSWERS) else set()  # pos may be a class
     top = _rows_of_title(source, rows[:_TITLE_ROWS], width, known, wanted)
     top += not layout.header and source.format == "csv" and _groups_columns(rows[top:][:SAMPLE_ROWS], known)
     (number, cells), below = rows[top], [cells for _, cells in rows[top + 1 :][:SAMPLE_ROWS]]

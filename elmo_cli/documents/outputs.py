@@ -5,11 +5,18 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from elmo_cli import storage
-from elmo_cli.documents.annotations import record_of
-from elmo_cli.documents.document import PREDICTED, Annotation, Document
+from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.annotations.clusters import CLUSTERS
+from elmo_cli.documents.annotations.frames import FRAMES
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.document import PREDICTED, Document
 from elmo_cli.documents.formats import (
     brat,
     conll,
@@ -22,19 +29,20 @@ from elmo_cli.documents.formats import (
     spacy,
     webanno_spans,
 )
+from elmo_cli.documents.records import record_of
 from elmo_cli.documents.table_rows import table_rows
 from elmo_cli.errors import ElmoError, printable
 
 Writer = Callable[[Iterable[Document]], Iterator[str] | Iterator[bytes]]
 
 # By annotation and suffix. Every annotation can also be written as JSON lines, CSV and TSV.
-WRITERS: dict[tuple[Annotation, str], Writer] = {
-    ("tags", ".conll"): conll.write_tags,
-    ("trees", ".conllu"): conllu.write,
-    ("trees", ".conll"): conllu.write,
-    ("frames", ".conll"): conll.write_frames,
-    ("frames", ".props"): partial(conll.write_frames, with_words=False),
-    ("clusters", ".conll"): conll.write_clusters,
+WRITERS: dict[tuple[Annotation[Any], str], Writer] = {
+    (TAGS, ".conll"): conll.write_tags,
+    (TREES, ".conllu"): conllu.write,
+    (TREES, ".conll"): conllu.write,
+    (FRAMES, ".conll"): conll.write_frames,
+    (FRAMES, ".props"): partial(conll.write_frames, with_words=False),
+    (CLUSTERS, ".conll"): conll.write_clusters,
 }
 # Annotation tools' formats, each with the suffixes that its files have. brat's is a folder.
 TOOLS = {
@@ -63,26 +71,26 @@ def format_for(out: object, stated: str = "auto") -> str:
     return suffix[1:] if suffix in (".spacy", ".pubtator") else suffix
 
 
-def tool_holds(tool: str, annotation: Annotation, marks_spans: bool) -> bool:
-    has_classes = annotation in ("label", "labels") and tool in ("doccano", "label-studio", "spacy")
-    return has_classes or annotation == "ranges" or (annotation == "tags" and marks_spans)
+def tool_holds(tool: str, annotation: Annotation[Any], marks_spans: bool) -> bool:
+    has_classes = annotation in (LABEL, LABELS) and tool in ("doccano", "label-studio", "spacy")
+    return has_classes or annotation == RANGES or (annotation == TAGS and marks_spans)
 
 
 def _write_tagged(documents: Iterable[Document]) -> Iterator[str]:
     """A table if the input has columns to keep, and otherwise a word and its tag on each line."""
     first = list(islice(documents := iter(documents), 1))
     if any({*d.fields, *chain.from_iterable(d.rows)} - {"word", PREDICTED} for d in first):
-        return delimited.write_table("\t", table_rows(chain(first, documents), "tags"))
+        return delimited.write_table("\t", table_rows(chain(first, documents), TAGS))
     return conll.write_tags(chain(first, documents), for_spreadsheets=True)
 
 
-def writer_for(annotation: Annotation, format: str, tag_column: str = "xpos") -> Writer:
+def writer_for(annotation: Annotation[Any], format: str, tag_column: str = "xpos") -> Writer:
     """JSON lines, unless `format` is another. `tag_column` is for tags in CoNLL-U."""
-    if (annotation, format) == ("tags", ".conllu"):
+    if (annotation, format) == (TAGS, ".conllu"):
         return partial(conllu.write_tags, column=tag_column)
     if writer := WRITERS.get((annotation, format)) or _TOOL_WRITERS.get(format):
         return writer
-    if (annotation, format) == ("tags", ".tsv"):
+    if (annotation, format) == (TAGS, ".tsv"):
         return _write_tagged
     if format in (".csv", ".tsv"):
         return lambda documents: delimited.write_table(

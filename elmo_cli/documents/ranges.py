@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import regex
 
-from elmo_cli.documents.annotations import structured
 from elmo_cli.documents.document import PREDICTED, REVIEWED, Document, Place, Range, Record, Tally, Value
 from elmo_cli.documents.offsets import CODE_POINTS, GRAPHEMES, UNITS, UTF16, Offsets
+from elmo_cli.documents.records import structured
 from elmo_cli.documents.source import Columns, Source
 from elmo_cli.documents.table import Sample, as_label, as_text, value_in
 from elmo_cli.documents.tags import spans_of

@@ -5,13 +5,23 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, tee
+from typing import Any
 
-from elmo_cli.documents import annotations
-from elmo_cli.documents.annotations import structured
+from elmo_cli.documents import records
+from elmo_cli.documents.annotations.answers import ANSWERS
+from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.annotations.clusters import CLUSTERS
+from elmo_cli.documents.annotations.frames import FRAMES
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.columns import TAG_NAMES, TEXT_NAMES, WORD_NAMES, WORDS_NAMES, choose_columns, is_prose
-from elmo_cli.documents.document import PREDICTED, Annotation, Answer, Document, Place, Record, Tally, Value, from_words
+from elmo_cli.documents.document import PREDICTED, Answer, Document, Place, Record, Tally, Value, from_words
 from elmo_cli.documents.formats.memory import paired
 from elmo_cli.documents.marks import has_mark, mark_of
+from elmo_cli.documents.records import structured
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import Sample, Table, as_label, as_text, is_missing, is_words, key_in, trimmed, value_in
 from elmo_cli.documents.tags import are_span_tags
@@ -101,8 +111,8 @@ def _word_list_columns(source: Source, sample: Sample, wanted: Wanted) -> Column
     """For tasks about words, where a row has a whole sentence. Without labels, it may be raw text."""
     layout, usual, lists, parallel = source.layout, wanted.usual, _lists(sample), _parallel_columns(sample)
     words = [sample.stated(name, "--text-column") for name in layout.text]
-    tags = [sample.stated(layout.label, "--label")] if layout.label and wanted.annotation == "tags" else []
-    if wanted.annotation == "clusters":
+    tags = [sample.stated(layout.label, "--label")] if layout.label and wanted.annotation == TAGS else []
+    if wanted.annotation == CLUSTERS:
         words = words or sample.named(["sentences"])
     if sample.names and PREDICTED in sample.names:  # a prediction has its words beside the text that they were cut from
         words = words or sample.named(["words"])
@@ -116,7 +126,7 @@ def _word_list_columns(source: Source, sample: Sample, wanted: Wanted) -> Column
     words = words or [column for column in parallel or ([0, 1] if sample.width == 2 else []) if column not in tags]
     if not words:
         raise sample.unclear("the words, as a list", "--text-column")
-    if wanted.annotation != "tags":
+    if wanted.annotation != TAGS:
         return sample.choice(words[:1])
     others = [column for column in lists or parallel or range(sample.width) if column != words[0]]
     named = ([column for column in sample.named(names) if column in others] for names in (["tags"], *TAG_NAMES))
@@ -138,7 +148,7 @@ def _words(place: Place, record: Record, keys: list[str], by_character: bool, wa
         return from_words(cell, text)
     if isinstance(cell, list) and all(map(is_words, cell)):
         return replace(from_words(chain.from_iterable(cell), text), sentences=tuple(filter(None, map(len, cell))))
-    if isinstance(cell, str) and wanted.labelled and wanted.annotation == "tags":
+    if isinstance(cell, str) and wanted.labelled and wanted.annotation == TAGS:
         return from_words(cell if by_character else cell.split(), cell)
     if wanted.labelled or isinstance(record.get(keys[0]), list | dict):  # a text may look like a list, as [1] does
         raise place.error(
@@ -152,10 +162,8 @@ def _documents(
 ) -> Iterator[Document]:
     keys, label_key = [table.keys[c] for c in chosen.text], "" if chosen.label is None else table.keys[chosen.label]
     by_character = _has_a_tag_a_character(table.sample) and " " not in "".join(table.sample.texts(chosen.text[0]))
-    has_classes = wanted.annotation == "label" and wanted.labelled
-    is_trimmed = (
-        wanted.annotation in annotations.OF_WHOLE_TEXTS or len(keys) > wanted.texts
-    )  # else offsets count spaces
+    has_classes = wanted.annotation == LABEL and wanted.labelled
+    is_trimmed = wanted.annotation in records.OF_WHOLE_TEXTS or len(keys) > wanted.texts  # else offsets count spaces
     names = _names_for(table, chosen, wanted)
     with Tally() as tally:
         for place, record in table.rows:
@@ -185,7 +193,7 @@ def _documents(
 
 def _names_for(table: Table, chosen: Columns, wanted: Wanted) -> dict[str, str]:
     """In a table without a header, the texts' columns take the names that a prediction has for them."""
-    names = ["question", "context"] if wanted.annotation == "answers" else ["text_a", "text_b"]
+    names = ["question", "context"] if wanted.annotation == ANSWERS else ["text_a", "text_b"]
     names = names if wanted.texts == 2 else ["text"]
     if chosen.names or len(names) != len(chosen.text):
         return {}
@@ -201,26 +209,26 @@ def _label(place: Place, cell: Value) -> str | None:
 
 
 def _annotated(document: Document, record: Record, key: str, wanted: Wanted) -> Document:
-    if wanted.annotation == "frames":  # even to predict on: given predicates are kept
-        return replace(document, frames=annotations.read_frames(document, record) if document.words else None)
-    if not wanted.labelled or wanted.annotation in ("label", None):
+    if wanted.annotation == FRAMES:  # even to predict on: given predicates are kept
+        return replace(document, frames=records.read_frames(document, record) if document.words else None)
+    if not wanted.labelled or wanted.annotation in (LABEL, None):
         return document
-    if wanted.annotation == "tags":
-        document = replace(document, tags=annotations.read_tags(document, record, key))
-    elif wanted.annotation == "clusters":
-        document = replace(document, clusters=annotations.read_clusters(document, record))
+    if wanted.annotation == TAGS:
+        document = replace(document, tags=records.read_tags(document, record, key))
+    elif wanted.annotation == CLUSTERS:
+        document = replace(document, clusters=records.read_clusters(document, record))
     else:
         group = as_text(value_in(record, "title")) or document.text
-        document = replace(document, answers=annotations.read_answers(document.place, record), group=group)
+        document = replace(document, answers=records.read_answers(document.place, record), group=group)
     return _corrected(document, record, wanted.annotation) if key in ("", "tags") else document
 
 
-def _corrected(document: Document, record: Record, annotation: Annotation) -> Document:
+def _corrected(document: Document, record: Record, annotation: Annotation[Any]) -> Document:
     """Where a prediction's two forms differ, its mark tells which of them a person changed."""
-    keys = annotations.stale_copy(document, record)
+    keys = records.stale_copy(document, record)
     if not keys or (has_mark(document) and document.fields[PREDICTED] != mark_of(document, annotation)):
         return document
-    if annotation == "answers" and has_mark(document):
+    if annotation == ANSWERS and has_mark(document):
         return replace(document, answers=[Answer(text)] if (text := as_text(record["answer"]).strip()) else [])
     raise document.place.error(
         f'"{keys[0]}" and "{keys[1]}" disagree, and only "{keys[1]}" is read. Make the correction there, or delete '
@@ -254,22 +262,22 @@ def _check_first_label(source: Source, sample: Sample, chosen: Columns) -> None:
 
 def read_rows(source: Source, table: Table, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
     sample, targets, read = table.sample, list[str](), None
-    if wanted.annotation in ("tags", None) and has_a_word_a_row(sample, wanted):
+    if wanted.annotation in (TAGS, None) and has_a_word_a_row(sample, wanted):
         return _read_words(source, table, wanted)
-    is_one_hot = wanted.labelled and wanted.annotation == "label" and one_hot_columns(source, sample, wanted)
-    if is_one_hot or (wanted.labelled and wanted.annotation in ("ranges", "labels", "value")):
+    is_one_hot = wanted.labelled and wanted.annotation == LABEL and one_hot_columns(source, sample, wanted)
+    if is_one_hot or (wanted.labelled and wanted.annotation in (RANGES, LABELS, VALUE)):
         chosen, wanted, targets, read = choose_targets(source, sample, table.keys, wanted)
     elif wanted.needs_words:
         chosen = _word_list_columns(source, sample, wanted)
     else:
         is_named = sample.named(["question"]) and sample.named(["context", "passage"])
-        if wanted.annotation == "answers" and not (is_named or source.layout.text or wanted.usual or not sample.names):
+        if wanted.annotation == ANSWERS and not (is_named or source.layout.text or wanted.usual or not sample.names):
             raise sample.unclear('the "question" or the "context"', "--text-column, twice")
         chosen = choose_columns(
-            sample, source.layout, wanted._replace(labelled=wanted.labelled and wanted.annotation == "label")
+            sample, source.layout, wanted._replace(labelled=wanted.labelled and wanted.annotation == LABEL)
         )
-    if wanted.annotation in annotations.OF_WHOLE_TEXTS:
+    if wanted.annotation in records.OF_WHOLE_TEXTS:
         _check_texts(sample, chosen)
-    if wanted.annotation in ("label", "labels"):
+    if wanted.annotation in (LABEL, LABELS):
         _check_first_label(source, sample, chosen)
     return _documents(table, chosen, wanted, targets, read), chosen

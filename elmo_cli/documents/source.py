@@ -4,9 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from elmo_cli.documents.document import Annotation, Place, Record
+from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.annotations.clusters import CLUSTERS
+from elmo_cli.documents.annotations.frames import FRAMES
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.document import Place, Record
 from elmo_cli.errors import Empty
 
 _HEAD_CHARACTERS = 8_000_000
@@ -57,7 +62,7 @@ class Columns(NamedTuple):
 class Wanted(NamedTuple):
     """What a reader is to find."""
 
-    annotation: Annotation | None = None  # None for the text alone
+    annotation: Annotation[Any] | None = None  # None for the text alone
     texts: int = 1  # in each document
     labelled: bool = False  # whether the annotation has to be there; if not, this is input to predict on
     usual: Columns | None = None  # those of the training file
@@ -65,7 +70,7 @@ class Wanted(NamedTuple):
     @property
     def needs_words(self) -> bool:
         """Whether the annotation refers to words, which a labelled file therefore has to give."""
-        return self.annotation in ("tags", "frames", "clusters", "trees")
+        return self.annotation in (TAGS, FRAMES, CLUSTERS, TREES)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
 """Predictions as the rows of a table, each after the columns of its input."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from elmo_cli.documents.annotations import OF_WHOLE_TEXTS, prediction_of, structured, with_row
-from elmo_cli.documents.document import PREDICTED, Annotation, Document, Record, Value
+from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.document import PREDICTED, Document, Record, Value
 from elmo_cli.documents.formats.delimited import guarded
 from elmo_cli.documents.ranges import is_span
+from elmo_cli.documents.records import OF_WHOLE_TEXTS, prediction_of, structured, with_row
 from elmo_cli.documents.table import as_text, plain_name
 
 _OFFSET_NAMES = ("start", "end", "startoffset", "endoffset", "answerstart", "offsets")
@@ -32,7 +35,7 @@ def _with_moved_offsets(cells: Mapping[str, Value]) -> Record:
     return {key: moved(key, cell) for key, cell in cells.items()}
 
 
-def _text_row(document: Document, annotation: Annotation) -> Record:
+def _text_row(document: Document, annotation: Annotation[Any]) -> Record:
     record, has_offsets = prediction_of(document, annotation), annotation not in OF_WHOLE_TEXTS
     record.pop("probabilities", None)
     row, fields = document.rows[0] if document.rows else {}, document.fields
@@ -59,10 +62,10 @@ def _word_rows(number: int, document: Document) -> Iterator[Record]:
         yield with_row(record, row, others, True)
 
 
-def table_rows(documents: Iterable[Document], annotation: Annotation) -> Iterator[Record]:
+def table_rows(documents: Iterable[Document], annotation: Annotation[Any]) -> Iterator[Record]:
     """Words that each had a row in the input each get one."""
     for number, document in enumerate(documents, 1):
-        if annotation == "tags" and document.word_fields is not None:
+        if annotation == TAGS and document.word_fields is not None:
             yield from _word_rows(number, document)
         else:
             yield _text_row(document, annotation)

@@ -6,11 +6,15 @@ from dataclasses import replace
 from functools import lru_cache
 
 from elmo_cli.documents import ranges
-from elmo_cli.documents.annotations import structured
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.columns import choose_columns, has_classes, has_pair_names, is_index, is_prose, text_columns
 from elmo_cli.documents.document import REVIEWED, Document, Record, Tally, Value
 from elmo_cli.documents.formats.delimited import delimiter_of
 from elmo_cli.documents.numerals import decimal_marks, readings, unit_of
+from elmo_cli.documents.records import structured
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import Sample, as_label, as_text, is_missing
 from elmo_cli.errors import log
@@ -19,9 +23,9 @@ from elmo_cli.errors import log
 Reader = Callable[[Document, Record, Tally], Document]
 
 _NAMES = {
-    "ranges": ranges.NAMES,
-    "labels": ("labels", "label", "tags", "categories", "cats", "codes", "classes", "topics"),
-    "value": ("value", "target", "score", "label", "rating", "y"),
+    RANGES: ranges.NAMES,
+    LABELS: ("labels", "label", "tags", "categories", "cats", "codes", "classes", "topics"),
+    VALUE: ("value", "target", "score", "label", "rating", "y"),
 }
 _SEPARATORS = "#|;,"
 
@@ -63,12 +67,12 @@ def one_hot_columns(source: Source, sample: Sample, wanted: Wanted) -> list[int]
     """A column of 0 and 1 for each class or label, unless a flag, a name or the training file points to one column."""
     truths, usual = _truth_columns(sample), wanted.usual
     trained_on = sample.named_as(usual, [usual.label]) if usual else []
-    if wanted.annotation == "label":
+    if wanted.annotation == LABEL:
         varied = [column for column in truths if len({*map(as_text, sample.columns[column])}) > 1]
         truths = [c for c in truths if c in varied or not _as_truth(sample.texts(c)[0])]  # no constant 1
         has_other = bool(trained_on) or has_classes(sample, truths) or (len(varied) < 2 and not usual)
     else:
-        has_other = bool({*trained_on} - {*truths} or sample.named(_NAMES["labels"]))
+        has_other = bool({*trained_on} - {*truths} or sample.named(_NAMES[LABELS]))
     return [] if source.layout.label or has_other or len(truths) < 2 else truths
 
 
@@ -76,13 +80,13 @@ def _candidates(sample: Sample, wanted: Wanted, texts: Sequence[int]) -> list[in
     """The columns that could hold the target: the first with a usual name, or else all whose cells suit it."""
     assert wanted.annotation
     others = [column for column in range(sample.width) if column not in texts]
-    if wanted.annotation == "ranges":
+    if wanted.annotation == RANGES:
         others = [column for column in others if _has_spans(sample, column)] or others
     if named := [c for name in _NAMES[wanted.annotation] for c in sample.named([name]) if c in others]:
         return named[:1]
-    if wanted.annotation == "ranges":
+    if wanted.annotation == RANGES:
         return [column for column in others if _has_spans(sample, column)]
-    if wanted.annotation == "value":
+    if wanted.annotation == VALUE:
         others = [column for column in others if _is_numeric(sample, column)]
         return [c for c in others if not (sample.names and re.search(r"(\b|_)id$", sample.names[c], re.I))]
     others = [column for column in others if sample.texts(column) and not is_index(sample, column)]
@@ -97,7 +101,7 @@ def _target_columns(source: Source, sample: Sample, wanted: Wanted) -> list[int]
     usual, layout = wanted.usual, source.layout
     if layout.label:
         return [sample.stated(layout.label, "--label")]
-    if wanted.annotation in ("label", "labels") and (truths := one_hot_columns(source, sample, wanted)):
+    if wanted.annotation in (LABEL, LABELS) and (truths := one_hot_columns(source, sample, wanted)):
         return truths
     if usual and usual.label is not None:
         if named := sample.named_as(usual, [usual.label]):
@@ -107,7 +111,10 @@ def _target_columns(source: Source, sample: Sample, wanted: Wanted) -> list[int]
     found = _candidates(sample, wanted, [sample.stated(name, "--text-column") for name in layout.text])
     if len(found) != 1:
         raise sample.unclear(
-            {"ranges": "the spans", "labels": "the labels"}.get(wanted.annotation or "", "the number"), "--label"
+            {"ranges": "the spans", "labels": "the labels"}.get(
+                wanted.annotation.name if wanted.annotation else "", "the number"
+            ),
+            "--label",
         )
     return found
 
@@ -257,7 +264,7 @@ def _value_reader(marks: dict[str, str], key: str) -> Reader:
 
 def _text_count(source: Source, sample: Sample, wanted: Wanted) -> int:
     """A number may be about two texts: if two columns are given, have a pair's usual names, or are all that it has."""
-    if wanted.annotation != "value" or wanted.usual:
+    if wanted.annotation != VALUE or wanted.usual:
         return wanted.texts
     if source.layout.text:
         return 2 if len(source.layout.text) == 2 else 1
@@ -271,15 +278,15 @@ def choose_targets(
     targets = _target_columns(source, sample, wanted)
     rest, used, layout = sample.without(targets), [keys[c] for c in targets], replace(source.layout, label=None)
     wanted = wanted._replace(texts=_text_count(source, rest, wanted))
-    if wanted.annotation == "ranges" and not layout.text and not sample.named(["text"]) and sample.named(["data"]):
+    if wanted.annotation == RANGES and not layout.text and not sample.named(["text"]) and sample.named(["data"]):
         layout = replace(layout, text=("data",))  # as in doccano 1.3
     chosen = choose_columns(rest, layout, wanted._replace(labelled=False))
     if targets[1:]:
-        return chosen, wanted, used, _one_hot_reader(sample, targets, used, wanted.annotation == "label")
+        return chosen, wanted, used, _one_hot_reader(sample, targets, used, wanted.annotation == LABEL)
     chosen = chosen._replace(label=targets[0])
-    if wanted.annotation == "labels":
+    if wanted.annotation == LABELS:
         return chosen, wanted, used, _labels_reader(sample, targets[0], used[0])
-    if wanted.annotation == "value":
+    if wanted.annotation == VALUE:
         return chosen, wanted, used, _value_reader(_decimal_marks(source, sample, targets[0]), used[0])
     chosen, read = ranges.reader(source, sample, chosen, used[0], wanted.usual)
     return chosen, wanted, used, read

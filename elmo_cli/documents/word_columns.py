@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
+from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.columns import TAG_NAMES, TEXT_NAMES, WORD_NAMES
 from elmo_cli.documents.source import Columns, Layout, Wanted
 from elmo_cli.documents.table import Sample, as_text, is_number, plain_name
@@ -128,7 +129,7 @@ def _tag_column(sample: Sample, others: list[int], word: int) -> int:
 
 def choose_word_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
     """By the flags; as in the training file; by common names; and last by what is in them."""
-    usual, wants_tags = wanted.usual, wanted.annotation == "tags" and wanted.labelled
+    usual, wants_tags = wanted.usual, wanted.annotation == TAGS and wanted.labelled
     word = [sample.stated(name, "--text-column") for name in layout.text]
     tag = [sample.stated(layout.label, "--label")] if layout.label and wants_tags else []
     if usual:

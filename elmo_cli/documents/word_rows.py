@@ -9,6 +9,9 @@ from sys import intern
 from typing import NamedTuple
 
 from elmo_cli.documents import brackets
+from elmo_cli.documents.annotations.clusters import CLUSTERS
+from elmo_cli.documents.annotations.frames import FRAMES
+from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.document import PREDICTED, Document, Tally, from_words
 from elmo_cli.documents.source import Columns, Source, Wanted
 from elmo_cli.documents.table import SAMPLE_ROWS, Sample, as_label, keys_for, plain_name
@@ -116,7 +119,7 @@ def read_word_rows(
 ) -> tuple[Iterator[Document], Columns]:
     if not (head := list(islice(blocks, source.sample))):
         raise source.no_examples()
-    wants_tags = wanted.annotation == "tags"
+    wants_tags = wanted.annotation == TAGS
     attribute = _stated_attribute(source, names, wanted) if names and wants_tags and wanted.labelled else None
     if names and attribute and (extended := _with_attribute(head, attribute)):
         names, head = [*names, attribute], extended
@@ -136,7 +139,7 @@ def read_word_rows(
     if ids or counters:
         head, blocks = list(_sentences(head, ids, counters)), _sentences(blocks, ids, counters)
     _warn_of_oddities(source, sample.texts(word), len(head), wanted)
-    if wanted.annotation == "clusters":
+    if wanted.annotation == CLUSTERS:
         return _coreference(source, chain(head, blocks), word, wanted.labelled), chosen
     used = {word, chosen.label, *ids, *counters}
     others = [c for c in range(width) if wants_tags and c not in used and {*sample.texts(c)} - {"_"}]
@@ -175,13 +178,13 @@ def _documents(
     """One for each sentence."""
     word, keys = chosen.text[0], keys_for(chosen.names, chosen.width)
     names = [key if chosen.names or n != word else "word" for n, key in enumerate(keys)]  # for a table of predictions
-    names = names if wanted.annotation == "tags" else []
+    names = names if wanted.annotation == TAGS else []
     of_sentence = [*ids, *(column for column, key in enumerate(keys) if key == PREDICTED)]
     with Tally() as tally:
         for block in sentences:
             lines, rows, frames = block.lines, block.rows, None
             words = _words(source, block, word, tally)
-            if wanted.annotation == "frames":
+            if wanted.annotation == FRAMES:
                 frames = brackets.read_frames(source.name, lines, rows, word, tally)
             yield Document(
                 " ".join(words),

@@ -11,7 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from elmo_cli.documents.document import Annotation, Document, Range
+from elmo_cli.documents.annotations.answers import ANSWERS
+from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.annotations.frames import FRAMES
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.document import Document, Range
 from elmo_cli.tasks.kind import Schema
 from elmo_cli.tasks.likeliest import tail_of
 from elmo_cli.tasks.outcomes import Pairs, outcomes_of
@@ -35,9 +42,9 @@ def _tempered(probabilities: Mapping[str, float], slope: Any) -> np.ndarray:
     return powers / powers.sum(-1, keepdims=True)
 
 
-def _decisions(pairs: Pairs, annotation: Annotation, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+def _decisions(pairs: Pairs, annotation: Annotation[Any], schema: Schema) -> tuple[np.ndarray, np.ndarray]:
     """The confidence of each prediction, and whether it is right. With several labels, each has one for each label."""
-    if annotation == "labels":
+    if annotation == LABELS:
         rows = ((sure, label in (a.labels or ())) for a, b in pairs for label, sure in b.probabilities.items())
     else:
         outcomes = (outcome for pair in pairs for outcome in outcomes_of(*pair, annotation, schema))
@@ -67,11 +74,11 @@ def _sigmoid(confidences: np.ndarray, are_right: np.ndarray) -> Curve:
     return max(round(float(curve[0]), 3), 0.05), round(float(curve[1]), 3)
 
 
-def fit_curve(pairs: Pairs, annotation: Annotation, schema: Schema) -> Curve:
-    return _temperature(pairs, schema) if annotation == "label" else _sigmoid(*_decisions(pairs, annotation, schema))
+def fit_curve(pairs: Pairs, annotation: Annotation[Any], schema: Schema) -> Curve:
+    return _temperature(pairs, schema) if annotation == LABEL else _sigmoid(*_decisions(pairs, annotation, schema))
 
 
-def calibrated(document: Document, annotation: Annotation, schema: Schema) -> Document:
+def calibrated(document: Document, annotation: Annotation[Any], schema: Schema) -> Document:
     """A task from before calibration has no curve. Where tags mark spans, the curve is for the spans."""
     if "calibration" not in schema:
         return document
@@ -81,26 +88,26 @@ def calibrated(document: Document, annotation: Annotation, schema: Schema) -> Do
         return list((0.5 + 0.5 * np.tanh((slope * _log_odds(list(confidences)) + offset) / 2)).tolist())
 
     if known := document.probabilities:
-        scaled = _tempered(known, slope)[:-1].tolist() if annotation == "label" else platt_scaled(known.values())
+        scaled = _tempered(known, slope)[:-1].tolist() if annotation == LABEL else platt_scaled(known.values())
         return replace(document, probabilities=dict(zip(known, scaled, strict=True)))
     if spans := document.spans:
         return replace(document, spans=dict(zip(spans, platt_scaled(spans.values()), strict=True)))
     if ranges := document.ranges:
         pairs = zip(ranges, platt_scaled(span.confidence for span in ranges), strict=True)
         return replace(document, ranges=[Range(*span[:3], sure) for span, sure in pairs])
-    if annotation == "frames":
+    if annotation == FRAMES:
         return replace(
             document, frames=[f._replace(confidences=platt_scaled(f.confidences)) for f in document.frames or ()]
         )
-    if annotation == "trees":
+    if annotation == TREES:
         return replace(
             document, trees=[t._replace(confidences=platt_scaled(t.confidences)) for t in document.trees or ()]
         )
-    is_plain = (annotation == "answers" and document.words) or (annotation == "tags" and document.spans is None)
+    is_plain = (annotation == ANSWERS and document.words) or (annotation == TAGS and document.spans is None)
     return replace(document, confidences=platt_scaled(document.confidences)) if is_plain else document
 
 
-def calibration_error(pairs: Pairs, annotation: Annotation, schema: Schema) -> float | None:
+def calibration_error(pairs: Pairs, annotation: Annotation[Any], schema: Schema) -> float | None:
     """The expected gap between confidence and accuracy, over ten bins of equal width. None without confidences."""
     confidences, are_right = _decisions(pairs, annotation, schema)
     if not len(confidences):

@@ -35,7 +35,7 @@ class Gold(NamedTuple):
 
 def _nothing_labelled(kind: Kind[object, object], place: Place) -> ElmoError:
     names = {"ranges": "spans", "trees": "annotation", "frames": "predicates, each a column of brackets with (V*)"}
-    what = names.get(kind.annotation, kind.annotation)
+    what = names.get(kind.annotation.name, kind.annotation.name)
     return place.error(f"this example has no {what}, and nor has any other. Check the file.")
 
 

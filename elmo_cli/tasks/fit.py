@@ -10,6 +10,11 @@ from pathlib import Path
 from typing import Any, cast
 
 from elmo_cli import storage
+from elmo_cli.documents.annotations.clusters import CLUSTERS
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Tally
 from elmo_cli.errors import ElmoError, Interrupted, Terminated, counted, log, quietly
 from elmo_cli.kernels.backend import Backend
@@ -97,7 +102,7 @@ def _check_budget(minutes: float | None, words: int, has_unlabelled: bool) -> No
 
 def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples) -> tuple[Fitter, dict[str, Any]]:
     """The stage whose weights become the task's, and what the summary says of the others."""
-    if (task := stages.task).kind.annotation == "trees":
+    if (task := stages.task).kind.annotation == TREES:
         task.segmenter = fit_segmenter(stages, cast(Any, train), cast(Any, stages.dev))
         task.schema["segmentation"] = task.segmenter.about
     stages.kept = first = stages.run(train, stages.task.settings)
@@ -109,7 +114,7 @@ def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples
     extras = {"layer_scores": recipe.layer_scores(stages, first, train)} if request.compare_layers else {}
     if raw:
         return recipe.learn_from_raw_text(stages, first, train, raw, request.settings), extras
-    if request.minutes and stages.task.kind.annotation in ("label", "labels", "value"):
+    if request.minutes and stages.task.kind.annotation in (LABEL, LABELS, VALUE):
         return recipe.more_heads(stages, first, train), extras
     return recipe.larger_head(stages, first, train, request.settings) if request.minutes else first, extras
 
@@ -120,7 +125,7 @@ def _finish(stages: Stages, fitter: Fitter) -> Score:
     task.adopt(fitter.best)
     predictions = task.network.predict(dev, stages.states, stages.exact)
     task.schema = task.kind.tuned(dev, predictions, task.schema)
-    if task.kind.annotation not in ("value", "clusters"):
+    if task.kind.annotation not in (VALUE, CLUSTERS):
         curve = fit_curve(pairs_of(task, dev, predictions), task.kind.annotation, task.schema)
         task.schema = {**task.schema, "calibration": curve}
     return score_of(task, dev, predictions, Scoring(stages.exact))

@@ -12,6 +12,9 @@ import msgspec
 import torch
 
 from elmo_cli import hub, storage
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import Split
 from elmo_cli.documents.source import Columns, Wanted
 from elmo_cli.documents.table import plain_name
@@ -78,7 +81,7 @@ class Fitted:
 
     @property
     def marks_spans(self) -> bool:
-        return self.kind.annotation in ("tags", "ranges") and bool(self.schema["scheme"])
+        return self.kind.annotation in (TAGS, RANGES) and bool(self.schema["scheme"])
 
     @cached_property
     def splitter(self) -> Split:
@@ -258,7 +261,7 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
         raise storage.damaged(path, repr(error)) from None
     fill(task.network, read_tensors(folder / HEAD)[0], folder / HEAD, device)
     task.network.average_with(others)  # again, to share the vectors that were just read
-    if task.kind.annotation == "trees":
+    if task.kind.annotation == TREES:
         task.segmenter = _load_segmenter(folder / SEGMENTER, task.schema, device)
     for name, found in _checksums(folder, task).items() if manifest.files else ():
         if found != manifest.files.get(name):

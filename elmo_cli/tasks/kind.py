@@ -11,7 +11,8 @@ import numpy as np
 from msgspec import Meta
 from torch import Tensor, nn
 
-from elmo_cli.documents.document import Annotation, Document, Tally
+from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.source import Layout, Wanted
 from elmo_cli.documents.tags import Scheme
 from elmo_cli.errors import ElmoError
@@ -126,7 +127,7 @@ class Kind(Generic[Target, Prediction]):
         return self.wanted._replace(texts=2) if schema and schema.get("pairs") else self.wanted
 
     @property
-    def annotation(self) -> Annotation:
+    def annotation(self) -> Annotation[Any]:
         assert self.wanted.annotation
         return self.wanted.annotation
 

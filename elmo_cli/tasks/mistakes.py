@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from elmo_cli import pictures
-from elmo_cli.documents.document import Annotation, Document, Record
+from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.document import Document, Record
 from elmo_cli.documents.formats import delimited, json
 from elmo_cli.documents.table import as_text, value_in
 from elmo_cli.errors import ElmoError, counted
@@ -31,7 +33,7 @@ def _row(document: Document, outcome: Outcome) -> Record:
     return row | {"file": whole.place.file, "place": whole.place.where, "id": value_in(whole.fields, "id")}
 
 
-def mistakes_in(pairs: Pairs, annotation: Annotation, schema: Schema) -> list[Record]:
+def mistakes_in(pairs: Pairs, annotation: Annotation[Any], schema: Schema) -> list[Record]:
     """Those without a confidence, such as missed spans, come last. Numbers are in the order of their errors."""
     wrong = [(a, b, o) for a, b in pairs for o in outcomes_of(a, b, annotation, schema) if not o.is_right]
     wrong.sort(key=lambda row: -(row[2].confidence or abs((row[0].value or 0) - (row[1].value or 0))))

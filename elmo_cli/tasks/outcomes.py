@@ -3,7 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from elmo_cli.documents.document import Annotation, Answer, Document, Span
+from elmo_cli.documents.annotations.answers import ANSWERS
+from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.annotations.clusters import CLUSTERS
+from elmo_cli.documents.annotations.frames import FRAMES
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.annotations.value import VALUE
+from elmo_cli.documents.document import Answer, Document, Span
 from elmo_cli.documents.tags import spans_of
 from elmo_cli.tasks.kind import Schema
 from elmo_cli.tasks.parse.data import column_of, learned_columns
@@ -111,20 +121,20 @@ def _trees(gold: Document, found: Document, schema: Schema) -> Iterator[Outcome]
                     yield Outcome(f"{column} {cell}", f"{column} {getattr(word, column)}", None, bounds)
 
 
-_JUDGES: dict[Annotation, Callable[[Document, Document, Schema], Iterator[Outcome]]] = {
-    "label": _label,
-    "labels": _labels,
-    "value": _value,
-    "tags": _tags,
-    "ranges": _ranges,
-    "frames": _frames,
-    "answers": _answers,
-    "clusters": _clusters,
-    "trees": _trees,
+_JUDGES: dict[Annotation[Any], Callable[[Document, Document, Schema], Iterator[Outcome]]] = {
+    LABEL: _label,
+    LABELS: _labels,
+    VALUE: _value,
+    TAGS: _tags,
+    RANGES: _ranges,
+    FRAMES: _frames,
+    ANSWERS: _answers,
+    CLUSTERS: _clusters,
+    TREES: _trees,
 }
 
 Pairs = Sequence[tuple[Document, Document]]  # each gold document with its prediction
 
 
-def outcomes_of(gold: Document, found: Document, annotation: Annotation, schema: Schema) -> Iterator[Outcome]:
+def outcomes_of(gold: Document, found: Document, annotation: Annotation[Any], schema: Schema) -> Iterator[Outcome]:
     return _JUDGES[annotation](gold, found, schema)

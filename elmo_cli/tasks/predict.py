@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import IO, Any
 
 from elmo_cli.documents import outputs
-from elmo_cli.documents.annotations import record_of
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import Document, Place, Record, Tally, joined, sure_sentences, with_words_of
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.formats.conllu import tag_column
 from elmo_cli.documents.formats.memory import document_of, is_table, rows_of
 from elmo_cli.documents.marks import marked, without_mark
+from elmo_cli.documents.records import record_of
 from elmo_cli.documents.source import Layout, Source, Wanted
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels.backend import Backend
@@ -75,7 +77,7 @@ def predict(
 
 def _from_raw_text(task: Fitted, documents: Iterable[Document]) -> Iterator[Document]:
     """A tagger reads raw text a sentence at a time, as it was fitted."""
-    is_cut = task.kind.annotation == "tags" and not task.schema.get("residues")
+    is_cut = task.kind.annotation == TAGS and not task.schema.get("residues")
     must_warn = isinstance(task.splitter, Splitter) and task.splitter.is_approximate
     for document in documents:
         if must_warn and document.text and not document.words:
@@ -121,9 +123,9 @@ def fits_tool(task: Fitted, tool: str) -> bool:
 
 def inputs_for(task: Fitted, source: Source, format: str) -> Iterator[Document]:
     """From CoNLL-U to CoNLL-U, a tagger keeps all but its own column."""
-    if (task.kind.annotation, source.format, format) != ("tags", "conllu", ".conllu"):
+    if (task.kind.annotation, source.format, format) != (TAGS, "conllu", ".conllu"):
         return read_inputs(task, source)
-    return (with_words_of(tree, d) for d in read_documents(source, Wanted("trees"))[0] for tree in d.trees or ())
+    return (with_words_of(tree, d) for d in read_documents(source, Wanted(TREES))[0] for tree in d.trees or ())
 
 
 def files_of(path: Path) -> list[Path]:
@@ -173,7 +175,7 @@ def predict_file(
     began, result, format = time.monotonic(), dict[str, Any](examples=0, words=0), outputs.format_for(out, out_format)
 
     # Scorers pair these files' lines with those of the gold file, so a line for the mark would break them.
-    is_for_scorers = task.kind.annotation != "trees" and (task.kind.annotation, format) in outputs.WRITERS
+    is_for_scorers = task.kind.annotation != TREES and (task.kind.annotation, format) in outputs.WRITERS
 
     def predicted() -> Generator[Document, None, None]:
         source = open_source(path, layout, encoding, streamed=True)

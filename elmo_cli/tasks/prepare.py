@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import torch
 
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.outputs import TOOLS
@@ -82,7 +84,7 @@ def read_data(request: Request, progress: Progress, as_written: bool = False) ->
     paths, dev_paths = with_tables([request.train, [request.dev] if request.dev else []], layout, request.encoding)
     sources = (open_source(path, layout, request.encoding) for path in paths)
     documents, columns, name, format = read_gold(kind, sources, as_written=as_written)
-    has_residues = kind.annotation in ("labels", "value") or paths[0] not in request.train
+    has_residues = kind.annotation in (LABELS, VALUE) or paths[0] not in request.train
     if not split_name and has_residues and not kind.wanted.needs_words and _are_sequences(documents):
         log.warning(f"The texts of {name} are sequences, so each residue is a word.")
         split_name = "characters"

@@ -13,6 +13,7 @@ from dataclasses import replace
 from itertools import accumulate
 from statistics import fmean
 
+from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.document import Document
 from elmo_cli.errors import counted
 from elmo_cli.tasks.counts import counts_of, in_words
@@ -45,7 +46,7 @@ def _labelled_by(teacher: Network, examples: Examples, stages: Stages, share: fl
     documents = [
         d for pair in zip(examples, predictions, strict=True) for d in kind.annotate(*pair, stages.task.schema)
     ]
-    return list(kind.examples(_most_confident(documents, share) if kind.annotation == "label" else documents))
+    return list(kind.examples(_most_confident(documents, share) if kind.annotation == LABEL else documents))
 
 
 def _fine_tuned(stages: Stages, student: Network, train: Examples) -> Fitter:

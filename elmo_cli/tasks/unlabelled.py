@@ -9,6 +9,9 @@ from pathlib import Path
 
 import regex
 
+from elmo_cli.documents.annotations.frames import FRAMES
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import Document, Tally, from_words
 from elmo_cli.documents.files import read_documents
 from elmo_cli.documents.formats.memory import Texts
@@ -107,14 +110,14 @@ def read_unlabelled(
     kept, held = list[Document](), checks.digests(dev)
     with Tally() as tally:
         for raw in sample:
-            document = raw if task.kind.annotation == "trees" else raw.split(task.splitter)
-            is_cut = task.kind.annotation in ("tags", "frames") and not raw.words and checks.digest(raw) not in held
+            document = raw if task.kind.annotation == TREES else raw.split(task.splitter)
+            is_cut = task.kind.annotation in (TAGS, FRAMES) and not raw.words and checks.digest(raw) not in held
             for part in _sentences(document) if is_cut else [document]:
                 if checks.digest(part) in held:
                     tally.add("unlabelled texts that are also dev examples, left out", part.place)
                 else:
                     kept.append(part)
-    has_words = task.kind.annotation != "trees"  # a parser's texts are not split yet
+    has_words = task.kind.annotation != TREES  # a parser's texts are not split yet
     if not (
         examples := [
             example for example in _without_dev(task.kind.examples(kept), held) if not (example.is_blank and has_words)

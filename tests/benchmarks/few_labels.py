@@ -23,6 +23,8 @@ from sklearn.metrics import accuracy_score
 from tasks import untrained
 
 from elmo_cli import Task, storage
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.lines import read_lines
 from elmo_cli.documents.source import Wanted
@@ -46,7 +48,7 @@ class Row(NamedTuple):
 
 
 def tagged(name):
-    documents = read_documents(open_source(public(name)), Wanted("tags", labelled=True))[0]
+    documents = read_documents(open_source(public(name)), Wanted(TAGS, labelled=True))[0]
     return [{"words": list(document.words), "tags": document.tags} for document in documents]
 
 
@@ -80,7 +82,7 @@ def conll(count=None):
 
 def sentiment():
     def read(part):
-        documents = read_documents(open_source(public(f"sst5/sst_{part}.txt")), Wanted("label", labelled=True))[0]
+        documents = read_documents(open_source(public(f"sst5/sst_{part}.txt")), Wanted(LABEL, labelled=True))[0]
         return [{"text": document.text, "label": document.label} for document in documents]
 
     return english("classify", 5, *map(read, ("train", "dev", "test")), None)

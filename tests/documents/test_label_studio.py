@@ -5,6 +5,10 @@ import json
 import pytest
 from labelled import SMALL, classified
 
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import REVIEWED
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.source import Layout, Wanted
@@ -54,7 +58,7 @@ def test_only_what_a_person_submitted_is_a_label(read):
         task(4, "Ida hums", annotations=[{"result": []}, {"result": [name], "ground_truth": True}]),
         task(5, "Ida sews", [name, result("who", start=4, end=8, text="sews", labels=[])]),
     ]
-    documents = read(tasks, "ranges")
+    documents = read(tasks, RANGES)
     assert [(d.fields["id"], d.ranges and d.ranges[0][:3]) for d in documents] == [
         (1, (0, 3, "PER")),
         (1, []),
@@ -65,33 +69,33 @@ def test_only_what_a_person_submitted_is_a_label(read):
     ]
     assert [bool(d.fields.get(REVIEWED)) for d in documents[:4]] == [True, True, False, False]
     with pytest.raises(ElmoError, match="has predictions and no annotation"):
-        read(tasks[1:3], "ranges")
+        read(tasks[1:3], RANGES)
 
 
-@pytest.mark.parametrize("annotation", ["label", "labels"])
+@pytest.mark.parametrize("annotation", [LABEL, LABELS])
 def test_one_control_is_learned(read, annotation):
     answers = [result("urgent", choices=["yes"]), result("solved", choices=["no"]), result("stars", rating=2)]
     tasks = [task(1, "The pump leaks", answers), task(2, "Nobody has read this")]
     with pytest.raises(ElmoError, match=r"urgent on body.*solved on body.*stars on body, for --task regress.*--label"):
         read(tasks, annotation)
-    found = [getattr(document, annotation) for document in read(tasks, annotation, label="solved")]
-    assert found == ["no" if annotation == "label" else ["no"], None]
-    assert [document.value for document in read(tasks, "value")] == [2, None]
+    found = [annotation.of(document) for document in read(tasks, annotation, label="solved")]
+    assert found == ["no" if annotation == LABEL else ["no"], None]
+    assert [document.value for document in read(tasks, VALUE)] == [2, None]
 
 
 def test_spans_belong_to_the_text_that_their_control_labels(read):
     spans = [result("who", "title", start=0, end=3, text="Ida", labels=["PER"])]
-    (document,) = read([task(1, "", spans, data={"text": "She won the race", "title": "Ida wins"})], "ranges")
+    (document,) = read([task(1, "", spans, data={"text": "She won the race", "title": "Ida wins"})], RANGES)
     assert document.text == "Ida wins"
 
 
 @pytest.mark.parametrize(
     ("annotation", "tag", "value", "expected"),
     [
-        ("value", '<Rating name="verdict" toName="body"/>', {"rating": 4}, [4, None, None]),
-        ("value", '<Number name="verdict" toName="body"/>', {"number": 2.5}, [2.5, None, None]),
-        ("label", control("Choices", "verdict", "a"), {"choices": ["a"]}, ["a", None, None]),
-        ("labels", control("Choices", "verdict", "a", "b"), {"choices": ["a", "b"]}, [["a", "b"], [], None]),
+        (VALUE, '<Rating name="verdict" toName="body"/>', {"rating": 4}, [4, None, None]),
+        (VALUE, '<Number name="verdict" toName="body"/>', {"number": 2.5}, [2.5, None, None]),
+        (LABEL, control("Choices", "verdict", "a"), {"choices": ["a"]}, ["a", None, None]),
+        (LABELS, control("Choices", "verdict", "a", "b"), {"choices": ["a", "b"]}, [["a", "b"], [], None]),
     ],
 )
 def test_the_minimal_export_reads_as_the_full_one(read, write, tmp_path, annotation, tag, value, expected):
@@ -101,7 +105,7 @@ def test_the_minimal_export_reads_as_the_full_one(read, write, tmp_path, annotat
         task(3, "It was not"),
     ]
     for export in (tasks, minimal(tasks, setup(tag), write, tmp_path)):
-        assert [getattr(document, annotation) for document in read(export, annotation)] == expected
+        assert [annotation.of(document) for document in read(export, annotation)] == expected
 
 
 @pytest.mark.parametrize("kind", ["classify", "spans"])

@@ -7,6 +7,7 @@ from conftest import TINY
 from reading import as_tuples, examples_in
 
 from elmo_cli import ElmoError
+from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.running import running_text
@@ -241,7 +242,7 @@ def test_a_header_is_known_by_its_names_and_a_guess_is_announced(read, caplog):
 
 def test_remembered_positions_give_way_to_what_is_in_the_columns(write):
     source = open_source(write("a.csv", "101,a really good film\n102,not good at all\n"))
-    assert read_documents(source, Wanted("label", usual=Columns([0], 1, None, 2)))[1].text == [1]
+    assert read_documents(source, Wanted(LABEL, usual=Columns([0], 1, None, 2)))[1].text == [1]
 
 
 def test_what_a_reader_passes_over_is_counted_or_refused(read, caplog):

@@ -10,10 +10,13 @@ import pytest
 from reading import as_tuples, examples_in
 
 from elmo_cli import ElmoError
-from elmo_cli.documents.annotations import record_of
+from elmo_cli.documents.annotations.answers import ANSWERS
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.document import Answer, Document, Span
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.marks import marked
+from elmo_cli.documents.records import record_of
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.source import Columns, Layout, Wanted
 from elmo_cli.documents.tags import UNKNOWN
@@ -299,7 +302,7 @@ def test_ids_are_not_labels_and_objects_are_not_text(read):
 
 def test_remembered_positions_do_not_make_a_label_one_of_two_texts(write):
     source = open_source(write("a.csv", table((label, text, text) for text, label in TEXTS)))
-    assert read_documents(source, Wanted("label", 2, True, Columns([0, 1], 2, None, 3)))[1][:2] == ([1, 2], 0)
+    assert read_documents(source, Wanted(LABEL, 2, True, Columns([0, 1], 2, None, 3)))[1][:2] == ([1, 2], 0)
 
 
 @pytest.mark.parametrize("start", [4, "4", 4.0, "4.0"])
@@ -311,7 +314,7 @@ def test_an_answers_start_may_be_written_in_any_way(read, start):
 
 def test_remembered_positions_choose_between_two_columns_of_prose(write):
     source = open_source(write("a.csv", table((text, text, label) for text, label in TEXTS)))
-    assert read_documents(source, Wanted("label", usual=Columns([1], 2, None, 3)))[1].text == [1]
+    assert read_documents(source, Wanted(LABEL, usual=Columns([1], 2, None, 3)))[1].text == [1]
 
 
 def test_a_column_of_the_same_kinds_in_other_places_is_not_nested(read):
@@ -436,12 +439,12 @@ def test_a_predictions_mark_tells_which_form_was_corrected(write):
         return next(read_documents(open_source(path), Wanted(annotation, 1 + bool(document.second), True))[0])
 
     tagged = Document("Ulla", ("Ulla",), tags=["B-LOC"], confidences=[1], spans={Span(0, 1, "LOC"): 1})
-    assert corrected(tagged, "tags", tags=["B-PER"]).tags == ["B-PER"]
+    assert corrected(tagged, TAGS, tags=["B-PER"]).tags == ["B-PER"]
     with pytest.raises(ElmoError, match='only "tags" is read'):
-        corrected(tagged, "tags", spans=[])
+        corrected(tagged, TAGS, spans=[])
     asked = Document("Ulla rows", second=Document("Who?"), answers=[Answer("rows", 5)], confidences=[1])
-    assert corrected(asked, "answers", answer="Ulla").answers == [Answer("Ulla")]
-    assert corrected(asked, "answers", answers={"text": ["Ulla"]}).answers == [Answer("Ulla")]
+    assert corrected(asked, ANSWERS, answer="Ulla").answers == [Answer("Ulla")]
+    assert corrected(asked, ANSWERS, answers={"text": ["Ulla"]}).answers == [Answer("Ulla")]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import textwrap
 import pytest
 from random_text import SEEDS, any_lines
 
+from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.document import word_offsets
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.lines import files_in, line_end, line_start, read_lines, visible_files
@@ -96,7 +97,7 @@ def test_a_wrapped_corpus_is_read_as_the_unwrapped_one(read, width, between):
 
 def test_a_tagger_is_given_the_paragraphs_of_wrapped_text_as_written(write):
     text = textwrap.fill(PROSE, 50)
-    documents, _ = read_documents(open_source(write("a.txt", f"{text}\n\n{text}\n")), Wanted("tags"))
+    documents, _ = read_documents(open_source(write("a.txt", f"{text}\n\n{text}\n")), Wanted(TAGS))
     assert [(d.text, d.place.where) for d in documents] == [(text, "line 1"), ("", "line 8"), (text, "line 9")]
 
 

@@ -9,6 +9,10 @@ import pytest
 from reading import examples_in
 
 from elmo_cli import ElmoError
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.classes import with_one_spelling
 from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.files import open_source, read_documents
@@ -35,7 +39,7 @@ def documents(path, annotation, texts=1, usual=None, **layout):
 def read(write):
     def targets(annotation, rows, delimiter=",", **layout):
         found = documents(write("a.csv", table(rows, delimiter)), annotation, **layout)
-        return [getattr(document, annotation) for document in found]
+        return [annotation.of(document) for document in found]
 
     return targets
 
@@ -54,16 +58,16 @@ def read(write):
     ],
 )
 def test_totals_units_and_second_headers_are_left_out(read, caplog, above, below):
-    assert read("value", [("text", "value"), *above, *zip(TEXTS, VALUES, strict=True), *below]) == VALUES
+    assert read(VALUE, [("text", "value"), *above, *zip(TEXTS, VALUES, strict=True), *below]) == VALUES
     assert "left out" in caplog.text
 
 
 def test_subtotals_and_the_totals_of_other_tasks_are_left_out(read):
     rows = list(zip(TEXTS, VALUES, strict=True))
-    assert read("value", [("text", "value"), *rows[:2], ("Subtotal", 15.5), *rows[2:]]) == VALUES
-    assert read("label", [("text", "label"), *zip(TEXTS, CLASSES, strict=True), ("Total", 12)]) == CLASSES
+    assert read(VALUE, [("text", "value"), *rows[:2], ("Subtotal", 15.5), *rows[2:]]) == VALUES
+    assert read(LABEL, [("text", "label"), *zip(TEXTS, CLASSES, strict=True), ("Total", 12)]) == CLASSES
     rows = [(text, n % 2, 1) for n, text in enumerate(TEXTS)]
-    assert read("labels", [("text", "a", "b"), *rows, ("Gesamt", 6, 12)]) == [["b"], ["a", "b"]] * 6
+    assert read(LABELS, [("text", "a", "b"), *rows, ("Gesamt", 6, 12)]) == [["b"], ["a", "b"]] * 6
 
 
 def test_a_data_frames_total_is_left_out_too():
@@ -74,27 +78,27 @@ def test_a_data_frames_total_is_left_out_too():
 @pytest.mark.parametrize("text", ["text", "Bericht"])
 def test_a_row_that_groups_the_columns_is_a_title(read, text):
     rows = [("Details", "", "Driven by", "", ""), ("Nr", text, *ONE_HOT[0][2:]), *ONE_HOT[1:]]
-    assert read("labels", rows) == [["sail"], ["oar"], ["motor"]] * 4
+    assert read(LABELS, rows) == [["sail"], ["oar"], ["motor"]] * 4
 
 
 def test_dates_are_not_joined_to_the_text(write):
     rows = [("Tag", "Bericht", "Klasse"), *((f"{n + 1} May 2021", t, CLASSES[n]) for n, t in enumerate(TEXTS))]
-    assert [document.text for document in documents(write("a.csv", table(rows)), "label")] == TEXTS
+    assert [document.text for document in documents(write("a.csv", table(rows)), LABEL)] == TEXTS
 
 
 def test_total_is_a_word_among_words(read):
     words = ["ark", "total", "mean", "gig", "hulk", "average", "junk"]
-    assert read("value", [("word", "value"), *zip(words, VALUES, strict=False)]) == VALUES[:7]
+    assert read(VALUE, [("word", "value"), *zip(words, VALUES, strict=False)]) == VALUES[:7]
 
 
 def test_a_first_row_with_a_label_of_its_own_is_refused_until_the_flag_settles_it(read):
     rows = list(zip(TEXTS, CLASSES, strict=True))
-    assert read("label", [("text", "label"), ("Review", "Sentiment"), *rows]) == CLASSES
+    assert read(LABEL, [("text", "label"), ("Review", "Sentiment"), *rows]) == CLASSES
     for second in [("Opinión", "Clase"), ("What did you see at the quay?", "Choose one")]:
-        for annotation in ("label", "labels"):
+        for annotation in (LABEL, LABELS):
             with pytest.raises(ElmoError, match=r"line 2: .*second header.*--header"):
                 read(annotation, [("text", "label"), second, *rows])
-        assert read("label", [("text", "label"), second, *rows], header=True) == [second[1], *CLASSES]
+        assert read(LABEL, [("text", "label"), second, *rows], header=True) == [second[1], *CLASSES]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +115,7 @@ def test_a_first_row_with_a_label_of_its_own_is_refused_until_the_flag_settles_i
     ],
 )
 def test_the_other_numbers_settle_what_a_mark_means(read, cells, expected):
-    assert read("value", [("report", "price"), *zip(TEXTS, cells, strict=False)]) == expected
+    assert read(VALUE, [("report", "price"), *zip(TEXTS, cells, strict=False)]) == expected
 
 
 @pytest.mark.parametrize(
@@ -127,7 +131,7 @@ def test_the_other_numbers_settle_what_a_mark_means(read, cells, expected):
 )
 def test_a_doubtful_number_is_blamed_and_not_its_column(read, cells, delimiter, phrase):
     with pytest.raises(ElmoError, match=phrase):
-        read("value", [("report", "price"), *zip(TEXTS, cells, strict=False)], delimiter)
+        read(VALUE, [("report", "price"), *zip(TEXTS, cells, strict=False)], delimiter)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -139,7 +143,7 @@ def test_a_table_saved_again_gives_the_same_numbers_or_a_refusal(write, seed):
     title = chance.choice([[], [("Harbour log",)], [("Harbour log", ""), ("", "")]])
     text = table([*title, ("Bericht", "Höhe"), *zip(TEXTS, cells, strict=True)], chance.choice(",;\t|"))
     try:
-        found = documents(write("a.csv", text.encode(chance.choice(["utf-8", "utf-8-sig", "utf-16"]))), "value")
+        found = documents(write("a.csv", text.encode(chance.choice(["utf-8", "utf-8-sig", "utf-16"]))), VALUE)
     except ElmoError as error:
         assert "could mark decimals or thousands" in str(error) and seed % 3 == 0 and group in ",."
     else:
@@ -153,25 +157,25 @@ ONE_HOT = [
 
 
 def test_a_column_for_each_class_gives_classes(read, write):
-    assert read("label", ONE_HOT) == ["sail", "oar", "motor"] * 4
-    usual = read_documents(open_source(path := write("b.csv", table(ONE_HOT))), Wanted("label", 1, True))[1]
-    assert [document.label for document in documents(path, "label", usual=usual)] == ["sail", "oar", "motor"] * 4
-    assert [d.label for d in documents(path, "label", usual=usual._replace(label=3))] == ["0", "1", "0"] * 4
+    assert read(LABEL, ONE_HOT) == ["sail", "oar", "motor"] * 4
+    usual = read_documents(open_source(path := write("b.csv", table(ONE_HOT))), Wanted(LABEL, 1, True))[1]
+    assert [document.label for document in documents(path, LABEL, usual=usual)] == ["sail", "oar", "motor"] * 4
+    assert [d.label for d in documents(path, LABEL, usual=usual._replace(label=3))] == ["0", "1", "0"] * 4
     for cells in [(1, 0, 1), (0, 0, 0)]:
         with pytest.raises(ElmoError, match=r"line 14: .*--task multilabel"):
-            read("label", [*ONE_HOT, (12, "a skiff came by", *cells)])
+            read(LABEL, [*ONE_HOT, (12, "a skiff came by", *cells)])
 
 
 @pytest.mark.parametrize("odd", ["?", "-", "n/a", "", "yes"])
 def test_an_odd_cell_among_zeros_and_ones_is_an_error(read, odd):
     with pytest.raises(ElmoError, match=r'line 14: "oar" is'):
-        read("labels", [*ONE_HOT, (12, "a skiff came by", 1, odd, 0)])
+        read(LABELS, [*ONE_HOT, (12, "a skiff came by", 1, odd, 0)])
 
 
 def test_a_blank_is_a_zero_only_where_zeros_are_left_out(read):
     expected = [["sail"], ["oar"], ["motor"]] * 4
-    assert read("labels", [*ONE_HOT, (12, "a skiff came by", "", "", "")]) == [*expected, None]
-    assert read("labels", [[cell or "" for cell in row] for row in ONE_HOT]) == expected
+    assert read(LABELS, [*ONE_HOT, (12, "a skiff came by", "", "", "")]) == [*expected, None]
+    assert read(LABELS, [[cell or "" for cell in row] for row in ONE_HOT]) == expected
 
 
 @pytest.mark.parametrize(
@@ -193,12 +197,12 @@ def test_a_number_is_one_class_however_it_was_saved(labels, known, expected):
 @pytest.mark.parametrize("start", ["Log\r\nDay 2\r\n", "Log\rDay\n", "  ", " @"])
 def test_offsets_count_a_cells_own_characters(write, delimiter, start):
     rows = [("id", "text", "label"), *[(1, f"{start}Ulla rows", f'[[{len(start)}, {len(start) + 4}, "PER"]]')] * 2]
-    for document in documents(write("a.csv", table(rows, delimiter)), "ranges"):
+    for document in documents(write("a.csv", table(rows, delimiter)), RANGES):
         assert [document.text[start:end] for start, end, *_ in document.ranges] == ["Ulla"]
 
 
 def test_spaces_after_every_comma_are_not_text(write):
-    (document,) = documents(write("a.csv", 'id, text, label\n1, Ulla rows, "[[0, 4, ""PER""]]"\n'), "ranges")
+    (document,) = documents(write("a.csv", 'id, text, label\n1, Ulla rows, "[[0, 4, ""PER""]]"\n'), RANGES)
     assert document.text == "Ulla rows"
 
 
@@ -206,7 +210,7 @@ def test_a_cell_past_the_limit_is_named(read):
     limit = csv.field_size_limit(50)
     try:
         with pytest.raises(ElmoError, match="line 14: a cell passes the limit of 50 characters"):
-            read("label", [("text", "label"), *zip(TEXTS, CLASSES, strict=True), ("ferry\n" * 20, "late")])
+            read(LABEL, [("text", "label"), *zip(TEXTS, CLASSES, strict=True), ("ferry\n" * 20, "late")])
     finally:
         csv.field_size_limit(limit)
 
@@ -223,16 +227,16 @@ def test_train_and_fit_find_the_same_columns_of_text_in_a_workbook(tmp_path):
         book.writestr("content.xml", f"<office:body>{sheets}</office:body>")
     first = [TEXTS[0], TEXTS[-1]]
     assert list(running_text(path, None, Layout()))[:2] == first
-    assert documents(path, "label")[0].text == " ".join(first)
-    assert [documents(path, "label", 2)[0].text, documents(path, "label", 2)[0].second.text] == first
+    assert documents(path, LABEL)[0].text == " ".join(first)
+    assert [documents(path, LABEL, 2)[0].text, documents(path, LABEL, 2)[0].second.text] == first
 
 
 @pytest.mark.parametrize("cells", [["K3R:T9A", "W5*", "G7D", "L2P"], ["p.Lys3Arg", "p.Trp5Ter", "p.Gly7="]])
 def test_mutations_are_not_words(read, cells):
     with pytest.raises(ElmoError, match=r"lists mutations.*whole sequence"):
-        read("value", [("variant", "fitness"), *zip(cells, VALUES, strict=False)])
+        read(VALUE, [("variant", "fitness"), *zip(cells, VALUES, strict=False)])
     rows = [(cell, "MKTAYIAKQRQISFVKSH", value) for cell, value in zip(cells, VALUES, strict=False)]
-    assert read("value", [("variant", "mutated_sequence", "fitness"), *rows]) == VALUES[: len(cells)]
+    assert read(VALUE, [("variant", "mutated_sequence", "fitness"), *rows]) == VALUES[: len(cells)]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,9 @@ import pytest
 from labelled import as_jsonl
 from test_tools import covered, read, written
 
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import PREDICTED, Document, Range
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.source import Columns, Wanted
@@ -52,8 +55,8 @@ def test_odd_texts_and_labels_come_back_with_a_predictions_mark(tmp_path, format
 
 def test_pubtator_and_conllu_carry_a_predictions_mark(tmp_path):
     document = Document("Jo ran", ("Jo", "ran"), tags=["B-PER", "O"], fields={PREDICTED: "elmo-0123abcd"})
-    for format, annotation in (("pubtator", "ranges"), (".conllu", "trees")):
-        (back,) = read(written(tmp_path / f"a.{format}", format, [document], "tags"), annotation)
+    for format, annotation in (("pubtator", RANGES), (".conllu", TREES)):
+        (back,) = read(written(tmp_path / f"a.{format}", format, [document], TAGS), annotation)
         assert back.fields[PREDICTED] == "elmo-0123abcd"
 
 
@@ -66,7 +69,7 @@ def test_doccano_gets_utf16_units(tmp_path):
 def test_a_doccano_project_that_counts_grapheme_clusters_is_read_and_written_so(write, tmp_path):
     """In doccano's splitter, मुं ब ई are three clusters and so are शि क् षा. The second text alone would be a tie."""
     rows = [{"text": "शिक्षा मुंबई में", "label": [[4, 7, "LOC"]]}, {"text": "ที่นี่ลพบุรี", "label": [[2, 6, "LOC"]]}]
-    found, columns = read_documents(open_source(write("a.jsonl", as_jsonl(rows))), Wanted("ranges", labelled=True))
+    found, columns = read_documents(open_source(write("a.jsonl", as_jsonl(rows))), Wanted(RANGES, labelled=True))
     documents = [replace(document, project=columns.project) for document in found]
     assert spans_in(documents) == [[("मुंबई", "LOC")], [("ลพบุรี", "LOC")]]
     assert (
@@ -118,7 +121,7 @@ def test_inceptions_words_are_not_escaped_and_a_span_without_a_value_is_not_outs
         ("Bo ran D:\\new", [Range(0, 2, "PER"), Range(7, 13, "DIR")]),
         ("Bo Lyon", None),
     ]
-    assert [(d.words, d.tags) for d in read(path, "tags")] == [
+    assert [(d.words, d.tags) for d in read(path, TAGS)] == [
         (("Bo", "ran", "D:\\new"), ["B-PER", "O", "B-DIR"]),
         (("Bo", "Lyon"), ["B-PER", UNKNOWN]),
     ]
@@ -169,10 +172,10 @@ def test_what_spacy_holds_as_missing_is_not_labelled(tmp_path):
     DocBin(docs=docs).to_disk(path := tmp_path / "a.spacy")
     assert [d.ranges for d in read(path, label="ents")] == [[Range(0, 2, "PER")], [], None, None]
     assert [d.ranges for d in read(path, label="verbs")] == [None, [Range(3, 6, "V")], None, None]
-    as_fitted = Wanted("ranges", labelled=True, usual=Columns([0], 1, ["text", "verbs"], 2))
+    as_fitted = Wanted(RANGES, labelled=True, usual=Columns([0], 1, ["text", "verbs"], 2))
     assert [d.ranges for d in read_documents(open_source(path), as_fitted)[0]][:2] == [None, [Range(3, 6, "V")]]
-    assert [d.labels for d in read(path, "labels")] == [["a"], [], None, None]
-    assert [d.tags for d in read(path, "tags")][1:] == [["O", "O"], ["B-PER", UNKNOWN], [UNKNOWN, UNKNOWN]]
+    assert [d.labels for d in read(path, LABELS)] == [["a"], [], None, None]
+    assert [d.tags for d in read(path, TAGS)][1:] == [["O", "O"], ["B-PER", UNKNOWN], [UNKNOWN, UNKNOWN]]
 
 
 def test_spacy_gets_the_tokens_that_its_own_alignment_gives(tmp_path):

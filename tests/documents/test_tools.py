@@ -7,6 +7,9 @@ import pytest
 from labelled import as_jsonl
 
 from elmo_cli.documents import outputs
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Document, Range
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.source import Layout, Wanted
@@ -33,7 +36,7 @@ DOCUMENTS = [
 ]
 
 
-def read(path, annotation="ranges", **layout):
+def read(path, annotation=RANGES, **layout):
     return list(read_documents(open_source(path, Layout(**layout)), Wanted(annotation, labelled=True))[0])
 
 
@@ -41,7 +44,7 @@ def covered(path, **layout):
     return [[(d.text[start:end], label) for start, end, label, _ in d.ranges] for d in read(path, **layout)]
 
 
-def written(path, format, documents, annotation="ranges"):
+def written(path, format, documents, annotation=RANGES):
     with outputs.opened(path, format, outputs.writer_for(annotation, format), False, []) as write:
         write(document.split(SPLITS["unicode"]) for document in documents)
     return path
@@ -68,8 +71,8 @@ def test_labels_survive_a_round_trip(tmp_path, format):
     documents = [
         replace(d, ranges=None, labels=own, probabilities={"a b": 0.4}) for d, own in zip(DOCUMENTS, sets, strict=True)
     ]
-    path = accepted(written(tmp_path / f"out{outputs.TOOLS[format][0]}", format, documents, "labels"), format)
-    assert [(d.text, d.labels) for d in read(path, "labels")] == list(zip(TEXTS, sets, strict=True))
+    path = accepted(written(tmp_path / f"out{outputs.TOOLS[format][0]}", format, documents, LABELS), format)
+    assert [(d.text, d.labels) for d in read(path, LABELS)] == list(zip(TEXTS, sets, strict=True))
 
 
 def test_webanno_counts_utf16_and_brat_cuts_a_span_at_a_line_end(tmp_path):
@@ -140,7 +143,7 @@ def test_tags_and_webannos_parts_of_words_are_spans_too(write):
 )
 def test_sets_of_labels_as_people_write_them(write, name, content):
     expected = {"Warm bread": ["food", "sport"], "Nothing much": [], "Soup": ["food"], "A set": ["sport"]}
-    assert {d.text: d.labels for d in read(write(name, content), "labels")} == expected
+    assert {d.text: d.labels for d in read(write(name, content), LABELS)} == expected
 
 
 @pytest.mark.parametrize(
@@ -156,7 +159,7 @@ def test_sets_of_labels_as_people_write_them(write, name, content):
 )
 def test_numbers_as_people_write_them(write, name, content):
     expected = {"A dull film": 0.5, "I left early": -1.25, "Quite good": 3, "Not seen": None}
-    assert {d.text: d.value for d in read(write(name, content), "value")} == expected
+    assert {d.text: d.value for d in read(write(name, content), VALUE)} == expected
 
 
 def line(**row):
@@ -169,26 +172,26 @@ def line(**row):
         (
             "a.jsonl",
             line(spans=[]) + line(spans=[[4, 9, "X"]]),
-            "ranges",
+            RANGES,
             "line 2: the span 4 to 9 .* outside its text",
         ),
-        ("a.jsonl", line(spans=[{"start": 0, "end": 2, "label": "X", "text": "Al"}]), "ranges", "'Al', but .* is 'Jo'"),
-        ("a.jsonl", line(spans=[{"start": 0, "end": "x", "label": "X"}]), "ranges", "line 1: .* is not a span"),
+        ("a.jsonl", line(spans=[{"start": 0, "end": 2, "label": "X", "text": "Al"}]), RANGES, "'Al', but .* is 'Jo'"),
+        ("a.jsonl", line(spans=[{"start": 0, "end": "x", "label": "X"}]), RANGES, "line 1: .* is not a span"),
         (
             "a.txt",
             "7|t|Jo ran\n7|a|Al did\n7\t0\t2\tAl\tPER\t\n",
-            "ranges",
+            RANGES,
             "line 3: the span 0 to 2 is said to be 'Al'",
         ),
-        ("a.csv", "text,value\nJo ran,1\nAl did,good\n", "value", "line 3: the value 'good' is not a number"),
-        ("a.csv", "text;value\nJo ran;1,250\nAl did;7\n", "value", "1,250, the comma could mark decimals or thousands"),
+        ("a.csv", "text,value\nJo ran,1\nAl did,good\n", VALUE, "line 3: the value 'good' is not a number"),
+        ("a.csv", "text;value\nJo ran;1,250\nAl did;7\n", VALUE, "1,250, the comma could mark decimals or thousands"),
         (
             "a.csv",
             "text,labels\nJo ran,a|b\nAl did,a#c\n",
-            "labels",
+            LABELS,
             "split at '#', as in 'a#c', or at '|', as in 'a|b'",
         ),
-        ("a.spacy", "not one", "ranges", "is not a DocBin"),
+        ("a.spacy", "not one", RANGES, "is not a DocBin"),
     ],
 )
 def test_a_bad_target_is_named_with_its_place(write, name, content, annotation, message):
@@ -204,12 +207,12 @@ def test_offsets_count_a_cells_leading_space(write):
 
 
 def test_a_list_of_0_and_1_names_labels_by_position_and_flags_do_not_hide_named_labels(write):
-    assert [d.labels for d in read(write("a.jsonl", line(labels=[0, 1, 1]) + line(labels=[0, 0, 0])), "labels")] == [
+    assert [d.labels for d in read(write("a.jsonl", line(labels=[0, 1, 1]) + line(labels=[0, 0, 0])), LABELS)] == [
         ["1", "2"],
         [],
     ]
     path = write("a.csv", "text,codes,seen,urgent\nJo ran,a;b,1,0\nAl did,a,0,1\n")
-    assert [d.labels for d in read(path, "labels")] == [["a", "b"], ["a"]]
+    assert [d.labels for d in read(path, LABELS)] == [["a", "b"], ["a"]]
 
 
 def test_a_task_annotated_as_having_nothing_is_labelled_and_old_annotations_do_not_come_back(write, tmp_path):
@@ -222,9 +225,9 @@ def test_a_task_annotated_as_having_nothing_is_labelled_and_old_annotations_do_n
 
 
 @pytest.mark.parametrize(
-    ("annotation", "usual", "odd"), [("value", "7", "1,200"), ("value", "0,5", "1.200"), ("labels", "a", "a|b")]
+    ("annotation", "usual", "odd"), [(VALUE, "7", "1,200"), (VALUE, "0,5", "1.200"), (LABELS, "a", "a|b")]
 )
 def test_one_ambiguous_cell_in_a_long_file_is_refused(write, annotation, usual, odd):
     rows = [f"Jo ran {n};{odd if n == 1 else usual}" for n in range(5200)]
     with pytest.raises(ElmoError, match=r"line 3: .* could (be|mark)"):
-        read(write("a.csv", "\n".join([f"text;{annotation}", *rows])), annotation)
+        read(write("a.csv", "\n".join([f"text;{annotation.name}", *rows])), annotation)

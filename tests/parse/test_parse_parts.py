@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from treebank import conllu, official_scores
 
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.source import Wanted
 from elmo_cli.kernels.arborescence import best_tree
@@ -68,9 +69,7 @@ def test_the_scores_equal_the_official_ones_whatever_the_cuts(write):
     for _ in range(120):
         text = "".join(chance.choices("ab", k=25))
         sides = [random_treebank(text, chance) for _ in range(2)]
-        read = (
-            read_documents(open_source(write("a.conllu", side)), Wanted("trees", labelled=True))[0] for side in sides
-        )
+        read = (read_documents(open_source(write("a.conllu", side)), Wanted(TREES, labelled=True))[0] for side in sides)
         gold, found = ([document.trees[0] for document in documents] for documents in read)
         score = compare(gold, found, schema)
         assert score.others["scores"] == pytest.approx(official_scores(*sides))

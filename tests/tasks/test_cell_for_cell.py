@@ -12,6 +12,10 @@ import pytest
 
 from elmo_cli import ElmoError, Task
 from elmo_cli.documents import outputs
+from elmo_cli.documents.annotations.answers import ANSWERS
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.document import PREDICTED, Answer, Document, Range
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.formats.delimited import guarded
@@ -117,7 +121,7 @@ def test_tagged_raw_text_is_a_word_and_its_tag_on_each_line(write, tmp_path):
 
 def predicted(path, out, annotation, change, **layout):
     """Writes each document with the prediction that `change` gives it."""
-    wanted = Wanted(annotation, 1 + (annotation == "answers"))
+    wanted = Wanted(annotation, 1 + (annotation == ANSWERS))
     documents = read_documents(open_source(path, Layout(**layout)), wanted)[0]
     with outputs.opened(out, out.suffix, outputs.writer_for(annotation, out.suffix), False, []) as write:
         write(map(change, documents))
@@ -129,15 +133,15 @@ def predicted(path, out, annotation, change, **layout):
 def test_offsets_index_the_cell_as_written(tmp_path, start):
     text, at = f"{start}Ulla rows", len(start)
     path = save(tmp_path / "a.csv", [("start", "text", "gold"), (7, text, json.dumps([[at + 5, at + 9, "ACT"]]))])
-    (row,) = predicted(path, tmp_path / "b.csv", "ranges", lambda d: replace(d, ranges=[Range(at, at + 4, "PER")]))
+    (row,) = predicted(path, tmp_path / "b.csv", RANGES, lambda d: replace(d, ranges=[Range(at, at + 4, "PER")]))
     (span,), (gold,) = json.loads(row["spans"]), json.loads(row["gold"])
     assert (row["text"][span["start"] : span["end"]], row["text"][gold[0] : gold[1]]) == ("Ulla", "rows")
-    (read,) = read_documents(open_source(tmp_path / "b.csv"), Wanted("ranges", 1, True))[0]
+    (read,) = read_documents(open_source(tmp_path / "b.csv"), Wanted(RANGES, 1, True))[0]
     assert [read.text[start:end] for start, end, *_ in read.ranges] == ["Ulla"] and row["start"] == "7"
 
     path = save(tmp_path / "c.csv", [("question", "context"), ("Who?", text)])
     answered = {"answers": [Answer("Ulla", at)], "confidences": [1.0]}
-    (row,) = predicted(path, tmp_path / "d.csv", "answers", lambda d: replace(d, **answered))
+    (row,) = predicted(path, tmp_path / "d.csv", ANSWERS, lambda d: replace(d, **answered))
     assert row["context"][int(row["start"]) : int(row["end"])] == "Ulla"
     assert json.loads(row["answers"])["answer_start"] == [int(row["start"])]
 
@@ -152,16 +156,16 @@ def test_numbers_stay_numbers_and_formulas_become_text():
     assert [guarded(cell) for cell in numbers + formulas] == numbers + [f" {cell}" for cell in formulas]
 
 
-@pytest.mark.parametrize("annotation", ["label", "ranges"])
+@pytest.mark.parametrize("annotation", [LABEL, RANGES])
 def test_joined_columns_come_back_apart_and_are_joined_again(tmp_path, annotation):
     path = save(tmp_path / "a.csv", [("title", "label", "text"), ("@Ulla", "x", "- rows home")])
     change = (
         {"label": "y"}
-        if annotation == "label"
+        if annotation == LABEL
         else {"ranges": [Range(1, 5, "PER")], "fields": {"label": "x", PREDICTED: "elmo"}}
     )
     (row,) = predicted(path, tmp_path / "b.csv", annotation, lambda d: replace(d, **change), text=("title", "text"))
-    names = ["title", "input_label", "text"] if annotation == "label" else ["title", "label", "input_text"]
+    names = ["title", "input_label", "text"] if annotation == LABEL else ["title", "label", "input_text"]
     assert list(row.items())[:3] == list(zip(names, [" @Ulla", "x", " - rows home"], strict=True))
     usual = read_documents(open_source(path, Layout(text=("title", "text"))), Wanted(annotation))[1]
     (read,) = read_documents(open_source(tmp_path / "b.csv"), Wanted(annotation, 1, True, usual))[0]
@@ -170,7 +174,7 @@ def test_joined_columns_come_back_apart_and_are_joined_again(tmp_path, annotatio
 
 def test_a_key_that_comes_late_has_its_column(write, tmp_path):
     path = write("a.jsonl", '{"id": 1, "text": "a"}\n' * 5001 + '{"id": 2, "late": "x", "text": "b"}\n')
-    rows = predicted(path, tmp_path / "a.csv", "label", lambda document: replace(document, label="y"))
+    rows = predicted(path, tmp_path / "a.csv", LABEL, lambda document: replace(document, label="y"))
     assert list(rows[-1].items())[:4] == [("id", "2"), ("late", "x"), ("text", "b"), ("label", "y")]
 
 
@@ -185,7 +189,7 @@ def test_a_row_for_each_word_survives(tmp_path, suffix):
     ]
     task("tag").predict_file(save(tmp_path / "a.csv", rows), out := tmp_path / f"b{suffix}")
     assert [row[:4] for row in load(out)] == rows
-    read = read_documents(open_source(out), Wanted("tags", 1, True))[0]
+    read = read_documents(open_source(out), Wanted(TAGS, 1, True))[0]
     assert [document.words for document in read] == [("The", '"'), ("cat",)]
 
 
@@ -198,7 +202,7 @@ class Terminal(io.BytesIO):
 def test_a_terminal_gets_no_escape_and_a_pipe_gets_the_text(format):
     document = Document("a\x1b[2J\x9b", ("a\x1b[2J\x9b",), tags=["O"], confidences=[1.0])
     for stream in (terminal := Terminal(), pipe := io.BytesIO()):
-        with outputs.opened(stream, format, outputs.writer_for("tags", format), False, []) as write:
+        with outputs.opened(stream, format, outputs.writer_for(TAGS, format), False, []) as write:
             write([document])
     assert b"[2J" in terminal.getvalue() and not {"\x1b", "\x9b"} & {*terminal.getvalue().decode()}
     assert (b"\x1b" in pipe.getvalue()) == (format != ".jsonl")

@@ -5,6 +5,9 @@ import pytest
 from scipy import stats
 from sklearn.metrics import f1_score, root_mean_squared_error
 
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.document import Document, Place
 from elmo_cli.tasks import bootstrap, calibration, metrics
 from elmo_cli.tasks.example import Example
@@ -74,13 +77,13 @@ def test_the_interval_covers_the_truth_and_the_paired_test_keeps_its_level(monke
     assert 930 <= covered <= 970 and 30 <= rejected <= 70
 
 
-@pytest.mark.parametrize("annotation", ["label", "labels", "tags"])
+@pytest.mark.parametrize("annotation", [LABEL, LABELS, TAGS])
 def test_overconfident_predictions_are_calibrated_and_stay_the_same(annotation):
     generator, schema = np.random.default_rng(0), {"scheme": None, "labels": ["a", "b"]}
 
     def pair(true_chance):
         gold, sure = "ab"[generator.random() > true_chance], true_chance**3 / (true_chance**3 + (1 - true_chance) ** 3)
-        both = {} if annotation == "tags" else {"a": sure, "b": 1 - sure}
+        both = {} if annotation == TAGS else {"a": sure, "b": 1 - sure}
         return (
             Document("x", ("x",), label=gold, labels=[gold], tags=[gold]),
             Document("x", ("x",), label="a", labels=["a"], tags=["a"], probabilities=both, confidences=[sure]),

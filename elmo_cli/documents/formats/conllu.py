@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import chain, groupby
 from sys import intern
 
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import PREDICTED, Document, Tally, from_words
 from elmo_cli.documents.formats import conll
 from elmo_cli.documents.marks import mark_of
@@ -107,7 +108,7 @@ def _documents(source: Source, names: list[str], labelled: bool) -> Iterator[Doc
 
 
 def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns | None]:
-    if wanted.annotation != "trees":
+    if wanted.annotation != TREES:
         return conll.read_conllu(source, wanted)
     if others := [name for name in conll.conllu_names(source) if name not in conll.CONLLU_COLUMNS]:
         log.warning(f"{source.name} has columns that CoNLL-U lacks, which are not read: {', '.join(others)}.")
@@ -202,7 +203,7 @@ def _mark_comment(document: Document, tree: Tree) -> list[str]:
         return []
     is_tagged = document.tags is not None
     return [
-        f"# {PREDICTED} = {document.fields[PREDICTED] if is_tagged else mark_of(Document('', trees=[tree]), 'trees')}"
+        f"# {PREDICTED} = {document.fields[PREDICTED] if is_tagged else mark_of(Document('', trees=[tree]), TREES)}"
     ]
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from elmo_cli.documents.annotations import with_fields
 from elmo_cli.documents.document import Document, Record, Value
 from elmo_cli.documents.formats import json
 from elmo_cli.documents.offsets import UTF16, Offsets
 from elmo_cli.documents.ranges import NAMES, ranges_of
+from elmo_cli.documents.records import with_fields
 
 
 def classes_of(document: Document) -> list[str] | None:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.columns import KNOWN_NAMES, NAMES_OF_WORDS
 from elmo_cli.documents.document import Place, Record, Tally
 from elmo_cli.documents.lines import MOST_LINE
@@ -116,7 +118,7 @@ def read_rows(source: Source) -> Iterator[Row]:
 def read_table(source: Source, wanted: Wanted) -> Table:
     """Also of a data set, or of rows in memory."""
     rows = read_rows(source)
-    has_numbers = wanted.labelled and wanted.annotation in ("value", "labels")
+    has_numbers = wanted.labelled and wanted.annotation in (VALUE, LABELS)
     return table_of(source, without_notes(rows, False, True) if has_numbers else rows)
 
 

@@ -9,6 +9,8 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import PREDICTED, REVIEWED, Document, Record, Tally
 from elmo_cli.documents.formats import json
 from elmo_cli.documents.formats.doccano import classes_of
@@ -77,7 +79,7 @@ def _choose_control(source: Source, head: Sequence[Row], wanted: Wanted) -> _Con
     keys = ("annotations", "completions", *["predictions"] * (not wanted.labelled))
     annotations = [results for row in head if _is_full(row[1]) for results in _results(row, *keys)]
     controls = dict.fromkeys(control for results in annotations for control, _ in results if control.kind)
-    kind = _KINDS.get(wanted.annotation or "")
+    kind = _KINDS.get(wanted.annotation.name if wanted.annotation else "")
     usual, stated = _TEMPLATE | ((wanted.usual and wanted.usual.project) or {}), source.layout.label
     suited = [control for control in controls if control.kind == kind and stated in (None, control.from_name)]
     if wanted.usual and wanted.usual.project and not stated:
@@ -110,7 +112,7 @@ def _rows(tasks: Iterable[Row], control: _Control | None, wanted: Wanted) -> Ite
                 cell = [item for other, found in results if other == control for item in found]
                 unread = (place for other, _ in results if not other.kind)
                 tally.add("relations and other results, which are not learned", *unread)
-                if wanted.annotation in ("label", "value") and len(cell) < 2:
+                if wanted.annotation in (LABEL, VALUE) and len(cell) < 2:
                     cell = cell[0] if cell else None  # type: ignore[assignment]
                 yield place, data | {control.from_name: cell, REVIEWED: True}
             yield from [] if annotations else [(place, data)]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from elmo_cli.documents.annotations.answers import ANSWERS
 from elmo_cli.documents.document import Document, Place, from_words
 from elmo_cli.documents.formats.arrow import rows_of_batches
 from elmo_cli.documents.source import Rows, Wanted
@@ -24,7 +25,7 @@ def _one_text(value: Any, place: Place) -> Document:
 
 def paired(first: Document, second: Document, wanted: Wanted) -> Document:
     """A question is written before its passage, but the passage is the document: answers point into it."""
-    return replace(second, second=first) if wanted.annotation == "answers" else replace(first, second=second)
+    return replace(second, second=first) if wanted.annotation == ANSWERS else replace(first, second=second)
 
 
 def document_of(value: Any, wanted: Wanted, place: Place) -> Document:
@@ -33,7 +34,7 @@ def document_of(value: Any, wanted: Wanted, place: Place) -> Document:
         return _one_text(value, place)
     parts = (value.split("\t") if value.strip() else ["", ""]) if isinstance(value, str) else value
     if not isinstance(parts, Sequence) or len(parts) != 2:
-        what = "a question and a passage" if wanted.annotation == "answers" else "two texts"
+        what = "a question and a passage" if wanted.annotation == ANSWERS else "two texts"
         raise place.error(f"{str(value)[:40]!r} is not {what}. Give the two, in a file with a tab between them.")
     return paired(_one_text(parts[0], place), _one_text(parts[1], place), wanted)
 

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.document import Document, Place, Range, Record
 from elmo_cli.documents.formats.doccano import classes_of
 from elmo_cli.documents.ranges import ranges_of
@@ -26,17 +29,17 @@ def _record(doc: Any, group_name: str | None, wanted: Wanted) -> Record:
     if not wanted.labelled:
         return record
     words = [token for token in doc if not token.is_space]
-    if wanted.annotation == "tags":  # an empty ent_iob_ is spaCy's "not known"
+    if wanted.annotation == TAGS:  # an empty ent_iob_ is spaCy's "not known"
         entities = [f"{t.ent_iob_}-{t.ent_type_}" if t.ent_type_ else t.ent_iob_ for t in words]
         tags = entities if doc.has_annotation("ENT_IOB") else [t.pos_ or t.tag_ for t in words]
         return record | {"words": [t.text for t in words], "tags": [tag or UNKNOWN for tag in tags]}
-    if wanted.annotation == "ranges":
+    if wanted.annotation == RANGES:
         groups = dict(doc.spans) | ({"ents": doc.ents} if all(token.ent_iob_ for token in words) else {})
         chosen = [group for name, group in groups.items() if group_name in (None, name)]
         spans = [[span.start_char, span.end_char, span.label_] for group in chosen for span in group]
         return record | {group_name or "spans": spans if chosen else None}
     classes = [label for label, value in doc.cats.items() if value >= 0.5]
-    if wanted.annotation == "labels":
+    if wanted.annotation == LABELS:
         return record | ({"labels": classes} if doc.cats else {})
     return record | {"label": classes or None}
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
+from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.document import PREDICTED, Document, Place, Record, Tally
 from elmo_cli.documents.formats import webanno
 from elmo_cli.documents.formats.spacy import token_edges
@@ -96,7 +97,7 @@ def _rows(source: Source, column: int | None) -> Iterator[Row]:
 
 def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
     """As spans if those are wanted, and otherwise as tags."""
-    if wanted.annotation != "ranges":
+    if wanted.annotation != RANGES:
         return webanno.read(source, wanted)
     column = _column(source, wanted) if wanted.labelled else None
     layout = replace(source.layout, label=None if column is None else feature_names(source)[column])

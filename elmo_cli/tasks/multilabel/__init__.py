@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from elmo_cli.documents.annotations.labels import LABELS
 from elmo_cli.documents.source import Wanted
 from elmo_cli.tasks import classify
 from elmo_cli.tasks.kind import Kind
@@ -9,7 +10,7 @@ from elmo_cli.tasks.multilabel import data, head, score
 
 KIND = Kind(
     name="multilabel",
-    wanted=Wanted("labels"),
+    wanted=Wanted(LABELS),
     defaults=replace(classify.KIND.defaults, hidden=96, dropout=0.3, epochs=7),
     examples=data.examples,
     labels=data.labels,

@@ -1,5 +1,6 @@
 """From raw text to a treebank: tokens, sentences, lemmas, morphology and dependency trees."""
 
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.source import Wanted
 from elmo_cli.tasks.kind import Kind
 from elmo_cli.tasks.parse import data, head, score
@@ -7,7 +8,7 @@ from elmo_cli.tasks.settings import Settings
 
 KIND = Kind(
     name="parse",
-    wanted=Wanted("trees"),
+    wanted=Wanted(TREES),
     defaults=Settings(depth=2, character_size=64, affix_size=32, epochs=14, batch_size=48),
     examples=data.examples,
     labels=data.labels,

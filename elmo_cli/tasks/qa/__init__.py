@@ -1,5 +1,6 @@
 """Extractive question answering: the span of a passage that answers a question, or that there is none."""
 
+from elmo_cli.documents.annotations.answers import ANSWERS
 from elmo_cli.documents.source import Wanted
 from elmo_cli.tasks.kind import Kind
 from elmo_cli.tasks.qa import data, head, score
@@ -7,7 +8,7 @@ from elmo_cli.tasks.settings import Settings
 
 KIND = Kind(
     name="qa",
-    wanted=Wanted("answers", texts=2),
+    wanted=Wanted(ANSWERS, texts=2),
     defaults=Settings(
         hidden=48, depth=3, projection=96, word_size=32, character_size=24, dropout=0.25, batch_size=6, epochs=9
     ),

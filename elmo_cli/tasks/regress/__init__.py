@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.source import Wanted
 from elmo_cli.tasks import classify, pair
 from elmo_cli.tasks.kind import Kind
@@ -10,7 +11,7 @@ from elmo_cli.tasks.settings import Settings
 
 KIND = Kind(
     name="regress",
-    wanted=Wanted("value"),
+    wanted=Wanted(VALUE),
     defaults=replace(classify.KIND.defaults, dropout=0.2, word_dropout=0.3, epochs=8),
     other_defaults={
         "pairs": replace(pair.KIND.defaults, epochs=6),

@@ -1,5 +1,6 @@
 """Labelled ranges of characters, which may nest or overlap, in documents of any length."""
 
+from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.source import Wanted
 from elmo_cli.tasks import tag
 from elmo_cli.tasks.kind import Kind
@@ -7,7 +8,7 @@ from elmo_cli.tasks.spans import data, head, score
 
 KIND = Kind(
     name="spans",
-    wanted=Wanted("ranges"),
+    wanted=Wanted(RANGES),
     defaults=tag.KIND.defaults,
     examples=data.examples,
     labels=data.labels,

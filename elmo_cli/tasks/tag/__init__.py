@@ -1,5 +1,6 @@
 """A label for each word: parts of speech, or named entities and other spans."""
 
+from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.source import Wanted
 from elmo_cli.tasks.kind import Kind
 from elmo_cli.tasks.settings import Settings
@@ -7,7 +8,7 @@ from elmo_cli.tasks.tag import data, head, score
 
 KIND = Kind(
     name="tag",
-    wanted=Wanted("tags"),
+    wanted=Wanted(TAGS),
     defaults=Settings(character_size=64),
     other_defaults={  # a residue's tag depends on many others
         "residues": Settings(

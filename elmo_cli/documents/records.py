@@ -6,28 +6,28 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate, pairwise
+from typing import Any
 
 import msgspec
 
+from elmo_cli.documents.annotations.answers import ANSWERS
+from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.annotations.clusters import CLUSTERS
+from elmo_cli.documents.annotations.frames import FRAMES
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.brackets import VERB
-from elmo_cli.documents.document import (
-    PREDICTED,
-    Annotation,
-    Answer,
-    Clusters,
-    Document,
-    Frame,
-    Place,
-    Record,
-    Span,
-    Value,
-)
+from elmo_cli.documents.document import PREDICTED, Answer, Clusters, Document, Frame, Place, Record, Span, Value
 from elmo_cli.documents.table import as_label, as_text, as_value, key_in, plain_name, value_in
 from elmo_cli.documents.tags import UNKNOWN, spans_of
 from elmo_cli.documents.trees import EMPTY, Tree, Word
 from elmo_cli.errors import counted
 
-OF_WHOLE_TEXTS = ("label", "labels", "value")  # the annotations that have no offsets
+OF_WHOLE_TEXTS = (LABEL, LABELS, VALUE)  # the annotations that have no offsets
 
 _INPUT_KEYS = ("text", "text_a", "text_b", "question", "context", "words", "sentences", "word")  # of a prediction
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++"""
@@ -278,15 +278,15 @@ def _trees(document: Document) -> Record:
 
 
 _WRITERS = {
-    "label": _label,
-    "tags": _tags,
-    "frames": _frames,
-    "answers": _answers,
-    "clusters": _clusters,
-    "trees": _trees,
-    "ranges": _ranges,
-    "labels": _labels,
-    "value": _value,
+    LABEL: _label,
+    TAGS: _tags,
+    FRAMES: _frames,
+    ANSWERS: _answers,
+    CLUSTERS: _clusters,
+    TREES: _trees,
+    RANGES: _ranges,
+    LABELS: _labels,
+    VALUE: _value,
 }
 
 
@@ -319,11 +319,11 @@ def with_row(record: Record, row: Record, fields: Mapping[str, Value], has_offse
     return with_fields(record, {**row, **fields}, shared)
 
 
-def prediction_of(document: Document, annotation: Annotation) -> Record:
+def prediction_of(document: Document, annotation: Annotation[Any]) -> Record:
     return _WRITERS[annotation](document)
 
 
-def record_of(document: Document, annotation: Annotation) -> Record:
+def record_of(document: Document, annotation: Annotation[Any]) -> Record:
     """A prediction as `elmo predict` writes it in JSON."""
     record = prediction_of(document, annotation)
     by_word = {f"word_{key}" if key in document.fields else key: v for key, v in (document.word_fields or {}).items()}
