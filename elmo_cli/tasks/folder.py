@@ -131,6 +131,7 @@ class _Words(msgspec.Struct):
     examples: list[str] = []
     unlabelled: list[str] = []
     idf: list[tuple[str, float]] | None = None  # the schema's
+    buckets: int = 0
 
 
 def _checksums(folder: Path, task: Fitted) -> dict[str, str]:
@@ -165,6 +166,7 @@ def save_task(folder: Path, task: Fitted) -> None:
         sorted(task.trained_on),
         sorted(task.unlabelled),
         list(schema.pop("idf").items()) if "idf" in schema else None,
+        vocabulary.buckets,
     )
     storage.write_bytes(folder / VOCABULARY, msgspec.json.encode(words))
     write_tensors(folder / HEAD, task.network.state_dict())
@@ -247,7 +249,7 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
                 kind_named(manifest.task),
                 manifest.schema,
                 Settings(**checked({"min_documents": 0} | manifest.settings, str(path))),
-                Vocabulary(dict(words.counts), words.characters, words.dotless_i, words.held_out),
+                Vocabulary(dict(words.counts), words.characters, words.dotless_i, words.held_out, words.buckets),
                 manifest.split,
                 Columns(**manifest.columns) if manifest.columns else None,
                 model,

@@ -16,6 +16,7 @@ Item = TypeVar("Item", bound=Hashable)
 
 _PASSAGE = 10  # consecutive sentences that count as one document, where a file marks none
 _LEAST_FIRST_TEXTS = 20  # with fewer, the first text of a pair is a prompt and not a document
+BUCKETS_A_WORD = 6  # so about one word in seven, of any list, falls into the bucket of a rare word
 
 
 def _document_numbers(examples: Sequence[Example[object]], least: int) -> list[int]:
@@ -52,5 +53,5 @@ class Rarity:
 
 
 def bucket_of(key: str, buckets: int) -> str:
-    """A name for a rare word that it shares with a great many others. It has a capital, which no key has."""
+    """A rare word's stand-in, which a great many others share (Weinberger et al. 2009). No key has a capital."""
     return f"B{zlib.crc32(key.encode(errors='replace')) % buckets:x}" if buckets else "B"

@@ -4,6 +4,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Set
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain, groupby
 from pathlib import Path
@@ -15,7 +16,7 @@ from elmo_cli.documents.document import Document
 from elmo_cli.documents.lines import files_in, read_lines
 from elmo_cli.documents.visible import clean
 from elmo_cli.errors import ElmoError, log
-from elmo_cli.tasks.rarity import Rarity
+from elmo_cli.tasks.rarity import BUCKETS_A_WORD, Rarity, bucket_of
 from elmo_cli.tokens.splitter import Splitter
 from elmo_cli.tokens.words import key_of
 
@@ -43,26 +44,20 @@ def affix_ids(word: str) -> tuple[int, ...]:
     return tuple(zlib.crc32(part.encode(), number) % AFFIXES for number, part in enumerate(parts))
 
 
+@dataclass
 class Vocabulary:
-    """`counts` is of the training text's common keys, commonest first, and then of given words that it lacks, as 0.
+    counts: dict[str, int]  # of the training text's common keys, of its rare keys' buckets, and as 0 of given words
+    characters: str
+    dotless_i: bool = False
+    held_out: dict[str, int] = field(default_factory=dict)  # the counts of words that help only to split raw text
+    buckets: int = 0
+    affixes: Set[int] | None = None  # those that a fit may learn; None is all
 
-    `held_out` counts words that help only to split raw text. `affixes` are those that a fit may learn; None is all.
-    """
-
-    def __init__(
-        self,
-        counts: dict[str, int],
-        characters: str,
-        dotless_i: bool = False,
-        held_out: dict[str, int] | None = None,
-        affixes: Set[int] | None = None,
-    ) -> None:
-        self.counts, self.characters, self.dotless_i, self.held_out = counts, characters, dotless_i, held_out or {}
-        self.affixes = affixes
-        self.learned = 1 + sum(count > 0 for count in counts.values())  # ids that training sees
-        self._ids = {key: index for index, key in enumerate(counts, 1)}
-        self._character_ids = {character: index for index, character in enumerate(characters, _END + 1)}
-        self.spelling_size = len(characters) + _END + 1
+    def __post_init__(self) -> None:
+        self.learned = 1 + sum(count > 0 for count in self.counts.values())  # ids that training sees
+        self._ids = {key: index for index, key in enumerate(self.counts, 1)}
+        self._character_ids = {character: index for index, character in enumerate(self.characters, _END + 1)}
+        self.spelling_size = len(self.characters) + _END + 1
 
     @classmethod
     def of(cls, texts: Iterable[Document], held_out: Iterable[Document] = ()) -> "Vocabulary":
@@ -87,20 +82,25 @@ class Vocabulary:
         keys = train.common(lambda text: map(self.key, text.words))
         characters = train.common(lambda text: clean(" ".join(text.words)))
         affixes = train.common(lambda text: chain.from_iterable(map(affix_ids, text.words)))
-        counts, others = {key: count for key, count in self.counts.items() if key in keys}, Counter[str]()
+        counts, others = Counter({key: count for key, count in self.counts.items() if key in keys}), Counter[str]()
         if labelled:
             known = labelled.common(lambda text: map(self.key, text.words))
-            for key, count in (Counter(self.counts) + Counter(self.held_out) - Counter(counts)).items():
+            for key, count in (Counter(self.counts) + Counter(self.held_out) - counts).items():
                 others[key if key in known else _LETTERS.sub(lambda run: _KEPT.get(run[0], "X"), key)] += count
+        buckets, hashed = BUCKETS_A_WORD * (len(self.counts) - len(counts)), Counter[str]()
+        for key in self.counts.keys() - keys:
+            hashed[bucket_of(key, buckets)] += self.counts[key]
+        spelling = "".join(character for character in self.characters if character in characters)
         return Vocabulary(
-            counts, "".join(filter(characters.__contains__, self.characters)), self.dotless_i, others, affixes
+            {**counts, **dict(sorted(hashed.items()))}, spelling, self.dotless_i, others, buckets, affixes
         )
 
     def key(self, word: str) -> str:
         return key_of(word, self.dotless_i)
 
     def ids(self, words: Iterable[str]) -> np.ndarray:
-        return np.array([self._ids.get(key_of(word, self.dotless_i), UNKNOWN) for word in words], np.int64)
+        ids, keys = self._ids, map(self.key, words)
+        return np.array([ids.get(key) or ids.get(bucket_of(key, self.buckets), UNKNOWN) for key in keys], np.int64)
 
     def spelling(self, word: str) -> list[int]:
         known = self._character_ids
@@ -137,10 +137,10 @@ def with_vectors(vocabulary: Vocabulary, path: Path, encoding: str | None) -> tu
             )
     if not found:
         raise ElmoError(f"{path} is empty: it has no vectors. Give a GloVe or word2vec text file.")
-    shared = sum(key in found for key in vocabulary.counts)
+    common = [key for key in vocabulary.counts if not key.startswith("B")]  # the others are buckets
+    shared = sum(key in found for key in common)
     rest = f" Its {passed:,} rarest other words are left out." if passed else ""
-    log.warning(f"{path} has vectors for {shared:,} of the training text's {len(vocabulary.counts):,} words.{rest}")
+    log.warning(f"{path} has vectors for {shared:,} of the training text's {len(common):,} common words.{rest}")
     counts = vocabulary.counts | {key: 0 for key in found if key not in vocabulary.counts}
     zeros = np.zeros(size, np.float32)
-    extended = Vocabulary(counts, vocabulary.characters, vocabulary.dotless_i, vocabulary.held_out, vocabulary.affixes)
-    return extended, np.stack([zeros, *(found.get(key, zeros) for key in counts)])
+    return replace(vocabulary, counts=counts), np.stack([zeros, *(found.get(key, zeros) for key in counts)])

@@ -118,11 +118,13 @@ def test_no_table_of_hashes_confirms_a_planted_name(fitted):
     ]
 
 
-def test_a_bag_cannot_tell_a_rare_word_from_many_that_it_never_saw(fitted):
+def test_a_bucket_cannot_tell_a_rare_word_from_many_that_it_never_saw(fitted):
     schema, chance = Task.load(fitted("classify")).fitted.schema, random.Random(0)
     guesses = ["".join(chance.choices("abcdefgh", k=8)) for _ in range(1000)]
     assert sum(f"B{zlib.crc32(guess.encode()) % schema['buckets']:x}" in schema["idf"] for guess in guesses) > 100
     assert list(schema["idf"]) == sorted(schema["idf"])
+    vocabulary = Task.load(fitted("classify")).fitted.vocabulary
+    assert vocabulary.ids([NAME])[0] and np.count_nonzero(vocabulary.ids(guesses)) > 100
 
 
 def test_a_word_is_common_by_its_documents_and_not_by_its_uses():

@@ -11,11 +11,10 @@ from elmo_cli.errors import log
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Schema, label_set
 from elmo_cli.tasks.likeliest import Likeliest, by_label
-from elmo_cli.tasks.rarity import Rarity, bucket_of
+from elmo_cli.tasks.rarity import BUCKETS_A_WORD, Rarity, bucket_of
 from elmo_cli.tokens.words import key_of
 
 _MOST_WORDS, _MOST_WEIGHTS = 50_000, 2_000_000  # of the bag of words
-_BUCKETS_A_WORD = 6  # so one word in seven, of any list, seems to have been in the training text
 
 
 def examples(documents: Iterable[Document]) -> Iterator[Example[str]]:
@@ -46,13 +45,13 @@ def baseline_schema(examples: Sequence[Example[object]], found: Schema) -> Schem
 
 
 def common_bag(rarity: Rarity, labels: int) -> Schema:
-    """Rare words are hashed into buckets (Weinberger et al. 2009): a bag of few examples is much worse without them.
+    """Rare words are hashed into buckets: a bag of few examples is much worse without them.
 
     The words are sorted, since the order in which they first occur would spell out the first texts.
     """
     bags = [list(map(key_of, text.words)) for text, _ in rarity.texts]
     common = rarity.common(lambda text: map(key_of, text.words))
-    buckets = _BUCKETS_A_WORD * max(len({key for bag in bags for key in bag} - common), 1)
+    buckets = BUCKETS_A_WORD * max(len({key for bag in bags for key in bag} - common), 1)
     idf = _idf([[key if key in common else bucket_of(key, buckets) for key in bag] for bag in bags], labels)
     return {"idf": dict(sorted(idf.items())), "buckets": buckets}
 
