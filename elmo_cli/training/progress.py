@@ -36,8 +36,11 @@ class Progress:
         def advance(more: int) -> None:
             nonlocal done
             done += more
-            count, rate = f"{done:,}/{total:,}" if total else f"{done:,}", done / max(time.monotonic() - began, 1e-3)
-            self.update(f"{count} {unit}, {rate:,.0f} per second", min(done / total, 1) if total else None)
+            speed = f"{done / max(time.monotonic() - began, 1e-3):,.0f} per second"
+            if total:
+                self.update(f"{done:,}/{total:,} {unit}, {speed}", min(done / total, 1))
+            else:
+                self.update(f"{done:,} {unit}, {speed}")
 
         return advance
 

@@ -104,7 +104,7 @@ def test_a_prediction_does_not_depend_on_its_batch(elmo, fitted, task):
 def test_written_predictions_read_back(elmo, fitted, tmp_path, task, suffix):
     folder, test = fitted(task)
     assert elmo("predict", folder, test, "-o", out := tmp_path / f"out.{suffix}").code == 0
-    assert elmo("eval", folder, out, "--json").json["score"] == pytest.approx(100)
+    assert elmo("eval", folder, out, "--doubtful", "keep", "--json").json["score"] == pytest.approx(100)
     assert elmo("predict", folder, test, "-o", out).refused("--overwrite")
 
 

@@ -92,7 +92,8 @@ def test_other_data_or_settings_are_refused_with_the_cause(elmo, fit, corpus, tr
     assert fit(stop=7).code == 130
     assert fit("--resume", "--seed", 3).refused("seed=0 (now 3)")
     assert fit("--resume", "--layers", "top").refused("layers=all (now top)")
-    assert fit("--resume", "--dev", train).refused("other dev examples")
+    dev = write("dev.conll", labelled.as_conll(labelled.tagged(5, 1)))
+    assert fit("--resume", "--dev", dev).refused("other dev examples")
     relabelled = write("b.conll", train.read_text().replace("B-WHOM", "B-WHO", 3))
     assert fit("--resume", train=relabelled).refused("other training examples")
     assert elmo("train", corpus, "-o", tmp_path / "other", "--steps", 1, "--vocab-size", 345, *TINY).code == 0
