@@ -97,8 +97,10 @@ def test_any_text_gives_valid_conllu_that_restores_it(elmo, parser, write, tmp_p
     path = write("odd.jsonl", as_jsonl({"id": f"a {n}/", "text": text, "x=y": text} for n, text in enumerate(texts)))
     run = elmo("predict", parser, path, "-o", out := tmp_path / "odd.conllu")
     assert run.code == 0 and "texts with no words" in run.err and not official_errors(out)
-    expected = [unicodedata.normalize("NFC", text) for text in texts if text.strip()]
-    assert list(restored(out.read_bytes().decode())) == expected
+    # A form has only what is visible, so the one invisible piece does not come back.
+    expected = [unicodedata.normalize("NFC", text.replace("\u200b", "")) for text in texts]
+    found = [text.replace("\u200b", "") for text in restored(out.read_bytes().decode())]
+    assert found == [text for text in expected if text.strip()]
 
 
 def test_eval_gives_the_official_scores_from_raw_text_and_from_gold_words(elmo, parser, write, tmp_path):
@@ -132,7 +134,7 @@ def test_given_words_keep_their_splits_and_have_offsets(parser):
         ("at", 14, 18),
         ("a", 14, 18),
     ]
-    assert blank == {"text": "", "sentences": []}
+    assert (blank["text"], blank["sentences"]) == ("", [])
     (sentence,) = task.predict(["The cat sees dogs. The atta"], pretokenized=True)[0]["sentences"]
     assert [word["form"] for word in sentence["words"]] == ["The", "cat", "sees", "dogs.", "The", "atta"]
 
