@@ -22,8 +22,10 @@ from elmo_cli import hub, storage
 from elmo_cli.api import Task
 from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.formats.spacy import SPAN_GROUP, set_spans
 from elmo_cli.documents.ranges import ranges_of
@@ -73,7 +75,7 @@ def _set_trees(doc: Doc, document: Document) -> None:
 
 def _load(folder: Path | str) -> Task:
     task = Task.load(folder)
-    if task.fitted.wanted.texts > 1 or task.fitted.kind.name in ("srl", "coref"):
+    if task.fitted.wanted.texts > 1 or task.fitted.kind.annotation not in (LABEL, LABELS, VALUE, TAGS, RANGES, TREES):
         raise ElmoError(
             f"A spaCy Doc has no place for what this {task.fitted.kind.name} task predicts. Use Task.predict."
         )
@@ -103,7 +105,7 @@ class ElmoComponent:
     def labels(self) -> tuple[str, ...]:
         """spaCy also asks while it loads a saved pipeline, before the task has been read."""
         with suppress(ElmoError):
-            return tuple(self.task.fitted.schema.get("labels", ()))
+            return tuple(self.task.fitted.schema.labels)
         return ()
 
     def score(self, examples: Iterable[Any], **_options: Any) -> dict[str, Any]:
@@ -148,10 +150,10 @@ class ElmoComponent:
             doc.cats.update(found.probabilities if found.value is None else {"value": found.value})
 
     def pipe(self, docs: Iterable[Doc], batch_size: int = 256) -> Iterator[Doc]:
-        from elmo_cli.tasks.predict import predict
+        from elmo_cli.tasks.pipeline import Running
 
         for batch in minibatch(docs, batch_size):
-            found = list(predict(self.task.fitted, list(map(self._document, batch)), self.task.backend))
+            found = list(self.task.fitted.predict(list(map(self._document, batch)), Running(self.task.backend)))
             for doc, document in zip(batch, found, strict=True):
                 self._fill(doc, document)
                 yield doc

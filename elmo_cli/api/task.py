@@ -13,13 +13,15 @@ from elmo_cli.api.elmo import Elmo
 from elmo_cli.api.stored import Stored
 from elmo_cli.arguments import Count, PathLike, Rule, checked
 from elmo_cli.errors import ElmoError, log
-from elmo_cli.training.progress import Progress
+from elmo_cli.training.progress import SILENT, Progress
 
 if TYPE_CHECKING:
     from elmo_cli.kernels.backend import Backend
     from elmo_cli.model.folder import Pretrained
     from elmo_cli.model.layers import Layers
-    from elmo_cli.tasks.folder import Fitted
+    from elmo_cli.tasks.fitted import Fitted
+    from elmo_cli.tasks.pipeline import Running
+    from elmo_cli.tasks.predict import Output
 
 
 class Task(Stored):
@@ -51,6 +53,17 @@ class Task(Stored):
         from elmo_cli.tasks.folder import load_task
 
         return cls(load_task(path, backend.device), backend)
+
+    def _running(self, batch_size: int, progress: Progress = SILENT) -> "Running":
+        from elmo_cli.tasks.pipeline import Running
+
+        return Running(self.backend, batch_size, progress.counter("words"))
+
+    def _output(self, out: Any, format: str, overwrite: bool) -> "Output":
+        from elmo_cli.tasks.predict import Output
+
+        target = Path(out) if isinstance(out, str | os.PathLike) else out
+        return Output(target, format, overwrite, [self.folder] if self.folder else [])
 
     @classmethod
     @checked
@@ -93,8 +106,8 @@ class Task(Stored):
         """
         began = time.monotonic()  # importing torch counts against `minutes`
         from elmo_cli.config import parse_assignments
+        from elmo_cli.fitting import fit
         from elmo_cli.model.folder import save_model
-        from elmo_cli.tasks import fit
 
         chosen = parse_assignments(assignments or ()) | inputs.settings_of(settings)
         with ExitStack() as stack:
@@ -124,12 +137,11 @@ class Task(Stored):
         self, inputs: types.Data, *, batch_size: Count = 64, pretokenized: bool = False
     ) -> list[dict[str, Any]]:
         """A record for each input: a string or a list of words (two for `pair` and `qa`), or a row of a table."""
-        from elmo_cli.tasks.predict import at_spaces, documents_in, predict, records_of
+        from elmo_cli.tasks.predict import at_spaces, documents_in, records_of
 
         given = documents_in(self.fitted, inputs)
-        with closing(
-            predict(self.fitted, at_spaces(given) if pretokenized else given, self.backend, batch_size)
-        ) as documents:
+        documents = self.fitted.predict(at_spaces(given) if pretokenized else given, self._running(batch_size))
+        with closing(documents):
             return records_of(self.fitted, documents)
 
     @checked
@@ -151,24 +163,10 @@ class Task(Stored):
         """Label a file, and return what `elmo predict --json` prints. Without `out`, that holds the predictions."""
         from elmo_cli.tasks.predict import predict_file
 
-        target: Any = Path(out) if isinstance(out, str | os.PathLike) else out
-        layout, kept = inputs.layout_of(format, text_column, None, header), [self.folder] if self.folder else []
+        layout, output = inputs.layout_of(format, text_column, None, header), self._output(out, out_format, overwrite)
         with inputs.listener(progress) as listener:
-            advance = listener.counter("words")
-            return predict_file(
-                self.fitted,
-                Path(path),
-                target,
-                layout,
-                encoding,
-                self.backend,
-                batch_size,
-                advance,
-                overwrite,
-                kept,
-                pretokenized,
-                out_format,
-            )
+            running = self._running(batch_size, listener)
+            return predict_file(self.fitted, Path(path), layout, encoding, output, running, pretokenized)
 
     @checked
     def evaluate(
@@ -189,19 +187,24 @@ class Task(Stored):
         progress: Progress | bool | None = False,
     ) -> dict[str, Any]:
         """Score labelled examples. Returns what `elmo eval TASK FILE --json` prints."""
-        from elmo_cli.tasks.evaluate import Scoring, evaluate
+        from elmo_cli.evaluation.evaluate import evaluate
 
         layout = inputs.layout_of(format, text_column, label, header, doubtful=doubtful)
         files, best = inputs.examples_in(path, "path"), self.summary.get("interval", [100])[-1]
         other = against if isinstance(against, Task | None) else Task._open(Path(against), self.backend)
         with inputs.listener(progress) as listener:
-            how, out = (
-                Scoring(self.backend, batch_size, listener.counter("words"), gold_words),
-                inputs.path_or_none(errors),
-            )
-            kept = [*self._files(), *(other._files() if other else ())] if out else []
             return evaluate(
-                self.fitted, files, layout, encoding, how, other.fitted if other else None, out, overwrite, kept, best
+                self.fitted,
+                files,
+                layout,
+                encoding,
+                self._running(batch_size, listener),
+                gold_words=gold_words,
+                against=other.fitted if other else None,
+                errors=inputs.path_or_none(errors),
+                overwrite=overwrite,
+                others=[*self._files(), *(other._files() if other else ())] if errors else [],
+                best_expected=best,
             )
 
     @checked
@@ -224,17 +227,13 @@ class Task(Stored):
 
         Returns what `elmo suggest --json` prints. Without `out`, that holds the `predictions`, the most useful first.
         """
-        from elmo_cli.tasks.suggest import suggest
+        from elmo_cli.evaluation.suggest import suggest
 
         if len(files := inputs.unlabelled_in(pool, "pool")) > 1:
             raise ElmoError(f"pool has {len(files)} paths. Give one.")
-        target: Any = Path(out) if isinstance(out, str | os.PathLike) else out
-        layout, kept = inputs.layout_of(format, text_column, None, header), [self.folder] if self.folder else []
+        layout, output = inputs.layout_of(format, text_column, None, header), self._output(out, out_format, overwrite)
         with inputs.listener(progress) as listener:
-            running = self.backend, batch_size, listener.counter("words")
-            return suggest(
-                self.fitted, files[0], count, target, layout, encoding, *running, overwrite, kept, out_format
-            )
+            return suggest(self.fitted, files[0], count, layout, encoding, output, self._running(batch_size, listener))
 
     @checked
     def layers_of(self, model: Annotated["Pretrained", Rule("a loaded model, such as elmo.model")]) -> "Layers":

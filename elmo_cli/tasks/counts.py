@@ -7,9 +7,9 @@ from elmo_cli.tasks.example import Example
 
 
 def counts_of(examples: Sequence[Example[object]], prefix: str = "") -> dict[str, int]:
-    """`examples`, and `sentences` too if documents were cut into those. A treebank's examples are its sentences."""
+    """`examples`, and `sentences` too if documents were cut into those."""
     parts = [document for example in examples for document in example.documents]
-    wholes = {id(part.part.whole) for part in parts if part.part and part.trees is None}
+    wholes = {id(part.part.whole) for part in parts if part.part}
     count = len(wholes) or len(parts)
     return {f"{prefix}examples": count} | ({f"{prefix}sentences": len(parts)} if count < len(parts) else {})
 

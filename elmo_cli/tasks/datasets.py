@@ -1,9 +1,8 @@
 """From files to the examples that a task is fitted on, scored on, or predicts for."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from elmo_cli.documents import copies, gold
@@ -13,15 +12,9 @@ from elmo_cli.documents.files import read_documents
 from elmo_cli.documents.source import Columns, Source
 from elmo_cli.errors import ElmoError
 from elmo_cli.tasks import checks
-from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import Kind, Schema
-
-Examples = list[Example[object]]
-
-
-def examples_of(kind: Kind[object, object], documents: Iterable[Document], split: Split) -> Iterator[Example[object]]:
-    cached_split = lru_cache(4)(split)  # a passage comes again with each of its questions
-    return kind.examples(document.split(cached_split) for document in documents)
+from elmo_cli.tasks.example import Examples
+from elmo_cli.tasks.kind import AnyKind, Schema
+from elmo_cli.tasks.pipeline import examples_of
 
 
 class Gold(NamedTuple):
@@ -33,21 +26,21 @@ class Gold(NamedTuple):
     format: str  # of the first
 
 
-def _nothing_labelled(kind: Kind[object, object], place: Place) -> ElmoError:
+def _nothing_labelled(kind: AnyKind, place: Place) -> ElmoError:
     names = {"ranges": "spans", "trees": "annotation", "frames": "predicates, each a column of brackets with (V*)"}
     what = names.get(kind.annotation.name, kind.annotation.name)
     return place.error(f"this example has no {what}, and nor has any other. Check the file.")
 
 
 def read_gold(
-    kind: Kind[object, object],
+    kind: AnyKind,
     sources: Iterable[Source],
     usual: Columns | None = None,
     schema: Schema | None = None,
     as_written: bool = False,
 ) -> Gold:
     """To score on, if a task's `schema` is given, and otherwise to fit on. The first file says if texts are pairs."""
-    wanted, known = kind.wanted_for(schema)._replace(labelled=True), schema.get("labels", []) if schema else []
+    wanted, known = kind.wanted(schema)._replace(labelled=True), schema.labels if schema else []
     documents, read, firsts = list[Document](), list[Source](), list[Document]()
     for number, source in enumerate(sources):
         stream, columns = read_documents(source, wanted._replace(usual=usual))
@@ -69,7 +62,7 @@ def read_gold(
 
 
 def labelled_examples(
-    kind: Kind[object, object], documents: Sequence[Document], split: Split, schema: Schema | None = None
+    kind: AnyKind, documents: Sequence[Document], split: Split, schema: Schema | None = None
 ) -> Examples:
     """To score on, if a task's `schema` is given, and otherwise to fit on."""
     everything = list(examples_of(kind, documents, split))
@@ -84,7 +77,7 @@ def labelled_examples(
         tally.add(f"examples with no text, {fate}", *(example.place for example in examples if example.is_blank))
         if schema is None:
             return [example for example in examples if not example.is_blank]
-        known = set(schema.get("labels", ()))
+        known = set(schema.labels)
         new = [(label, e.place) for e in examples for label in kind.labels(e, schema) if label not in known]
         names = checks.listing(Counter(label for label, _ in new))
         tally.add(f"labels that training never saw ({names}), scored as wrong", *(place for _, place in new))
@@ -92,7 +85,7 @@ def labelled_examples(
 
 
 def read_labelled(
-    kind: Kind[object, object], source: Source, split: Split, usual: Columns | None = None, schema: Schema | None = None
+    kind: AnyKind, source: Source, split: Split, usual: Columns | None = None, schema: Schema | None = None
 ) -> tuple[Examples, Columns | None]:
     """Both steps, for one file."""
     found = read_gold(kind, [source], usual, schema)

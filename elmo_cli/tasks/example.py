@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from elmo_cli.documents.document import Document, Place
 
@@ -33,6 +35,14 @@ class Example(Generic[Target]):
     @property
     def is_blank(self) -> bool:
         return not all(text.words for text in self.texts)
+
+
+Examples = list[Example[Any]]
+
+
+def text_lengths(examples: Sequence[Example[Any]]) -> np.ndarray:
+    """The number of words in each text of each example."""
+    return np.array([len(text.words) for example in examples for text in example.texts], np.int64)
 
 
 def count_documents(examples: Sequence[Example[object]]) -> int:

@@ -1,148 +1,175 @@
-"""What a task's folder provides to the one loop that fits them all."""
+"""What a task's folder provides: from documents to features, and from scores back to documents."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, TypedDict, TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Protocol, TypeVar
 
-import numpy as np
-from msgspec import Meta
-from torch import Tensor, nn
+from msgspec import Meta, Struct
 
 from elmo_cli.documents.annotations.base import Annotation
-from elmo_cli.documents.document import Document, Tally
+from elmo_cli.documents.document import Document, Split, Tally
 from elmo_cli.documents.source import Layout, Wanted
-from elmo_cli.documents.tags import Scheme
 from elmo_cli.errors import ElmoError
-from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.layers import Context
+from elmo_cli.tasks.arrays import Arrays
+from elmo_cli.tasks.example import Example, text_lengths
 from elmo_cli.tasks.metrics import Score
+from elmo_cli.tasks.rarity import Rarity
 from elmo_cli.tasks.settings import Settings
 
-MAX_LABELS, MAX_SPAN_LABELS = 10_000, 500
-MAX_HEADS = 5  # that a classifier averages
+if TYPE_CHECKING:
+    from elmo_cli.kernels.backend import Backend
 
+MAX_LABELS = 10_000
+MAX_HEADS = 5  # whose scores a task may average
+
+
+class Schema(Struct, kw_only=True, omit_defaults=True, dict=True):
+    """What a task learned about its training data, beside the weights. Each task adds fields. It is in task.json."""
+
+    labels: Annotated[list[str], Meta(max_length=MAX_LABELS)] = []
+    calibration: tuple[Annotated[float, Meta(gt=0)], float] | None = None  # see calibration.py
+    tool: str = ""  # the annotation tool whose file it was fitted on
+    apostrophe: Literal["", "'", "’"] = ""  # if set, both apostrophes are read as this one
+
+    @cached_property
+    def label_ids(self) -> dict[str, int]:
+        return {label: index for index, label in enumerate(self.labels)}
+
+
+S = TypeVar("S", bound=Schema)
 Target = TypeVar("Target")
 Prediction = TypeVar("Prediction")
 
-
-Script = tuple[Literal["lower", "keep", "capital", "cut"], str, str, str, str]  # see scripts.py
-
-
-class Segmentation(TypedDict):
-    size: Annotated[int, Meta(ge=1, le=8192)]  # of its embeddings and its cells
-    spaced_words: bool  # whether a word can hold a space
-    splits: list[Script]  # from a multi-word token to its words
+# Runs the head's method of that name, for scores that depend on an earlier decision, as a relation's do on its arc.
+Rescore = Callable[[str, Arrays], Arrays]
+Predict = Callable[[Iterable[Document]], Iterable[Document]]
 
 
-class Schema(TypedDict, total=False):
-    """What a head needs to know about its training data. It is stored with the task."""
+class Segmenter(Protocol):
+    """A second network, which cuts raw text into sentences and words before the head reads it."""
 
-    labels: Annotated[list[str], Meta(max_length=MAX_LABELS)]
-    scheme: Scheme | None  # None for plain tags
-    joiner: str  # the - or _ between a tag's prefix and its label
-    crf: bool  # whether transitions between tags are learned; true if absent
-    idf: dict[str, float]  # the inverse document frequency of each word in a baseline classifier's bag of words
-    documents: Annotated[int, Meta(gt=0)]  # that those frequencies are from
-    buckets: Annotated[int, Meta(gt=0)]  # that rare words are hashed into, to stand in `idf` without their names
-    window: Annotated[int, Meta(ge=0)]  # how many words of the other text a word attends to; all if absent
-    longest: Annotated[int, Meta(gt=0, le=1_000_000)]  # the longest answer or mention, in words
-    may_abstain: bool  # whether a question can have no answer
-    density: float  # the most candidate mentions that are kept, per word
-    singletons: bool  # whether a cluster can have a single mention
-    columns: dict[Literal["upos", "xpos", "feats"], list[str]]  # the tags of each that a treebank fills
-    lemmas: list[Script]
-    has_heads: bool
-    root_labels: list[str]  # the relations that only a root has
-    apostrophe: Literal["'", "’"]  # a treebank's usual one, as which the other is read
-    segmentation: Segmentation
-    levels: Annotated[int, Meta(ge=1, le=100)]  # of nested spans
-    trims: list[list[Script]]  # what may be cut from a span's first word, and from its last
-    shares: list[Annotated[float, Meta(gt=0, lt=1)]]  # of the training examples that have each label
-    thresholds: list[float]  # the least probability, before calibration, at which each label is given
-    mean: float  # of the training values
-    spread: float  # their standard deviation
-    pairs: bool  # whether a value is about two texts
-    residues: bool  # whether the words that are tagged are those of a protein or the like
-    consensus: str  # of the training sequences, if they are variants of one
-    mutations: list[tuple[int, str]]  # each site and residue at which some of them differ from it
-    calibration: tuple[Annotated[float, Meta(gt=0)], float]  # see calibration.py
-    tool: str  # the annotation tool whose file it was fitted on
+    def segment(self, documents: Iterable[Document], backend: "Backend") -> Iterator[Document]: ...
+
+    def save(self, path: Path) -> None: ...
 
 
-class Head(nn.Module, ABC, Generic[Target, Prediction]):
-    """`x` (N, width) has a row for each word of each text of each example, in order. No example is blank."""
+class Kind(ABC, Generic[S, Target, Prediction]):
+    """One task. Its folder's `__init__.py` has an instance called KIND, and its `head.py` a function `build`.
 
-    def rows(self, examples: Sequence[Example[Target]]) -> np.ndarray | None:
-        """A head that reads only some of those rows names them here, and `x` then has no others."""
-        return None
+    `features`, `targets` and `decode` never get a blank example. Elsewhere, the prediction for one is None.
+    """
 
-    @abstractmethod
-    def loss(self, x: Tensor, examples: Sequence[Example[Target]], ctx: Context) -> tuple[Tensor, int]:
-        """The summed loss, and the number of terms in the sum."""
-
-    @abstractmethod
-    def predict(self, x: Tensor, examples: Sequence[Example[Target]], ctx: Context) -> Sequence[Prediction]:
-        """A prediction for each example, which depends on that example alone."""
-
-    def shortened(self, predictions: Sequence[Any]) -> Sequence[Any]:
-        """What is kept of one batch's predictions, after several heads' have been averaged."""
-        return predictions
-
-
-@dataclass(frozen=True, kw_only=True)
-class Kind(Generic[Target, Prediction]):
-    """The parts of one task. In `score` and `annotate`, the prediction for a blank example is None."""
-
-    name: str
-    wanted: Wanted  # what the reader of a file has to find
+    annotation: Annotation[Any]  # what it reads from files and puts into documents
+    schema_type: type[S]
     defaults: Settings
-    examples: Callable[[Iterable[Document]], Iterator[Example[Target]]]
-    schema: Callable[[Sequence[Example[Target]], str, Layout], Schema]  # from the training examples and their file
-    head: Callable[[int, Schema, Settings], Head[Target, Prediction]]  # given the width of its input
-    score: Callable[[Sequence[Example[Target]], Sequence[Prediction | None], Schema], Score]
-    annotate: Callable[[Example[Target], Prediction | None, Schema], list[Document]]
-    labels: Callable[[Example[Target], Schema], Iterable[str]] = lambda _example, _schema: ()  # its gold labels, if any
-    baseline_schema: Callable[[Sequence[Example[Target]], Schema], Schema] = lambda _examples, schema: schema
-    # The schema with what the dev examples and their predictions decide.
-    tuned: Callable[[Sequence[Example[Target]], Sequence[Prediction | None], Schema], Schema] = lambda _e, _p, same: (
-        same
-    )
-    # Counts the examples whose predictions cannot be trusted.
-    check_inputs: Callable[[Sequence[Example[Target]], Schema, Tally], None] = lambda _examples, _schema, _tally: None
-    other_defaults: Mapping[str, Settings] = field(default_factory=dict)  # for a schema that has such a key
-    grows: bool = False  # whether a fit with minutes to spare tries a larger head
-    fine_tunes: bool = False  # whether a student goes on from the one before, and the last ends on labelled examples
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """Pickled by name, since some of its parts are lambdas."""
-        return kind_named, (self.name,)
-
-    def defaults_for(self, schema: Schema) -> Settings:
-        return next((own for key, own in self.other_defaults.items() if schema.get(key)), self.defaults)
-
-    def wanted_for(self, schema: Schema | None) -> Wanted:
-        return self.wanted._replace(texts=2) if schema and schema.get("pairs") else self.wanted
+    no_gold: Any = ()  # the target of an example without a label
+    texts = 1  # in each document
+    reads_sentences = False  # whether an example is one sentence, and not a text of any length
+    has_segmenter = False  # if so, its folder also has `segmenter_head.py`, with `load` and `lesson`
+    grows = False  # whether a fit with minutes to spare tries a larger head
+    fine_tunes = False  # whether a student goes on from the one before, and the last ends on labelled examples
 
     @property
-    def annotation(self) -> Annotation[Any]:
-        assert self.wanted.annotation
-        return self.wanted.annotation
+    def name(self) -> str:
+        return type(self).__module__.split(".")[2]
+
+    def module(self, name: str) -> ModuleType:
+        """A file of its folder that imports torch, and so is loaded only when a network is needed."""
+        return import_module(f"{__package__}.{self.name}.{name}")
+
+    # From documents to examples, and from the training examples to the schema.
+
+    def wanted(self, schema: S | None = None) -> Wanted:
+        """What the reader of a file has to find."""
+        return Wanted(self.annotation, self.texts)
+
+    def from_raw_text(self, documents: Iterable[Document], schema: S, split: Split) -> Iterable[Document]:
+        """The documents to predict on, perhaps in parts, which `joined` puts together again."""
+        return documents
+
+    def examples(self, documents: Iterable[Document]) -> Iterator[Example[Target]]:
+        for document in documents:
+            gold = self.annotation.of(document)
+            yield Example([document], self.no_gold if gold is None else gold, gold is not None)
+
+    def labels(self, example: Example[Target], schema: S) -> Iterable[str]:
+        """Its gold labels, by which splits are stratified."""
+        return ()
+
+    @abstractmethod
+    def schema(self, examples: Sequence[Example[Target]], name: str, layout: Layout) -> S:
+        """`name` is that of the examples' files, for messages."""
+
+    def apostrophe(self, examples: Sequence[Example[Target]]) -> Literal["", "'", "’"]:
+        """For `Schema.apostrophe`."""
+        return ""
+
+    def with_tables(self, schema: S, rarity: Rarity, baseline: bool) -> S:
+        """The schema with its tables of words or of parts of words, which may hold only what `rarity` finds common."""
+        return schema
+
+    def defaults_for(self, schema: S) -> Settings:
+        return self.defaults
+
+    def head_name(self, schema: S, settings: Settings) -> str:
+        return settings.head
+
+    def marks_spans(self, schema: S) -> bool:
+        """Whether its predictions are labelled spans of the text."""
+        return False
+
+    def check_inputs(self, examples: Sequence[Example[Target]], schema: S, tally: Tally) -> None:
+        """Counts the examples whose predictions cannot be trusted."""
+
+    # Before and after the head.
+
+    def features(self, examples: Sequence[Example[Target]], schema: S, settings: Settings) -> Arrays:
+        """What the head is given beside each word's vector. If there are `rows`, it is given only those words."""
+        return {"lengths": text_lengths(examples)}
+
+    @abstractmethod
+    def targets(self, examples: Sequence[Example[Target]], schema: S) -> Arrays:
+        """What the head's loss is given."""
+
+    @abstractmethod
+    def decode(
+        self, examples: Sequence[Example[Target]], scores: Arrays, schema: S, rescore: Rescore
+    ) -> Sequence[Prediction]:
+        """A prediction for each example, which depends on that example alone."""
+
+    @abstractmethod
+    def annotate(self, example: Example[Target], prediction: Prediction | None, schema: S) -> list[Document]:
+        """The example's documents, with the prediction in the place of any gold."""
+
+    # Judging predictions.
+
+    @abstractmethod
+    def score(self, examples: Sequence[Example[Target]], predictions: Sequence[Prediction | None], schema: S) -> Score:
+        """Higher is better, since it chooses the weights that are kept."""
+
+    def score_from_raw_text(self, examples: Sequence[Example[Target]], predict: Predict, schema: S) -> Score:
+        """For a task with a segmenter: the score when the gold words and sentences are not given."""
+        raise NotImplementedError
+
+    def tuned(self, examples: Sequence[Example[Target]], predictions: Sequence[Prediction | None], schema: S) -> S:
+        """The schema with what the dev examples and their predictions decide."""
+        return schema
 
 
-def kind_named(name: str) -> Kind[object, object]:
-    """Each task is a folder here, whose KIND describes it."""
-    if not (name.isidentifier() and Path(__file__).with_name(name).joinpath("head.py").is_file()):
+AnyKind = Kind[Any, Any, Any]
+
+
+def kind_named(name: str) -> AnyKind:
+    module = f"{__package__}.{name}"
+    kind = getattr(import_module(module), "KIND", None) if name.isidentifier() and find_spec(module) else None
+    if not isinstance(kind, Kind):
         raise ElmoError(f"There is no task called {name}. If a later elmo made it, upgrade elmo.")
-    kind: Kind[object, object] = import_module(f"elmo_cli.tasks.{name}").KIND
     return kind
-
-
-def reads_mutations(schema: Schema, settings: Settings) -> bool:
-    """Whether the head is the one for variants of one sequence."""
-    return "consensus" in schema and settings.head != "linear"
 
 
 def label_set(labels: Iterable[str], name: str, least: int = 2, most: int = MAX_LABELS) -> list[str]:

@@ -1,22 +1,22 @@
 """The parts that heads are built from. B sequences of `lengths` (B,) are concatenated in N rows, unpadded."""
 
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elmo_cli.documents.document import Document
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.reference import Cell
 from elmo_cli.model.dropout import drop_units
+from elmo_cli.tasks.arrays import Arrays, ranges, starts_of
 from elmo_cli.tasks.settings import Settings
 
 _MAX_TRAINED_LENGTH = 1000  # words; training reads a longer text in parts, since its gradient would overflow
-NEVER = -1e9  # the logit of a masked position: its softmax is exactly 0
+
+Scores = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,28 @@ class Context:
         return x.index_select(0, index.flatten()).view(*index.shape, *x.shape[1:])
 
 
+class Head(nn.Module, ABC):
+    """`x` (N, width) has a row for each word of each text of each example, in order. The arrays are its `Kind`'s."""
+
+    @abstractmethod
+    def forward(self, x: Tensor, features: Arrays, ctx: Context) -> Scores:
+        """What its task decodes."""
+
+    @abstractmethod
+    def loss(self, x: Tensor, features: Arrays, targets: Arrays, ctx: Context) -> tuple[Tensor, int]:
+        """The summed loss, and the number of terms in the sum."""
+
+
+def as_arrays(scores: Scores) -> Arrays:
+    return {name: tensor.detach().cpu().numpy() for name, tensor in scores.items()}
+
+
+@torch.no_grad()
+def rescore(module: nn.Module, backend: Backend, method: str, given: Arrays) -> Arrays:
+    """With its first two arguments bound, a `Rescore`."""
+    return as_arrays(getattr(module, method)(given, Context(backend)))
+
+
 def random_weight(rows: int, columns: int, std: float) -> nn.Parameter:
     """Normal weights. On the meta device they stay empty, since arithmetic there imports the slow torch._dynamo."""
     weight = torch.empty(rows, columns)
@@ -51,36 +73,11 @@ class Dense(nn.Linear):
         return (ctx.backend.linear(x.flatten(0, -2), self.weight.T) + self.bias).unflatten(0, x.shape[:-1])
 
 
-def lengths_of(texts: Iterable[Document]) -> np.ndarray:
-    return np.array([len(text.words) for text in texts], np.int64)
-
-
-def starts_of(lengths: np.ndarray) -> np.ndarray:
-    return np.cumsum(lengths) - lengths
-
-
-def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The concatenation of arange(start, start + length) for each start and length."""
-    return np.arange(lengths.sum()) + np.repeat(starts - starts_of(lengths), lengths)
-
-
-def cut(values: Any, lengths: Iterable[int]) -> list[Any]:
-    """Split `values` into consecutive slices of these lengths."""
-    ends = np.cumsum([0, *lengths]).tolist()
-    return [values[start:end] for start, end in pairwise(ends)]
-
-
 def pool(x: Tensor, lengths: np.ndarray, how: str) -> Tensor:
     """(B, features): each sequence's `max` or `mean`."""
     if x.is_mps:  # Apple's GPUs have no segment_reduce
         return pool(x.cpu(), lengths, how).to(x.device)
     return torch.segment_reduce(x, how, lengths=torch.as_tensor(lengths, device=x.device), unsafe=True)
-
-
-def grid(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Row indices (B, T) of a padded batch, and a mask (B, T) that is false at padding, which repeats the last row."""
-    steps = np.arange(lengths.max())
-    return starts[:, None] + np.minimum(steps, lengths[:, None] - 1), steps < lengths[:, None]
 
 
 class _Direction(nn.Module):

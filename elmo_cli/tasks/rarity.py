@@ -19,11 +19,11 @@ _LEAST_FIRST_TEXTS = 20  # with fewer, the first text of a pair is a prompt and 
 BUCKETS_A_WORD = 6  # so about one word in seven, of any list, falls into the bucket of a rare word
 
 
-def _document_numbers(examples: Sequence[Example[object]], least: int) -> list[int]:
+def _document_numbers(examples: Sequence[Example[object]], least: int, are_sentences: bool) -> list[int]:
     """A file of fewer than `least` documents is read as if it marked none."""
     firsts = [example.documents[0] for example in examples]
     unmarked: list[Hashable] = list(range(len(firsts)))
-    if any(cells is not None for text in firsts[:1] for cells in (text.tags, text.frames, text.trees)):
+    if are_sentences:
         unmarked = [number // min(max(len(firsts) // 10, 1), _PASSAGE) for number in range(len(firsts))]
     elif len({text.words for text in firsts}) >= _LEAST_FIRST_TEXTS:
         unmarked = [text.words for text in firsts]
@@ -35,11 +35,12 @@ def _document_numbers(examples: Sequence[Example[object]], least: int) -> list[i
 class Rarity:
     """Copies of a text belong to the first document that has it, whatever their case and their digits."""
 
-    def __init__(self, examples: Sequence[Example[object]], least: int) -> None:
+    def __init__(self, examples: Sequence[Example[object]], least: int, are_sentences: bool) -> None:
+        """A `least` of 0 gives the tables that a fit of version 2 began with."""
         self.least, firsts = least, dict[tuple[str, ...], int]()
         self.texts = [  # each with the number of its document
             (text, firsts.setdefault(tuple(map(key_of, text.words)), number))
-            for example, number in zip(examples, _document_numbers(examples, least), strict=True)
+            for example, number in zip(examples, _document_numbers(examples, least, are_sentences), strict=True)
             for text in example.texts
         ]
 

@@ -17,10 +17,14 @@ from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.layers import Layers
 from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.features import Batch
+from elmo_cli.tasks.layers import Context
+from elmo_cli.tasks.network import Inputs, Network
 from elmo_cli.tasks.vocabulary import respelled
 from elmo_cli.tokens.words import key_of
 
 _IN_MEMORY_BYTES = 700 << 20
+_ARTICLE_DROPOUT = 0.2
 _LARGEST = float(np.finfo(np.float16).max)
 
 
@@ -86,7 +90,7 @@ class States:
             self._articles[key] = _Article(sentences, rows, self._file.seek(0, 2))
             self._file.write((sums / ids.bincount()[:, None]).half().numpy().ravel().data)
 
-    def in_article(self, example: Example[object]) -> Tensor:
+    def _in_article(self, example: Example[object]) -> Tensor:
         """(words, 2D): for each word of a sentence, the mean of its last layer over the sentence's article."""
         article, words = self._articles[id(example.article)], example.texts[0].words
         halves = np.empty((len(words), self._row[1]), np.float16)
@@ -105,7 +109,28 @@ class States:
                 self._file.readinto(halves[start : (start := start + len(text.words))].ravel().data)
         return torch.from_numpy(halves if rows is None else halves[rows]).float()
 
-    def word_vectors(self, words: Sequence[str]) -> Tensor:
-        """(N, size): the model's static vectors."""
-        assert self._model and self._model.word_vectors
-        return torch.from_numpy(self._model.word_vectors.of(words)).float()
+    def _in_articles(self, examples: Sequence[Example[object]], last: Tensor, ctx: Context) -> Tensor:
+        """Each word's mean state over its article (Akbik et al. 2019); without an article, its own `last` layer.
+
+        Training hides some articles, so that the task also suits text that has none.
+        """
+        are_read = np.ones(len(examples), bool)
+        if ctx.generator:
+            are_read = ctx.generator.random(len(examples)) >= _ARTICLE_DROPOUT
+        triples = zip(examples, are_read, last.split([example.size for example in examples]), strict=True)
+        return torch.cat([self._in_article(e) if e.article and is_read else alone for e, is_read, alone in triples])
+
+    def inputs(self, batch: Batch, network: Network, ctx: Context) -> Inputs:
+        """What `network` reads of the model, on its device."""
+        states = in_article = vectors = None
+        if network.mix:
+            rows = batch.features.get("rows")
+            states = self.of([text for example in batch.examples for text in example.texts], rows)
+            if network.settings.document_context:
+                in_article = self._in_articles(batch.examples, states[:, -1], ctx) if rows is None else states[:, -1]
+        if network.sizes.vectors:
+            assert self._model and self._model.word_vectors
+            vectors = torch.from_numpy(self._model.word_vectors.of(batch.words)).float()
+        return Inputs(
+            *(None if part is None else part.to(ctx.backend.device) for part in (states, in_article, vectors))
+        )

@@ -11,7 +11,7 @@ from elmo_cli.documents.source import Wanted
 from elmo_cli.kernels.arborescence import best_tree
 from elmo_cli.tasks.parse.characters import Index, Lexicon, characters_of, features, span_hashes
 from elmo_cli.tasks.parse.score import compare
-from elmo_cli.tasks.scripts import Scripts, commonest, script_for, scripts_for
+from elmo_cli.tasks.parts.scripts import Scripts, commonest, script_for, scripts_for
 
 
 def is_tree(heads):

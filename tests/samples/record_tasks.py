@@ -17,7 +17,7 @@ from conftest import made_up_text, run_main
 from treebank import treebank
 
 from elmo_cli import Task
-from elmo_cli.tasks.loop import Fitter
+from elmo_cli.fitting.loop import Fitter
 
 TRAIN = "--steps 60 --vocab-size 300 --set width=6 --set batch_size=8 --set window=12 --set vector_size=2"
 FIT = (

@@ -8,9 +8,9 @@ import pytest
 from elmo_cli import ElmoError
 from elmo_cli.documents.document import Document, Place
 from elmo_cli.documents.source import Layout
+from elmo_cli.fitting.splits import hold_out
 from elmo_cli.tasks import tag
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.splits import hold_out
 
 
 def held(labels, group=lambda _number: ""):

@@ -9,10 +9,11 @@ from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.annotations.labels import LABELS
 from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.document import Document, Place
-from elmo_cli.tasks import bootstrap, calibration, metrics
+from elmo_cli.evaluation import bootstrap
+from elmo_cli.tasks import calibration, metrics
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.likeliest import at_least
 from elmo_cli.tasks.multilabel import score as multilabel
+from elmo_cli.tasks.parts.likeliest import at_least
 from elmo_cli.tasks.regress import score as regress
 
 

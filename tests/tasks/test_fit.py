@@ -14,9 +14,9 @@ from conftest import NOUNS, replaced, run_main
 from labelled import SMALL
 
 from elmo_cli import Elmo, ElmoError, Task
+from elmo_cli.fitting.loop import Fitter
 from elmo_cli.model.folder import is_same_model, load_model
 from elmo_cli.tasks import states
-from elmo_cli.tasks.loop import Fitter
 
 FILES = {
     "tag": ("a.conll", lambda count, seed: labelled.as_conll(labelled.tagged(count, seed))),

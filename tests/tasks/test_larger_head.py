@@ -8,7 +8,7 @@ from test_self_training import ROWS, Listener
 
 from elmo_cli import Task
 from elmo_cli.errors import Interrupted
-from elmo_cli.tasks import loop, prepare, stages
+from elmo_cli.fitting import loop, prepare, stages
 
 
 def fit(model, out, **options):

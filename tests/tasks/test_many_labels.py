@@ -10,7 +10,7 @@ from elmo_cli import Task
 from elmo_cli.documents.document import Document
 from elmo_cli.tasks import calibration, classify, multilabel
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.likeliest import Likeliest, with_tail
+from elmo_cli.tasks.parts.likeliest import Likeliest, with_tail
 
 LABELS = [f"code-{number:04}" for number in range(2000)]
 

@@ -7,7 +7,8 @@ from test_self_training import SMALL, Listener
 
 from elmo_cli import Task
 from elmo_cli.errors import Interrupted
-from elmo_cli.tasks import predict, stages
+from elmo_cli.fitting import stages
+from elmo_cli.tasks import predict
 
 
 @pytest.fixture

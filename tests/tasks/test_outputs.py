@@ -17,8 +17,9 @@ from reading import as_tuples, examples_in
 from elmo_cli import Elmo, ElmoError, Task
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import save_model
-from elmo_cli.tasks import layers, matching
+from elmo_cli.tasks import layers
 from elmo_cli.tasks.layers import Context
+from elmo_cli.tasks.parts import matching
 from elmo_cli.tasks.settings import Settings
 
 RECORD = Path(__file__).parents[1] / "samples/0.1.0"

@@ -16,7 +16,7 @@ from elmo_cli import ElmoError, Task
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import Interrupted
-from elmo_cli.tasks import loop, self_training, unlabelled
+from elmo_cli.fitting import loop, self_training, unlabelled
 from elmo_cli.training.progress import Progress
 
 SMALL = {"hidden": 8, "projection": 16, "word_size": 8}

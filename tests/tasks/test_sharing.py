@@ -16,11 +16,11 @@ from treebank import conllu, treebank
 
 from elmo_cli import Elmo, ElmoError, Task
 from elmo_cli.documents.document import Document, from_words
+from elmo_cli.fitting.shareable import tables_for
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.parse import fit_segmenter
 from elmo_cli.tasks.parse.characters import characters_of, span_hashes
 from elmo_cli.tasks.rarity import Rarity
-from elmo_cli.tasks.shareable import tables_for
 from elmo_cli.tasks.vocabulary import affix_ids
 
 SAMPLES = Path(__file__).parents[1] / "samples"

@@ -11,9 +11,9 @@ from labelled import SMALL, as_conll, as_jsonl, clauses, tagged
 from elmo_cli import ElmoError, Task
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.tags import UNKNOWN, spans_of
+from elmo_cli.fitting.splits import folds_of, hold_out, without_copies
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.settings import Settings
-from elmo_cli.tasks.splits import folds_of, hold_out, without_copies
 from elmo_cli.tasks.tag.head import Tagger
 
 TARGETS = {

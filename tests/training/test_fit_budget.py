@@ -8,8 +8,8 @@ import pytest
 from treebank import treebank
 
 from elmo_cli import ElmoError, Task
+from elmo_cli.fitting import loop, self_training
 from elmo_cli.model.encoder import Encoder
-from elmo_cli.tasks import loop, self_training
 from elmo_cli.training.progress import Progress
 
 SMALL = {"hidden": 8, "projection": 16, "word_size": 8}

@@ -16,7 +16,7 @@ from conftest import TINY, replaced, run_main
 from labelled import SMALL
 
 from elmo_cli import Task
-from elmo_cli.tasks import loop
+from elmo_cli.fitting import loop
 from elmo_cli.training import restarts
 
 FLAGS = ["--task", "tag", *SMALL, "--epochs", 4, "--batch-size", 8]  # 5 steps in an epoch
@@ -115,7 +115,7 @@ def test_a_full_disk_at_the_last_save_costs_no_step(fit, unbroken, tmp_path, mon
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
     with monkeypatch.context() as patch:
-        patch.setattr("elmo_cli.tasks.fit.save_task", full)
+        patch.setattr("elmo_cli.fitting.fit.save_task", full)
         assert fit().refused("No space left", "--resume") and not (tmp_path / "task").exists()
     monkeypatch.delattr(loop.Fitter, "_gradients")
     assert fit("--resume").code == 0 and result(tmp_path / "task") == unbroken

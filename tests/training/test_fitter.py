@@ -8,8 +8,8 @@ import pytest
 import torch
 from torch.nn import Parameter, functional
 
+from elmo_cli.fitting.loop import FitState, Fitter
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.tasks.loop import FitState, Fitter
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.training.progress import SILENT
 

@@ -3,7 +3,6 @@
 It follows Lee et al. 2017 and 2018, with a separate loss on mentions, which lets it keep singletons.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from elmo_cli.documents.document import Clusters, Document, Mention
-from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import Head, Schema
-from elmo_cli.tasks.layers import NEVER, BiLSTM, Context, Dense, cut, grid, lengths_of, ranges, starts_of
+from elmo_cli.tasks.arrays import NEVER, Arrays, cut, grid, prefixed
+from elmo_cli.tasks.coref.data import ClustersSchema
+from elmo_cli.tasks.coref.mentions import candidates, likeliest, mention_facts
+from elmo_cli.tasks.layers import BiLSTM, Context, Dense, Head, Scores
 from elmo_cli.tasks.settings import Settings
-from elmo_cli.tasks.vocabulary import key_of
 
-_LOWEST_LOGIT = -2.0  # spans that score less are pruned
 _REACH = 512  # how many mentions back an antecedent may be, so that the work is linear in the length
 _BLOCK = 256  # mentions whose antecedents are scored at once
 _RANKED = 32  # antecedents per mention that coarse-to-fine pruning keeps
@@ -29,43 +26,7 @@ _BUCKETS, _FLAGS = 12, 8  # distance buckets, and binary features of a pair of m
 class _Mentions(NamedTuple):
     spans: np.ndarray  # (M, 2): start and end, in text order
     logits: Tensor  # (M,): mention scores
-    features: np.ndarray  # (M, 6): ids of its sentence, quotation, text, first word, last word and last name
-
-
-def _pruned(spans: np.ndarray, logits: np.ndarray, most: int, kept: Sequence[Mention]) -> list[int]:
-    """Indices of at most `most` top-scoring spans (S, 2) that cross neither a better one nor one of `kept`."""
-    last_end, first_start, chosen = dict[int, int](), dict[int, int](), list[int]()
-
-    def keep(start: int, end: int) -> None:
-        last_end[start], first_start[end] = max(last_end.get(start, 0), end), min(first_start.get(end, start), start)
-
-    for start, end in kept:
-        keep(start, end)
-    for index in np.argsort(-logits, kind="stable")[: 2 * most].tolist():
-        start, end = spans[index].tolist()
-        if logits[index] < _LOWEST_LOGIT or len(chosen) >= most:
-            break
-        if not any(last_end.get(w, 0) > end or first_start.get(w, start) < start for w in range(start + 1, end)):
-            keep(start, end)
-            chosen.append(index)
-    return chosen
-
-
-def _features(text: Document, sentences: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    quotation, count, inside = [], 0, False  # odd inside quotation marks
-    for word in text.words:
-        opens = word in ("“", "``", "«", "„") or (word == '"' and not inside)
-        if opens or (inside and word in ("”", "''", "»", '"')):
-            count, inside = count + 1 + (opens and inside), opens
-        quotation.append(count)
-    seen: dict[object, int] = {}
-    rows, sentence_of = [], np.repeat(np.arange(len(sentences)), sentences)
-    for start, end in spans.tolist():
-        keys = tuple(map(key_of, text.words[start:end]))
-        names = [key_of(word) for word in text.words[start:end] if word[:1].isupper() and len(word) > 3]
-        forms = keys, keys[0], keys[-1], names[-1] if names else (start, end)
-        rows.append([sentence_of[start], quotation[start], *(seen.setdefault(form, len(seen)) for form in forms)])
-    return np.array(rows, np.int64).reshape(-1, 6)
+    features: np.ndarray  # (M, 6): from `mention_facts`
 
 
 def _bucket(distance: np.ndarray) -> np.ndarray:
@@ -82,10 +43,10 @@ def _relations(mentions: _Mentions, block: np.ndarray, other: np.ndarray) -> np.
     return np.stack(flags, -1, dtype=np.float32)
 
 
-class Linker(Head[Clusters, Clusters]):
-    def __init__(self, width: int, schema: Schema, settings: Settings) -> None:
+class Linker(Head):
+    def __init__(self, width: int, schema: ClustersSchema, settings: Settings) -> None:
         super().__init__()
-        self._longest, self._density, self._singletons = int(schema["longest"]), schema["density"], schema["singletons"]
+        self._longest, self._density = schema.longest, schema.density
         self._dropout, self.context, size = settings.dropout, BiLSTM(width, settings), settings.hidden
         self.ends, self.widths = Dense(self.context.width, 2 * size), nn.Parameter(torch.zeros(self._longest, size))
         self.mention = nn.Linear(size, 1)
@@ -101,25 +62,9 @@ class Linker(Head[Clusters, Clusters]):
         widths = ctx.gather(self.widths, np.minimum(spans[:, 1] - spans[:, 0], self._longest) - 1)
         return self.mention((ctx.gather(first, spans[:, 0]) + ctx.gather(last, spans[:, 1] - 1) + widths).relu())[:, 0]
 
-    def _mentions(
-        self, h: Tensor, example: Example[Clusters], gold: Sequence[Mention], ctx: Context
-    ) -> tuple[_Mentions, Tensor]:
-        """The mentions to link, which in training include the `gold` ones, and the loss of finding those."""
-        sentences, ends = np.array(example.documents[0].sentences), self.ends(h, ctx)
-        room = np.minimum(np.repeat(np.cumsum(sentences), sentences) - np.arange(len(h)), self._longest)
-        spans = np.column_stack([np.repeat(np.arange(len(h)), room), ranges(np.arange(len(h)) + 1, room)])
-        logits = torch.cat(
-            [self._mention_logits(ends, spans[n : n + _SPANS], ctx) for n in range(0, len(spans), _SPANS)]
-        )
-        is_gold = np.zeros(len(spans), np.float32)
-        firsts = starts_of(room)
-        is_gold[[firsts[start] + end - start - 1 for start, end in gold if end - start <= room[start]]] = 1
-        loss = functional.binary_cross_entropy_with_logits(logits, ctx.tensor(is_gold), reduction="sum")
-        likely = _pruned(spans, logits.detach().cpu().numpy(), int(self._density * len(h)) + 10, gold)
-        kept = sorted({*gold, *map(tuple, spans[likely].tolist())}, key=lambda span: (span[0], -span[1]))
-        chosen = np.array(kept, np.int64).reshape(-1, 2)
-        features = _features(example.texts[0], sentences, chosen)
-        return _Mentions(chosen, self._mention_logits(ends, chosen, ctx), features), loss
+    def _candidate_logits(self, ends: Tensor, spans: np.ndarray, ctx: Context) -> Tensor:
+        parts = (spans[first : first + _SPANS] for first in range(0, len(spans), _SPANS))
+        return torch.cat([self._mention_logits(ends, part, ctx) for part in parts])
 
     def _summaries(self, x: Tensor, h: Tensor, spans: np.ndarray, ctx: Context) -> Tensor:
         """(M, hidden): a vector for each span, from its first and last state and attention over its words."""
@@ -151,12 +96,10 @@ class Linker(Head[Clusters, Clusters]):
         scores = cheap + self.link(hidden.relu())[:, :, 0] + log_mention[-len(block) :].unsqueeze(1)
         return near[picked], functional.pad(scores, (1, 0))
 
-    def _documents(
-        self, x: Tensor, examples: Sequence[Example[Clusters]], ctx: Context
-    ) -> list[tuple[Example[Clusters], Tensor, Tensor]]:
-        h = self.context(x, np.concatenate([example.documents[0].sentences for example in examples]), ctx)
-        lengths = lengths_of(example.texts[0] for example in examples)
-        return list(zip(examples, cut(x, lengths), cut(h, lengths), strict=True))
+    def _documents(self, x: Tensor, features: Arrays, ctx: Context) -> list[tuple[Tensor, Tensor, np.ndarray]]:
+        """Each one's inputs, states and facts."""
+        columns = x, self.context(x, features["sentences"], ctx), features["facts"]
+        return list(zip(*(cut(column, features["lengths"]) for column in columns), strict=True))
 
     def _ranked(
         self, x: Tensor, h: Tensor, mentions: _Mentions, ctx: Context
@@ -167,33 +110,49 @@ class Linker(Head[Clusters, Clusters]):
         g = torch.cat([self._summaries(x, h, mentions.spans[block], ctx) for block in blocks])
         return [(block, *self._rank(mentions, g, block, ctx)) for block in blocks]
 
-    def loss(self, x: Tensor, examples: Sequence[Example[Clusters]], ctx: Context) -> tuple[Tensor, int]:
+    def forward(self, x: Tensor, features: Arrays, ctx: Context) -> Scores:
+        """Under each document's number: the logits of its `candidates`, and what `antecedents` will need."""
+        scores = Scores()
+        for number, (inputs, h, facts) in enumerate(self._documents(x, features, ctx)):
+            ends = self.ends(h, ctx)
+            logits = self._candidate_logits(ends, candidates(facts, self._longest), ctx)
+            scores |= prefixed(number, {"inputs": inputs, "states": h, "ends": ends, "candidates": logits})
+        return scores
+
+    def antecedents(self, given: Arrays, ctx: Context) -> Scores:
+        """For a document's kept `spans`: their `logits`, their best `antecedents` (M, K), and `links` (M, 1 + K)."""
+        inputs, h, ends = (ctx.tensor(given[name]) for name in ("inputs", "states", "ends"))
+        mentions = _Mentions(given["spans"], self._mention_logits(ends, given["spans"], ctx), given["mention_facts"])
+        _, antecedents, links = zip(*self._ranked(inputs, h, mentions, ctx), strict=True)
+        return {
+            "logits": mentions.logits,
+            "antecedents": ctx.tensor(np.concatenate(antecedents)),
+            "links": torch.cat(links),
+        }
+
+    def _document_loss(self, inputs: Tensor, h: Tensor, facts: np.ndarray, gold: np.ndarray, ctx: Context) -> Tensor:
+        """`gold` has each mention's cluster, start and end."""
+        cluster_of = {(start, end): cluster for cluster, start, end in gold.tolist()}
+        ends, spans = self.ends(h, ctx), candidates(facts, self._longest)
+        logits, place = self._candidate_logits(ends, spans, ctx), [len(h) + 1, 1]
+        is_gold = np.isin(spans @ place, gold[:, 1:] @ place).astype(np.float32)
+        loss = functional.binary_cross_entropy_with_logits(logits, ctx.tensor(is_gold), reduction="sum")
+        kept = likeliest(spans, logits.detach().cpu().numpy(), facts, self._density, list(cluster_of))
+        mentions = _Mentions(kept, self._mention_logits(ends, kept, ctx), mention_facts(kept, facts))
+        clusters = np.array([cluster_of.get((start, end), -1) for start, end in kept.tolist()])
+        for block, antecedents, scores in self._ranked(inputs, h, mentions, ctx):
+            right = (clusters[antecedents] == clusters[block, None]) & (clusters[antecedents] >= 0)
+            right &= scores[:, 1:].detach().cpu().numpy() > NEVER / 2
+            wrong = ctx.tensor(~np.column_stack([~right.any(1), right]))
+            loss = loss + (scores.logsumexp(1) - scores.masked_fill(wrong, NEVER).logsumexp(1)).sum()
+        return loss
+
+    def loss(self, x: Tensor, features: Arrays, targets: Arrays, ctx: Context) -> tuple[Tensor, int]:
         """The marginal likelihood of all correct antecedents. For an entity's first mention, that is no antecedent."""
-        total = x.new_zeros(())
-        for example, words, h in self._documents(x, examples, ctx):
-            entity_of = {mention: number for number, cluster in enumerate(example.gold) for mention in cluster}
-            mentions, loss = self._mentions(h, example, list(entity_of), ctx)
-            entities = np.array([entity_of.get((start, end), -1) for start, end in mentions.spans.tolist()])
-            for block, antecedents, scores in self._ranked(words, h, mentions, ctx):
-                right = (entities[antecedents] == entities[block, None]) & (entities[antecedents] >= 0)
-                right &= scores[:, 1:].detach().cpu().numpy() > NEVER / 2
-                wrong = ctx.tensor(~np.column_stack([~right.any(1), right]))
-                loss = loss + (scores.logsumexp(1) - scores.masked_fill(wrong, NEVER).logsumexp(1)).sum()
-            total = total + loss
+        total, gold = x.new_zeros(()), targets["mentions"]
+        for number, document in enumerate(self._documents(x, features, ctx)):
+            total = total + self._document_loss(*document, gold[gold[:, 0] == number, 1:], ctx)
         return total, len(x)
 
-    def predict(self, x: Tensor, examples: Sequence[Example[Clusters]], ctx: Context) -> list[Clusters]:
-        predictions: list[Clusters] = []
-        for example, words, h in self._documents(x, examples, ctx):
-            mentions, _ = self._mentions(h, example, (), ctx)
-            roots, clusters = list[int](), dict[int, list[int]]()
-            for block, antecedents, scores in self._ranked(words, h, mentions, ctx):
-                for mention, options, choice in zip(
-                    block.tolist(), antecedents, scores.argmax(1).tolist(), strict=True
-                ):
-                    roots.append(roots[options[choice - 1]] if choice else mention)
-                    clusters.setdefault(roots[-1], []).append(mention)
-            alone, spans = (mentions.logits > 0).tolist(), mentions.spans.tolist()
-            kept = (members for members in clusters.values() if members[1:] or (self._singletons and alone[members[0]]))
-            predictions.append([[(spans[member][0], spans[member][1]) for member in members] for members in kept])
-        return predictions
+
+build = Linker

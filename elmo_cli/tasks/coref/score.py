@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from elmo_cli.documents.document import Clusters
+from elmo_cli.tasks.coref.data import ClustersSchema
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import Schema
 from elmo_cli.tasks.metrics import Score, percent, with_f1
 
 
@@ -59,5 +59,7 @@ def _of_totals(totals: np.ndarray) -> Score:
     return Score("conll_f1", sum(others.values()) / 3, others | {"mention_f1": mentions["f1"]}, parts)
 
 
-def score(examples: Sequence[Example[Clusters]], predictions: Sequence[Clusters | None], _schema: Schema) -> Score:
+def score(
+    examples: Sequence[Example[Clusters]], predictions: Sequence[Clusters | None], schema: ClustersSchema
+) -> Score:
     return cluster_score((example.gold, found or []) for example, found in zip(examples, predictions, strict=True))

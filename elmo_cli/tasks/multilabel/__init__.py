@@ -1,23 +1,39 @@
 """Any number of labels for a whole text: codes, topics, emotions."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 from elmo_cli.documents.annotations.labels import LABELS
-from elmo_cli.documents.source import Wanted
-from elmo_cli.tasks import classify
+from elmo_cli.tasks.arrays import Arrays
+from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Kind
-from elmo_cli.tasks.multilabel import data, head, score
+from elmo_cli.tasks.multilabel import data, decode, score
+from elmo_cli.tasks.multilabel.data import Labels, LabelsSchema
+from elmo_cli.tasks.parts.likeliest import Likeliest
+from elmo_cli.tasks.parts.whole_text import text_features, with_bag
+from elmo_cli.tasks.rarity import Rarity
+from elmo_cli.tasks.settings import Settings
 
-KIND = Kind(
-    name="multilabel",
-    wanted=Wanted(LABELS),
-    defaults=replace(classify.KIND.defaults, hidden=96, dropout=0.3, epochs=7),
-    examples=data.examples,
-    labels=data.labels,
-    schema=data.schema,
-    baseline_schema=data.baseline_schema,
-    head=head.MultiLabeller,
-    score=score.score,
-    tuned=score.with_thresholds,
-    annotate=data.annotate,
-)
+
+class Multilabel(Kind[LabelsSchema, Labels, Likeliest]):
+    annotation = LABELS
+    schema_type = LabelsSchema
+    defaults = Settings(hidden=96, projection=128, dropout=0.3, word_dropout=0.5, epochs=7)
+
+    schema = staticmethod(data.schema)
+    targets = staticmethod(data.targets)
+    annotate = staticmethod(decode.annotate)
+    decode = staticmethod(decode.decode)
+    tuned = staticmethod(score.with_thresholds)
+    score = staticmethod(score.score)
+
+    def labels(self, example: Example[Labels], schema: LabelsSchema) -> Labels:
+        return example.gold
+
+    def with_tables(self, schema: LabelsSchema, rarity: Rarity, baseline: bool) -> LabelsSchema:
+        return with_bag(schema, rarity) if baseline else schema
+
+    def features(self, examples: Sequence[Example[Labels]], schema: LabelsSchema, settings: Settings) -> Arrays:
+        return text_features(examples, schema)
+
+
+KIND = Multilabel()

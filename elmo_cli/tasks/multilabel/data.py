@@ -1,17 +1,17 @@
-"""The target is a set of labels, and a prediction has the independent probabilities of the likeliest."""
+"""The target is a set of labels."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
-from elmo_cli.documents.document import Document
 from elmo_cli.documents.source import Layout
-from elmo_cli.tasks.classify.data import baseline_schema as baseline_schema
+from elmo_cli.tasks.arrays import Arrays
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import Schema, label_set
-from elmo_cli.tasks.likeliest import Likeliest, by_label
+from elmo_cli.tasks.kind import label_set
+from elmo_cli.tasks.parts.whole_text import TextSchema
 
 Labels = Sequence[str]
 
@@ -19,27 +19,25 @@ THRESHOLDS = np.arange(1, 40) / 40  # that are tried
 FIRST_THRESHOLD = 0.3  # until the dev examples choose; F1 is best at about half its own value
 
 
-def examples(documents: Iterable[Document]) -> Iterator[Example[Labels]]:
-    return (Example([document], document.labels or (), document.labels is not None) for document in documents)
+class LabelsSchema(TextSchema, kw_only=True):
+    shares: list[Annotated[float, Meta(gt=0, lt=1)]]  # of the training examples that have each label
+    thresholds: list[float]  # the least probability, before calibration, at which each label is given
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not len(self.labels) == len(self.shares) == len(self.thresholds):
+            raise ValueError("its labels, shares and thresholds differ in number")
 
 
-def labels(example: Example[Labels], _schema: Schema) -> Labels:
-    return example.gold
-
-
-def schema(examples: Sequence[Example[Labels]], name: str, _layout: Layout) -> Schema:
+def schema(examples: Sequence[Example[Labels]], name: str, layout: Layout) -> LabelsSchema:
     counts = Counter(label for example in examples for label in example.gold)
-    found = label_set(counts, name, 1)
-    shares = [counts[label] / (len(examples) + 1) for label in found]
-    return {"labels": found, "shares": shares, "thresholds": [FIRST_THRESHOLD] * len(found)}
+    labels = label_set(counts, name, 1)
+    shares = [counts[label] / (len(examples) + 1) for label in labels]
+    return LabelsSchema(labels=labels, shares=shares, thresholds=[FIRST_THRESHOLD] * len(labels))
 
 
-def chosen(found: Likeliest | None, schema: Schema) -> list[str]:
-    """The labels that reach their thresholds."""
-    pairs = zip(found.ids.tolist(), found.probabilities.tolist(), strict=True) if found else ()
-    return [schema["labels"][index] for index, probability in pairs if probability >= schema["thresholds"][index]]
-
-
-def annotate(example: Example[Labels], found: Likeliest | None, schema: Schema) -> list[Document]:
-    probabilities = by_label(found, schema["labels"]) if found else {}
-    return [replace(example.documents[0], labels=chosen(found, schema), probabilities=probabilities)]
+def targets(examples: Sequence[Example[Labels]], schema: LabelsSchema) -> Arrays:
+    gold = np.zeros((len(examples), len(schema.labels)), np.float32)
+    for row, example in zip(gold, examples, strict=True):
+        row[[schema.label_ids[label] for label in example.gold]] = 1
+    return {"labels": gold}

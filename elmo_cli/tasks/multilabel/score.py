@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from msgspec import structs
 
 from elmo_cli.tasks import metrics
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import Schema
-from elmo_cli.tasks.likeliest import Likeliest
-from elmo_cli.tasks.multilabel.data import FIRST_THRESHOLD, THRESHOLDS, Labels, chosen
+from elmo_cli.tasks.multilabel.data import FIRST_THRESHOLD, THRESHOLDS, Labels, LabelsSchema
+from elmo_cli.tasks.multilabel.decode import chosen
+from elmo_cli.tasks.parts.likeliest import Likeliest
 
 _SHARED_WEIGHT = 20  # dev examples of a label, at which its own best threshold counts as much as that of all
 
 
 def score(
-    examples: Sequence[Example[Labels]], predictions: Sequence[Likeliest | None], schema: Schema
+    examples: Sequence[Example[Labels]], predictions: Sequence[Likeliest | None], schema: LabelsSchema
 ) -> metrics.Score:
     """Macro F1 is over the gold and the predicted labels."""
 
@@ -28,10 +29,10 @@ def score(
 
 
 def with_thresholds(
-    examples: Sequence[Example[Labels]], predictions: Sequence[Likeliest | None], schema: Schema
-) -> Schema:
+    examples: Sequence[Example[Labels]], predictions: Sequence[Likeliest | None], schema: LabelsSchema
+) -> LabelsSchema:
     """Each is between the best for its label's F1 and the best for micro F1: the rarer the label, the nearer that."""
-    ids = {label: index for index, label in enumerate(schema["labels"])}
+    ids = schema.label_ids
     right, found = np.zeros((2, len(THRESHOLDS), len(ids)), np.int64)  # at each threshold, for each label
     support = np.zeros(len(ids), np.int64)
     for example, likeliest in zip(examples, predictions, strict=True):
@@ -49,8 +50,6 @@ def with_thresholds(
 
     shared = best(right.sum(1) / (found.sum(1) + support.sum() + 1e-9))
     shared += (FIRST_THRESHOLD - shared) * _SHARED_WEIGHT / (support.sum() + _SHARED_WEIGHT)
-    own = support / (support + _SHARED_WEIGHT)
-    return {
-        **schema,
-        "thresholds": (own * best(right / (found + support + 1e-9)) + (1 - own) * shared).round(3).tolist(),
-    }
+    weight = support / (support + _SHARED_WEIGHT)
+    thresholds = weight * best(right / (found + support + 1e-9)) + (1 - weight) * shared
+    return structs.replace(schema, thresholds=thresholds.round(3).tolist())

@@ -1,21 +1,32 @@
 """From raw text to a treebank: tokens, sentences, lemmas, morphology and dependency trees."""
 
 from elmo_cli.documents.annotations.trees import TREES
-from elmo_cli.documents.source import Wanted
+from elmo_cli.documents.trees import Tree
 from elmo_cli.tasks.kind import Kind
-from elmo_cli.tasks.parse import data, head, score
+from elmo_cli.tasks.parse import data, decode, score
 from elmo_cli.tasks.settings import Settings
 
-KIND = Kind(
-    name="parse",
-    wanted=Wanted(TREES),
-    defaults=Settings(depth=2, character_size=64, affix_size=32, epochs=14, batch_size=48),
-    examples=data.examples,
-    labels=data.labels,
-    schema=data.schema,
-    head=head.Parser,
-    score=score.score,
-    annotate=data.annotate,
-    grows=True,
-    fine_tunes=True,
-)
+
+class Parse(Kind[data.TreesSchema, Tree, Tree]):
+    annotation = TREES
+    schema_type = data.TreesSchema
+    defaults = Settings(depth=2, character_size=64, affix_size=32, epochs=14, batch_size=48)
+    reads_sentences = True
+    has_segmenter = True
+    grows = True
+    fine_tunes = True
+
+    examples = staticmethod(data.examples)
+    labels = staticmethod(data.labels)
+    schema = staticmethod(data.schema)
+    apostrophe = staticmethod(data.apostrophe)
+    with_tables = staticmethod(data.with_common_lemmas)
+    features = staticmethod(data.features)
+    targets = staticmethod(data.targets)
+    score_from_raw_text = staticmethod(score.score_from_raw_text)
+    annotate = staticmethod(decode.annotate)
+    decode = staticmethod(decode.decode)
+    score = staticmethod(score.score)
+
+
+KIND = Parse()

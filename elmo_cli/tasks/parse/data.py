@@ -1,28 +1,64 @@
 """An example is a sentence, and its target a tree. What a treebank leaves empty is not learned."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Literal
+from typing import Annotated, Literal
 
+import numpy as np
+from msgspec import Meta, Struct, structs
+
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import Document, Part, with_words_of
 from elmo_cli.documents.source import Layout
 from elmo_cli.documents.trees import EMPTY, MOST_WORDS, Tree, Word, plain_tree
 from elmo_cli.errors import ElmoError
-from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.arrays import Arrays, prefixed
+from elmo_cli.tasks.example import Example, text_lengths
 from elmo_cli.tasks.kind import Schema, label_set
+from elmo_cli.tasks.parts.scripts import Pair, Script, Scripts, common_scripts, commonest, scripts_for
 from elmo_cli.tasks.rarity import Rarity
-from elmo_cli.tasks.scripts import Pair, Script, common_scripts, commonest, scripts_for
+from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.vocabulary import respelled
 
 TAG_COLUMNS: tuple[Literal["upos", "xpos", "feats"], ...] = ("upos", "xpos", "feats")
 _UNANNOTATED = Word("")[1:7]
+UNKNOWN = -100  # a target that cross_entropy passes over
+
+
+class Segmentation(Struct):
+    size: Annotated[int, Meta(ge=1, le=8192)]  # of the segmenter's embeddings and its cells
+    spaced_words: bool  # whether a word can hold a space
+    splits: list[Script]  # from a multi-word token to its words
+
+
+class TreesSchema(Schema, kw_only=True):
+    """Its labels are the relations."""
+
+    root_labels: list[str]  # the relations that only a root has
+    has_heads: bool
+    columns: dict[Literal["upos", "xpos", "feats"], list[str]]  # the tags of each that the treebank fills
+    lemmas: list[Script]
+    segmentation: Segmentation | None = None  # until the segmenter is fitted
+
+    @cached_property
+    def lemmatiser(self) -> Scripts:
+        return Scripts(self.lemmas)
+
+    @cached_property
+    def column_ids(self) -> dict[str, dict[str, int]]:
+        tags = {str(column): self.columns[column] for column in TAG_COLUMNS if column in self.columns}
+        return {
+            name: {tag: n for n, tag in enumerate(found)} for name, found in {**tags, "deprel": self.labels}.items()
+        }
 
 
 def _trees(document: Document) -> Sequence[Tree]:
     """Words that were given without trees are one sentence, unless the file marks several."""
-    if document.trees is not None:
-        return document.trees
+    if (trees := TREES.of(document)) is not None:
+        return trees
     offsets, bounds = document.offsets(), pairwise(accumulate(document.sentences or [len(document.words)], initial=0))
     return [plain_tree(document.words[start:end], offsets[start:end]) for start, end in bounds if end > start]
 
@@ -44,7 +80,7 @@ def examples(documents: Iterable[Document]) -> Iterator[Example[Tree]]:
             yield Example([sentence], tree, any(map(is_annotated, tree.words)))
 
 
-def labels(example: Example[Tree], _schema: Schema) -> Iterable[str]:
+def labels(example: Example[Tree], schema: TreesSchema) -> Iterable[str]:
     return (word.deprel for word in example.gold.words if word.deprel != EMPTY and word.head is not None)
 
 
@@ -63,12 +99,25 @@ def _lemmas(trees: Iterable[Tree], apostrophe: str = "") -> Iterator[Pair]:
     return ((respelled(word.form, apostrophe), respelled(word.lemma, apostrophe)) for word in words)
 
 
-def common_lemmas(rarity: Rarity, apostrophe: str) -> list[Script]:
-    scripts = scripts_for(_lemmas((tree for text, _ in rarity.texts for tree in text.trees or ()), apostrophe))
-    return common_scripts(rarity, lambda text: map(scripts.__getitem__, _lemmas(text.trees or (), apostrophe)))
+def apostrophe(examples: Sequence[Example[Tree]]) -> Literal["'", "’"]:
+    """The treebank's usual one."""
+    marks = Counter(mark for example in examples for mark in re.findall("['’]", example.texts[0].text))
+    return "’" if marks["’"] > marks["'"] else "'"
 
 
-def schema(examples: Sequence[Example[Tree]], name: str, _layout: Layout) -> Schema:
+def with_common_lemmas(schema: TreesSchema, rarity: Rarity, baseline: bool) -> TreesSchema:
+    def lemmas_of(text: Document) -> Iterator[Pair]:
+        return _lemmas(TREES.of(text) or (), schema.apostrophe)
+
+    if not (schema.lemmas and rarity.least):
+        return schema
+    scripts = scripts_for(pair for text, _ in rarity.texts for pair in lemmas_of(text))
+    return structs.replace(
+        schema, lemmas=common_scripts(rarity, lambda text: map(scripts.__getitem__, lemmas_of(text)))
+    )
+
+
+def schema(examples: Sequence[Example[Tree]], name: str, layout: Layout) -> TreesSchema:
     trees = [example.gold for example in examples]
     words = [word for tree in trees for word in tree.words]
     columns = {
@@ -81,27 +130,39 @@ def schema(examples: Sequence[Example[Tree]], name: str, _layout: Layout) -> Sch
     if not (columns or arcs or lemmas):
         raise ElmoError(f"{name} has relations but no heads, and no other column to learn. Fill in the HEAD column.")
     relations = label_set((label for _, label in arcs if label != EMPTY), name, 0)
-    return {
-        "labels": relations,
-        "root_labels": [label for label in relations if (True, label) in arcs and (False, label) not in arcs],
-        "has_heads": bool(arcs),
-        "columns": columns,
-        "lemmas": list(commonest(scripts_for(lemmas).values())) if lemmas else [],
-    }
+    return TreesSchema(
+        labels=relations,
+        root_labels=[label for label in relations if (True, label) in arcs and (False, label) not in arcs],
+        has_heads=bool(arcs),
+        columns=columns,
+        lemmas=commonest(scripts_for(lemmas).values()) if lemmas else [],
+    )
 
 
-def learned_columns(schema: Schema) -> list[str]:
-    has = {"head": schema["has_heads"], "deprel": schema["labels"], "lemma": schema["lemmas"]}
-    return [*schema["columns"], *(column for column, found in has.items() if found)]
+def learned_columns(schema: TreesSchema) -> list[str]:
+    has = {"head": schema.has_heads, "deprel": schema.labels, "lemma": schema.lemmas}
+    return [*schema.columns, *(column for column, found in has.items() if found)]
 
 
-def annotate(example: Example[Tree], predicted: Tree | None, schema: Schema) -> list[Document]:
-    """The columns that were not learned stay as the input had them."""
-    if predicted is None:
-        return [replace(example.documents[0], trees=[])]
-    learned = [name in learned_columns(schema) for name in Word._fields] if example.gold.comments is not None else []
-    words = predicted.words
-    if learned:
-        pairs = zip(example.gold.words, words, strict=True)
-        words = [Word._make(cells[taken] for taken, *cells in zip(learned, *pair, strict=True)) for pair in pairs]
-    return [replace(example.documents[0], trees=[predicted._replace(words=words)])]
+def forms_of(examples: Sequence[Example[Tree]], schema: TreesSchema) -> list[str]:
+    return [respelled(word, schema.apostrophe) for example in examples for word in example.texts[0].words]
+
+
+def features(examples: Sequence[Example[Tree]], schema: TreesSchema, settings: Settings) -> Arrays:
+    lemmas = schema.lemmatiser.features(forms_of(examples, schema)) if schema.lemmas else {}
+    return {"lengths": text_lengths(examples), **prefixed("lemma", lemmas)}
+
+
+def targets(examples: Sequence[Example[Tree]], schema: TreesSchema) -> Arrays:
+    """An array for each column, by its name."""
+
+    def cells(column: str) -> list[str | None]:
+        return [cell for example in examples for cell in column_of(example.gold, column)]
+
+    found = {"head": np.array([UNKNOWN if word.head is None else word.head for e in examples for word in e.gold.words])}
+    for column, ids in schema.column_ids.items():
+        found[column] = np.array([UNKNOWN if cell is None else ids[cell] for cell in cells(column)])
+    if schema.lemmas:
+        lemmas = [cell and respelled(cell, schema.apostrophe) for cell in cells("lemma")]
+        found |= prefixed("lemma", schema.lemmatiser.targets(forms_of(examples, schema), lemmas))
+    return found

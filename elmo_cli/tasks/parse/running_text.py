@@ -1,11 +1,11 @@
 """The raw text that a treebank's sentences stand for, to train the segmenter on and to score from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import regex
 
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.trees import Tree, has_no_space_after
 from elmo_cli.tasks.example import Example
@@ -55,7 +55,7 @@ def paragraphs(examples: Sequence[Example[Tree]], is_whole: bool = False) -> Ite
             size += len(form) + len(gap)
         trees.append(example.gold._replace(tokens=tokens))
         if end == len(examples) or (not is_whole and _starts_paragraph(examples[end].gold)):
-            yield Document("".join(pieces), trees=trees, place=examples[end - len(trees)].place)
+            yield TREES.put(Document("".join(pieces), place=examples[end - len(trees)].place), trees)
             pieces, trees, size = [], [], 0
 
 
@@ -64,4 +64,4 @@ def _starts_paragraph(tree: Tree) -> bool:
 
 
 def raw_paragraphs(examples: Sequence[Example[Tree]]) -> Iterator[Document]:
-    return (replace(paragraph, trees=None) for paragraph in paragraphs(examples))
+    return (TREES.put(paragraph, None) for paragraph in paragraphs(examples))

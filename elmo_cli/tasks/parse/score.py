@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.trees import EMPTY, Tree, Word
 from elmo_cli.documents.visible import clean
 from elmo_cli.tasks import metrics
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import Schema
+from elmo_cli.tasks.kind import Predict
+from elmo_cli.tasks.parse.data import TreesSchema
+from elmo_cli.tasks.parse.running_text import raw_paragraphs
 
 # Only these are scored.
 _FEATURES = {
@@ -114,13 +117,13 @@ def _sentences(words: list[_Placed]) -> set[tuple[int, int]]:
     return {(starts[number], end) for number, end in ends.items()}
 
 
-def _main_metric(schema: Schema) -> str:
-    if schema["has_heads"]:
-        return "las" if schema["labels"] else "uas"
-    return next(iter(schema["columns"]), "lemmas")
+def _main_metric(schema: TreesSchema) -> str:
+    if schema.has_heads:
+        return "las" if schema.labels else "uas"
+    return next(iter(schema.columns), "lemmas")
 
 
-def compare(gold_trees: Sequence[Tree], found_trees: Sequence[Tree], schema: Schema) -> metrics.Score:
+def compare(gold_trees: Sequence[Tree], found_trees: Sequence[Tree], schema: TreesSchema) -> metrics.Score:
     """The two must have the same characters. Gold words without a head are left out of UAS and LAS."""
     gold, found = _placed(gold_trees), _placed(found_trees)
     pairs = _aligned(gold, found)
@@ -152,8 +155,8 @@ def compare(gold_trees: Sequence[Tree], found_trees: Sequence[Tree], schema: Sch
     found_arcs: metrics.Labelled = {
         (pairs[n] if pairs.get(n) in right["uas"] else -1 - n, _relation(found[n])) for n in offered
     }
-    labels = metrics.span_f1(gold_arcs, found_arcs).labels if schema["labels"] else {}
-    name_of: Callable[[_Placed], str] = _relation if schema["labels"] else lambda placed: placed.word.upos
+    labels = metrics.span_f1(gold_arcs, found_arcs).labels if schema.labels else {}
+    name_of: Callable[[_Placed], str] = _relation if schema.labels else lambda placed: placed.word.upos
     confusions = Counter[tuple[str | None, str | None]]((name_of(gold[a]), name_of(found[b])) for b, a in pairs.items())
     metric = _main_metric(schema)
     # A predicted word is counted with the gold sentence in which it starts.
@@ -164,6 +167,11 @@ def compare(gold_trees: Sequence[Tree], found_trees: Sequence[Tree], schema: Sch
     return metrics.Score(metric, scores[metric], {"scores": scores}, labels, confusions, of_sample=of_sample)
 
 
-def score(examples: Sequence[Example[Tree]], predictions: Sequence[Tree | None], schema: Schema) -> metrics.Score:
+def score(examples: Sequence[Example[Tree]], predictions: Sequence[Tree | None], schema: TreesSchema) -> metrics.Score:
     """Given the gold words."""
     return compare([example.gold for example in examples], [tree for tree in predictions if tree], schema)
+
+
+def score_from_raw_text(examples: Sequence[Example[Tree]], predict: Predict, schema: TreesSchema) -> metrics.Score:
+    found = [tree for document in predict(raw_paragraphs(examples)) for tree in TREES.of(document) or ()]
+    return compare([example.gold for example in examples], found, schema)

@@ -1,26 +1,22 @@
 """Splits raw text into sentences, tokens and words: a BiLSTM says after each character whether one of them ends."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import Document, Place, Tally, in_chunks
 from elmo_cli.documents.trees import Token, Tree, Word
 from elmo_cli.documents.visible import Visible, words_in
-from elmo_cli.kernels.backend import Backend
-from elmo_cli.tasks.kind import Segmentation
-from elmo_cli.tasks.layers import BiLSTM, Context, Dense, random_weight, ranges
+from elmo_cli.tasks.arrays import Arrays, ranges, starts_of
+from elmo_cli.tasks.kind import Rescore
 from elmo_cli.tasks.parse import characters
 from elmo_cli.tasks.parse.characters import BLANK_LINE, NO_GAP, SPACE, Characters, characters_of
-from elmo_cli.tasks.scripts import ScriptChooser
-from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.parse.data import Segmentation
+from elmo_cli.tasks.parts.scripts import Scripts
 from elmo_cli.tasks.vocabulary import respelled
 from elmo_cli.tokens.words import ADDRESS
 
@@ -37,37 +33,20 @@ class Decisions(NamedTuple):
 
     classes: np.ndarray
     sentence_ends: np.ndarray  # log odds, given that a token ends
-    states: dict[int, Tensor]  # of the network, where a multi-word token ends
+    states: dict[int, np.ndarray]  # of the network, where a multi-word token ends
 
 
-class Segmenter(nn.Module):
-    given = None  # as the fitting loop asks of any network
+class Segmenter:
+    """Features and decoding. The network between them is run by a `Rescore`."""
 
-    def __init__(self, about: Segmentation, known: Mapping[str, Tensor], apostrophe: str) -> None:
-        """`known` has the sorted hashes of the training text's common `features` and `words`, and may have `rare`."""
-        super().__init__()
-        self.about, self.known = about, {"rare": torch.zeros(0, dtype=torch.uint8, device="cpu"), **known}
-        self._apostrophe = apostrophe
-        self.features = characters.Index(known["features"].numpy())
-        self._tokens = characters.Lexicon(known["words"].numpy(), self.known["rare"].numpy())
-        self.settings = Settings(hidden=about["size"], dropout=0.2, word_dropout=0.2)
-        self.table = random_weight(len(known["features"]) + 1, about["size"], 0.05)
-        self.context = BiLSTM(about["size"], self.settings)
-        self.output = Dense(self.context.width + about["size"], 4)
-        self.splits = ScriptChooser(self.output.in_features, about["splits"], 32) if about["splits"] else None
+    def __init__(self, about: Segmentation, known: Arrays, apostrophe: str) -> None:
+        """`known` has the sorted hashes of the training text's common `features` and `words`, and a `rare` filter."""
+        self.about, self.known, self._apostrophe = about, known, apostrophe
+        self.features = characters.Index(known["features"])
+        self.splits = Scripts(about.splits) if about.splits else None
+        self._tokens = characters.Lexicon(known["words"], known["rare"])
 
-    def forward(self, ids: np.ndarray, lengths: np.ndarray, ctx: Context) -> Tensor:
-        """From the rows of features (N, F) to states (N, width)."""
-        table: Tensor = self.table
-        if ctx.generator:
-            ids = ids * (ctx.generator.random(ids.shape) >= self.settings.word_dropout)
-            used, inverse = np.unique(ids, return_inverse=True)
-            table, ids = functional.embedding(ctx.tensor(used), self.table, sparse=True), inverse.reshape(ids.shape)
-        x = ctx.dropout(functional.embedding_bag(ctx.tensor(ids), table, mode="sum"), self.settings.dropout)
-        return torch.cat([self.context(x, lengths, ctx), x], 1)
-
-    @torch.no_grad()
-    def _decide(self, texts: Sequence[Characters], ctx: Context) -> Decisions:
+    def _decide(self, texts: Sequence[Characters], rescore: Rescore) -> Decisions:
         """For the characters of all the texts, end to end. Each text is read in windows of its own."""
         ids, sizes = self.features.find(characters.features(texts, self._tokens)), [len(text.gaps) for text in texts]
         windows = np.array(
@@ -83,30 +62,29 @@ class Segmenter(nn.Module):
             ]
         )
         gaps = np.concatenate([np.append(text.gaps[:-1], BLANK_LINE) for text in texts])
-        must_end = gaps > (SPACE if self.about["spaced_words"] else NO_GAP)
+        must_end = gaps > (SPACE if self.about.spaced_words else NO_GAP)
         found = Decisions(np.zeros(len(ids), np.int64), np.zeros(len(ids)), {})
         for batch in np.array_split(windows, -(-len(ids) // (_BATCH_WINDOWS * _WINDOW))):
             first, start, stop, last = batch.T
             rows, lengths = ranges(start, stop - start), last - first
-            h = self(ids[ranges(first, lengths)], lengths, ctx)
-            h = ctx.gather(h, ranges(np.cumsum(lengths) - lengths + start - first, stop - start))
-            scores = self.output(h, ctx).cpu().numpy()
+            labelled = ranges(starts_of(lengths) + start - first, stop - start)
+            outputs = rescore("boundaries", {"ids": ids[ranges(first, lengths)], "lengths": lengths, "rows": labelled})
+            scores = outputs["logits"]
             scores[must_end[rows], INSIDE] = -np.inf
             scores[:, MULTI_WORD_END] -= 0 if self.splits else np.inf
             found.classes[rows], found.sentence_ends[rows] = scores[:, :3].argmax(1), scores[:, 3]
             chosen = np.flatnonzero(found.classes[rows] == MULTI_WORD_END)
-            found.states.update(zip(rows[chosen].tolist(), ctx.gather(h, chosen), strict=True))
+            found.states.update(zip(rows[chosen].tolist(), outputs["states"][chosen], strict=True))
         found.sentence_ends[gaps == BLANK_LINE] = np.inf
         return found
 
-    def _words(self, forms: Sequence[str], states: Sequence[Tensor], ctx: Context) -> list[list[str]]:
+    def _words(self, forms: Sequence[str], states: Sequence[np.ndarray], rescore: Rescore) -> list[list[str]]:
         assert self.splits
         read = [respelled(form, self._apostrophe) for form in forms]
-        with torch.no_grad():
-            results = self.splits.predict(torch.stack(list(states)), read, ctx)
-        found = [_as_written(result, form).split() for result, form in zip(results, forms, strict=True)]
+        scores = rescore("words", {"states": np.stack(states), **self.splits.features(read)})["scripts"]
+        found = [_as_written(*pair).split() for pair in zip(self.splits.decode(read, scores), forms, strict=True)]
         return [
-            own if len(own) > 1 and len(form.split()) == 1 else [form] for form, own in zip(forms, found, strict=True)
+            words if words[1:] and len(form.split()) == 1 else [form] for form, words in zip(forms, found, strict=True)
         ]
 
     def _split(
@@ -116,7 +94,7 @@ class Segmenter(nn.Module):
         text: Characters,
         found: Decisions,
         at: int,
-        ctx: Context,
+        rescore: Rescore,
         tally: Tally,
     ) -> Document:
         """`at` is where its characters start in `found`. An address is one token, and a form is what is visible."""
@@ -130,9 +108,9 @@ class Segmenter(nn.Module):
         bounds = list(map(visible.bounds, starts, ends))
         words = [[form] for form in forms]
         if several := np.flatnonzero(found.classes[at + lasts] == MULTI_WORD_END).tolist():
-            split = self._words([forms[n] for n in several], [found.states[at + lasts[n]] for n in several], ctx)
-            for number, own in zip(several, split, strict=True):
-                words[number] = own
+            split = self._words([forms[n] for n in several], [found.states[at + lasts[n]] for n in several], rescore)
+            for number, parts in zip(several, split, strict=True):
+                words[number] = parts
         trees, first = [], 0
         for past, was_cut in _sentence_ends(found.sentence_ends[at + lasts], list(map(len, words))):
             if was_cut:
@@ -141,23 +119,20 @@ class Segmenter(nn.Module):
             numbers = range(first, first := past)
             tokens = [Token(*bounds[n], len(words[n]), Word(forms[n]) if words[n][1:] else None) for n in numbers]
             trees.append(Tree(list(map(Word, chain.from_iterable(words[numbers.start : past]))), tokens))
-        return replace(document, words=tuple(document.text[start:end] for start, end in bounds), trees=trees)
+        return TREES.put(document, trees, words=tuple(document.text[start:end] for start, end in bounds))
 
-    def segment(self, documents: Iterable[Document], backend: Backend) -> Iterator[Document]:
+    def segment(self, documents: Iterable[Document], rescore: Rescore) -> Iterator[Document]:
         """Each with its trees, which have only their words. A document that has words already is left as it is."""
-        ctx = Context(backend)
         with Tally() as tally:
             for chunk in in_chunks(documents, _CHUNK_CHARACTERS):
                 seen = ((n, Visible(d.text, words_in(d.text))) for n, d in enumerate(chunk) if not d.words)
                 raw = {n: visible for n, visible in seen if visible.text.strip()}
                 texts = {n: characters_of(respelled(visible.text, self._apostrophe)) for n, visible in raw.items()}
-                found, at = self._decide(list(texts.values()), ctx) if texts else None, 0
+                found, at = self._decide(list(texts.values()), rescore) if texts else None, 0
                 for number, document in enumerate(chunk):
                     if found and (text := texts.get(number)):
-                        document, at = (
-                            self._split(document, raw[number], text, found, at, ctx, tally),
-                            at + len(text.gaps),
-                        )
+                        document = self._split(document, raw[number], text, found, at, rescore, tally)
+                        at += len(text.gaps)
                     yield document
 
 

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from elmo_cli.documents.annotations.answers import ANSWERS
 from elmo_cli.tasks import metrics
+from elmo_cli.tasks.arrays import cut
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import Schema
-from elmo_cli.tasks.layers import cut
-from elmo_cli.tasks.qa.data import Choice, Golds, annotate
+from elmo_cli.tasks.qa.data import AnswersSchema, Golds
+from elmo_cli.tasks.qa.decode import Choice, annotate
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 
@@ -33,14 +34,14 @@ def agreement(answer: str, golds: Sequence[str]) -> tuple[float, float]:
 
 
 def score(
-    examples: Sequence[Example[Golds]], predictions: Sequence[list[Choice] | None], schema: Schema
+    examples: Sequence[Example[Golds]], predictions: Sequence[list[Choice] | None], schema: AnswersSchema
 ) -> metrics.Score:
     each = [
-        agreement(document.answers[0].text if document.answers else "", gold.texts)
+        agreement("".join(answer.text for answer in ANSWERS.of(document) or ()), gold.texts)
         for example, choices in zip(examples, predictions, strict=True)
         for document, gold in zip(annotate(example, choices, schema), example.gold, strict=True)
     ]
     exact, f1 = np.mean(each, 0).tolist()
     sizes = [len(example.gold) for example in examples]
-    of_sample = metrics.ratio([sum(f1 for _, f1 in own) / 100 for own in cut(each, sizes)], sizes)
+    of_sample = metrics.ratio([sum(f1 for _, f1 in part) / 100 for part in cut(each, sizes)], sizes)
     return metrics.Score("f1", f1, {"exact_match": exact, "f1": f1, "questions": len(each)}, {}, of_sample=of_sample)

@@ -1,27 +1,55 @@
 """A number for one text or for two: a rating, a similarity, a protein's fitness."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 from elmo_cli.documents.annotations.value import VALUE
+from elmo_cli.documents.document import Document
 from elmo_cli.documents.source import Wanted
-from elmo_cli.tasks import classify, pair
-from elmo_cli.tasks.kind import Kind
-from elmo_cli.tasks.regress import data, head, score
+from elmo_cli.tasks.arrays import Arrays
+from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.kind import Kind, Rescore
+from elmo_cli.tasks.parts.whole_text import with_bag
+from elmo_cli.tasks.rarity import Rarity
+from elmo_cli.tasks.regress import data, score
+from elmo_cli.tasks.regress.data import ValueSchema
 from elmo_cli.tasks.settings import Settings
 
-KIND = Kind(
-    name="regress",
-    wanted=Wanted(VALUE),
-    defaults=replace(classify.KIND.defaults, dropout=0.2, word_dropout=0.3, epochs=8),
-    other_defaults={
-        "pairs": replace(pair.KIND.defaults, epochs=6),
-        "consensus": Settings(hidden=256, projection=64, dropout=0.1, word_dropout=0.1, epochs=40, patience=8),
-    },
-    examples=data.examples,
-    schema=data.schema,
-    baseline_schema=data.baseline_schema,
-    head=head.Regressor,
-    score=score.score,
-    annotate=data.annotate,
-    check_inputs=data.check_inputs,
-)
+
+class Regress(Kind[ValueSchema, float, float]):
+    annotation = VALUE
+    schema_type = ValueSchema
+    no_gold = 0.0
+    defaults = Settings(hidden=64, projection=128, dropout=0.2, word_dropout=0.3, epochs=8)
+
+    schema = staticmethod(data.schema)
+    check_inputs = staticmethod(data.check_inputs)
+    features = staticmethod(data.features)
+    targets = staticmethod(data.targets)
+    score = staticmethod(score.score)
+
+    def wanted(self, schema: ValueSchema | None = None) -> Wanted:
+        return Wanted(VALUE, 2 if schema and schema.pairs else 1)
+
+    def with_tables(self, schema: ValueSchema, rarity: Rarity, baseline: bool) -> ValueSchema:
+        return with_bag(schema, rarity) if baseline and not (schema.pairs or schema.consensus) else schema
+
+    def defaults_for(self, schema: ValueSchema) -> Settings:
+        if schema.pairs:
+            return Settings(hidden=64, projection=128, depth=2, dropout=0.2, epochs=6, learning_rate=0.0015)
+        if schema.consensus:
+            return Settings(hidden=256, projection=64, dropout=0.1, word_dropout=0.1, epochs=40, patience=8)
+        return self.defaults
+
+    def head_name(self, schema: ValueSchema, settings: Settings) -> str:
+        return "mutations" if schema.reads_mutations(settings) else settings.head
+
+    def decode(
+        self, examples: Sequence[Example[float]], scores: Arrays, schema: ValueSchema, rescore: Rescore
+    ) -> list[float]:
+        return [value * schema.spread + schema.mean for value in scores["values"].tolist()]
+
+    def annotate(self, example: Example[float], prediction: float | None, schema: ValueSchema) -> list[Document]:
+        return [VALUE.put(example.documents[0], prediction)]
+
+
+KIND = Regress()

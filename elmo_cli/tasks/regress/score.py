@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import Schema
 from elmo_cli.tasks.metrics import Score, percent
+from elmo_cli.tasks.regress.data import ValueSchema
 
 
 def _pearson(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
@@ -16,10 +16,10 @@ def _pearson(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
     return percent(float(weights @ (a * b)), float(np.sqrt((weights @ a**2) * (weights @ b**2))))
 
 
-def score(examples: Sequence[Example[float]], predictions: Sequence[np.ndarray | None], schema: Schema) -> Score:
+def score(examples: Sequence[Example[float]], predictions: Sequence[float | None], schema: ValueSchema) -> Score:
     """A blank text is given the training file's mean."""
     gold = np.array([example.gold for example in examples])
-    found = np.array([schema["mean"] if own is None else own[0] for own in predictions])
+    found = np.array([schema.mean if value is None else value for value in predictions])
     orders, ones = [np.unique(values, return_inverse=True)[1] for values in (gold, found)], np.ones(len(gold))
 
     def spearman(weights: np.ndarray) -> float:

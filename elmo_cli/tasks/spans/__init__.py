@@ -1,20 +1,29 @@
 """Labelled ranges of characters, which may nest or overlap, in documents of any length."""
 
 from elmo_cli.documents.annotations.ranges import RANGES
-from elmo_cli.documents.source import Wanted
-from elmo_cli.tasks import tag
 from elmo_cli.tasks.kind import Kind
-from elmo_cli.tasks.spans import data, head, score
+from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.spans import data, decode, score
+from elmo_cli.tasks.spans.data import Ranges, SpansSchema
 
-KIND = Kind(
-    name="spans",
-    wanted=Wanted(RANGES),
-    defaults=tag.KIND.defaults,
-    examples=data.examples,
-    labels=data.labels,
-    schema=data.schema,
-    head=head.SpanTagger,
-    score=score.score,
-    annotate=data.annotate,
-    grows=True,
-)
+
+class Spans(Kind[SpansSchema, Ranges, decode.Found]):
+    annotation = RANGES
+    schema_type = SpansSchema
+    defaults = Settings(character_size=64)
+    grows = True
+
+    examples = staticmethod(data.examples)
+    labels = staticmethod(data.labels)
+    schema = staticmethod(data.schema)
+    with_tables = staticmethod(data.with_common_trims)
+    targets = staticmethod(data.targets)
+    annotate = staticmethod(decode.annotate)
+    decode = staticmethod(decode.decode)
+    score = staticmethod(score.score)
+
+    def marks_spans(self, schema: SpansSchema) -> bool:
+        return True
+
+
+KIND = Spans()

@@ -6,8 +6,8 @@ from elmo_cli.documents.brackets import VERB
 from elmo_cli.documents.document import Frame
 from elmo_cli.tasks import metrics
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import Schema
-from elmo_cli.tasks.srl.data import Frames, Roles
+from elmo_cli.tasks.srl.data import Frames, RolesSchema
+from elmo_cli.tasks.srl.decode import Roles
 
 
 def _arguments(frame: Frame) -> list[tuple[tuple[tuple[int, int], ...], str]]:
@@ -22,7 +22,9 @@ def _arguments(frame: Frame) -> list[tuple[tuple[tuple[int, int], ...], str]]:
     return [(tuple(parts), role) for parts, role in arguments if role != VERB]
 
 
-def score(examples: Sequence[Example[Frames]], predictions: Sequence[Roles | None], _schema: Schema) -> metrics.Score:
+def score(
+    examples: Sequence[Example[Frames]], predictions: Sequence[Roles | None], schema: RolesSchema
+) -> metrics.Score:
     def arguments(sentences: Iterable[Frames]) -> metrics.Labelled:
         frames = ((n, k, frame) for n, sentence in enumerate(sentences) for k, frame in enumerate(sentence))
         return {((n, k, parts), role) for n, k, frame in frames for parts, role in _arguments(frame)}

@@ -1,33 +1,53 @@
 """A label for each word: parts of speech, or named entities and other spans."""
 
-from elmo_cli.documents.annotations.tags import TAGS
-from elmo_cli.documents.source import Wanted
-from elmo_cli.tasks.kind import Kind
-from elmo_cli.tasks.settings import Settings
-from elmo_cli.tasks.tag import data, head, score
+from collections.abc import Iterable
 
-KIND = Kind(
-    name="tag",
-    wanted=Wanted(TAGS),
-    defaults=Settings(character_size=64),
-    other_defaults={  # a residue's tag depends on many others
-        "residues": Settings(
-            hidden=128,
-            depth=3,
-            projection=96,
-            word_size=32,
-            character_size=8,
-            dropout=0.2,
-            word_dropout=0,
-            batch_size=8,
-            epochs=12,
-        )
-    },
-    examples=data.examples,
-    labels=data.labels,
-    schema=data.schema,
-    head=head.Tagger,
-    score=score.score,
-    annotate=data.annotate,
-    grows=True,
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.document import Document, Split, sure_sentences
+from elmo_cli.tasks.kind import Kind
+from elmo_cli.tasks.parts.tagging import Tagged
+from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.tag import data, decode, score
+from elmo_cli.tasks.tag.data import Tags, TagSchema
+
+_FOR_RESIDUES = Settings(  # a residue's tag depends on many others
+    hidden=128,
+    depth=3,
+    projection=96,
+    word_size=32,
+    character_size=8,
+    dropout=0.2,
+    word_dropout=0,
+    batch_size=8,
+    epochs=12,
 )
+
+
+class Tag(Kind[TagSchema, Tags, Tagged]):
+    annotation = TAGS
+    schema_type = TagSchema
+    defaults = Settings(character_size=64)
+    reads_sentences = True
+    grows = True
+
+    examples = staticmethod(data.examples)
+    labels = staticmethod(data.labels)
+    schema = staticmethod(data.schema)
+    targets = staticmethod(data.targets)
+    annotate = staticmethod(decode.annotate)
+    decode = staticmethod(decode.decode)
+    score = staticmethod(score.score)
+
+    def from_raw_text(self, documents: Iterable[Document], schema: TagSchema, split: Split) -> Iterable[Document]:
+        """A sentence at a time, as it was fitted."""
+        for document in documents:
+            yield from [document] if document.words or schema.residues else sure_sentences(document.split(split))
+
+    def defaults_for(self, schema: TagSchema) -> Settings:
+        return _FOR_RESIDUES if schema.residues else self.defaults
+
+    def marks_spans(self, schema: TagSchema) -> bool:
+        return bool(schema.scheme)
+
+
+KIND = Tag()

@@ -3,56 +3,35 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import NamedTuple
 
-import numpy as np
-
-from elmo_cli.documents.document import Document, Span, Tally
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.sequences import are_residues
 from elmo_cli.documents.source import Layout
-from elmo_cli.documents.tags import OUTSIDE, UNKNOWN, are_span_tags, is_span_tag, scheme_of, spans_of, tags_of
+from elmo_cli.documents.tags import OUTSIDE, UNKNOWN, Scheme, are_span_tags, is_span_tag, scheme_of, spans_of, tags_of
 from elmo_cli.errors import ElmoError, log
+from elmo_cli.tasks.arrays import Arrays
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import MAX_SPAN_LABELS, Schema, label_set
-
-MAX_CRF_LABELS = 64  # span labels; a CRF's work grows with the square of their number
-_MAX_ARTICLE_WORDS = 5000
+from elmo_cli.tasks.kind import label_set
+from elmo_cli.tasks.parts.tagging import MAX_CRF_LABELS, MAX_SPAN_LABELS, ChainSchema, chain_targets, with_articles
 
 Tags = Sequence[str]
 
 
-class Tagged(NamedTuple):
-    tags: list[str]  # in BIOES, if they mark spans
-    probabilities: np.ndarray  # (words,): the marginal probability of each tag
-    follows: np.ndarray  # (words,): the probability of each tag, given the previous tag
-
-    def probability_of(self, span: Span) -> float:
-        return float(self.probabilities[span.start] * self.follows[span.start + 1 : span.end].prod())
-
-
-def articles(sentences: Iterable[Document]) -> Iterator[list[Document]]:
-    """A sentence without a group stands alone, and a long document comes in parts."""
-    article, words = list[Document](), 0
-    for sentence in sentences:
-        if article and (not sentence.group or sentence.group != article[0].group or words >= _MAX_ARTICLE_WORDS):
-            yield article
-            article, words = [], 0
-        article.append(sentence)
-        words += len(sentence.words) + 1
-    if article:
-        yield article
+class TagSchema(ChainSchema, kw_only=True):
+    joiner: str = "-"  # or _, between a tag's prefix and its label
+    residues: bool = False  # whether the words that are tagged are those of a protein or the like
 
 
 def examples(documents: Iterable[Document]) -> Iterator[Example[Tags]]:
-    for article in articles(documents):
-        shared = article if len(article) > 1 else ()
-        yield from (Example([sentence], sentence.tags or (), sentence.tags is not None, shared) for sentence in article)
+    for sentence, article in with_articles(documents):
+        tags = TAGS.of(sentence)
+        yield Example([sentence], tags or (), tags is not None, article)
 
 
-def labels(example: Example[Tags], schema: Schema) -> Iterable[str]:
-    if schema["scheme"]:
-        return [span.label for span in spans_of(example.gold, schema["scheme"])]
+def labels(example: Example[Tags], schema: TagSchema) -> Iterable[str]:
+    if schema.scheme:
+        return [span.label for span in spans_of(example.gold, schema.scheme)]
     return [tag for tag in example.gold if tag != UNKNOWN]
 
 
@@ -84,7 +63,7 @@ def _marks_spans(examples: Sequence[Example[Tags]], counts: Counter[str], name: 
     return False
 
 
-def schema(examples: Sequence[Example[Tags]], name: str, layout: Layout) -> Schema:
+def schema(examples: Sequence[Example[Tags]], name: str, layout: Layout) -> TagSchema:
     counts = Counter(tag for example in examples for tag in example.gold if tag != UNKNOWN)
     tags = label_set(counts, name)
     faults = {"": "a word has no tag. Give it one, such as O"}
@@ -96,8 +75,7 @@ def schema(examples: Sequence[Example[Tags]], name: str, layout: Layout) -> Sche
     for tag in (tag for tag in faults if tag in counts):
         raise next(example.place for example in examples if tag in example.gold).error(f"{faults[tag]}.")
     if layout.tags == "plain" or (layout.tags == "auto" and not _marks_spans(examples, counts, name)):
-        plain: Schema = {"scheme": None, "labels": tags}
-        return {**plain, "residues": True} if are_residues(example.texts[0] for example in examples) else plain
+        return TagSchema(labels=tags, scheme=None, residues=are_residues(example.texts[0] for example in examples))
     joiner = max("-_", key=[tag[1:2] for tag in tags].count)
     has_prefixes = all(map(is_span_tag, tags)) and (are_span_tags(tags) or "B" in tags)
     golds = [[OUTSIDE if tag == UNKNOWN else tag for tag in example.gold] for example in examples]
@@ -111,20 +89,13 @@ def schema(examples: Sequence[Example[Tags]], name: str, layout: Layout) -> Sche
         )
         tally.add(f"sentences that stray from {scheme}, read by the CoNLL rules", *(e.place for e in odd))
     kinds = label_set((span.label for found in spans for span in found), name, 1, MAX_SPAN_LABELS)
-    return {"scheme": scheme, "joiner": joiner, "labels": kinds, "crf": len(kinds) <= MAX_CRF_LABELS}
+    return TagSchema(labels=kinds, scheme=scheme, joiner=joiner, crf=len(kinds) <= MAX_CRF_LABELS)
 
 
-def predicted_spans(tagged: Tagged | None, gold: Tags, schema: Schema) -> list[Span]:
-    """Without those on words whose `gold` is not known. In IO, two neighbours of one kind are one span."""
-    spans = spans_of(tags := tagged.tags if tagged else [])
-    spans = spans_of(tags_of(spans, len(tags), "IO"), "IO") if schema["scheme"] == "IO" else spans
-    return [span for span in spans if UNKNOWN not in gold[span.start : span.end]]
+def _in_bioes(tags: Tags, scheme: Scheme) -> list[str]:
+    converted = tags_of(spans_of(tags, scheme), len(tags), "BIOES")
+    return [UNKNOWN if given == UNKNOWN else tag for given, tag in zip(tags, converted, strict=True)]
 
 
-def annotate(example: Example[Tags], tagged: Tagged | None, schema: Schema) -> list[Document]:
-    tags, probabilities, _ = tagged = tagged or Tagged([], np.zeros(0), np.zeros(0))
-    document = replace(example.documents[0], tags=tags, confidences=probabilities.tolist())
-    if not (scheme := schema["scheme"]):
-        return [document]
-    spans = {span: tagged.probability_of(span) for span in predicted_spans(tagged, example.gold, schema)}
-    return [replace(document, tags=tags_of(spans, len(tags), scheme, schema["joiner"]), spans=spans)]
+def targets(examples: Sequence[Example[Tags]], schema: TagSchema) -> Arrays:
+    return chain_targets([_in_bioes(e.gold, schema.scheme) if schema.scheme else e.gold for e in examples], schema)

@@ -10,8 +10,8 @@ from elmo_cli.documents.document import Document, Record
 from elmo_cli.documents.formats import delimited, json
 from elmo_cli.documents.table import as_text, value_in
 from elmo_cli.errors import ElmoError, counted
+from elmo_cli.evaluation.outcomes import Outcome, Pairs, outcomes_of
 from elmo_cli.tasks.kind import Schema
-from elmo_cli.tasks.outcomes import Outcome, Pairs, outcomes_of
 
 _SUFFIXES = (".html", ".csv", ".tsv", ".jsonl")
 _CONTEXT = 80  # characters on each side

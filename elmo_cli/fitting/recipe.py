@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from elmo_cli.errors import log
+from elmo_cli.fitting.loop import Fitter
+from elmo_cli.fitting.self_training import self_train
+from elmo_cli.fitting.stages import Stages
 from elmo_cli.tasks import checks
-from elmo_cli.tasks.datasets import Examples
+from elmo_cli.tasks.arrays import NEVER
+from elmo_cli.tasks.example import Examples
 from elmo_cli.tasks.kind import MAX_HEADS
-from elmo_cli.tasks.layers import NEVER
-from elmo_cli.tasks.loop import Fitter
-from elmo_cli.tasks.self_training import self_train
 from elmo_cli.tasks.settings import Settings, resolve
-from elmo_cli.tasks.stages import Stages
 
 # Times the usual head's seconds: for the larger one to have as many epochs, and to have twice as many.
 _LEAST_TIME, _FULL_TIME = 1.5, 3
@@ -61,7 +61,7 @@ def larger_head(stages: Stages, first: Fitter, train: Examples, chosen: Mapping[
 def more_heads(stages: Stages, first: Fitter, train: Examples) -> Fitter:
     """Average a classifier's probabilities with those of heads from other seeds, as many as there is time for."""
     if stages.task.settings.head != "linear":
-        first.best.average_with(stages.with_other_seeds(first, train, "Head", MAX_HEADS, 1)[1:])
+        stages.others = stages.with_other_seeds(first, train, "Head", MAX_HEADS, 1)[1:]
     return first
 
 

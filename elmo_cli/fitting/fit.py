@@ -7,38 +7,41 @@ import signal
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
+
+from msgspec import structs
 
 from elmo_cli import storage
 from elmo_cli.documents.annotations.clusters import CLUSTERS
 from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.annotations.labels import LABELS
-from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Tally
 from elmo_cli.errors import ElmoError, Interrupted, Terminated, counted, log, quietly
+from elmo_cli.evaluation import bootstrap
+from elmo_cli.evaluation.calibration import fit_curve
+from elmo_cli.evaluation.evaluate import pairs_of, score_of
+from elmo_cli.evaluation.report import REPORT, report
+from elmo_cli.fitting import recipe, resume
+from elmo_cli.fitting.loop import FitState, Fitter, fingerprint
+from elmo_cli.fitting.prepare import Data, read_data, untrained
+from elmo_cli.fitting.request import Request, check_request
+from elmo_cli.fitting.splits import folds_of, without_copies
+from elmo_cli.fitting.stages import Stages
+from elmo_cli.fitting.unlabelled import read_unlabelled
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import load_model
 from elmo_cli.storage import SUMMARY
-from elmo_cli.tasks import bootstrap, recipe, resume
-from elmo_cli.tasks.calibration import fit_curve
 from elmo_cli.tasks.counts import counts_of, in_words
-from elmo_cli.tasks.datasets import Examples
-from elmo_cli.tasks.evaluate import Scoring, pairs_of, score_of
-from elmo_cli.tasks.folder import Fitted, save_task
-from elmo_cli.tasks.kind import kind_named, reads_mutations
-from elmo_cli.tasks.loop import FitState, Fitter, fingerprint
+from elmo_cli.tasks.example import Examples
+from elmo_cli.tasks.fitted import Fitted
+from elmo_cli.tasks.folder import save_task
+from elmo_cli.tasks.kind import kind_named
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.network import Network
-from elmo_cli.tasks.parse.fit_segmenter import fit_segmenter
-from elmo_cli.tasks.prepare import Data, read_data, untrained
-from elmo_cli.tasks.report import REPORT, report
-from elmo_cli.tasks.request import Request, check_request
+from elmo_cli.tasks.pipeline import Running
 from elmo_cli.tasks.settings import checked
-from elmo_cli.tasks.splits import folds_of, without_copies
-from elmo_cli.tasks.stages import Stages
-from elmo_cli.tasks.unlabelled import read_unlabelled
 from elmo_cli.tensors import checksum
 from elmo_cli.training import restarts
 from elmo_cli.training.progress import SILENT, Progress
@@ -79,7 +82,7 @@ def _save_stopped(out: Path, stages: Stages, current: Fitter, stop: BaseExceptio
     task, fitter = stages.task, stages.kept or current
     message = f"Stopped and saved at step {current.state.step}. Repeat the command with --resume."
     if (row := fitter.state.best) and isinstance(fitter.best, Network):
-        task.adopt(fitter.best)
+        task.adopt([fitter.best])
         summary = {"task": task.kind.name, "metric": row["metric"], "score": row["score"], **task.mix()}
         summary |= {"stopped": True, "fingerprint": stages.template.fingerprint}
         _save(folder := resume.stopped_folder(out, stages.template), task, fitter.state, summary, None)
@@ -100,11 +103,24 @@ def _check_budget(minutes: float | None, words: int, has_unlabelled: bool) -> No
         raise ElmoError(f"--minutes {minutes:g} is too short for {counted(words, 'word')}. Give {needed:g} or more.")
 
 
+def _fit_segmenter(stages: Stages, train: Examples) -> None:
+    task, make = stages.task, stages.task.kind.module("segmenter_head").lesson
+    lesson, task.schema = make(train, stages.dev, task.schema, task.settings, stages.training, bool(stages.minutes))
+    stages.progress.say("The segmenter")
+    fitter = stages.fit(lesson.network, lesson.sizes, lesson.settings, lesson.loss, lesson.score, lesson.dev_words, 0.2)
+    if fitter.is_cut_short and (done := fitter.words_read / sum(lesson.sizes)) < lesson.least_epochs:
+        log.warning(
+            f"--minutes {stages.minutes:g} allowed the segmenter {done:.1f} of its usual {2 * lesson.least_epochs:.1f} "
+            "epochs. More minutes should split words and sentences better."
+        )
+    stages.progress.say("The parser")
+    task.segmenter = fitter.best
+
+
 def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples) -> tuple[Fitter, dict[str, Any]]:
     """The stage whose weights become the task's, and what the summary says of the others."""
-    if (task := stages.task).kind.annotation == TREES:
-        task.segmenter = fit_segmenter(stages, cast(Any, train), cast(Any, stages.dev))
-        task.schema["segmentation"] = task.segmenter.about
+    if stages.task.kind.has_segmenter:
+        _fit_segmenter(stages, train)
     stages.kept = first = stages.run(train, stages.task.settings)
     if first.is_cut_short:
         log.warning(
@@ -122,13 +138,13 @@ def _run_stages(request: Request, stages: Stages, train: Examples, raw: Examples
 def _finish(stages: Stages, fitter: Fitter) -> Score:
     """Make the stage's weights the task's, choose thresholds and calibrate on the dev examples, and score them."""
     task, dev = stages.task, stages.dev
-    task.adopt(fitter.best)
-    predictions = task.network.predict(dev, stages.states, stages.exact)
+    task.adopt([fitter.best, *stages.others])
+    predictions = task.predict_with(task.networks, dev, stages.states, stages.exact)
     task.schema = task.kind.tuned(dev, predictions, task.schema)
     if task.kind.annotation not in (VALUE, CLUSTERS):
         curve = fit_curve(pairs_of(task, dev, predictions), task.kind.annotation, task.schema)
-        task.schema = {**task.schema, "calibration": curve}
-    return score_of(task, dev, predictions, Scoring(stages.exact))
+        task.schema = structs.replace(task.schema, calibration=curve)
+    return score_of(task, dev, predictions, Running(stages.exact))
 
 
 def _cross_validate(request: Request, main: Stages, data: Data, folds: list[Examples]) -> dict[str, Any]:
@@ -144,7 +160,7 @@ def _cross_validate(request: Request, main: Stages, data: Data, folds: list[Exam
                 request, main.task.model, data._replace(train=rest, schema=schema), main.exact.device
             )
         stages = dataclasses.replace(
-            main, task=task, dev=dev, folder=main.folder / f"fold-{number}", count=0, kept=None
+            main, task=task, dev=dev, folder=main.folder / f"fold-{number}", count=0, kept=None, others=()
         )
         stages.share = (number + 1) / (len(folds) + 1)
         stages.embed(train + dev + fold)
@@ -153,7 +169,9 @@ def _cross_validate(request: Request, main: Stages, data: Data, folds: list[Exam
         finally:
             main.current = stages.current
         _finish(stages, fitter)
-        scores.append(score_of(task, fold, task.network.predict(fold, main.states, main.exact), Scoring(main.exact)))
+        scores.append(
+            score_of(task, fold, task.predict_with(task.networks, fold, main.states, main.exact), Running(main.exact))
+        )
         main.began = stages.began
     each = [score.score for score in scores]
     interval = bootstrap.interval_of_mean(scores, list(map(bootstrap.units_of, folds)))
@@ -191,7 +209,7 @@ def _fit(request: Request, training: Backend, exact: Backend, progress: Progress
         state.threads, training = saved.run.threads, saved.run.as_begun(training)
         state.arithmetic = str(training)
     counts = counts_of(train, "train_") | counts_of(dev, "dev_")
-    head = "mutations" if reads_mutations(task.schema, settings) else settings.head
+    head = task.kind.head_name(task.schema, settings)
     progress.say(
         f"Plan: a {head} head on {in_words(counts, 'train_')}, for at most {counted(settings.epochs, 'epoch')} "
         f"in batches of {settings.batch_size}, checked on {in_words(counts, 'dev_')}."

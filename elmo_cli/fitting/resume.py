@@ -8,8 +8,8 @@ from pathlib import Path
 
 from elmo_cli import storage
 from elmo_cli.errors import ElmoError, log
+from elmo_cli.fitting.loop import FitState
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.tasks.loop import FitState
 from elmo_cli.training import restarts
 from elmo_cli.training.checkpoint import FOLDER, Checkpoint, load_newest
 

@@ -4,21 +4,22 @@ import dataclasses
 import math
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
 from elmo_cli.errors import ElmoError, counted
+from elmo_cli.fitting.loop import FitState, Fitter
+from elmo_cli.fitting.resume import newest_checkpoint
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.tasks.datasets import Examples
-from elmo_cli.tasks.folder import Fitted
+from elmo_cli.tasks.example import Examples
+from elmo_cli.tasks.fitted import Fitted
 from elmo_cli.tasks.layers import Context
-from elmo_cli.tasks.loop import FitState, Fitter, Loss, Net
+from elmo_cli.tasks.lesson import Loss, Net
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.network import Network
-from elmo_cli.tasks.resume import newest_checkpoint
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.states import States
 from elmo_cli.training.checkpoint import FOLDER, Checkpoint
@@ -45,6 +46,7 @@ class Stages:
     count: int = 0  # of the stages that have begun
     current: Fitter | None = None
     kept: Fitter | None = None  # the finished stage that would be the task, were the fit to stop now
+    others: Sequence[Network] = ()  # that are averaged with the kept stage's
     embedding_seconds: float = 0.0  # that the language models take for a word
 
     def seconds_left(self) -> float:
@@ -71,7 +73,7 @@ class Stages:
         self.states.add_examples(examples, self.exact, self.task.settings.document_context, report)
 
     def score(self, network: Network) -> Score:
-        predictions = network.predict(self.dev, self.states, self.training)
+        predictions = self.task.predict_with([network], self.dev, self.states, self.training)
         return self.task.kind.score(self.dev, predictions, self.task.schema)
 
     def keep_if_better(self, later: Fitter, first: Fitter) -> None:
@@ -103,7 +105,9 @@ class Stages:
         network.given = self.task.network.given
 
         def loss(indices: list[int], generator: np.random.Generator) -> tuple[Tensor, int]:
-            return network.loss([train[index] for index in indices], self.states, Context(self.training, generator))
+            return self.task.loss(
+                network, [train[index] for index in indices], self.states, Context(self.training, generator)
+            )
 
         sizes, dev_words = [example.size for example in train], sum(example.size for example in self.dev)
         return self.fit(network, sizes, settings, loss, self.score, dev_words, share, **plan)
@@ -111,7 +115,7 @@ class Stages:
     def fit(
         self,
         network: Net,
-        sizes: list[int],
+        sizes: Sequence[int],
         settings: Settings,
         loss: Loss,
         score: Callable[[Net], Score],

@@ -1,40 +1,29 @@
-"""The segmenter's stage of a fit: windows of the treebank's running text, in the one fitting loop."""
+"""What the segmenter learns from: the treebank as running text, with what ends at each character."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
+from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.trees import Tree
 from elmo_cli.errors import log
-from elmo_cli.tasks import metrics
+from elmo_cli.tasks.arrays import Arrays, prefixed
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.kind import Segmentation
-from elmo_cli.tasks.layers import Context, ranges
-from elmo_cli.tasks.parse import characters, running_text, score
+from elmo_cli.tasks.parse import characters, running_text
+from elmo_cli.tasks.parse.data import Segmentation
 from elmo_cli.tasks.parse.segmenter import MULTI_WORD_END, TOKEN_END, Segmenter
+from elmo_cli.tasks.parts.scripts import Pair, Script, common_scripts, commonest, cut_of, scripts_for
 from elmo_cli.tasks.rarity import Rarity
-from elmo_cli.tasks.scripts import Pair, Script, common_scripts, commonest, cut_of, scripts_for
-from elmo_cli.tasks.stages import Stages
 from elmo_cli.tasks.vocabulary import respelled
-from elmo_cli.training.seeding import PrivateGenerator
 
-_WINDOW, _BATCH = 64, 32
-_TIME_SHARE = 0.2  # of --minutes, at most
-_WITH_MINUTES = 3  # times the usual epochs, if that share allows it
-_MOST_EPOCHS = 100
-_DEV_SENTENCES = 500
 _BITS_A_WORD = 32  # of the filter of rare words, which therefore seems to have one string in 32; a multiple of 8
 
 
 def _splits(text: Document, apostrophe: str) -> Iterator[Pair]:
     """Each multi-word token, and its words with spaces between them."""
-    for token, words in (pair for tree in text.trees or () for pair in tree.by_token()):
+    for token, words in (pair for tree in TREES.of(text) or () for pair in tree.by_token()):
         if token.row:
             yield respelled(token.row.form, apostrophe), respelled(" ".join(word.form for word in words), apostrophe)
 
@@ -64,12 +53,17 @@ def _counted(hashes: np.ndarray, documents: np.ndarray, least: int) -> tuple[np.
     return distinct, inverse, counts
 
 
-class _Text:
+class RunningText:
     """The treebank as one run of characters, with what ends at each."""
 
     def __init__(self, examples: Sequence[Example[Tree]], least: int, apostrophe: str) -> None:
-        (whole,), rarity = running_text.paragraphs(examples, is_whole=True), Rarity(examples, least)
-        text, trees = characters.characters_of(respelled(whole.text, apostrophe)), whole.trees or []
+        if running_text.lacks_spacing(examples):
+            log.warning(
+                f"{examples[0].place.file} has no # text and no SpaceAfter=No, so its spacing is taken to be the usual "
+                "one: none before a stop or a comma, and none in a script such as Chinese."
+            )
+        (whole,), rarity = running_text.paragraphs(examples, is_whole=True), Rarity(examples, least, True)
+        text, trees = characters.characters_of(respelled(whole.text, apostrophe)), TREES.of(whole) or []
         pairs = [pair for tree in trees for pair in tree.by_token()]
         lasts = np.minimum(np.searchsorted(text.ends, [token.end for token, _ in pairs]), len(text.ends) - 1)
         self.classes, self.sentence_ends = np.zeros(len(text.ends), np.int64), np.zeros(len(text.ends), np.float32)
@@ -99,63 +93,16 @@ class _Text:
         self.hashes = characters.features([text], characters.Lexicon(**known), hidden)
         features, _, counts = _counted(self.hashes, documents, least)
         known["features"] = features[counts >= max(least, 2)]  # a rare one stands in for those that were never seen
-        self.known = {name: torch.from_numpy(array) for name, array in known.items()}
-        self.about: Segmentation = {
-            "size": 48 if goes_by_spaces else 96,
-            "spaced_words": bool(is_spaced[self.classes == 0].any()),
-            "splits": list(_split_scripts(rarity, apostrophe)),
-        }
+        spaced_words = bool(is_spaced[self.classes == 0].any())
+        about = Segmentation(48 if goes_by_spaces else 96, spaced_words, _split_scripts(rarity, apostrophe))
+        self.segmenter = Segmenter(about, known, apostrophe)
 
 
-def _loss(segmenter: Segmenter, text: _Text, ids: np.ndarray, windows: list[int], ctx: Context) -> tuple[Tensor, int]:
-    """Each window is moved at random, so that every character is met at every place in one."""
-    assert ctx.generator
-    starts = _WINDOW * np.array(windows) + ctx.generator.integers(-_WINDOW // 2, _WINDOW // 2, len(windows))
-    starts = starts.clip(0, max(len(ids) - _WINDOW, 0))
-    rows = ranges(starts, lengths := np.minimum(len(ids) - starts, _WINDOW))
-    scores = segmenter.output(h := segmenter(ids[rows], lengths, ctx), ctx)
-    total = functional.cross_entropy(scores[:, :3], ctx.tensor(text.classes[rows]), reduction="sum")
-    ends = np.flatnonzero(text.classes[rows])
-    total += functional.binary_cross_entropy_with_logits(
-        ctx.gather(scores[:, 3], ends), ctx.tensor(text.sentence_ends[rows[ends]]), reduction="sum"
-    )
-    if segmenter.splits and len(several := np.flatnonzero(text.classes[rows] == MULTI_WORD_END)):
+def window_targets(text: RunningText, rows: np.ndarray) -> Arrays:
+    """For these characters: their `classes`, the `sentence_ends`, and the scripts of multi-word tokens."""
+    classes, segmenter = text.classes[rows], text.segmenter
+    targets = {"classes": classes, "sentence_ends": text.sentence_ends[rows[classes > 0]]}
+    if segmenter.splits and len(several := np.flatnonzero(classes == MULTI_WORD_END)):
         forms, words = zip(*(text.splits[row] for row in rows[several]), strict=True)
-        total += segmenter.splits.loss(ctx.gather(h, several), forms, words, ctx)
-    return total, len(rows)
-
-
-def fit_segmenter(stages: Stages, train: Sequence[Example[Tree]], dev: Sequence[Example[Tree]]) -> Segmenter:
-    if running_text.lacks_spacing(train):
-        log.warning(
-            f"{train[0].place.file} has no # text and no SpaceAfter=No, so its spacing is taken to be the usual one: "
-            "none before a stop or a comma, and none in a script such as Chinese."
-        )
-    task, dev = stages.task, dev[:_DEV_SENTENCES]
-    text = _Text(train, task.settings.min_documents, apostrophe := task.schema.get("apostrophe", ""))
-    with PrivateGenerator(task.settings.seed):
-        segmenter = Segmenter(text.about, text.known, apostrophe).to(stages.training.device)
-    ids, windows = segmenter.features.find(text.hashes), -(-len(text.classes) // _WINDOW)
-    usual = min(10 * (1.5e5 / len(ids)) ** 0.5, _MOST_EPOCHS)
-    epochs = min(_WITH_MINUTES * usual, _MOST_EPOCHS) if stages.minutes else usual
-    settings = replace(segmenter.settings, seed=stages.task.settings.seed, learning_rate=0.006, patience=0)
-    settings = replace(settings, epochs=round(epochs, 1), batch_size=min(_BATCH, max(windows // 8, 2)))
-
-    def loss(indices: list[int], generator: np.random.Generator) -> tuple[Tensor, int]:
-        return _loss(segmenter, text, ids, indices, Context(stages.training, generator))
-
-    def words_f1(network: Segmenter) -> metrics.Score:
-        segmented = network.segment(running_text.raw_paragraphs(dev), stages.training)
-        found = [tree for document in segmented for tree in document.trees or ()]
-        scores = score.compare([example.gold for example in dev], found, stages.task.schema).others["scores"]
-        return metrics.Score("words", scores["words"], {}, {})
-
-    stages.progress.say("The segmenter")
-    fitter = stages.fit(segmenter, [_WINDOW] * windows, settings, loss, words_f1, len(ids), _TIME_SHARE)
-    if fitter.is_cut_short and (done := fitter.words_read / (_WINDOW * windows)) < usual / 2:
-        log.warning(
-            f"--minutes {stages.minutes:g} allowed the segmenter {done:.1f} of its usual {usual:.1f} epochs. More "
-            "minutes should split words and sentences better."
-        )
-    stages.progress.say("The parser")
-    return fitter.best
+        targets |= prefixed("words", {"rows": several, **segmenter.splits.targets(forms, words)})
+    return targets

@@ -22,9 +22,8 @@ from elmo_cli.documents.visible import clean
 from elmo_cli.errors import ElmoError, Empty, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks import checks
-from elmo_cli.tasks.datasets import Examples
-from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.folder import Fitted
+from elmo_cli.tasks.example import Example, Examples
+from elmo_cli.tasks.fitted import Fitted
 
 _MAX_CHARACTERS = 4_000_000  # about 700,000 words, whose states take a gigabyte or two of disk
 _LONGEST_TEXT = 20_000  # characters

@@ -1,34 +1,19 @@
-"""Comparing two texts: exact-match features, and attention from one to the other."""
+"""Attention from one text to another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elmo_cli.documents.document import Document
-from elmo_cli.documents.visible import clean
-from elmo_cli.tasks.layers import NEVER, Context, grid, ranges
-
-MATCHES = 3  # kinds of match between two words: exact, ignoring case, and in the first four letters
+from elmo_cli.tasks.arrays import NEVER, grid, ranges
+from elmo_cli.tasks.layers import Context
+from elmo_cli.tasks.parts.matching import MATCHES
 
 _BLOCK = 256  # words of a long text that attend together
 _MAX_PAIRS = 1 << 21  # pairs of words that are compared at once
 
 Texts = Sequence[np.ndarray]  # the starts (B,) and lengths (B,) of texts among N rows
-
-
-def word_codes(texts: Sequence[Document]) -> np.ndarray:
-    """(N, MATCHES): an id for each word and kind of match. Two words match if their ids are equal."""
-    words = [word for text in texts for word in text.words]
-    distinct = {word: index for index, word in enumerate(dict.fromkeys(words))}
-    composed = [clean(word) for word in distinct]
-    forms: list[Callable[[str], str]] = [str, str.casefold, lambda word: word.casefold()[:4]]
-    codes = []
-    for form in forms:
-        seen: dict[str, int] = {}
-        codes.append([seen.setdefault(form(word), len(seen)) for word in composed])
-    return np.array(codes).T[[distinct[word] for word in words]]
 
 
 class Attention(nn.Module):

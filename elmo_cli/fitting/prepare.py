@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+from msgspec import structs
 
 from elmo_cli.documents.annotations.labels import LABELS
 from elmo_cli.documents.annotations.value import VALUE
@@ -14,16 +15,17 @@ from elmo_cli.documents.outputs import TOOLS
 from elmo_cli.documents.sequences import RESIDUES, with_tables
 from elmo_cli.documents.source import Columns
 from elmo_cli.errors import ElmoError, log
+from elmo_cli.fitting.request import Request
+from elmo_cli.fitting.shareable import tables_for
+from elmo_cli.fitting.splits import hold_out, without_copies
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.tasks import checks
-from elmo_cli.tasks.datasets import Examples, labelled_examples, read_gold
-from elmo_cli.tasks.example import count_documents
-from elmo_cli.tasks.folder import LEARNED, Fitted
-from elmo_cli.tasks.kind import Kind, Schema, kind_named
-from elmo_cli.tasks.request import Request
+from elmo_cli.tasks.datasets import labelled_examples, read_gold
+from elmo_cli.tasks.example import Examples, count_documents
+from elmo_cli.tasks.fitted import Fitted
+from elmo_cli.tasks.kind import AnyKind, Schema, kind_named
+from elmo_cli.tasks.pipeline import LEARNED
 from elmo_cli.tasks.settings import Settings, checked, resolve
-from elmo_cli.tasks.shareable import tables_for
-from elmo_cli.tasks.splits import hold_out, without_copies
 from elmo_cli.tasks.vocabulary import with_vectors
 from elmo_cli.tokens.words import SPLITS, is_unsplit
 from elmo_cli.training.progress import Progress
@@ -32,10 +34,10 @@ from elmo_cli.training.progress import Progress
 _MIN_DEV_EXAMPLES, _MIN_DEV_WORDS = 100, 5000
 
 
-def _split_for(kind: Kind[object, object], examples: Examples, name: str) -> str:
+def _split_for(kind: AnyKind, examples: Examples, name: str) -> str:
     """How raw text is to be split, where the user has not said."""
     words = [word for example in examples[:1000] for text in example.texts for word in text.words]
-    if kind.wanted.needs_words:
+    if kind.wanted().needs_words:
         return "characters" if all(len(SPLITS["characters"](word)) == 1 for word in words) else LEARNED
     if sum(map(is_unsplit, words)) > len(words) / 2:
         raise ElmoError(
@@ -56,7 +58,7 @@ class Data(NamedTuple):
     columns: Columns | None
     as_written: bool  # with every copy, as a fit that version 0.1.0 began needs them in order to go on
 
-    def labels(self, kind: Kind[object, object]) -> list[list[str]]:
+    def labels(self, kind: AnyKind) -> list[list[str]]:
         return [list(kind.labels(example, self.schema)) for example in self.train]
 
 
@@ -85,15 +87,15 @@ def read_data(request: Request, progress: Progress, as_written: bool = False) ->
     sources = (open_source(path, layout, request.encoding) for path in paths)
     documents, columns, name, format = read_gold(kind, sources, as_written=as_written)
     has_residues = kind.annotation in (LABELS, VALUE) or paths[0] not in request.train
-    if not split_name and has_residues and not kind.wanted.needs_words and _are_sequences(documents):
+    if not split_name and has_residues and not kind.wanted().needs_words and _are_sequences(documents):
         log.warning(f"The texts of {name} are sequences, so each residue is a word.")
         split_name = "characters"
     split = SPLITS[split_name or "unicode"]
     train, dev = labelled_examples(kind, documents, split), None
     schema = kind.schema(train, name, layout)
-    schema = {**schema, "tool": format} if format in TOOLS else schema
+    schema = structs.replace(schema, tool=format) if format in TOOLS else schema
     labels = Counter(label for example in train for label in kind.labels(example, schema))
-    progress.say(checks.summary(train, labels, bool(schema.get("scheme"))))
+    progress.say(checks.summary(train, labels, kind.marks_spans(schema)))
     for path in dev_paths:
         gold = read_gold(kind, [open_source(path, layout, request.encoding)], columns, schema, as_written)
         dev = labelled_examples(kind, gold.documents, split, schema)
@@ -108,22 +110,32 @@ def untrained(request: Request, model: Pretrained | None, data: Data, device: st
         (data.train, data.dev) if data.dev else hold_out(data.train, data.labels(kind), data.name, data.as_written)
     )
     schema, split, columns = data.schema, data.split, data.columns
-    held, schema = [] if data.dev else dev, kind.baseline_schema(train, schema) if request.baseline else schema
+    held = [] if data.dev else dev
     if count_documents(dev) < _MIN_DEV_EXAMPLES and sum(example.size for example in dev) < _MIN_DEV_WORDS:
         chosen.setdefault("patience", 0)
     least, given = chosen.get("min_documents", Settings.min_documents), None
-    schema, vocabulary = tables_for(schema, train, held, least, split == LEARNED)
+    schema, vocabulary = tables_for(kind, schema, train, held if split == LEARNED else None, least, request.baseline)
     if request.vectors:
         vocabulary, given = with_vectors(vocabulary, request.vectors, request.encoding)
         if chosen.setdefault("word_size", given.shape[1]) != given.shape[1]:
             raise ElmoError(f"{request.vectors} has vectors of {given.shape[1]} numbers. Leave word_size out.")
     has_articles = sum(bool(example.article) for example in train) > len(train) / 2
-    if model and has_articles and schema.get("scheme") and chosen.get("head") != "linear":
+    if model and has_articles and kind.marks_spans(schema) and chosen.get("head") != "linear":
         chosen.setdefault("document_context", True)
     settings = resolve(
         kind.defaults_for(schema), chosen, len(train), sum(example.size for example in train), request.baseline
     )
-    task = Fitted(kind, schema, settings, vocabulary, split, columns, model, request.layers, given is not None)
+    task = Fitted(
+        kind=kind,
+        schema=schema,
+        settings=settings,
+        vocabulary=vocabulary,
+        split=split,
+        columns=columns,
+        model=model,
+        layer_choice=request.layers,
+        given_vectors=given is not None,
+    )
     task.trained_on = checks.digests(train + held)
     if given is not None:
         task.network.given = torch.from_numpy(given)

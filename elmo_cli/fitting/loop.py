@@ -12,17 +12,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim.adamw import adamw
 
 from elmo_cli.errors import ElmoError, Terminated
 from elmo_cli.kernels.backend import Backend
+from elmo_cli.tasks.arrays import in_batches
+from elmo_cli.tasks.lesson import Loss, Net
 from elmo_cli.tasks.metrics import Score
-from elmo_cli.tasks.network import in_batches
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.training.checkpoint import RunState, save_checkpoint
 from elmo_cli.training.clock import Clock
@@ -41,10 +42,6 @@ _CHECKPOINT_SECONDS = 60
 _MAX_GRADIENT_NORM = 1.0
 _MIX_RATE_FACTOR = 5.0  # times the learning rate, for the mix and the CRF's transitions, which are few
 _EMBEDDING_RATE_FACTOR = 3  # for the word embeddings, each of which is seldom updated
-
-# From the indices of some training examples and a generator for dropout, to their summed loss and its number of terms.
-Loss = Callable[[list[int], np.random.Generator], tuple[Tensor, int]]
-Net = TypeVar("Net", bound=nn.Module)
 
 
 def fingerprint(values: Iterable[object]) -> str:

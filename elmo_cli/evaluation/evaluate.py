@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,64 +14,57 @@ from elmo_cli.documents.lines import STDIN
 from elmo_cli.documents.sequences import with_tables
 from elmo_cli.documents.source import Input, Layout
 from elmo_cli.errors import ElmoError, quietly
-from elmo_cli.kernels.backend import Backend
-from elmo_cli.tasks import bootstrap, checks, mistakes
-from elmo_cli.tasks.calibration import calibrated, calibration_error
+from elmo_cli.evaluation import bootstrap, mistakes
+from elmo_cli.evaluation.calibration import calibration_error
+from elmo_cli.evaluation.outcomes import Pairs
+from elmo_cli.tasks import checks
 from elmo_cli.tasks.counts import counts_of
 from elmo_cli.tasks.datasets import labelled_examples, read_gold
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.folder import Fitted
 from elmo_cli.tasks.metrics import Score
-from elmo_cli.tasks.outcomes import Pairs
-from elmo_cli.tasks.parse.running_text import raw_paragraphs
-from elmo_cli.tasks.parse.score import compare
-from elmo_cli.tasks.predict import Advance, files_of, predict, predictions_for
+from elmo_cli.tasks.pipeline import Pipeline, Running
+from elmo_cli.tasks.predict import files_of
 
 _SURE_MISTAKES = 5  # a task that should make this many, and makes none, is being scored on its own predictions
 
 
-@dataclass(frozen=True)
-class Scoring:
-    """How the examples are run."""
-
-    backend: Backend
-    batch_size: int = 64
-    advance: Advance = lambda _: None
-    gold_words: bool = False
-
-
-def pairs_of(task: Fitted, examples: Sequence[Example[Any]], predictions: Sequence[object]) -> Pairs:
+def pairs_of(task: Pipeline, examples: Sequence[Example[Any]], predictions: Sequence[object]) -> Pairs:
     """Each gold document with its prediction."""
     return [
-        (gold, calibrated(found, task.kind.annotation, task.schema))
+        pair
         for example, prediction in zip(examples, predictions, strict=True)
-        for gold, found in zip(example.documents, task.kind.annotate(example, prediction, task.schema), strict=True)
+        for pair in zip(example.documents, task.annotate(example, prediction), strict=True)
     ]
 
 
-def score_of(task: Fitted, examples: Sequence[Example[Any]], predictions: Sequence[object], how: Scoring) -> Score:
-    """A parser starts again from the raw text, unless it is given the gold words."""
-    if not task.segmenter or how.gold_words:
+def score_of(
+    task: Pipeline,
+    examples: Sequence[Example[Any]],
+    predictions: Sequence[object],
+    running: Running,
+    gold_words: bool = False,
+) -> Score:
+    """A task with a segmenter starts again from the raw text, unless it is given the gold words."""
+    if gold_words or not task.segmenter:
         return task.kind.score(examples, predictions, task.schema)
-    parsed = predict(task, raw_paragraphs(examples), how.backend, how.batch_size, how.advance)
-    return compare([e.gold for e in examples], [tree for d in parsed for tree in d.trees or ()], task.schema)
+    return task.kind.score_from_raw_text(examples, partial(task.predict, running=running), task.schema)
 
 
 def _scored(
-    task: Fitted, paths: Sequence[Input], layout: Layout, encoding: str | None, how: Scoring
+    task: Pipeline, paths: Sequence[Input], layout: Layout, encoding: str | None, running: Running, gold_words: bool
 ) -> tuple[list[Example[Any]], list[object], Score]:
     sources = (open_source(path, layout, encoding) for path in paths)
     documents = read_gold(task.kind, sources, task.columns, task.schema).documents
     examples = labelled_examples(task.kind, documents, task.splitter, task.schema)
-    predictions = [found for _, found in predictions_for(task, examples, how.backend, how.batch_size, how.advance)]
-    return examples, predictions, score_of(task, examples, predictions, how)
+    predictions = [found for _, found in task.predict_stream(examples, running)]
+    return examples, predictions, score_of(task, examples, predictions, running, gold_words)
 
 
-def _check(task: Fitted, paths: Sequence[Input], how: Scoring, against: Fitted | None) -> None:
-    if how.gold_words and not task.segmenter:
+def _check(task: Pipeline, paths: Sequence[Input], gold_words: bool, against: Pipeline | None) -> None:
+    if gold_words and not task.segmenter:
         raise ElmoError(f"--gold-words is for a parser, and this task is {task.kind.name}. Leave it out.")
     if against and against.wanted != task.wanted:
-        one, other = (own.kind.name + " for pairs" * bool(own.schema.get("pairs")) for own in (task, against))
+        one, other = (each.kind.name + " for pairs" * (each.wanted.texts > each.kind.texts) for each in (task, against))
         raise ElmoError(f"One task is {one} and the other {other}. Give two of one kind.")
     if against and STDIN in paths:
         raise ElmoError(
@@ -90,12 +83,14 @@ def _refuse_predictions(examples: Sequence[Example[Any]], best_expected: float, 
 
 
 def evaluate(
-    task: Fitted,
+    task: Pipeline,
     paths: Sequence[Input],
     layout: Layout,
     encoding: str | None,
-    how: Scoring,
-    against: Fitted | None = None,
+    running: Running,
+    *,
+    gold_words: bool = False,
+    against: Pipeline | None = None,
     errors: Path | None = None,
     overwrite: bool = False,
     others: Sequence[Path] = (),
@@ -106,13 +101,13 @@ def evaluate(
     `best_expected` is the top of the dev score's interval.
     """
     inputs = [*(file for path in paths if isinstance(path, Path) for file in files_of(path)), *others]
-    _check(task, paths, how, against)
+    _check(task, paths, gold_words, against)
     with ExitStack() as stack:
         if errors:
             mistakes.check_name(errors)
             file = stack.enter_context(storage.output_file(errors, overwrite, inputs))
         (paths,) = with_tables([paths], layout, encoding)
-        examples, predictions, score = _scored(task, paths, layout, encoding, how)
+        examples, predictions, score = _scored(task, paths, layout, encoding, running, gold_words)
         is_new = checks.are_new(examples, task.trained_on, "the training data")
         checks.are_new(examples, task.unlabelled, "the unlabelled text")
         if score.score > 100 - 1e-6 and sum(is_new) * (1 - best_expected / 100) >= _SURE_MISTAKES:
@@ -125,7 +120,7 @@ def evaluate(
         result["calibration_error"] = calibration_error(pairs, task.kind.annotation, task.schema)
         if against:
             with quietly():  # the file's faults have been told
-                theirs, _, other = _scored(against, paths, layout, encoding, how)
+                theirs, _, other = _scored(against, paths, layout, encoding, running, gold_words)
             checks.are_new(theirs, against.trained_on, "the other task's training data")
             if other.metric != score.metric:
                 raise ElmoError(

@@ -16,13 +16,13 @@ from statistics import fmean
 from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.document import Document
 from elmo_cli.errors import counted
+from elmo_cli.fitting.loop import Fitter
+from elmo_cli.fitting.stages import Stages
+from elmo_cli.fitting.unlabelled import segmented
 from elmo_cli.tasks.counts import counts_of, in_words
-from elmo_cli.tasks.datasets import Examples
-from elmo_cli.tasks.loop import Fitter
+from elmo_cli.tasks.example import Examples
 from elmo_cli.tasks.network import Network
 from elmo_cli.tasks.settings import Settings
-from elmo_cli.tasks.stages import Stages
-from elmo_cli.tasks.unlabelled import segmented
 
 _TEACHERS, _WORDS = 3, 200_000  # without a budget
 _MAX_TEACHERS, _TEACHERS_SHARE = 8, 0.3  # with one
@@ -42,7 +42,7 @@ def _most_confident(documents: list[Document], share: float) -> list[Document]:
 
 
 def _labelled_by(teacher: Network, examples: Examples, stages: Stages, share: float) -> Examples:
-    kind, predictions = stages.task.kind, teacher.predict(examples, stages.states, stages.training)
+    kind, predictions = stages.task.kind, stages.task.predict_with([teacher], examples, stages.states, stages.training)
     documents = [
         d for pair in zip(examples, predictions, strict=True) for d in kind.annotate(*pair, stages.task.schema)
     ]

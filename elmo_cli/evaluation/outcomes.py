@@ -15,7 +15,6 @@ from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Answer, Document, Span
 from elmo_cli.documents.tags import spans_of
-from elmo_cli.tasks.kind import Schema
 from elmo_cli.tasks.parse.data import column_of, learned_columns
 from elmo_cli.tasks.qa.score import agreement
 
@@ -51,32 +50,32 @@ def _in_characters(document: Document, spans: Mapping[Span, Any]) -> Items:
     return {(offsets[start][0], offsets[end - 1][1], label): sure for (start, end, label), sure in spans.items()}
 
 
-def _label(gold: Document, found: Document, _schema: Schema) -> Iterator[Outcome]:
+def _label(gold: Document, found: Document, _schema: Any) -> Iterator[Outcome]:
     yield Outcome(gold.label, found.label, found.probabilities.get(found.label or ""))
 
 
-def _labels(gold: Document, found: Document, _schema: Schema) -> Iterator[Outcome]:
+def _labels(gold: Document, found: Document, _schema: Any) -> Iterator[Outcome]:
     true, chosen = gold.labels or (), found.labels or ()
     yield from (Outcome(label if label in true else None, label, found.probabilities[label]) for label in chosen)
     yield from (Outcome(label, None, 1 - found.probabilities.get(label, 0)) for label in true if label not in chosen)
 
 
-def _value(gold: Document, found: Document, _schema: Schema) -> Iterator[Outcome]:
+def _value(gold: Document, found: Document, _schema: Any) -> Iterator[Outcome]:
     yield Outcome(f"{gold.value:.6g}", None if found.value is None else f"{found.value:.6g}", None)
 
 
-def _tags(gold: Document, found: Document, schema: Schema) -> Iterator[Outcome]:
-    if not schema["scheme"]:
+def _tags(gold: Document, found: Document, schema: Any) -> Iterator[Outcome]:
+    if not schema.scheme:
         return map(Outcome, gold.tags or (), found.tags or (), found.confidences, gold.offsets())
-    true = dict.fromkeys(spans_of(gold.tags or (), schema["scheme"]))
+    true = dict.fromkeys(spans_of(gold.tags or (), schema.scheme))
     return _matched(_in_characters(gold, true), _in_characters(gold, found.spans or {}))
 
 
-def _ranges(gold: Document, found: Document, _schema: Schema) -> Iterator[Outcome]:
+def _ranges(gold: Document, found: Document, _schema: Any) -> Iterator[Outcome]:
     return _matched(*({span[:3]: span.confidence for span in side.ranges or ()} for side in (gold, found)))
 
 
-def _frames(gold: Document, found: Document, _schema: Schema) -> Iterator[Outcome]:
+def _frames(gold: Document, found: Document, _schema: Any) -> Iterator[Outcome]:
     def arguments(document: Document) -> Items:
         spans = {
             span._replace(label=f"{span.label} of {document.words[frame.predicate.start]}"): sure
@@ -88,13 +87,13 @@ def _frames(gold: Document, found: Document, _schema: Schema) -> Iterator[Outcom
     return _matched(arguments(gold), arguments(found))
 
 
-def _answers(gold: Document, found: Document, _schema: Schema) -> Iterator[Outcome]:
+def _answers(gold: Document, found: Document, _schema: Any) -> Iterator[Outcome]:
     (text, start), true = (found.answers or [Answer("")])[0], [answer.text for answer in gold.answers or ()]
     bounds = None if start is None else (start, start + len(text))
     yield Outcome(text if agreement(text, true)[0] else next(iter(true), ""), text, found.confidences[0], bounds)
 
 
-def _clusters(gold: Document, found: Document, _schema: Schema) -> Iterator[Outcome]:
+def _clusters(gold: Document, found: Document, _schema: Any) -> Iterator[Outcome]:
     """A mention is named by the first of its cluster."""
 
     def mentions(document: Document) -> Items:
@@ -106,7 +105,7 @@ def _clusters(gold: Document, found: Document, _schema: Schema) -> Iterator[Outc
     return _matched(mentions(gold), mentions(found))
 
 
-def _trees(gold: Document, found: Document, schema: Schema) -> Iterator[Outcome]:
+def _trees(gold: Document, found: Document, schema: Any) -> Iterator[Outcome]:
     """A word's relation, without its subtype, with its head; and its other columns, which have no confidences."""
     columns = [column for column in learned_columns(schema) if column not in ("head", "deprel")]
     for true, tree in zip(gold.trees or (), found.trees or (), strict=True):
@@ -121,7 +120,7 @@ def _trees(gold: Document, found: Document, schema: Schema) -> Iterator[Outcome]
                     yield Outcome(f"{column} {cell}", f"{column} {getattr(word, column)}", None, bounds)
 
 
-_JUDGES: dict[Annotation[Any], Callable[[Document, Document, Schema], Iterator[Outcome]]] = {
+_JUDGES: dict[Annotation[Any], Callable[[Document, Document, Any], Iterator[Outcome]]] = {
     LABEL: _label,
     LABELS: _labels,
     VALUE: _value,
@@ -136,5 +135,5 @@ _JUDGES: dict[Annotation[Any], Callable[[Document, Document, Schema], Iterator[O
 Pairs = Sequence[tuple[Document, Document]]  # each gold document with its prediction
 
 
-def outcomes_of(gold: Document, found: Document, annotation: Annotation[Any], schema: Schema) -> Iterator[Outcome]:
+def outcomes_of(gold: Document, found: Document, annotation: Annotation[Any], schema: Any) -> Iterator[Outcome]:
     return _JUDGES[annotation](gold, found, schema)

@@ -8,8 +8,7 @@ import numpy as np
 
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.tasks import checks
-from elmo_cli.tasks.datasets import Examples
-from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.example import Example, Examples
 
 _DEV_FRACTION, _MAX_DEV_EXAMPLES = 0.1, 2000
 _MIN_CLASS_SIZE = 4  # a class of this size gets a dev example, however rare it is

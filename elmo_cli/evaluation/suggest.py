@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from elmo_cli.documents import outputs
 from elmo_cli.documents.document import Document, Tally
@@ -17,10 +17,9 @@ from elmo_cli.documents.files import open_source
 from elmo_cli.documents.formats.memory import Texts
 from elmo_cli.documents.source import Input, Layout
 from elmo_cli.errors import counted, log
-from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks import checks
-from elmo_cli.tasks.folder import Fitted
-from elmo_cli.tasks.predict import Advance, deliver, files_of, fits_tool, inputs_for, predict
+from elmo_cli.tasks.pipeline import Pipeline, Running
+from elmo_cli.tasks.predict import Output, deliver, files_of, fits_tool, inputs_for
 from elmo_cli.tokens.words import key_of
 
 _CANDIDATES = 20  # for each one that is wanted, the most doubtful that are held in memory
@@ -79,7 +78,7 @@ def choose(candidates: Sequence[Doubts], count: int) -> Iterator[int]:
         yield index
 
 
-def _unseen(task: Fitted, documents: Iterable[Document]) -> Iterator[Document]:
+def _unseen(task: Pipeline, documents: Iterable[Document]) -> Iterator[Document]:
     seen = set[str]()
     with Tally() as tally:
         for document in (document for document in documents if document.text.strip()):
@@ -92,38 +91,33 @@ def _unseen(task: Fitted, documents: Iterable[Document]) -> Iterator[Document]:
                 yield document
 
 
-def _format_for(task: Fitted, pool_format: str, out: object, stated: str) -> str:
+def _format_for(task: Pipeline, pool_format: str, out: object, stated: str) -> str:
     """That of the pool's tool, or of the training file's, if `out` has a name that suits it."""
     chosen = outputs.format_for(out, stated)
-    for tool in (pool_format, task.schema.get("tool", "")) if stated == "auto" and isinstance(out, Path) else ():
+    for tool in (pool_format, task.schema.tool) if stated == "auto" and isinstance(out, Path) else ():
         if chosen in outputs.TOOLS.get(tool, ()) and fits_tool(task, tool):
             return tool
     return chosen
 
 
 def suggest(
-    task: Fitted,
+    task: Pipeline,
     pool: Input | Texts,
     count: int,
-    out: Path | IO[bytes] | None,
     layout: Layout,
     encoding: str | None,
-    backend: Backend,
-    batch_size: int = 64,
-    advance: Advance = lambda _: None,
-    overwrite: bool = False,
-    others: Sequence[Path] = (),
-    out_format: str = "auto",
+    output: Output,
+    running: Running,
 ) -> dict[str, Any]:
-    """Without an `out`, the result holds the suggestions, as `predictions`."""
+    """Without a target for the `output`, the result holds the suggestions, as `predictions`."""
     source = pool if isinstance(pool, Texts) else open_source(pool, layout, encoding, streamed=True)
-    format = _format_for(task, "" if isinstance(source, Texts) else source.format, out, out_format)
+    format = _format_for(task, "" if isinstance(source, Texts) else source.format, output.target, output.format)
     result = dict[str, Any](pool=0)
 
     def chosen() -> Iterator[Document]:
         held: list[tuple[float, int, Doubts, Document]] = []
         given = source.documents(task.wanted) if isinstance(source, Texts) else inputs_for(task, source, format)
-        with closing(predict(task, _unseen(task, given), backend, batch_size, advance)) as found:
+        with closing(task.predict(_unseen(task, given), running)) as found:
             for result["pool"], document in enumerate(found, 1):
                 doubts = _doubts(document, task.vocabulary.counts)
                 push = heapq.heappush if len(held) < _CANDIDATES * count else heapq.heappushpop
@@ -135,6 +129,5 @@ def suggest(
         result.update(examples=len(documents), words=sum(len(document.words) for document in documents))
         yield from documents
 
-    inputs = [*(files_of(pool) if isinstance(pool, Path) else []), *others]
-    delivered = deliver(task, chosen(), out, format, overwrite, inputs)
+    delivered = deliver(task, chosen(), output, format, files_of(pool) if isinstance(pool, Path) else [])
     return result | delivered | {"format": format.removeprefix(".") or "jsonl"}

@@ -11,7 +11,7 @@ from elmo_cli.documents.formats.memory import Texts
 from elmo_cli.documents.lines import STDIN
 from elmo_cli.documents.source import AUTOMATIC, Input, Layout
 from elmo_cli.errors import ElmoError
-from elmo_cli.tasks.resume import has_checkpoints
+from elmo_cli.fitting.resume import has_checkpoints
 
 
 @dataclass

@@ -10,11 +10,10 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
-from torch import Tensor, nn
 
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.visible import clean
-from elmo_cli.tasks.layers import NEVER, Context, Dense, grid, random_weight, starts_of
+from elmo_cli.tasks.arrays import Arrays
 from elmo_cli.tasks.rarity import Rarity
 
 Case = Literal["lower", "keep", "capital", "cut"]
@@ -138,35 +137,17 @@ class Scripts:
                         found[number] = result
         return tuple(found), tuple(found.values())
 
+    def features(self, forms: Sequence[str]) -> Arrays:
+        """The numbers of the `scripts` that fit each word, end to end, and their `counts`."""
+        numbers = [self.fitting(form)[0] for form in forms]
+        return {"scripts": np.fromiter(chain(*numbers), np.int64), "counts": np.array(list(map(len, numbers)))}
 
-class ScriptChooser(nn.Module):
-    """Scores the edit scripts that fit each word."""
+    def targets(self, forms: Sequence[str], targets: Sequence[str | None]) -> Arrays:
+        """`features`, and whether each of those scripts `is_right`. Any that gives the target is."""
+        pairs = zip(forms, (target and clean(target) for target in targets), strict=True)
+        is_right = [result == target for form, target in pairs for result in self.fitting(form)[1]]
+        return {**self.features(forms), "is_right": np.array(is_right)}
 
-    def __init__(self, width: int, scripts: Sequence[Sequence[str]], size: int = 64) -> None:
-        super().__init__()
-        self.scripts = Scripts([Script(*parts) for parts in scripts])  # type: ignore[arg-type]
-        self.query, self.table = Dense(width, size), random_weight(len(scripts), size + 1, 0.02)
-
-    def _scores(self, h: Tensor, numbers: Sequence[Sequence[int]], ctx: Context) -> tuple[Tensor, np.ndarray]:
-        """(N, most scripts), and where in it each of the concatenated `numbers` is."""
-        counts = np.array(list(map(len, numbers)))
-        rows, places = ctx.gather(self.table, list(chain.from_iterable(numbers))), grid(starts_of(counts), counts)
-        queries = ctx.gather(self.query(h, ctx), np.repeat(np.arange(len(counts)), counts))
-        scores = ctx.gather((rows[:, 1:] * queries).sum(1) + 4 * rows[:, 0], places[0])
-        return scores.masked_fill(ctx.tensor(~places[1]), NEVER), places[0]
-
-    def loss(self, h: Tensor, forms: Sequence[str], targets: Sequence[str | None], ctx: Context) -> Tensor:
-        """Any script that gives the target is right."""
-        numbers, results = zip(*map(self.scripts.fitting, forms), strict=True)
-        scores, places = self._scores(h, numbers, ctx)
-        wanted = (target and clean(target) for target in targets)
-        is_right = np.array([each == target for own, target in zip(results, wanted, strict=True) for each in own])[
-            places
-        ]
-        is_right |= ~is_right.any(1, keepdims=True)  # a word without a target has no loss
-        return (scores.logsumexp(1) - scores.masked_fill(ctx.tensor(~is_right), NEVER).logsumexp(1)).sum()
-
-    def predict(self, h: Tensor, forms: Sequence[str], ctx: Context) -> list[str]:
-        numbers, results = zip(*map(self.scripts.fitting, forms), strict=True)
-        best = self._scores(h, numbers, ctx)[0].argmax(1).tolist()
-        return [own[index] for own, index in zip(results, best, strict=True)]
+    def decode(self, forms: Sequence[str], scores: np.ndarray) -> list[str]:
+        """What the best script makes of each word, from `scores` (words, most scripts)."""
+        return [self.fitting(form)[1][index] for form, index in zip(forms, scores.argmax(1).tolist(), strict=True)]

@@ -1,0 +1,99 @@
+"""A task whose networks run in torch, on the states of its own copy of the language models."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.model.folder import Pretrained
+from elmo_cli.model.layers import Layers, choose_layers
+from elmo_cli.tasks.arrays import Arrays
+from elmo_cli.tasks.example import Examples
+from elmo_cli.tasks.features import Batch
+from elmo_cli.tasks.layers import Context, as_arrays, rescore
+from elmo_cli.tasks.network import InputSizes, Network
+from elmo_cli.tasks.pipeline import Pipeline
+from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.states import States
+from elmo_cli.training.seeding import PrivateGenerator
+
+
+class TorchScorer(NamedTuple):
+    network: Network
+    states: States
+    backend: Backend
+
+    @torch.no_grad()
+    def scores(self, batch: Batch) -> Arrays:
+        ctx = Context(self.backend)
+        return as_arrays(self.network(self.states.inputs(batch, self.network, ctx), batch.features, ctx))
+
+    def rescore(self, method: str, given: Arrays) -> Arrays:
+        return rescore(self.network.head, self.backend, method, given)
+
+
+@dataclass(kw_only=True)
+class Fitted(Pipeline):
+    model: Pretrained | None  # None for a baseline
+    layer_choice: str
+    given_vectors: bool
+    networks: list[Network] = field(init=False)  # several are an ensemble
+
+    def __post_init__(self) -> None:
+        self.networks = [self.new_network(self.settings)]
+
+    @property
+    def network(self) -> Network:
+        """The first, whose mix is the one that is shown."""
+        return self.networks[0]
+
+    @property
+    def layers(self) -> Layers | None:
+        return choose_layers(self.layer_choice, self.model.config.layers + 1) if self.model else None
+
+    def new_network(self, settings: Settings) -> Network:
+        """With random weights, which the settings' seed decides."""
+        layers, dimension = self.layers, 2 * self.model.config.width if self.model else 0
+        vectors = self.model.word_vectors if self.model and settings.model_vectors else None
+        sizes = InputSizes(
+            len(layers.weights) if layers else 0, dimension, self.given_vectors, vectors.size if vectors else 0
+        )
+        with PrivateGenerator(settings.seed):
+            return Network(self.kind, self.schema, settings, self.vocabulary, sizes)
+
+    def adopt(self, networks: Sequence[Network]) -> None:
+        """Make these the task's, with the settings that the first was built from."""
+        self.networks, self.settings = list(networks), networks[0].settings
+
+    def states(self, folder: Path | None = None) -> States:
+        """An empty cache of its language models' states."""
+        return States(self.model, self.layers, folder, self.schema.apostrophe)
+
+    @contextmanager
+    def scorers(self, examples: Examples, backend: Backend) -> Iterator[list[TorchScorer]]:
+        with closing(self.states()) as states:
+            states.add_examples(examples, backend, self.settings.document_context)
+            yield [TorchScorer(network, states, backend) for network in self.networks]
+
+    def predict_with(
+        self, networks: Sequence[Network], examples: Examples, states: States, backend: Backend
+    ) -> list[Any]:
+        """During a fit, when the `states` are there already and the networks are not yet the task's."""
+        return self.predict_examples(examples, [TorchScorer(each, states, backend) for each in networks], backend)
+
+    def loss(self, network: Network, examples: Examples, states: States, ctx: Context) -> tuple[Tensor, int]:
+        """The summed loss of a batch, and the number of terms in the sum."""
+        batch, targets = self.batch_of(examples), self.kind.targets(examples, self.schema)
+        return network.loss(states.inputs(batch, network, ctx), batch.features, targets, ctx)
+
+    def mix(self) -> dict[str, Any]:
+        """The weight of each of the model's L + 1 layers, and gamma."""
+        mix, layers = self.network.mix, self.layers
+        if not (mix and layers):
+            return {"mix": [], "gamma": None}
+        return {"mix": (mix.weights.detach().cpu().numpy() @ layers.weights).tolist(), "gamma": mix.gamma.item()}
