@@ -1,62 +1,9 @@
-import json
-import random
-from dataclasses import dataclass
-
 import pytest
 
-from elmo_cli.cli.app import main
-from elmo_cli.errors import log
+pytest.register_assert_rewrite("helpers")
 
-NOUNS = ["cat", "dog", "bird", "farmer", "teacher", "river", "bank", "engine", "garden", "sailor"]
-VERBS = ["sees", "follows", "likes", "paints", "finds", "avoids"]
-PLACES = ["today.", "at home.", "near the bank.", "(quietly).", "again, and again."]
-TINY = ["--set", "width=24", "--set", "batch_size=8", "--set", "window=12"]
-
-
-def made_up_text(lines, seed=0):
-    """Sentences in which a noun comes back, so that context is worth something in both directions."""
-    chance = random.Random(seed)
-
-    def sentence():
-        noun, other = chance.sample(NOUNS, 2)
-        return f"The {noun} {chance.choice(VERBS)} a {other} and the {noun} rests {chance.choice(PLACES)}"
-
-    return "".join(sentence() + ("\n\n" if number % 9 == 8 else "\n") for number in range(lines))
-
-
-def replaced(flags, *more):
-    """`flags` and then `more`, without the earlier value of an option that `more` gives again."""
-    again = [place for place, flag in enumerate(flags) if str(flag).startswith("--") and flag in more]
-    dropped = {place + step for place in again if flags[place] != "--set" for step in (0, 1)}
-    return [*(flag for place, flag in enumerate(flags) if place not in dropped), *more]
-
-
-@dataclass
-class Result:
-    code: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        assert self.code == 0, self.err
-        return json.loads(self.out, parse_constant=pytest.fail)
-
-    def refused(self, *phrases):
-        assert self.code != 0 and not self.out and "Traceback" not in self.err
-        for phrase in phrases:
-            assert str(phrase) in self.err
-        return True
-
-
-def run_main(*arguments):
-    handlers, propagate = log.handlers, log.propagate
-    try:
-        with pytest.raises(SystemExit) as exit_:
-            main([str(argument) for argument in arguments])
-    finally:
-        log.handlers, log.propagate = handlers, propagate
-    return exit_.value.code
+from helpers.commands import TINY, Result, run_main  # noqa: E402
+from helpers.text import made_up_text  # noqa: E402
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from labelled import as_conll, as_jsonl, tagged
-from treebank import treebank
+from helpers.labelled import as_conll, as_jsonl, tagged
+from helpers.treebank import treebank
 
 from elmo_cli.config import Config
 from elmo_cli.tasks.settings import Settings

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow
 import pyarrow.parquet
-from conftest import Result
-from stand_in import hub
+from helpers.commands import Result
+from helpers.stand_in import hub
 
 from elmo_cli import Elmo, Task
 

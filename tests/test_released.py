@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from interface import describe_commands, describe_name
+from helpers.interface import describe_commands, describe_name
 
 from elmo_cli import Elmo, Task
 

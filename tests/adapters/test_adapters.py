@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from labelled import classified, tagged
+from helpers.labelled import classified, tagged
 
 import elmo_cli
 from elmo_cli import Elmo, ElmoEmbedding, ElmoError

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from conftest import TINY
 from datasets import Dataset
-from labelled import as_csv, classified
+from helpers.commands import TINY
+from helpers.labelled import as_csv, classified
 
 from elmo_cli import Elmo, ElmoError, Task, api
 

@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 import pytest
 import torch
-from labelled import as_csv, classified
+from helpers.labelled import as_csv, classified
 
 from elmo_cli import Elmo, ElmoEmbedding, ElmoError, ScalarMix, Task, api
 

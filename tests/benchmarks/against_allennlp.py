@@ -20,7 +20,7 @@ from elmo_cli import Elmo
 from elmo_cli.documents.lines import read_lines
 
 sys.path.append(str(Path(__file__).parents[1]))
-from bilm import write_bilm
+from helpers.bilm import write_bilm
 
 FILTERS = [[1, 32], [2, 32], [3, 64], [4, 128], [5, 256], [6, 512], [7, 1024]]
 SIZES = {  # the shapes, our lines, and AllenNLP's

@@ -37,8 +37,8 @@ python -m pytest -q tests/kernels/test_kernels.py tests/kernels/test_inference.p
 python -c "
 import sys; sys.path.append('tests')
 from pathlib import Path
-from conftest import made_up_text
-from labelled import as_conll, tagged
+from helpers.text import made_up_text
+from helpers.labelled import as_conll, tagged
 from elmo_cli import Elmo, Task
 for _ in range(2):  # the second time replaces the first's folders
     elmo = Elmo.train(made_up_text(200).splitlines(), out='$out/model', steps=60, width=32, overwrite=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 import atheris
 
 sys.path.append(str(Path(__file__).parents[1]))
-import labelled
+from helpers import labelled
 
 with atheris.instrument_imports(include=["elmo_cli"]):
     from elmo_cli.api.types import TaskName

@@ -20,8 +20,9 @@ from pathlib import Path
 import torch
 
 sys.path.append(str(Path(__file__).parents[1]))
-from conftest import TINY, made_up_text
-from labelled import SMALL, as_conll, tagged
+from helpers.commands import TINY
+from helpers.labelled import SMALL, as_conll, tagged
+from helpers.text import made_up_text
 
 from elmo_cli.cli.app import main as elmo
 from elmo_cli.kernels.choose import choose_backend

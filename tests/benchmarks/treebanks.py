@@ -15,7 +15,7 @@ from corpora import RUNS, public
 from speed import elmo
 
 sys.path.append(str(RUNS.parent / "tests"))
-from treebank import official_errors, official_scores
+from helpers.treebank import official_errors, official_scores
 
 FOLDER = RUNS / "treebanks"
 # The files' stem, the raw text if there is any, and the minutes to pretrain and to fit.

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import TINY
+from helpers.commands import TINY
 
 from elmo_cli import __version__
 from elmo_cli.config import gather, presets

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 import typer
-from conftest import TINY
-from labelled import as_jsonl, classified
+from helpers.commands import TINY
+from helpers.labelled import as_jsonl, classified
 
 from elmo_cli import Elmo, ElmoError, api
 from elmo_cli.cli import display

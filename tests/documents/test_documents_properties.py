@@ -5,7 +5,7 @@ import random
 from itertools import pairwise
 
 import pytest
-from random_text import SEEDS, any_lines
+from helpers.random_text import SEEDS, any_lines
 
 from elmo_cli.documents.document import Span
 from elmo_cli.documents.files import open_source

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from labelled import as_conll, as_csv, as_jsonl
+from helpers.labelled import as_conll, as_csv, as_jsonl
 
 from elmo_cli import ElmoError
 from elmo_cli.documents.files import open_source

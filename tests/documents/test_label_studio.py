@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from labelled import SMALL, classified
+from helpers.labelled import SMALL, classified
 
 from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.annotations.labels import LABELS

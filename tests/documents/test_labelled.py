@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from conftest import TINY
-from reading import as_tuples, examples_in
+from helpers.commands import TINY
+from helpers.reading import as_tuples, examples_in
 
 from elmo_cli import ElmoError
 from elmo_cli.documents.annotations.label import LABEL

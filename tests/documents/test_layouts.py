@@ -7,7 +7,7 @@ import random
 import re
 
 import pytest
-from reading import as_tuples, examples_in
+from helpers.reading import as_tuples, examples_in
 
 from elmo_cli import ElmoError
 from elmo_cli.documents.annotations.answers import ANSWERS

@@ -14,8 +14,8 @@ import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
-from conftest import made_up_text
-from reading import examples_in
+from helpers.reading import examples_in
+from helpers.text import made_up_text
 
 from elmo_cli import ElmoError
 from elmo_cli.documents import lines as read

@@ -5,7 +5,7 @@ import re
 import textwrap
 
 import pytest
-from random_text import SEEDS, any_lines
+from helpers.random_text import SEEDS, any_lines
 
 from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.document import word_offsets

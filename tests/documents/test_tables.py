@@ -6,7 +6,7 @@ import random
 import zipfile
 
 import pytest
-from reading import examples_in
+from helpers.reading import examples_in
 
 from elmo_cli import ElmoError
 from elmo_cli.documents.annotations.label import LABEL

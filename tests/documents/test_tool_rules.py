@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from labelled import as_jsonl
+from helpers.labelled import as_jsonl
 from test_tools import covered, read, written
 
 from elmo_cli.documents.annotations.ranges import RANGES

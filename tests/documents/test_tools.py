@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from labelled import as_jsonl
+from helpers.labelled import as_jsonl
 
 from elmo_cli.documents import outputs
 from elmo_cli.documents.annotations.labels import LABELS

@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from conftest import TINY, made_up_text
+from helpers.commands import TINY
+from helpers.oracle import Oracle
+from helpers.text import made_up_text
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import Oracle
 
 from elmo_cli import Elmo, ElmoError
 from elmo_cli.embed import files

@@ -6,7 +6,7 @@ import unicodedata
 
 import numpy as np
 import pytest
-from random_text import SEEDS, any_lines, visible_lines
+from helpers.random_text import SEEDS, any_lines, visible_lines
 
 from elmo_cli import Elmo
 from elmo_cli.model import encoder, sweep

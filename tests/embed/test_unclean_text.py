@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from conftest import TINY
+from helpers.commands import TINY
 from numpy.testing import assert_array_equal
 
 from elmo_cli import Elmo

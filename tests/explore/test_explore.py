@@ -9,8 +9,9 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from conftest import TINY, made_up_text
-from labelled import as_csv
+from helpers.commands import TINY
+from helpers.labelled import as_csv
+from helpers.text import made_up_text
 
 from elmo_cli import Elmo
 from elmo_cli.explore import neighbors

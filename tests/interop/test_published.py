@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 
 import h5py
-import labelled
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import torch
-from bilm import Bilm, write_bilm
-from conftest import TINY, run_main
+from helpers import labelled
+from helpers.bilm import Bilm, write_bilm
+from helpers.commands import TINY, run_main
 
 from elmo_cli import Elmo, ElmoEmbedder, ElmoError, batch_to_ids, compat
 from elmo_cli.interop.published import read_published

@@ -4,14 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
-import labelled
 import numpy as np
 import pytest
 import torch
-from conftest import made_up_text
-from pretend_device import PretendDevice
+from helpers import labelled
+from helpers.pretend_device import PretendDevice
+from helpers.text import made_up_text
+from helpers.treebank import treebank
 from torch.torch_version import TorchVersion
-from treebank import treebank
 
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.cuda import graphs

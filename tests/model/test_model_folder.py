@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.torch
-from labelled import as_conll, tagged
+from helpers.labelled import as_conll, tagged
 
 from elmo_cli.model.folder import is_same_model, load_model, save_model
 

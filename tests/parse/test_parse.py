@@ -5,9 +5,9 @@ import shutil
 import unicodedata
 
 import pytest
-from conftest import run_main
-from labelled import SMALL, as_conll, as_jsonl, tagged
-from treebank import conllu, official_errors, official_scores, treebank
+from helpers.commands import run_main
+from helpers.labelled import SMALL, as_conll, as_jsonl, tagged
+from helpers.treebank import conllu, official_errors, official_scores, treebank
 
 from elmo_cli import Task
 

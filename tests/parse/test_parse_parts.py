@@ -3,7 +3,7 @@ import random
 
 import numpy as np
 import pytest
-from treebank import conllu, official_scores
+from helpers.treebank import conllu, official_scores
 
 from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.files import open_source, read_documents

@@ -5,8 +5,8 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from conftest import NOUNS
-from treebank import conllu
+from helpers.text import NOUNS
+from helpers.treebank import conllu
 
 from elmo_cli import Task
 from elmo_cli.tasks.parse import fit_segmenter

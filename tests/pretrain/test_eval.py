@@ -4,8 +4,9 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import TINY, made_up_text
-from oracle import Oracle
+from helpers.commands import TINY
+from helpers.oracle import Oracle
+from helpers.text import made_up_text
 from safetensors.numpy import load_file, save_file
 
 from elmo_cli.kernels.backend import FusedBackend

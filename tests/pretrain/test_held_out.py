@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from conftest import TINY, made_up_text
+from helpers.commands import TINY
+from helpers.text import made_up_text
 
 from elmo_cli import Elmo
 from elmo_cli.training.progress import Progress

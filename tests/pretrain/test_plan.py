@@ -6,7 +6,8 @@ import time
 from itertools import pairwise
 
 import pytest
-from conftest import TINY, made_up_text
+from helpers.commands import TINY
+from helpers.text import made_up_text
 
 from elmo_cli.pretrain import cost, plan, schedule
 from elmo_cli.pretrain.step import Learner

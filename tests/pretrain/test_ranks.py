@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, made_up_text
+from helpers.commands import TINY
+from helpers.text import made_up_text
 
 from elmo_cli import ranks
 from elmo_cli.pretrain.checkpoint import load_checkpoint

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 import torch
-from conftest import TINY, replaced, run_main
-from stopping import FLAGS, KILLED_AT_RENAME, during_step, interrupt
+from helpers.commands import TINY, replaced, run_main
+from helpers.stopping import FLAGS, KILLED_AT_RENAME, during_step, interrupt
 
 from elmo_cli import storage
 from elmo_cli.kernels.cpu import timing

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from conftest import made_up_text
-from oracle import Oracle
+from helpers.oracle import Oracle
+from helpers.text import made_up_text
 
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import load_model

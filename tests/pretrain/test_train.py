@@ -4,7 +4,8 @@ import math
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, made_up_text
+from helpers.commands import TINY
+from helpers.text import made_up_text
 from safetensors.torch import load_file
 
 from elmo_cli.kernels.backend import Backend, FusedBackend

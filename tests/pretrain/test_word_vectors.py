@@ -10,7 +10,8 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from conftest import NOUNS, TINY, VERBS
+from helpers.commands import TINY
+from helpers.text import NOUNS, VERBS
 
 from elmo_cli import Elmo, ElmoError, Task
 from elmo_cli.kernels.cpu.skip_gram import skip_gram

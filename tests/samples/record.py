@@ -12,10 +12,11 @@ from contextlib import redirect_stdout
 from io import TextIOWrapper
 from pathlib import Path
 
-import labelled
-from bilm import write_bilm
-from conftest import made_up_text, run_main
-from interface import describe_commands, describe_name
+from helpers import labelled
+from helpers.bilm import write_bilm
+from helpers.commands import run_main
+from helpers.interface import describe_commands, describe_name
+from helpers.text import made_up_text
 
 import elmo_cli
 

@@ -12,9 +12,10 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-import labelled
-from conftest import made_up_text, run_main
-from treebank import treebank
+from helpers import labelled
+from helpers.commands import run_main
+from helpers.text import made_up_text
+from helpers.treebank import treebank
 
 from elmo_cli import Task
 from elmo_cli.fitting.loop import Fitter

@@ -9,9 +9,9 @@ import subprocess
 import sys
 
 import pytest
-from conftest import TINY
-from labelled import as_conll, tagged
-from stopping import KILLED_AT_RENAME
+from helpers.commands import TINY
+from helpers.labelled import as_conll, tagged
+from helpers.stopping import KILLED_AT_RENAME
 
 from elmo_cli import ElmoError, storage
 

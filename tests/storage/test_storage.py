@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import TINY
-from labelled import as_conll, tagged
+from helpers.commands import TINY
+from helpers.labelled import as_conll, tagged
 
 from elmo_cli import ElmoError, storage
 

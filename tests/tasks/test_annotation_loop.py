@@ -6,9 +6,10 @@ import pickle
 import random
 
 import pytest
-from conftest import NOUNS, run_main
-from labelled import SMALL, as_conll, as_csv, as_jsonl, classified, clauses, tagged
-from treebank import treebank
+from helpers.commands import run_main
+from helpers.labelled import SMALL, as_conll, as_csv, as_jsonl, classified, clauses, tagged
+from helpers.text import NOUNS
+from helpers.treebank import treebank
 
 from elmo_cli import Task
 

@@ -1,7 +1,7 @@
 """The mix beside each single layer."""
 
-import labelled
 import pytest
+from helpers import labelled
 from test_self_training import Listener
 
 from elmo_cli import ElmoError, Task

@@ -4,10 +4,10 @@ import random
 from contextlib import closing
 from dataclasses import replace
 
-import labelled
 import numpy as np
 import pytest
-from conftest import NOUNS
+from helpers import labelled
+from helpers.text import NOUNS
 
 from elmo_cli import Elmo, Task
 from elmo_cli.documents.document import from_words

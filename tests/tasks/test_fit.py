@@ -6,12 +6,13 @@ import re
 import shutil
 import signal
 
-import labelled
 import numpy as np
 import pytest
 import safetensors.numpy
-from conftest import NOUNS, replaced, run_main
-from labelled import SMALL
+from helpers import labelled
+from helpers.commands import replaced, run_main
+from helpers.labelled import SMALL
+from helpers.text import NOUNS
 
 from elmo_cli import Elmo, ElmoError, Task
 from elmo_cli.fitting.loop import Fitter

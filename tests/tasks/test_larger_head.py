@@ -2,8 +2,8 @@
 
 import json
 
-import labelled
 import pytest
+from helpers import labelled
 from test_self_training import ROWS, Listener
 
 from elmo_cli import Task

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import NOUNS
+from helpers.text import NOUNS
 from scipy.special import softmax
 from sklearn.metrics import f1_score
 

@@ -1,8 +1,8 @@
 """What a classifier does with minutes to spare and no raw text."""
 
-import labelled
 import numpy as np
 import pytest
+from helpers import labelled
 from test_self_training import SMALL, Listener
 
 from elmo_cli import Task

@@ -6,13 +6,13 @@ import shutil
 from pathlib import Path
 
 import datasets
-import labelled
 import numpy as np
 import pandas
 import polars
 import pytest
 import torch
-from reading import as_tuples, examples_in
+from helpers import labelled
+from helpers.reading import as_tuples, examples_in
 
 from elmo_cli import Elmo, ElmoError, Task
 from elmo_cli.kernels.choose import choose_backend

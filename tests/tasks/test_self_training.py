@@ -5,12 +5,12 @@ import random
 import re
 import time
 
-import labelled
 import pytest
+from helpers import labelled
+from helpers.treebank import treebank
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
-from treebank import treebank
 
 from elmo_cli import ElmoError, Task
 from elmo_cli.documents.document import Document

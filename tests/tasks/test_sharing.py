@@ -7,12 +7,12 @@ import zlib
 from pathlib import Path
 from unittest import mock
 
-import labelled
 import numpy as np
 import pytest
 import safetensors.numpy
-from conftest import run_main
-from treebank import conllu, treebank
+from helpers import labelled
+from helpers.commands import run_main
+from helpers.treebank import conllu, treebank
 
 from elmo_cli import Elmo, ElmoError, Task
 from elmo_cli.documents.document import Document, from_words

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from labelled import SMALL, as_conll, as_jsonl, clauses, tagged
+from helpers.labelled import SMALL, as_conll, as_jsonl, clauses, tagged
 
 from elmo_cli import ElmoError, Task
 from elmo_cli.documents.document import Document

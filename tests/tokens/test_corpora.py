@@ -14,7 +14,8 @@ import pyarrow
 import pyarrow.feather
 import pyarrow.parquet
 import pytest
-from conftest import TINY, made_up_text
+from helpers.commands import TINY
+from helpers.text import made_up_text
 
 from elmo_cli import Elmo
 from elmo_cli.documents import files

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from conftest import made_up_text
+from helpers.text import made_up_text
 
 from elmo_cli.tokens.corpus import tokenize
 from elmo_cli.tokens.shards import plain

@@ -8,7 +8,7 @@ import sys
 import unicodedata
 
 import pytest
-from conftest import made_up_text
+from helpers.text import made_up_text
 
 from elmo_cli.documents.lines import read_lines
 from elmo_cli.tokens import shards

@@ -3,7 +3,7 @@
 import unicodedata
 
 import pytest
-from random_text import SEEDS, visible_lines
+from helpers.random_text import SEEDS, visible_lines
 
 from elmo_cli.documents.source import Layout
 from elmo_cli.tokens import encoding

@@ -3,9 +3,9 @@
 import itertools
 import time
 
-import labelled
 import pytest
-from treebank import treebank
+from helpers import labelled
+from helpers.treebank import treebank
 
 from elmo_cli import ElmoError, Task
 from elmo_cli.fitting import loop, self_training

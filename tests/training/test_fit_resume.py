@@ -9,11 +9,11 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import labelled
 import pytest
 import torch
-from conftest import TINY, replaced, run_main
-from labelled import SMALL
+from helpers import labelled
+from helpers.commands import TINY, replaced, run_main
+from helpers.labelled import SMALL
 
 from elmo_cli import Task
 from elmo_cli.fitting import loop

@@ -3,7 +3,7 @@
 import io
 import random
 
-from conftest import NOUNS, VERBS
+from helpers.text import NOUNS, VERBS
 
 
 def conllu(rows, name=None):

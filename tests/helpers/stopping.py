@@ -3,9 +3,8 @@
 import os
 import signal
 
-from conftest import TINY
-
 from elmo_cli.pretrain.step import Learner
+from helpers.commands import TINY
 
 # 130 steps cross an epoch's end, with dropout, sampling and carried state all in play.
 FLAGS = [*TINY, "--steps", "130", "--seed", "3", "--set", "dropout=0.2", "--set", "negatives=40"]

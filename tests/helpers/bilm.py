@@ -5,7 +5,8 @@ import math
 
 import h5py
 import numpy as np
-from oracle import sigmoid
+
+from helpers.oracle import sigmoid
 
 
 def write_bilm(

@@ -3,7 +3,7 @@
 import json
 import random
 
-from conftest import NOUNS, VERBS
+from helpers.text import NOUNS, VERBS
 
 SMALL = ["--set", "hidden=16", "--set", "projection=0", "--set", "dropout=0.05", "--set", "learning_rate=0.01"]
 
