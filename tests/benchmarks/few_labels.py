@@ -1,183 +1,196 @@
-"""`make bench-few-labels`: scores from few labels, beside other tools: few_labels.py [ROW[:FIT,...[:SEED]]]...
+"""Scores from few labels, beside other tools. seqeval and scikit-learn score the test files."""
 
-Each language has one pretrained model, and each fit three seeds. Only the rows with all their labels have a dev file.
-Test files are scored by seqeval and scikit-learn. Finished work is kept under runs/few-labels.
-"""
-
-import csv
 import json
-import multiprocessing
 import random
-import resource
 import statistics
-import subprocess
-import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
 import peers
-import seqeval.metrics
-from corpora import RUNS, public
+from data import CONLL, ENGLISH, PARTS, lines_of, news, public, tagged, write_records
+from measure import SEEDS, elmo, english_model, mean_and_spread, predicted, pretrained, workspace
+from safetensors.numpy import load_file, save_file
+from seqeval.metrics import f1_score
 from sklearn.metrics import accuracy_score
-from tasks import untrained
 
-from elmo_cli import Task, storage
-from elmo_cli.documents.annotations.label import LABEL
-from elmo_cli.documents.annotations.tags import TAGS
-from elmo_cli.documents.files import open_source, read_documents
-from elmo_cli.documents.lines import read_lines
-from elmo_cli.documents.source import Wanted
-
-FOLDER, SEEDS = RUNS / "few-labels", range(3)
-# `best` has the minutes and the unlabelled text, and so has `fasttext-best`. `usual` is CRFsuite or TF-IDF.
-PRETRAINED = "best", "mix", "top", "untrained"
-VARIANTS = *PRETRAINED, "baseline", "fasttext-best", "fasttext", "usual"
+from elmo_cli import Task
 
 
-class Row(NamedTuple):
-    task: str
+class Problem(NamedTuple):
+    """Examples are {"words", "tags"} or {"text", "label"}."""
+
     language: str
-    corpus: list  # to pretrain on
-    minutes: tuple  # to pretrain, and to fit
-    train: list  # of {"words", "tags"} or {"text", "label"}
-    dev: list | None
+    corpus: list  # the files that its model is pretrained on
+    train: list
     test: list
-    unlabelled: list | None
-    files: list | None = None  # of train, dev and test, which elmo is given as they are, since they mark documents
+    dev: list | None = None
+    unlabelled: list | None = None  # its files
+
+    @property
+    def task(self):
+        return "tag" if "tags" in self.train[0] else "classify"
+
+    def model(self):
+        return english_model() if self.language == "english" else pretrained(self.language, self.corpus, 10)
+
+    def score(self, predictions):
+        if self.task == "classify":
+            return 100 * accuracy_score([example["label"] for example in self.test], predictions)
+        gold = [example["tags"] for example in self.test]
+        if any("O" in tags for tags in gold):
+            return 100 * f1_score(gold, predictions)
+        return 100 * accuracy_score(np.concatenate(gold), np.concatenate(predictions))
 
 
-def tagged(name):
-    documents = read_documents(open_source(public(name)), Wanted(TAGS, labelled=True))[0]
-    return [{"words": list(document.words), "tags": document.tags} for document in documents]
+def write_inputs(name, examples):
+    inputs = ({key: example[key] for key in ("words", "text") if key in example} for example in examples)
+    return write_records(workspace("few-labels") / f"{name}.jsonl", inputs)
 
 
-def igbo(count=None):
-    corpus, (train, dev, test) = (
-        [public("igbo/raw.txt.gz")],
-        (tagged(f"igbo/{p}.txt") for p in ("train", "dev", "test")),
-    )
-    return Row("tag", "igbo", corpus, (10, 5), train[:count], None if count else dev, test, corpus)
+def fit(problem, model, *flags, seeds=SEEDS):
+    """The test score for each seed."""
+    folder = workspace("few-labels")
+    train, test = write_records(folder / "train.jsonl", problem.train), write_inputs("test", problem.test)
+    if problem.dev:
+        flags += ("--dev", write_records(folder / "dev.jsonl", problem.dev))
+    scores = []
+    for seed in seeds:
+        elmo("fit", model, train, "--task", problem.task, "--seed", seed, *flags, "--out", folder / "task")
+        elmo("predict", folder / "task", test, "--out", folder / "out.jsonl")
+        scores.append(problem.score(predicted(folder / "out.jsonl", "tags" if problem.task == "tag" else "label")))
+    return scores
 
 
-def maltese():
-    corpus = [public("ud/mt_mudt/raw.txt.gz")]
-    train, test = (tagged(f"ud/mt_mudt/mt_mudt-ud-{part}.conllu") for part in ("train", "test"))
-    return Row("tag", "maltese", corpus, (10, 5), train[:200], None, test, corpus)
+def with_minutes(problem):
+    unlabelled = [part for path in problem.unlabelled or () for part in ("--unlabelled", path)]
+    return fit(problem, problem.model(), "--minutes", 5, *unlabelled)
 
 
-def english(task, minutes, *data):
-    return Row(task, "english", sorted(public("english").glob("*.txt.gz")), (30, minutes), *data)
+def no_flags(problem):
+    return fit(problem, problem.model())
 
 
-def conll(count=None):
-    """With only some of its labels, the other training sentences are the unlabelled text."""
-    names = [f"conll2003/eng.{part}" for part in ("train", "testa", "testb")]
-    train, dev, test = map(tagged, names)
-    if not count:
-        return english("tag", 15, train, dev, test, None, list(map(public, names)))
-    random.Random(0).shuffle(train)
-    return english("tag", 5, train[:count], None, test, [{"words": example["words"]} for example in train[count:]])
+def top_layer(problem):
+    return fit(problem, problem.model(), "--layers", "top")
 
 
-def sentiment():
-    def read(part):
-        documents = read_documents(open_source(public(f"sst5/sst_{part}.txt")), Wanted(LABEL, labelled=True))[0]
-        return [{"text": document.text, "label": document.label} for document in documents]
-
-    return english("classify", 5, *map(read, ("train", "dev", "test")), None)
-
-
-def news():
-    with public("agnews/test.csv").open(encoding="utf-8", newline="") as file:
-        rows = [{"text": f"{title} {body}", "label": label} for label, title, body in csv.reader(file)]
-    return english("classify", 5, rows[:200], None, rows[-2000:], [row["text"] for row in rows[200:-2000]])
+def untrained(problem):
+    """The model's shapes after one step, with each word's embedding given to another, and no static vectors."""
+    model, config = workspace("models") / "untrained", json.loads((problem.model() / "config.json").read_text())
+    shapes = ["--set", f"width={config['width']}", "--set", f"cells={config['cells']}", "--set", "vector_size=0"]
+    elmo("train", *problem.corpus, "--steps", 1, *shapes, "--out", model)
+    weights = load_file(model / "weights.safetensors")
+    for name in ("forward_lm.embedding", "backward_lm.embedding"):
+        weights[name] = np.random.default_rng(0).permutation(weights[name])
+    save_file(weights, model / "weights.safetensors")
+    return fit(problem, model)
 
 
-ROWS = {
-    "igbo-300": lambda: igbo(300),
-    "igbo-all": igbo,
-    "maltese-200": maltese,
-    "conll-1000": lambda: conll(1000),
-    "conll-all": conll,
-    "sst5": sentiment,
-    "news-200": news,
+def baseline(problem, *flags):
+    return fit(problem, workspace("models") / "none", "--baseline", *flags)
+
+
+def fasttext(problem):
+    examples, vectors = problem.train + problem.test + (problem.dev or []), workspace("few-labels") / "fasttext.vec"
+    peers.write_fasttext_vectors(problem.corpus, examples, vectors)
+    return baseline(problem, "--vectors", vectors)
+
+
+def xlm_roberta(problem):
+    return [problem.score(peers.xlm_roberta(problem.train, problem.test, minutes=15))]
+
+
+def linear(problem):
+    peer = peers.crfsuite if problem.task == "tag" else peers.tf_idf
+    return [problem.score(peer(problem.train, problem.test))]
+
+
+METHODS = {
+    with_minutes: "`--minutes 5`, with any raw text as `--unlabelled`",
+    no_flags: "no flags",
+    top_layer: "`--layers top`",
+    untrained: "a model with random weights and no static vectors",
+    baseline: "`--baseline`",
+    fasttext: "`--baseline` on fastText vectors from the same raw text",
+    xlm_roberta: "`xlm-roberta-base`, tuned for 15 minutes",
+    linear: "CRFsuite, or TF-IDF with a linear SVM",
 }
 
 
-def score(row, predicted):
-    if row.task == "classify":
-        return 100 * accuracy_score([example["label"] for example in row.test], predicted)
-    gold = [example["tags"] for example in row.test]
-    if any("O" in tags for tags in gold):
-        return 100 * seqeval.metrics.f1_score(gold, predicted)
-    return 100 * accuracy_score([tag for tags in gold for tag in tags], [tag for tags in predicted for tag in tags])
+def compare(methods, problems):
+    for method in methods:
+        yield {"fit": METHODS[method]} | {name: mean_and_spread(method(problem)) for name, problem in problems.items()}
 
 
-def pretrained(row):
-    model = RUNS / "english" if row.language == "english" else FOLDER / row.language
-    if not (model / "summary.json").exists():
-        command = ["train", *row.corpus, "-o", model, "--minutes", row.minutes[0], "--resume"]
-        subprocess.run([sys.executable, "-m", "elmo_cli", *map(str, command)], check=True)
-    return model
+def igbo():
+    corpus, (train, dev, test) = [public("igbo/raw.txt.gz")], (tagged(f"igbo/{part}.txt") for part in PARTS)
+    return Problem("igbo", corpus, train, test, dev, corpus)
 
 
-def predictions(row, variant, seed, out):
-    if variant == "usual":
-        return (peers.crfsuite if row.task == "tag" else peers.tf_idf)(row.train, row.test)
-    if variant == "xlm-r":
-        return peers.xlm_roberta(row.train, row.test, sum(row.minutes), seed)
-    model, vectors = pretrained(row) if variant in PRETRAINED else FOLDER / "no-model", out.with_suffix(".vec")
-    best = {"unlabelled": row.unlabelled, "minutes": row.minutes[1]}
-    if variant.startswith("fasttext"):
-        raw = row.unlabelled if variant == "fasttext-best" and row.unlabelled else []
-        if raw == row.corpus:
-            raw = [line for file in raw for line in read_lines(file)]
-        everything = [*row.train, *(row.dev or ()), *row.test, *({"text": e} if type(e) is str else e for e in raw)]
-        peers.write_fasttext_vectors(row.corpus, FOLDER / f"{row.language}-{row.task}.fasttext", everything, vectors)
-    options = {
-        "best": best,
-        "top": {"layers": "top"},
-        "baseline": {"baseline": True},
-        "fasttext": {"baseline": True, "vectors": vectors},
-        "fasttext-best": {"baseline": True, "vectors": vectors, **best},
-    }.get(variant, {})
-    model = untrained(model) if variant == "untrained" else model
-    train, dev, test = row.files or (row.train, row.dev, [e.get("words") or e["text"] for e in row.test])
-    task = Task.fit(model, train, dev=dev, task=row.task, out=out, seed=seed, overwrite=True, **options)
-    records = task.predict_file(test)["predictions"] if row.files else task.predict(test)
-    return [record["tags" if row.task == "tag" else "label"] for record in records]
+def small_languages():
+    whole, corpus = igbo(), [public("ud/mt_mudt/raw.txt.gz")]
+    train, test = (tagged(f"ud/mt_mudt/mt_mudt-ud-{part}.conllu") for part in ("train", "test"))
+    problems = {
+        "Igbo entities, 300 sentences, F1": whole._replace(train=whole.train[:300], dev=None),
+        "all 2,235": whole,
+        "Maltese UPOS, 200 sentences, accuracy": Problem("maltese", corpus, train[:200], test, None, corpus),
+    }
+    return compare(METHODS, problems)
 
 
-def measure(name, variant, seed, out):
-    row, began = ROWS[name](), time.monotonic()
-    found = {"score": score(row, predictions(row, variant, seed, out)), "seconds": time.monotonic() - began}
-    found["gigabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    storage.write_text(out.with_suffix(".json"), json.dumps(found))
+def english_problems():
+    """Where only some examples are labelled, the others are the unlabelled text."""
+
+    def problem(train, test, **more):
+        return Problem("english", list(map(public, ENGLISH)), train, test, **more)
+
+    def sentiment(part):
+        rows = (line.split("\t") for line in lines_of(public(f"sst5/sst_{part}.txt")))
+        return [{"text": text, "label": label.removeprefix("__label__")} for label, text in rows]
+
+    topics, entities = news(), tagged(CONLL[0])
+    random.Random(0).shuffle(entities)
+    return {
+        "AG News, 200 rows, accuracy": problem(
+            topics[:200], topics[-2000:], unlabelled=[write_inputs("topics", topics[200:-2000])]
+        ),
+        "CoNLL-2003, 1,000 random sentences, F1": problem(
+            entities[:1000], tagged(CONLL[2]), unlabelled=[write_inputs("entities", entities[1000:])]
+        ),
+        "SST-5, accuracy": problem(sentiment("train"), sentiment("test"), dev=sentiment("dev")),
+    }
 
 
-def result(name, variant, seed):
-    """Each is measured in a new process, so that its peak memory is its own."""
-    out = FOLDER / f"{name}-{variant}-{seed}"
-    if not out.with_suffix(".json").exists():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            process.submit(measure, name, variant, seed, out).result()
-    return json.loads(out.with_suffix(".json").read_text())
+def english():
+    return compare([with_minutes, no_flags], english_problems())
 
 
-def main(choices):
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    print("| row | fit | score | seconds, with predicting | peak GB |")
-    for name, *rest in (choice.split(":") for choice in choices or ROWS):
-        row = ROWS[name]()
-        for variant in rest[0].split(",") if rest else VARIANTS + ("xlm-r",) * (row.language == "igbo"):
-            if variant in PRETRAINED:
-                pretrained(row)
-            found = [result(name, variant, int(seed)) for seed in rest[1:] or ([0] if variant == "usual" else SEEDS)]
-            scores, seconds, gigabytes = zip(*(run.values() for run in found), strict=True)
-            cell = f"{statistics.mean(scores):.1f}" + (f" ± {statistics.stdev(scores):.1f}" if scores[1:] else "")
-            print(f"| {name} | {variant} | {cell} | {min(seconds):.0f} | {max(gigabytes):.1f} |", flush=True)
+def english_peers():
+    return compare([baseline, fasttext, linear], english_problems())
 
 
-if __name__ == "__main__":
-    main(sys.argv[1:])
+def suggestion_rounds(problem, seed):
+    """From 100 random sentences, with the others as the pool: each round's name, test score and added words."""
+    shuffled = random.Random(seed).sample(problem.train, len(problem.train))
+    first, pool, out = shuffled[:100], dict(enumerate(shuffled[100:])), workspace("suggest") / "task"
+
+    def fit_with(name, added):
+        task = Task.fit(problem.model(), first + added, task="tag", out=out, seed=seed, overwrite=True, progress=False)
+        return name, task.evaluate(problem.test)["score"], sum(len(example["words"]) for example in added)
+
+    yield fit_with("none", [])
+    chosen = []
+    for _ in range(2):
+        inputs = [{"id": number, "words": example["words"]} for number, example in pool.items()]
+        chosen += [pool.pop(record["id"]) for record in Task.load(out).suggest(inputs, count=100)["predictions"]]
+        yield fit_with(f"{len(chosen)} suggested", chosen)
+    for count in (200, 400):
+        yield fit_with(f"{count} at random", shuffled[100 : 100 + count])
+
+
+def suggestions():
+    problem = igbo()
+    for rounds in zip(*(list(suggestion_rounds(problem, seed)) for seed in SEEDS), strict=True):
+        names, scores, words = zip(*rounds, strict=True)
+        mean_words = f"{statistics.mean(words):,.0f}"
+        yield {"sentences added": names[0], "their words": mean_words, "test F1": mean_and_spread(scores)}

@@ -1,12 +1,22 @@
-"""What a user with few labels would otherwise pick. Examples are {"words", "tags"} or {"text", "label"}."""
+"""The tools that a user would otherwise pick. Examples are {"words", "tags"} or {"text", "label"}."""
 
 import random
+import re
+import statistics
 import tempfile
 import time
 
-from elmo_cli import storage
-from elmo_cli.documents.lines import read_lines
-from elmo_cli.tokens.words import SPLITS, key_of
+import regex
+from data import lines_of, write_lines
+from measure import python
+
+BERT = "dslim/bert-base-NER"
+SPACY_PREDICT = """
+import json, sys, spacy
+with open(sys.argv[2], encoding="utf-8") as lines, open(sys.argv[3], "w", encoding="utf-8") as out:
+    for doc in spacy.load(sys.argv[1]).pipe(lines, n_process=int(sys.argv[4])):
+        out.write(json.dumps([[span.start_char, span.end_char, span.label_] for span in doc.ents]) + "\\n")
+"""
 
 
 def _features(words):
@@ -47,49 +57,66 @@ def tf_idf(train, test):
     return model.predict([example["text"] for example in test])
 
 
-def write_fasttext_vectors(corpus, saved, examples, path):
-    """gensim's skip-gram fastText, which is kept in `saved`. The file has every word of `examples`, unseen ones too.
+def write_fasttext_vectors(corpus, examples, path):
+    """gensim's skip-gram fastText. The file has every word of `examples`, unseen ones too.
 
     On dev files, taggers gained from a window of one word, and from centring the vectors and giving them one length.
     """
-    from gensim.models.fasttext import FastText, FastTextKeyedVectors
+    from gensim.models.fasttext import FastText
 
-    split = SPLITS["unicode"]
-    if not saved.exists():
-        lines = [[key_of(word) for word in split(line)] for file in corpus for line in read_lines(file)]
-        epochs = min(round(1.3e8 / sum(map(len, lines))), 20)
-        settings = {"window": 1 if "words" in examples[0] else 5, "min_count": 2, "bucket": 500_000, "workers": 2}
-        FastText(lines, vector_size=100, sg=1, epochs=epochs, **settings).wv.save(str(saved))
-    vectors = FastTextKeyedVectors.load(str(saved))
-    keys = list(dict.fromkeys(key_of(word) for e in examples for word in e.get("words") or split(e["text"])))
+    def keys_of(words):
+        return [re.sub(r"\d", "0", word.lower()) for word in words]
+
+    split = regex.compile(r"\w+(?:['’]\w+)*|\S").findall
+    lines = [keys_of(split(line)) for file in corpus for line in lines_of(file)]
+    epochs = min(round(1.3e8 / sum(map(len, lines))), 20)
+    settings = {"window": 1 if "words" in examples[0] else 5, "min_count": 2, "bucket": 500_000, "workers": 2}
+    vectors = FastText(lines, vector_size=100, sg=1, epochs=epochs, **settings).wv
+    keys = sorted({key for example in examples for key in keys_of(example.get("words") or split(example["text"]))})
     rows = vectors[keys] - vectors.vectors[:20_000].mean(0)
     rows /= rows.std(1, keepdims=True)
-    lines = (f"{key} {' '.join(f'{x:.4f}' for x in row)}\n" for key, row in zip(keys, rows, strict=True))
-    storage.write_text(path, "".join(lines))
+    write_lines(path, (f"{key} {' '.join(f'{x:.4f}' for x in row)}" for key, row in zip(keys, rows, strict=True)))
 
 
-def xlm_roberta(train, test, minutes, seed):
-    """Tuned for that long, with its embeddings frozen, which on a CPU buys more steps. A word is its first piece."""
+def _word_logits(tokenizer, model, batch):
+    """(words, tags) for each example. A word is its first piece."""
+    sentences = [example["words"] for example in batch]
+    encoded = tokenizer(sentences, is_split_into_words=True, padding=True, return_tensors="pt")
+    logits = model(**encoded).logits
+    return [
+        logits[row, [(encoded.word_to_tokens(row, word) or [0])[0] for word in range(len(words))]]
+        for row, words in enumerate(sentences)
+    ]
+
+
+def bert(test):
+    """Its tags, and its words a second without loading. It reads 32 sentences of like length at a time."""
     import torch
     from transformers import AutoModelForTokenClassification, AutoTokenizer
 
-    torch.manual_seed(seed)
+    tokenizer, model = AutoTokenizer.from_pretrained(BERT), AutoModelForTokenClassification.from_pretrained(BERT).eval()
+    order = sorted(range(len(test)), key=lambda number: len(tokenizer.tokenize(" ".join(test[number]["words"]))))
+    start, tags = time.perf_counter(), [None] * len(test)
+    with torch.inference_mode():
+        for numbers in torch.tensor(order).split(32):
+            batch = _word_logits(tokenizer, model, [test[number] for number in numbers])
+            for number, logits in zip(numbers, batch, strict=True):
+                tags[number] = [model.config.id2label[index] for index in logits.argmax(1).tolist()]
+    return tags, sum(map(len, tags)) / (time.perf_counter() - start)
+
+
+def xlm_roberta(train, test, minutes):
+    """Tuned for that long, with its embeddings frozen, which on a CPU buys more steps."""
+    import torch
+    from transformers import AutoModelForTokenClassification, AutoTokenizer
+
+    torch.manual_seed(0)
     name, tags = "FacebookAI/xlm-roberta-base", sorted({tag for example in train for tag in example["tags"]})
     tokenizer = AutoTokenizer.from_pretrained(name)
     model = AutoModelForTokenClassification.from_pretrained(name, num_labels=len(tags))
     model.base_model.embeddings.requires_grad_(False)
-    optimizer, chance = (
-        torch.optim.AdamW([w for w in model.parameters() if w.requires_grad], fused=True),
-        random.Random(seed),
-    )
-
-    def logits(batch):
-        encoded = tokenizer([e["words"] for e in batch], is_split_into_words=True, padding=True, return_tensors="pt")
-        found = model(**encoded).logits
-        return [
-            found[row, [(encoded.word_to_tokens(row, word) or [0])[0] for word in range(len(example["words"]))]]
-            for row, example in enumerate(batch)
-        ]
+    optimizer = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], fused=True)
+    chance = random.Random(0)
 
     def batches():
         """Of like length, to spare padding."""
@@ -105,10 +132,82 @@ def xlm_roberta(train, test, minutes, seed):
             break
         optimizer.param_groups[0]["lr"] = 5e-5 * min(10 * done, (1 - done) / 0.9)
         gold = torch.tensor([tags.index(tag) for example in batch for tag in example["tags"]])
-        torch.nn.functional.cross_entropy(torch.cat(logits(batch)), gold).backward()
+        torch.nn.functional.cross_entropy(torch.cat(_word_logits(tokenizer, model, batch)), gold).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
         optimizer.zero_grad()
     model.eval()
     with torch.inference_mode():
-        return [[tags[index] for index in logits([example])[0].argmax(1)] for example in test]
+        best = [_word_logits(tokenizer, model, [example])[0].argmax(1) for example in test]
+    return [[tags[index] for index in indices] for indices in best]
+
+
+def train_spacy(folder):
+    """On the folder's train.conll and dev.conll, with the `efficiency` config, until it stops by itself."""
+    for command in (
+        "convert train.conll . --converter ner",
+        "convert dev.conll . --converter ner",
+        "init config config.cfg --pipeline ner --optimize efficiency --force",
+        "train config.cfg --output . --paths.train train.spacy --paths.dev dev.spacy",
+    ):
+        python("-m", "spacy", *command.split(), cwd=folder)
+    return folder / "model-best"
+
+
+def spacy_tags(pipeline, test):
+    import spacy
+
+    nlp = spacy.load(pipeline)
+    docs = nlp.pipe(spacy.tokens.Doc(nlp.vocab, example["words"]) for example in test)
+    return [[f"{token.ent_iob_}-{token.ent_type_}".rstrip("-") for token in doc] for doc in docs]
+
+
+def train_udpipe(train, dev, out):
+    """With its default settings. Returns the seconds."""
+    from ufal import udpipe
+
+    def sentences(path):
+        reader, found = udpipe.InputFormat.newConlluInputFormat(), udpipe.Sentences()
+        reader.setText(path.read_text("utf-8"))
+        while reader.nextSentence(sentence := udpipe.Sentence()):
+            found.append(sentence)
+        return found
+
+    start = time.monotonic()
+    out.write_bytes(udpipe.Trainer.train("morphodita_parsito", sentences(train), sentences(dev), "", "", ""))
+    return time.monotonic() - start
+
+
+def parse_by_udpipe(path, raw, out):
+    from ufal import udpipe
+
+    model, start = udpipe.Model.load(str(path)), time.monotonic()
+    treebank = udpipe.Pipeline(model, "tokenize", "", "", "conllu").process(raw.read_text("utf-8"))
+    out.write_text(treebank, "utf-8")
+    return {"words_per_second": len(re.findall(r"(?m)^\d+\t", treebank)) / (time.monotonic() - start)}
+
+
+def word_language_model_seconds(lines, width, dropout):
+    """PyTorch's example recipe: six seconds of steps, multiplied up to its 40 epochs and to two directions."""
+    import torch
+
+    batch, window, vocabulary = 20, 35, {}
+    ids = [vocabulary.setdefault(word, len(vocabulary)) for line in lines for word in [*line.split(), "<eos>"]]
+    rows = torch.tensor(ids[: len(ids) // batch * batch]).view(batch, -1).T.contiguous()
+    table, lstm = torch.nn.Embedding(len(vocabulary), width), torch.nn.LSTM(width, width, 2, dropout=dropout)
+    output, drop = torch.nn.Linear(width, len(vocabulary)), torch.nn.Dropout(dropout)
+    output.weight = torch.nn.init.uniform_(table.weight, -0.1, 0.1)
+    model, state, times = torch.nn.ModuleList([table, lstm, output]), None, []
+    for text in rows.split(window + 1):
+        start = time.perf_counter()
+        model.zero_grad()
+        hidden, state = lstm(drop(table(text[:-1])), state)
+        state = tuple(part.detach() for part in state)
+        torch.nn.functional.cross_entropy(output(drop(hidden)).flatten(0, 1), text[1:].flatten()).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 0.25)
+        for weight in model.parameters():
+            weight.data.add_(weight.grad, alpha=-20)
+        times.append(time.perf_counter() - start)
+        if sum(times) > 6:
+            break
+    return statistics.median(times) * len(rows) / window * 40 * 2

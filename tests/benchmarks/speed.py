@@ -1,160 +1,208 @@
-"""`make bench`: each fast path beside its baseline, in one run. Needs no data.
-
-Rivals take turns, and each figure is the median of its turns, so that a noisy machine hurts all alike.
-"""
+"""Speed beside plain PyTorch, an earlier commit and other tools."""
 
 import json
+import os
+import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
+import peers
+from data import CONLL, first_words, lines_of, made_up_lines, public, tagged, write_lines
+from measure import ROOT, Failed, cost, elmo, english_model, git, predicted, python, seconds_of, take_turns, workspace
+from seqeval.metrics import f1_score
 
-from elmo_cli.kernels.choose import choose_backend
-from elmo_cli.kernels.reference import Cell
+from elmo_cli import Elmo
 
-TURNS = 5
-WIDTH, BATCH, STEPS = 512, 32, 64
-
-
-# A process's peak memory starts from its parent's, so a small one stands between.
-MEASURED = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
+NEWS = "english/news-sentences.txt.gz"
 
 
-def elmo(*arguments):
-    """A command's JSON result, with the peak memory of its largest process in GB."""
-    command = [
-        sys.executable,
-        "-c",
-        MEASURED,
-        sys.executable,
-        "-m",
-        "elmo_cli",
-        *map(str, arguments),
-        "--json",
-        "--overwrite",
-    ]
-    result, peak = subprocess.check_output(command, stderr=subprocess.DEVNULL).splitlines()
-    return json.loads(result) | {"peak": int(peak) / (1e9 if sys.platform == "darwin" else 1e6)}
+def made_up_data(folder):
+    corpus = write_lines(folder / "corpus.txt", made_up_lines(1_000_000))
+    valid = write_lines(folder / "valid.txt", made_up_lines(200))
+    elmo("tokenize", corpus, "--valid", valid, "--out", folder / "data")
+    return folder / "data"
 
 
-def rates(jobs):
-    """Calls a second for each job."""
-    seconds = {name: [] for name in jobs}
-    for _ in range(1 + 2 * TURNS):
-        for name, job in jobs.items():
-            began = time.perf_counter()
-            job()
-            seconds[name].append(time.perf_counter() - began)
-    return {name: 1 / statistics.median(times[1:]) for name, times in seconds.items()}
+def kernels():
+    import layer
 
-
-def report(what, figure, target=None, met=True):
-    print(f"  {what:58}{figure:>12}" + (f"   target {target}: {'met' if met else 'MISSED'}" if target else ""))
-
-
-def layer(backend):
-    """On one core, as the fused kernels always are: training runs a layer of each direction at once."""
-    x = torch.randn(STEPS, BATCH, WIDTH, requires_grad=True)
-    weights = [(torch.randn(WIDTH, 4 * WIDTH) / WIDTH**0.5).requires_grad_() for _ in range(2)]
-    weights += [torch.zeros(4 * WIDTH, requires_grad=True), torch.ones(4 * WIDTH, requires_grad=True)]
-    state, incoming = (torch.zeros(BATCH, WIDTH),) * 2, torch.randn(STEPS * BATCH, WIDTH)
-
-    def ours():
-        out, _ = backend.recurrence(x.flatten(0, 1), Cell(*weights), state, [BATCH] * STEPS)
-        torch.autograd.grad(out, [x, *weights], incoming)
-
-    def theirs(lstm, inputs):
-        out = lstm(inputs)[0].flatten(0, 1)
-        torch.autograd.grad(out, [inputs, *lstm.parameters()], incoming[: len(out)].to(out.dtype))
-
-    # Without bf16 instructions torch emulates it so slowly that a whole window would take minutes.
-    short = STEPS if backend.precision == "bf16" else 1
-    a, b = torch.randn(1024, 1024), torch.randn(1024, 1024)
-    jobs = {
-        "ours": ours,
-        "fp32": partial(theirs, torch.nn.LSTM(WIDTH, WIDTH), x),
-        "bf16": partial(theirs, torch.nn.LSTM(WIDTH, WIDTH).bfloat16(), x[:short].detach().bfloat16().requires_grad_()),
-        "torch fp32": partial(torch.mm, a, b),
-        f"our {backend.precision}": partial(backend.matmul, a, b),
-    }
-    if backend.precision == "bf16":
-        jobs["torch bf16"] = partial(torch.mm, a.bfloat16(), b.bfloat16())
-    rate = rates(jobs)
-    tokens = {name: rate.pop(name) * BATCH * (short if name == "bf16" else STEPS) for name in ("ours", "fp32", "bf16")}
-    products = {name: calls * 2 * 1024**3 / 1e9 for name, calls in rate.items()}
-    share = tokens["ours"] * 48 * WIDTH**2 / 1e9 / max(products.values())
-    print(f"One layer of {WIDTH}, forward and backward, batch {BATCH}, {STEPS} steps, one core")
-    for name, gflops in products.items():
-        report(f"matrix product, {name}", f"{gflops:.0f} GFLOP/s")
-    report(f"fused, {backend.precision}, tokens a second", f"{tokens['ours']:,.0f}")
-    report("  share of the best matrix-product rate", f"{share:.0%}", "65%", share >= 0.65)
-    for name in ("fp32", "bf16"):
-        ratio = tokens["ours"] / tokens[name]
-        report(f"  over {name} nn.LSTM ({tokens[name]:,.0f} tokens a second)", f"{ratio:.2f}x", "1x", ratio >= 1)
-
-
-def made_up_corpus(path, words):
-    """Zipf-distributed words of random letters. Speed depends on sizes, not on what the text says."""
-    random = np.random.default_rng(0)
-    types = ["".join(random.choice(list("etaoinshrdlucmfwyp"), random.integers(2, 9))) for _ in range(30_000)]
-    chances = 1 / np.arange(1, len(types) + 1)
-    drawn = random.choice(types, words, p=chances / chances.sum())
-    ends = np.cumsum(random.integers(5, 40, words // 20))
-    path.write_text("".join(" ".join(line) + "\n" for line in np.split(drawn, ends[ends < words])))
-
-
-def side_by_side(key, commands):
-    results = {name: [] for name in commands}
-    for _ in range(3):
-        for name, command in commands.items():
-            results[name].append(elmo(*command))
-    speeds = {name: statistics.median(run[key] for run in runs) for name, runs in results.items()}
-    for name, speed in speeds.items():
-        report(f"{name}, {key.replace('_', ' ').replace('per', 'a')}", f"{speed:,.0f}")
-    peak = max(run["peak"] for run in results["default"])
-    report("peak memory of the default", f"{peak:.2f} GB", "2 GB", peak < 2)
-    return speeds["default"] / speeds["reference fp32"]
-
-
-def commands(folder, backend):
-    from elmo_cli.pretrain import plan
-
-    corpus, sentences, valid, data = (folder / name for name in ("corpus", "sentences", "valid", "data"))
-    for path, words in ((corpus, 1_000_000), (sentences, 40_000), (valid, 200)):
-        made_up_corpus(path, words)
-    made = elmo("tokenize", corpus, "--valid", valid, "-o", data)
-    config = plan.plan({}, plan.Situation(made["unit"], made["vocab_size"], made["tokens"], backend.workers))
-    (folder / "config.json").write_text(
-        json.dumps({k: v for k, v in vars(config).items() if k not in ("minutes", "pace")})
+    folder, plain = workspace("speed"), ["--backend", "reference", "--precision", "fp32"]
+    sizes = ["--set", "width=256", "--set", "vector_size=0", "--set", "validations=1"]
+    train = partial(elmo, "train", made_up_data(folder), *sizes, "--out", folder / "model")
+    text = write_lines(folder / "text.txt", made_up_lines(40_000))
+    embed = partial(elmo, "embed", folder / "model", text, "--out", folder / "vectors.npy")
+    runs = take_turns({"train": partial(train, "--steps", 75), "plain train": partial(train, "--steps", 30, *plain)})
+    runs |= take_turns(
+        {"embed": embed, "int16": partial(embed, "--precision", "int16"), "plain embed": partial(embed, *plain)}
     )
-    train = ["train", data, "--config", folder / "config.json", "--set", "validations=1", "-o", folder / "model"]
-    plain = ["--backend", "reference", "--precision", "fp32"]
-    print(
-        f"The whole training step: the default plan for a million words (width {config.width}), {backend.threads} cores"
-    )
-    ratio = side_by_side(
-        "tokens_per_second", {"default": [*train, "--steps", 75], "reference fp32": [*train, "--steps", 30, *plain]}
-    )
-    report("default over reference", f"{ratio:.2f}x", "3x", ratio >= 3)
-    print("Embedding 40,000 words with that model, writing included")
-    embed = ["embed", folder / "model", sentences, "-o", folder / "x.npy"]
-    runs = {"default": embed, "int16": [*embed, "--precision", "int16"], "reference fp32": [*embed, *plain]}
-    report("default over reference", f"{side_by_side('words_per_second', runs):.2f}x")
+    for job, name, baseline, rate in (
+        ("training, tokens per second", "train", "plain train", "tokens_per_second"),
+        ("embedding to a file, words per second", "embed", "plain embed", "words_per_second"),
+        ("the same with `--precision int16`", "int16", "plain embed", "words_per_second"),
+    ):
+        ours, theirs = runs[name][rate], runs[baseline][rate]
+        rates = {"default": f"{ours:,.0f}", "baseline": f"{theirs:,.0f}", "ratio": f"{ours / theirs:.1f}"}
+        yield {"job": job, **rates, "peak GB": f"{runs[name]['peak']:.2f}"}
+    yield from layer.rows("cpu")
 
 
-if __name__ == "__main__":
-    fastest = choose_backend(training=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        commands(Path(scratch), fastest)
-    torch.set_num_threads(1)
-    layer(fastest)
+def gpu():
+    import layer
+    import torch
+
+    if not torch.cuda.is_available():
+        sys.exit("This case needs a CUDA GPU.")
+    yield from layer.rows("cuda")
+    folder, flags = workspace("gpu"), ["--config", "paper", "--batch-size", 128, "--steps", 200, "--device", "cuda"]
+    rate = elmo("train", made_up_data(folder), *flags, "--out", folder / "model")["tokens_per_second"]
+    yield {"training the `paper` preset on": torch.cuda.get_device_name(), "tokens per second": f"{rate:,.0f}"}
+
+
+def checkout(commit):
+    """That commit's files. They are kept, and so are the kernels that they compile."""
+    tree = ROOT / "runs/bench/commits" / commit
+    if not tree.exists():
+        archive = subprocess.check_output(["git", "archive", f"--prefix={commit}/", commit], cwd=ROOT)
+        tree.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["tar", "-x"], input=archive, cwd=tree.parent, check=True)
+    return tree
+
+
+def against_commit():
+    """Both sides fit on the earlier commit's model for as many epochs, and predict with its tagger."""
+    commit = git("rev-parse", "--short", os.environ.get("AGAINST") or "4da709c")
+    folder, trees = workspace("commit"), {"then": checkout(commit), "now": ROOT}
+    lines = lines_of(public("igbo/raw.txt.gz"))
+    corpus = write_lines(folder / "corpus.txt", first_words(lines, 300_000))
+    text = write_lines(folder / "text.txt", first_words(reversed(lines), 100_000))
+    sentence = write_lines(folder / "sentence.txt", lines[:1])
+    elmo("train", corpus, "--steps", 200, "--set", "width=96", "--out", folder / "model", tree=trees["then"])
+
+    def fit(side, epochs=3):
+        files = folder / "model", public("igbo/train.txt"), "--dev", public("igbo/dev.txt")
+        return elmo("fit", *files, "--task", "tag", "--epochs", epochs, "--out", folder / side, tree=trees[side])
+
+    def predict(side, path):
+        out = folder / f"{path.stem}-{side}.jsonl"
+        return elmo("predict", folder / "then", path, "--out", out, tree=trees[side])
+
+    for side in trees:  # compiles the kernels, off the clock
+        fit(side, epochs=0.1)
+        predict(side, sentence)
+    for name, job in {
+        "`fit`, 3 epochs": fit,
+        "`predict`, 100,000 words": partial(predict, path=text),
+        "`predict`, one sentence": partial(predict, path=sentence),
+    }.items():
+        then, now = take_turns({side: partial(job, side) for side in trees}).values()
+        yield {
+            "command": name,
+            f"seconds at {commit}": f"{then['wall']:.1f}",
+            "seconds now": f"{now['wall']:.1f}",
+            "now over then": f"{now['wall'] / then['wall']:.2f}",
+            "the same in CPU time": f"{now['cpu'] / then['cpu']:.2f}",
+            "in peak memory": f"{now['peak'] / then['peak']:.2f}",
+        }
+    for side in trees:
+        predict(side, public("igbo/test.txt"))
+    changed = 0
+    for name, stem in {"the test file": "test", "the raw text": "text"}.items():
+        then, now = (predicted(folder / f"{stem}-{side}.jsonl", "tags") for side in trees)
+        differing = abs(len(then) - len(now)) + sum(a != b for a, b in zip(then, now, strict=False))
+        changed += differing
+        yield {f"the tagger that {commit} stored, on": name, "predictions": f"{len(then):,}", "changed": differing}
+    if changed:
+        raise Failed(f"A tagger stored by {commit} does not predict the same.")
+
+
+def conll_tagger():
+    tagger = workspace("models") / "conll"
+    if not tagger.exists():
+        elmo("fit", english_model(), public(CONLL[0]), "--dev", public(CONLL[1]), "--task", "tag", "--out", tagger)
+    return tagger
+
+
+def conll_f1(tags):
+    return 100 * f1_score([sentence["tags"] for sentence in tagged(CONLL[2])], tags)
+
+
+def conll_tagger_f1(*flags):
+    out = workspace("conll") / "test.jsonl"
+    elmo("predict", conll_tagger(), public(CONLL[2]), "--out", out, *flags)
+    return conll_f1(predicted(out, "tags"))
+
+
+def precisions():
+    def lstm_layers(precision):
+        sentences = [sentence["words"] for sentence in tagged(CONLL[2])[::10]]
+        vectors = np.concatenate(Elmo.load(english_model(), precision=precision).embed(sentences))[:, 1:]
+        return vectors / np.linalg.norm(vectors, axis=2, keepdims=True)
+
+    exact, exact_f1 = lstm_layers("fp32"), conll_tagger_f1()
+    for precision in ("bf16", "int8"):
+        cosine = (exact * lstm_layers(precision)).sum(2).mean(0).min()
+        change = conll_tagger_f1("--precision", precision) - exact_f1
+        yield {"precision": precision, "change in F1": f"{change:+.2f}", "cosine with fp32": f"{cosine:.4f}"}
+
+
+def against_spacy():
+    folder = workspace("spacy")
+    for name, path in zip(("train", "dev"), CONLL, strict=False):
+        shutil.copyfile(public(path), folder / f"{name}.conll")
+    pipeline = peers.train_spacy(folder)
+    text = write_lines(folder / "text.txt", first_words(lines_of(public(NEWS)), 500_000))
+    ours = partial(elmo, "predict", conll_tagger(), text, "--out", folder / "out.jsonl")
+    theirs = partial(python, "-c", peers.SPACY_PREDICT, pipeline, text, folder / "spacy.jsonl")
+    their_f1 = conll_f1(peers.spacy_tags(pipeline, tagged(CONLL[2])))
+    yield {"tagger": "`elmo predict`", "test F1": f"{conll_tagger_f1():.1f}", **cost(ours())}
+    yield {"tagger": "the same with `--precision int8`", **cost(ours("--precision", "int8"))}
+    yield {"tagger": "spaCy", "test F1": f"{their_f1:.1f}", **cost(theirs(1))}
+    yield {"tagger": "the same in two processes", **cost(theirs(2))}
+
+
+def against_bert():
+    tags, rate = peers.bert(tagged(CONLL[2]))
+    yield {"tagger": f"`{peers.BERT}`", "test F1": f"{conll_f1(tags):.1f}", "words per second": f"{rate:,.0f}"}
+
+
+def sentence_milliseconds(model, words, precision):
+    loaded = Elmo.load(model, precision=precision)
+    unseen = [[f"{word}{turn}" for word in words] for turn in range(4)]  # so that no word is in the cache
+    times = [seconds_of(loaded.embed, [sentence]) for sentence in unseen]
+    return 1000 * statistics.median(times[1:])
+
+
+def against_allennlp():
+    """The weights are random, since speed depends on shapes alone. AllenNLP reads only the first few batches."""
+    from helpers.bilm import write_bilm
+
+    filters = [[1, 32], [2, 32], [3, 64], [4, 128], [5, 256], [6, 512], [7, 1024]]
+    news = list(filter(None, lines_of(public(NEWS))))
+    for size, shapes, our_lines, their_lines in (
+        ("Small", {"cells": 1024, "width": 128, "highways": 1}, 4000, 192),
+        ("Original", {"cells": 4096, "width": 512, "highways": 2}, 2000, 128),
+    ):
+        folder = workspace(f"allennlp/{size}")
+        model, first, out = folder / "model", folder / "first.npy", folder / "vectors.npy"
+        files = write_bilm(folder, **shapes, letters=16, filters=filters, clip=3, spread=None)
+        text = write_lines(folder / "text.txt", news[:our_lines])
+        elmo("import", *files, "--out", model)
+        script, interpreter = Path(__file__).with_name("allennlp_peer.py"), ROOT / ".venv-allennlp/bin/python"
+        peer = json.loads(python(script, *files, text, their_lines, first, interpreter=interpreter)["output"])
+        for precision in ("fp32", "int8"):
+            run = elmo("embed", model, text, "--out", out, "--precision", precision)
+            rate, expected = run["words"] / run["wall"], np.load(first)
+            yield {
+                "size": f"{size}, {precision}",
+                "words per second": f"{rate:,.0f}",
+                "AllenNLP 2.10.1's": f"{peer['in order']:,.0f}",
+                "ratio": f"{rate / peer['in order']:.1f}",
+                "with its lines sorted": f"{rate / peer['sorted']:.1f}",
+                "peak GB": f"{run['peak']:.2f}",
+                "ms for 20 words": f"{sentence_milliseconds(model, ' '.join(news[:20]).split()[:20], precision):.0f}",
+                "largest difference": f"{np.abs(np.load(out, 'r')[: len(expected)] - expected).max():.0e}",
+            }

@@ -1,131 +1,88 @@
-"""`make bench-treebanks`: from raw text to a treebank, by UD's own scorer: treebanks.py [ROW[:FIT,...]]...
+"""From raw text to a treebank, by UD's own scorer and validator."""
 
-The raw test text is each paragraph's sentences on one line. Finished work is kept under runs/treebanks.
-"""
-
-import gzip
-import json
 import re
-import subprocess
-import sys
-import time
-from itertools import islice
+from functools import partial
 
-from corpora import RUNS, public
-from speed import elmo
-
-sys.path.append(str(RUNS.parent / "tests"))
+import peers
+from data import PARTS, lines_of, public, write_lines
 from helpers.treebank import official_errors, official_scores
+from measure import Failed, elmo, english_model, pretrained, take_turns, workspace
 
-FOLDER = RUNS / "treebanks"
-# The files' stem, the raw text if there is any, and the minutes to pretrain and to fit.
-ROWS = {
-    "maltese": ("ud/mt_mudt/mt_mudt-ud", "ud/mt_mudt/raw.txt.gz", 10, 10),
-    "uyghur": ("ud/ug_udt/ug_udt-ud", None, 10, 10),
-    "chinese": ("ud/zh_gsd_v1.4/zh-ud", None, 10, 10),
-    "english": ("ud/en_ewt/en_ewt-ud", "english", 30, 20),
+STEMS = {
+    "Maltese": "ud/mt_mudt/mt_mudt-ud",
+    "Uyghur": "ud/ug_udt/ug_udt-ud",
+    "English": "ud/en_ewt/en_ewt-ud",
+    "Chinese": "ud/zh_gsd_v1.4/zh-ud",
 }
-FITS = {"maltese": "best,quick,200,200-baseline,udpipe,short,short-baseline,speed", "chinese": "quick"}
-SHORT = 1.3  # minutes: a tenth of UDPipe's
+HEADINGS = {"words": "words", "sentences": "sentences", "upos": "UPOS", "lemmas": "lemmas", "las": "LAS"}
 
 
-def raw_text(path):
-    """A file without `# text` is Chinese, in which only words of Latin letters have spaces between them."""
-    content = path.read_text("utf-8")
-    if "# text" not in content:
-        words = " ".join(re.findall(r"(?m)^\d+\t([^\t]+)", content))
-        return re.sub(r"(?<![A-Za-z0-9]) | (?![A-Za-z0-9])", "", words) + "\n"
-    marks = re.findall(r"(?m)^# (?:new(?:par|doc)|text = (.*))", content)
-    return re.sub(r" ?(\n ?)+", "\n", " ".join(text or "\n" for text in marks)).strip() + "\n"
+def files_of(language):
+    return [public(f"{STEMS[language]}-{part}.conllu") for part in PARTS]
 
 
-def pretrained(name, train):
-    _, raw, minutes, _ = ROWS[name]
-    model = RUNS / "english" if name == "english" else FOLDER / name
-    if not (model / "summary.json").exists():
-        command = ["train", public(raw) if raw else train, "-o", model, "--minutes", minutes, "--resume"]
-        subprocess.run([sys.executable, "-m", "elmo_cli", *map(str, command)], check=True)
-    return model
+def raw_text(treebank):
+    """A paragraph a line. A file without `# text` is Chinese, in which only Latin words have spaces between them."""
+    if "# text" not in treebank:
+        words = " ".join(re.findall(r"(?m)^\d+\t([^\t]+)", treebank))
+        return re.sub(r"(?<![A-Za-z0-9]) | (?![A-Za-z0-9])", "", words)
+    marks = re.findall(r"(?m)^# (?:new(?:par|doc)|text = (.*))", treebank)
+    return re.sub(r" ?(\n ?)+", "\n", " ".join(text or "\n" for text in marks)).strip()
 
 
-def udpipe(train, dev, raw, out):
-    """With its default settings. Returns the seconds to train."""
-    from ufal import udpipe
-
-    def sentences(path):
-        reader, found = udpipe.InputFormat.newConlluInputFormat(), udpipe.Sentences()
-        reader.setText(path.read_text("utf-8"))
-        while reader.nextSentence(sentence := udpipe.Sentence()):
-            found.append(sentence)
-        return found
-
-    began = time.monotonic()
-    (path := out.with_suffix(".udpipe")).write_bytes(
-        udpipe.Trainer.train("morphodita_parsito", sentences(train), sentences(dev), "", "", "")
-    )
-    seconds = time.monotonic() - began
-    parse_by_udpipe(path, raw, out)
-    return seconds
+def scored(language, name, seconds, parse):
+    """`parse` takes the paths of a raw text and of the treebank to write."""
+    folder, gold = workspace("treebanks"), files_of(language)[2].read_text("utf-8")
+    parse(write_lines(folder / "raw.txt", [raw_text(gold)]), folder / "out.conllu")
+    scores = official_scores(gold, (folder / "out.conllu").read_text("utf-8"))
+    if language in ("Maltese", "Chinese"):
+        del scores["lemmas"]  # these treebanks have none to learn
+    row = {"treebank": language, "fit": name, "seconds": f"{seconds:,.0f}"}
+    return row | {heading: f"{scores[key]:.1f}" if key in scores else "" for key, heading in HEADINGS.items()}
 
 
-def parse_by_udpipe(path, raw, out):
-    """Returns the words a second, without loading."""
-    from ufal import udpipe
-
-    model, began = udpipe.Model.load(str(path)), time.monotonic()
-    out.write_text(
-        text := udpipe.Pipeline(model, "tokenize", "", "", "conllu").process(raw.read_text("utf-8")), "utf-8"
-    )
-    return len(re.findall(r"(?m)^\d+\t", text)) / (time.monotonic() - began)
+def parse_with(parser, raw, out, *flags):
+    return elmo("predict", workspace("treebanks") / parser, raw, "--out", out, *flags)
 
 
-def speeds(name):
-    """On the first 2,000 lines of the raw text."""
-    with gzip.open(public(ROWS[name][1]), "rt", encoding="utf-8") as file:
-        (raw := FOLDER / "long.txt").write_text("".join(islice(file, 2000)), "utf-8")
-    out = FOLDER / "long.conllu"
-    print(f"udpipe: {parse_by_udpipe(FOLDER / f'{name}-udpipe.udpipe', raw, out):,.0f} words a second")
-    for fit, *flags in (["best"], ["best", "--precision", "int8"], ["short-baseline", "--precision", "int8"]):
-        result = elmo("predict", FOLDER / f"{name}-{fit}", raw, "-o", out, "--overwrite", *flags)
-        print(fit, *flags, f"{result['words_per_second']:,.0f} words a second, of {result['words']:,}", flush=True)
-
-
-def ours(name, fit, train, dev, raw, out):
-    _, unlabelled, _, minutes = ROWS[name]
-    flags = ["--minutes", minutes] * (fit == "best") + ["--baseline"] * fit.endswith("baseline")
-    flags += ["--unlabelled", public(unlabelled)] if fit == "best" and name == "maltese" else []
-    flags += ["--minutes", SHORT] * fit.startswith("short")
-    model = pretrained(name, train)
-    if fit.startswith("200"):
-        sentences = train.read_text("utf-8").split("\n\n")[:200]
-        (train := FOLDER / "200.conllu").write_text("\n\n".join(sentences) + "\n\n", "utf-8")
+def ours(language, model, name, *flags, sentences=None, parser="parser"):
+    folder, (train, dev, _) = workspace("treebanks"), files_of(language)
+    if sentences:
+        blocks = train.read_text("utf-8").split("\n\n")[:sentences]
+        train = write_lines(folder / "first.conllu", (block + "\n" for block in blocks))
     else:
-        flags += ["--dev", dev]
-    began = time.monotonic()
-    elmo("fit", model, train, "--task", "parse", "-o", out.with_suffix(""), *flags)
-    seconds = time.monotonic() - began
-    elmo("predict", out.with_suffix(""), raw, "-o", out)
-    assert name == "chinese" or not official_errors(out)  # that release has tags that UD has since renamed
-    return seconds
+        flags += ("--dev", dev)
+    run = elmo("fit", model, train, "--task", "parse", *flags, "--out", folder / parser)
+    row = scored(language, name, run["wall"], partial(parse_with, parser))
+    # The Chinese release has tags that UD has since renamed.
+    if language != "Chinese" and (errors := official_errors(folder / "out.conllu")):
+        raise Failed(f"UD's validator refuses a parse of {language}: {errors[:200]}")
+    return row
 
 
-def main(choices):
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    for name, _, fits in (choice.partition(":") for choice in choices or ROWS):
-        train, dev, test = (public(f"{ROWS[name][0]}-{part}.conllu") for part in ("train", "dev", "test"))
-        (raw := FOLDER / f"{name}.txt").write_text(raw_text(test), "utf-8")
-        for fit in (fits or FITS.get(name, "best")).split(","):
-            if fit == "speed":
-                speeds(name)
-                continue
-            out, gold = FOLDER / f"{name}-{fit}.conllu", test.read_text("utf-8")
-            if not (kept := out.with_suffix(".json")).exists():
-                seconds = udpipe(train, dev, raw, out) if fit == "udpipe" else ours(name, fit, train, dev, raw, out)
-                kept.write_text(json.dumps(official_scores(gold, out.read_text("utf-8")) | {"seconds to fit": seconds}))
-            print(
-                name, fit, *(f"{key} {value:.1f};" for key, value in json.loads(kept.read_text()).items()), flush=True
-            )
+def parsers():
+    folder, raw = workspace("treebanks"), public("ud/mt_mudt/raw.txt.gz")
+    maltese = partial(ours, "Maltese", pretrained("maltese", [raw], 10))
+    yield maltese("`--unlabelled`, `--minutes 10`", "--unlabelled", raw, "--minutes", 10, parser="best")
+    yield maltese("`--minutes 1.3`", "--minutes", 1.3)
+    yield maltese("`--minutes 1.3 --baseline`", "--minutes", 1.3, "--baseline", parser="baseline")
+    seconds = peers.train_udpipe(*files_of("Maltese")[:2], folder / "udpipe")
+    udpipe = partial(peers.parse_by_udpipe, folder / "udpipe")
+    yield scored("Maltese", "UDPipe's defaults, on one core", seconds, udpipe)
+    yield maltese("the first 200 sentences", sentences=200)
+    yield maltese("the same with `--baseline`", "--baseline", sentences=200)
+    yield ours("Uyghur", pretrained("uyghur", files_of("Uyghur")[:1], 10), "`--minutes 10`", "--minutes", 10)
+    yield ours("English", english_model(), "`--minutes 20`", "--minutes", 20)
+    yield ours("Chinese", pretrained("chinese", files_of("Chinese")[:1], 10), "no flags")
 
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+    files = write_lines(folder / "long.txt", lines_of(raw)[:2000]), folder / "long.conllu"
+    jobs = {
+        "UDPipe, on its one core": partial(udpipe, *files),
+        "the first row's parser": partial(parse_with, "best", *files),
+        "the same with `--precision int8`": partial(parse_with, "best", *files, "--precision", "int8"),
+        "the `--baseline` parser in int8": partial(parse_with, "baseline", *files, "--precision", "int8"),
+    }
+    rates = {name: run["words_per_second"] for name, run in take_turns(jobs).items()}
+    for name, rate in rates.items():
+        ratio = rate / rates["UDPipe, on its one core"]
+        yield {"parsing Maltese, without loading": name, "words per second": f"{rate:,.0f}", "ratio": f"{ratio:.1f}"}

@@ -1,0 +1,55 @@
+"""Writes the tables of docs/benchmarks.md from results/: python tests/benchmarks/page.py
+
+What stands between `<!-- NAME -->` and `<!-- end -->` is generated, and the rest of the page is written by hand.
+A result has a `commit` if run.py wrote it. Otherwise it has `reported_at`, the commits that gave its figures.
+What is not known is null.
+"""
+
+import json
+import re
+from itertools import groupby
+from pathlib import Path
+
+import data
+
+RESULTS = Path(__file__).with_name("results")
+PAGE = Path(__file__).parents[2] / "docs/benchmarks.md"
+
+
+def table(rows):
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    lines = [headings, ["---"] * len(headings), *([row.get(heading, "") for heading in headings] for row in rows)]
+    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
+
+
+def caption(name, result):
+    machine = f"{result['cores']} cores, {result['cpu'] or 'unknown CPU'}"
+    when = f"measured at {result['commit']}" if result["commit"] else f"reported at {', '.join(result['reported_at'])}"
+    return " ".join([f"*`make bench NAME={name}`; {machine}; {when}.*", *result.get("notes", [])])
+
+
+def section(name):
+    if name == "data":
+        sources = data.SOURCES.items()
+        return table([{"path": f"`{path}`", "what": what, "made by": authors} for path, (what, authors, _) in sources])
+    path = RESULTS / f"{name}.json"
+    if not path.exists():
+        return f"*`make bench NAME={name}` has no recorded run.*"
+    result = json.loads(path.read_text("utf-8"))
+    by_first_heading = groupby(result["rows"], key=lambda row: next(iter(row)))
+    return "\n\n".join([*(table(list(rows)) for _, rows in by_first_heading), caption(name, result)])
+
+
+def text():
+    def generated(match):
+        return f"<!-- {match[1]} -->\n{section(match[1])}\n<!-- end -->"
+
+    return re.sub(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", generated, PAGE.read_text("utf-8"), flags=re.S)
+
+
+def write():
+    PAGE.write_text(text(), "utf-8", newline="\n")
+
+
+if __name__ == "__main__":
+    write()

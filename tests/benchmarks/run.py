@@ -1,0 +1,133 @@
+"""`make bench`: run.py NAME... runs those cases, and `run.py list` lists them.
+
+A case is a function that yields the rows of its tables, each a dict from a column's heading to its cell. A run replaces
+results/NAME.json, and the tables that docs/benchmarks.md shows of it.
+"""
+
+import json
+import platform
+import re
+import sys
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+sys.path.append(str(Path(__file__).parents[1]))  # for the tests' helpers
+
+import data
+import few_labels
+import growth
+import joblib
+import page
+import pretraining
+import speed
+import tasks
+import treebanks
+from measure import SEEDS, Failed, git
+
+
+class Case(NamedTuple):
+    measure: Callable
+    about: str
+    data: tuple = ()  # keys of data.SOURCES
+    packages: tuple = ()  # beyond those that `make install` brings
+    seeds: tuple = (0,)
+
+
+ENGLISH, CRF_AND_FASTTEXT = data.ENGLISH, ("python-crfsuite", "gensim")
+FEW_ENGLISH = *ENGLISH, "agnews", "conll2003", "sst5"
+CASES = {
+    "speed": Case(speed.kernels, "training, embedding and one layer, beside plain PyTorch"),
+    "gpu": Case(speed.gpu, "one layer and the paper's model on a CUDA GPU"),
+    "commit": Case(speed.against_commit, "a tagger's speed and predictions beside the commit AGAINST", ("igbo",)),
+    "precision": Case(speed.precisions, "what bf16 and int8 change", (*ENGLISH, "conll2003")),
+    "spacy": Case(speed.against_spacy, "entities beside spaCy", (*ENGLISH, "conll2003"), ("spacy",)),
+    "bert": Case(speed.against_bert, "entities by BERT", ("conll2003",), ("transformers",)),
+    "allennlp": Case(speed.against_allennlp, "published models beside AllenNLP", ("english/news-sentences.txt.gz",)),
+    "ptb": Case(pretraining.penn_treebank, "time to a perplexity, beside PyTorch's example", ("ptb",)),
+    "flair": Case(pretraining.against_flair, "bits per byte beside Flair", (data.WIKIPEDIA,)),
+    "planner": Case(pretraining.planner, "the planner's config beside others", (data.WIKIPEDIA, "agnews", "ud")),
+    "design": Case(pretraining.design, "depth, layer norm and residuals", ("ptb",)),
+    "characters": Case(pretraining.characters, "characters beside pieces", (data.WIKIPEDIA, "conll2003")),
+    "few-labels": Case(
+        few_labels.small_languages,
+        "Igbo and Maltese, beside fastText, XLM-R and CRFsuite",
+        ("igbo", "ud"),
+        (*CRF_AND_FASTTEXT, "transformers"),
+        SEEDS,
+    ),
+    "english": Case(few_labels.english, "English topics, entities and sentiment", FEW_ENGLISH, seeds=SEEDS),
+    "english-peers": Case(few_labels.english_peers, "the same with no model", FEW_ENGLISH, CRF_AND_FASTTEXT, SEEDS),
+    "suggest": Case(few_labels.suggestions, "suggested sentences beside random ones", ("igbo",), seeds=SEEDS),
+    "treebanks": Case(treebanks.parsers, "parsing raw text, beside UDPipe", (*ENGLISH, "ud"), ("ufal.udpipe",)),
+    "annotation": Case(
+        tasks.annotation,
+        "spans, several labels, numbers and proteins",
+        (*ENGLISH, "ncbi-disease", "goemotions", "sick", data.GB1, data.STRUCTURE),
+    ),
+    "tasks": Case(
+        tasks.against_baseline,
+        "pairs, questions, coreference and roles, beside --baseline",
+        (*ENGLISH, "sick", "qa", "litbank", "propbank-ewt"),
+    ),
+    "scale": Case(growth.scale, "tokenize, train and embed over a tenfold range", ENGLISH),
+    "growth": Case(growth.fitting, "fit over a tenfold range of lengths and of labels"),
+    "neighbors": Case(growth.neighbors, "neighbors over a tenfold range"),
+    "labels": Case(growth.many_labels, "peak memory with 10,000 labels"),
+}
+
+
+def cpu_name():
+    if sys.platform == "linux" and (match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())):
+        return match[1]
+    return platform.processor() or None
+
+
+def conditions(case):
+    """What a reader needs to repeat the run. A missing package ends it here, before any work."""
+    libraries = {"Python": platform.python_version()}
+    for name in ("torch", "numba", *case.packages):
+        try:
+            libraries[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            sys.exit(f"This case needs {name}. Run: {sys.executable} -m pip install {' '.join(case.packages)}")
+    commit = git("rev-parse", "--short", "HEAD")
+    if git("status", "--porcelain", "elmo_cli", "configs"):
+        commit += " with uncommitted changes"
+    machine = {"cpu": cpu_name(), "cores": joblib.cpu_count(), "system": platform.system()}
+    return {"commit": commit, **machine, "libraries": libraries, "seeds": list(case.seeds)}
+
+
+def run(name):
+    case = CASES[name]
+    if missing := data.missing(case.data):
+        print(f"Skipped {name}. Set ELMO_DATA to a folder that holds:", *missing, sep="\n  ")
+        return
+    result, failure = conditions(case) | {"rows": []}, None
+    try:
+        for row in case.measure():
+            print("; ".join(f"{heading}: {cell}" for heading, cell in row.items()), flush=True)
+            result["rows"].append(row)
+    except Failed as error:
+        failure = str(error)
+        result["notes"] = [failure]
+    (page.RESULTS / f"{name}.json").write_text(json.dumps(result, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    page.write()
+    if failure:
+        sys.exit(failure)
+
+
+def main(names):
+    if names and set(names) <= set(CASES):
+        for name in names:
+            run(name)
+        return
+    for name, case in CASES.items():
+        print(f"{name:15}{case.about}{'' if case.data else ' (needs no data)'}")
+    if names != ["list"]:
+        sys.exit("Choose among these cases, as in: make bench NAME=speed")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
