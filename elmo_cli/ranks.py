@@ -40,7 +40,7 @@ def allowed_cores() -> int:
     return cpu_count()
 
 
-def own_device(device: str) -> str:
+def process_device(device: str) -> str:
     """This process's device: each process on a machine takes a different GPU."""
     if not is_launched() or device not in ("cuda", "auto"):
         return device

@@ -120,7 +120,7 @@ class Elmo(Stored):
             if not ranks.is_follower():
                 check_request(request)
             before = time.monotonic()
-            training = choose_backend(backend, precision, ranks.own_device(str(device)), threads, training=True)
+            training = choose_backend(backend, precision, ranks.process_device(str(device)), threads, training=True)
             request.allow_for_compiling(time.monotonic() - before)
             with ranks.joined(training.device) as request.team:
                 if ranks.is_follower():

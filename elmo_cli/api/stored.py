@@ -53,4 +53,4 @@ class Stored:
         """The files that elmo wrote in the folder, which no output may replace."""
         from elmo_cli import storage
 
-        return storage.own_files(self.folder) if self.folder else []
+        return storage.stored_files(self.folder) if self.folder else []

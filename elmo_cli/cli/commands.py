@@ -86,7 +86,7 @@ def embed(
     chosen += [name for name in ("all", "top", "average") if options.pop(name)]
     if len(chosen) > 1:
         raise ElmoError(f"The layers are chosen twice, as {' and as '.join(chosen)}. Give only one.")
-    options |= {"layers": chosen[0] if chosen else "all", "device": api.own_device(options["device"])}
+    options |= {"layers": chosen[0] if chosen else "all", "device": api.process_device(options["device"])}
     with show_progress() as progress:
         options["mix"] = options["mix"] and Task.load(options["mix"], backend=options["backend"])
         result = Elmo.load(model, **_hardware(options)).embed_file(sentences, progress=progress, **options)

@@ -35,7 +35,7 @@ def stopped_folder(out: Path, state: FitState) -> Path:
 
 def clear_up(out: Path, state: FitState) -> None:
     """Remove what a fit that has finished kept along the way."""
-    storage.remove_own_files(stopped_folder(out, state), storage.TASK)
+    storage.remove_stored_files(stopped_folder(out, state), storage.TASK)
     restarts.discard_earlier(unfinished_folder(out))
     shutil.rmtree(unfinished_folder(out), ignore_errors=True)
 

@@ -187,7 +187,7 @@ def train(request: Request, backend: Backend, progress: Progress = SILENT) -> di
         _complete(job, progress)
         _check_worth_replacing(job, request.out)
         if (job.folder / TOKENS / "sources.json").exists():  # otherwise the folder is the user's
-            storage.remove_own_files(job.folder / TOKENS, storage.DATA)
+            storage.remove_stored_files(job.folder / TOKENS, storage.DATA)
         if job.folder != request.out:
             restarts.discard_earlier(job.folder)
             storage.replace_folder(job.folder, request.out.resolve())

@@ -23,7 +23,7 @@ _DATA_FILES = r"tokenizer\.(json|model)|(data|sources|progress)\.json|(train|val
 _SAVED_MODEL = r"tokenizer\.(json|model)|(config|summary)\.json|(weights|words)\.safetensors|README\.md"
 _MODEL_FILES = rf"{_SAVED_MODEL}|metrics\.jsonl|curves\.html|checkpoints/step-\d{{10}}\.safetensors"
 _TASK_FILES = r"(task|vocabulary|summary)\.json|metrics\.jsonl|(head|segmenter)\.safetensors|report\.html"
-_OWN_FILES = {DATA: _DATA_FILES, MODEL: _MODEL_FILES, TASK: _TASK_FILES}
+_STORED_FILES = {DATA: _DATA_FILES, MODEL: _MODEL_FILES, TASK: _TASK_FILES}
 
 
 @contextmanager
@@ -54,7 +54,7 @@ def replace_folder(new: Path, path: Path) -> None:
 def _finish_replacing(old: Path, path: Path) -> None:
     """Finish a replacement if the new folder has arrived at `path`, and undo it if not."""
     if kind := kind_of(path):
-        remove_own_files(old, kind)
+        remove_stored_files(old, kind)
     if old.exists():
         _merge(old, path)
 
@@ -78,11 +78,11 @@ def _files_in(folder: Path) -> Iterator[Path]:
     return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
 
 
-def own_files(folder: Path, kind: str | None = None) -> list[Path]:
+def stored_files(folder: Path, kind: str | None = None) -> list[Path]:
     """The files that elmo wrote for the model, task or token data in `folder`."""
     if not (kind := kind or kind_of(folder)):
         return []
-    pattern = _OWN_FILES[kind]
+    pattern = _STORED_FILES[kind]
     if kind == MODEL and (folder / "tokens/sources.json").exists():  # the encoded corpus of an unfinished run
         pattern += f"|tokens/({_DATA_FILES})"
     if kind == TASK and not _matches(folder / MANIFESTS[TASK], rb'.*"baseline": true'):
@@ -101,9 +101,9 @@ def _matches(path: Path, pattern: bytes) -> bool:
         return bool(re.match(pattern, file.read(1 << 20), re.DOTALL))
 
 
-def remove_own_files(folder: Path, kind: str) -> None:
+def remove_stored_files(folder: Path, kind: str) -> None:
     """Remove the files that elmo wrote, and the folders that this leaves empty."""
-    for path in own_files(folder, kind):
+    for path in stored_files(folder, kind):
         path.unlink()
         for parent in path.relative_to(folder).parents:
             with suppress(OSError):
@@ -140,7 +140,10 @@ def check_folder_output(path: Path, kind: str, overwrite: bool, inputs: Iterable
     place = path.resolve()
     unfinished = [hidden_sibling(path, role) for role in ("replacement", "unfinished", "superseded")]
     is_ours = _can_replace(path, kind)
-    replaced = [*own_files(path, kind if is_ours else None), *(f for folder in unfinished for f in _files_in(folder))]
+    replaced = [
+        *stored_files(path, kind if is_ours else None),
+        *(f for folder in unfinished for f in _files_in(folder)),
+    ]
     for source in inputs:
         # A corpus folder may hold the output, since reading it passes over the folders that elmo wrote.
         if source.resolve() not in place.parents and is_input(replaced, [source]):
