@@ -1,12 +1,10 @@
 """Pretrain ELMo on your own text, turn sentences into contextual word vectors, and fit tasks on them."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from elmo_cli.api import Elmo, Task
 from elmo_cli.errors import ElmoError
-from elmo_cli.moved import MovedModules
 from elmo_cli.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -17,8 +15,6 @@ if TYPE_CHECKING:
     from elmo_cli.model.mix import ScalarMix
 
 __all__ = ["Elmo", "ElmoEmbedder", "ElmoEmbedding", "ElmoError", "ScalarMix", "Task", "batch_to_ids"]
-
-sys.meta_path.append(MovedModules())
 
 _HOMES = {
     "ElmoEmbedding": "adapters.pytorch",

@@ -9,7 +9,6 @@ from torch import Tensor
 from elmo_cli.errors import log
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
-from elmo_cli.model.layers import Layers as Layers  # a compat.Elmo that was pickled with 0.1.0 looks for it here
 from elmo_cli.tokens.tokenizer import UNKNOWN, UNKNOWN_WORD
 
 
