@@ -21,7 +21,7 @@ def units_of(examples: Sequence[Example[Any]]) -> list[object]:
     return [(e.place, part.start if (part := e.documents[0].part) else 0) for e in examples]
 
 
-def _weights(*sides: Sequence[object]) -> Iterator[list[np.ndarray]]:
+def resamples(*sides: Sequence[object]) -> Iterator[list[np.ndarray]]:
     """For each sample, how often each example of each side is in it. The samples are the same on every run."""
     numbers = {unit: number for number, unit in enumerate(dict.fromkeys(unit for side in sides for unit in side))}
     indices, generator = [np.array([numbers[unit] for unit in side]) for side in sides], np.random.default_rng(0)
@@ -36,13 +36,13 @@ def _middle(values: Sequence[float] | np.ndarray) -> list[float]:
 
 def interval(score: Score, units: Sequence[object]) -> list[float]:
     """The 95% interval."""
-    return _middle([score.of_sample(weights) for (weights,) in _weights(units)])
+    return _middle([score.of_sample(weights) for (weights,) in resamples(units)])
 
 
 def interval_of_mean(scores: Sequence[Score], units: Sequence[Sequence[object]]) -> list[float]:
     """The same for the mean of several scores, on different examples. Each counts as often as those were drawn."""
     samples = (
-        [(s.of_sample(w), w.mean()) for s, w in zip(scores, own, strict=True) if w.any()] for own in _weights(*units)
+        [(s.of_sample(w), w.mean()) for s, w in zip(scores, own, strict=True) if w.any()] for own in resamples(*units)
     )
     return _middle([sum(score * weight for score, weight in own) / sum(w for _, w in own) for own in samples])
 
@@ -50,6 +50,6 @@ def interval_of_mean(scores: Sequence[Score], units: Sequence[Sequence[object]])
 def paired_test(first: Score, second: Score, units: Sequence[object], other_units: Sequence[object]) -> dict[str, Any]:
     """Both are scored on each sample. The p-value is two-sided: how often chance alone moves the difference so far."""
     difference = first.score - second.score
-    samples = np.array([first.of_sample(a) - second.of_sample(b) for a, b in _weights(units, other_units)])
+    samples = np.array([first.of_sample(a) - second.of_sample(b) for a, b in resamples(units, other_units)])
     as_far = int(np.count_nonzero(abs(samples - difference) >= abs(difference) - 1e-9))
     return {"difference": difference, "difference_interval": _middle(samples), "p_value": (as_far + 1) / (_SAMPLES + 1)}

@@ -45,7 +45,7 @@ def run(elmo, monkeypatch):
     """Runs a command on a pretend device, which it has to use."""
 
     def on(kind, *arguments):
-        monkeypatch.setattr("elmo_cli.tasks.parse.segmenter_head._MOST_EPOCHS", 1)
+        monkeypatch.setattr("elmo_cli.tasks.parse.segmenter_head.MOST_EPOCHS", 1)
         with monkeypatch.context() as patch, PretendDevice(kind, patch) as device:
             result = elmo(*arguments, "--device", kind, "--backend", "reference", "--threads", 1, "--json").json
         assert device.calls > 20

@@ -31,7 +31,7 @@ from elmo_cli.training.seeding import PrivateGenerator
 
 _WINDOW, _BATCH = 64, 32
 _WITH_MINUTES = 3  # times the usual epochs, which a fit with --minutes may give it
-_MOST_EPOCHS = 100
+MOST_EPOCHS = 100
 _DEV_SENTENCES = 500
 
 
@@ -106,8 +106,8 @@ def lesson(
     with PrivateGenerator(settings.seed):
         network = SegmenterNetwork(text.segmenter).to(backend.device)
     ids, windows = text.segmenter.features.find(text.hashes), -(-len(text.classes) // _WINDOW)
-    usual = min(10 * (1.5e5 / len(ids)) ** 0.5, _MOST_EPOCHS)
-    epochs = min(_WITH_MINUTES * usual, _MOST_EPOCHS) if has_minutes else usual
+    usual = min(10 * (1.5e5 / len(ids)) ** 0.5, MOST_EPOCHS)
+    epochs = min(_WITH_MINUTES * usual, MOST_EPOCHS) if has_minutes else usual
     chosen = replace(network.settings, seed=settings.seed, learning_rate=0.006, patience=0)
     chosen = replace(chosen, epochs=round(epochs, 1), batch_size=min(_BATCH, max(windows // 8, 2)))
 
