@@ -22,21 +22,19 @@ from elmo_cli import hub, storage
 from elmo_cli.api import Task
 from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.annotations.labels import LABELS
-from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.ranges import RANGES, ranges_of
 from elmo_cli.documents.annotations.tags import TAGS
-from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.annotations.trees import EMPTY, MOST_WORDS, TREES, UPOS, Word
 from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.formats.spacy import SPAN_GROUP, set_spans
-from elmo_cli.documents.ranges import ranges_of
-from elmo_cli.documents.trees import EMPTY, MOST_WORDS, UPOS, Word
 from elmo_cli.errors import ElmoError
 
 _SCORERS = {
-    "tags": ["tagger", "morphologizer"],
-    "trees": ["tagger", "morphologizer", "lemmatizer", "parser"],
-    "label": ["textcat"],
-    "labels": ["textcat_multilabel"],
+    TAGS: ["tagger", "morphologizer"],
+    TREES: ["tagger", "morphologizer", "lemmatizer", "parser"],
+    LABEL: ["textcat"],
+    LABELS: ["textcat_multilabel"],
 }
 
 
@@ -59,13 +57,16 @@ def _set_trees(doc: Doc, document: Document) -> None:
     """As in spaCy's own parser, the root is its own head, and a space hangs from the word before it."""
     from spacy.attrs import DEP, HEAD
 
-    tokens, at = _words(doc), 0
+    tokens, at, trees = _words(doc), 0, TREES.of(document) or []
     heads, relations = [max(token.i - 1, 0) for token in doc], ["dep"] * len(doc)
-    for tree in document.trees or ():
-        for token, word in zip(own := tokens[at : (at := at + len(tree.words))], tree.words, strict=True):
+    for tree in trees:
+        sentence, at = tokens[at : at + len(tree.words)], at + len(tree.words)
+        for token, word in zip(sentence, tree.words, strict=True):
             _set_word(token, word)
-            heads[token.i], relations[token.i] = (own[word.head - 1].i, word.deprel) if word.head else (token.i, "ROOT")
-    if tokens and document.trees and document.trees[0].words[0].head is not None:
+            heads[token.i], relations[token.i] = (
+                (sentence[word.head - 1].i, word.deprel) if word.head else (token.i, "ROOT")
+            )
+    if tokens and trees and trees[0].words[0].head is not None:
         heads[: tokens[0].i] = [tokens[0].i] * tokens[0].i
         array = doc.to_array([HEAD, DEP])
         array[:, 0] = [(head - index) % 2**64 for index, head in enumerate(heads)]
@@ -111,7 +112,7 @@ class ElmoComponent:
     def score(self, examples: Iterable[Any], **_options: Any) -> dict[str, Any]:
         """For `nlp.evaluate`: by the scorers of spaCy's components that fill the same attributes."""
         fitted, examples = self.task.fitted, list(examples)
-        names = ["ner", "spancat"] if fitted.marks_spans else _SCORERS.get(fitted.kind.annotation.name, [])
+        names = ["ner", "spancat"] if fitted.marks_spans else _SCORERS.get(fitted.kind.annotation, [])
         options = {"spans_key": self.spans_key} if fitted.marks_spans else {}
         options |= {"labels": self.labels} if fitted.kind.annotation in (LABEL, LABELS) else {}  # type: ignore[dict-item]
         scorers = (registry.scorers.get(f"spacy.{name}_scorer.v1")() for name in names)
@@ -124,7 +125,7 @@ class ElmoComponent:
         else:
             assert self.task.fitted.segmenter
             (found,) = self.task.fitted.segmenter.segment([Document(doc.text)], self.task.backend)
-            starts = [tree.tokens[0].start for tree in found.trees or ()]
+            starts = [tree.tokens[0].start for tree in TREES.of(found) or ()]
         offsets = [token.idx for token in tokens]
         bounds = sorted({0, *(bisect.bisect_left(offsets, start) for start in starts), len(tokens)})
         return tuple(
@@ -139,15 +140,17 @@ class ElmoComponent:
         return Document(doc.text, tuple(token.text for token in tokens), sentences)
 
     def _fill(self, doc: Doc, found: Document) -> None:
-        if found.trees is not None:
+        if TREES.of(found) is not None:
             _set_trees(doc, found)
         elif self.task.fitted.marks_spans:
             set_spans(doc, ranges_of(found), self.spans_key)
-        elif found.tags is not None:
-            for token, tag in zip(_words(doc), found.tags, strict=True):
+        elif (tags := TAGS.of(found)) is not None:
+            for token, tag in zip(_words(doc), tags, strict=True):
                 _set_word(token, Word(token.text, upos=tag))
+        elif (value := VALUE.of(found)) is not None:
+            doc.cats["value"] = value
         else:
-            doc.cats.update(found.probabilities if found.value is None else {"value": found.value})
+            doc.cats.update(found.probabilities)
 
     def pipe(self, docs: Iterable[Doc], batch_size: int = 256) -> Iterator[Doc]:
         from elmo_cli.tasks.pipeline import Running

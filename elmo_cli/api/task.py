@@ -16,12 +16,12 @@ from elmo_cli.errors import ElmoError, log
 from elmo_cli.training.progress import SILENT, Progress
 
 if TYPE_CHECKING:
+    from elmo_cli.documents.outputs import Output
     from elmo_cli.kernels.backend import Backend
     from elmo_cli.model.folder import Pretrained
     from elmo_cli.model.layers import Layers
     from elmo_cli.tasks.fitted import Fitted
     from elmo_cli.tasks.pipeline import Running
-    from elmo_cli.tasks.predict import Output
 
 
 class Task(Stored):
@@ -60,7 +60,7 @@ class Task(Stored):
         return Running(self.backend, batch_size, progress.counter("words"))
 
     def _output(self, out: Any, format: str, overwrite: bool) -> "Output":
-        from elmo_cli.tasks.predict import Output
+        from elmo_cli.documents.outputs import Output
 
         target = Path(out) if isinstance(out, str | os.PathLike) else out
         return Output(target, format, overwrite, [self.folder] if self.folder else [])

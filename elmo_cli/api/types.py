@@ -6,31 +6,18 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, Union, runtime_checkable
 
 from elmo_cli.arguments import PathLike, Rule
+from elmo_cli.documents.formats import INPUT_NAMES, OUTPUT_NAMES
 
 if TYPE_CHECKING:
     import torch
 
 BackendName = Literal["auto", "reference"]
 Precision = Literal["auto", "fp32", "bf16", "int16", "int8"]
-Format = Literal[
-    "auto",
-    "text",
-    "csv",
-    "json",
-    "fasttext",
-    "conll",
-    "conllu",
-    "fasta",
-    "webanno",
-    "brat",
-    "doccano",
-    "label-studio",
-    "pubtator",
-    "spacy",
-]
-OutFormat = Literal[
-    "auto", "json", "csv", "tsv", "conll", "conllu", "brat", "doccano", "label-studio", "pubtator", "spacy", "webanno"
-]
+if TYPE_CHECKING:
+    Format = str
+    OutFormat = str
+else:
+    Format, OutFormat = Literal[INPUT_NAMES], Literal[OUTPUT_NAMES]
 Tags = Literal["auto", "spans", "plain"]
 Doubtful = Literal["auto", "keep", "skip"]
 Split = Literal["whitespace", "unicode", "characters"]

@@ -5,21 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from sys import intern
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import regex
 
-from elmo_cli.documents.trees import Tree
 from elmo_cli.errors import ElmoError, log
 
 Value: TypeAlias = "str | int | float | Sequence[Value] | Mapping[str, Value] | None"  # anything that JSON can hold
 Record = dict[str, Value]
 Split = Callable[[str], Sequence[str]]  # from a text to its words
-Mention = tuple[int, int]  # its first word, and one past its last
-Clusters = Sequence[Sequence[Mention]]
 
 REVIEWED = "elmo_reviewed"  # a field that a reader sets where the file shows that a person finished the text
-PREDICTED = "predicted_by"  # the field that marks a prediction: see marks.py
+PREDICTED = "predicted_by"  # the field that marks a prediction: see annotations/marks.py
 
 # Unicode's sentence terminals. Those of other scripts, such as the danda, are often left on the last word.
 _SENTENCE_END = regex.compile(r"^[\p{STerm}…]+$|[^\P{STerm}.!?]$")
@@ -58,7 +55,8 @@ class Tally:
 
     def __exit__(self, error: object, *_: object) -> None:
         for what, (file, where) in () if error else self._first.items():
-            log.warning(f"{file or 'The input'}: {what}: {self._counts[what]:,}{f' (first: {where})' * bool(where)}.")
+            first = f" (first: {where})" if where else ""
+            log.warning(f"{file or 'The input'}: {what}: {self._counts[what]:,}{first}.")
 
 
 class Span(NamedTuple):
@@ -76,20 +74,6 @@ class Range(NamedTuple):
     confidence: float = 1.0
 
 
-class Frame(NamedTuple):
-    """A predicate and its semantic roles."""
-
-    predicate: Span
-    arguments: Sequence[Span]
-    confidences: Sequence[float] = ()  # one for each predicted argument
-    lemma: str = ""
-
-
-class Answer(NamedTuple):
-    text: str
-    start: int | None = None  # in code points of the passage
-
-
 class Part(NamedTuple):
     """Where a sentence stands in the document that it was taken from."""
 
@@ -100,23 +84,14 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """An annotation is None where it is not known. Confidences are there only in predictions."""
+    """Probabilities and confidences are there only in predictions."""
 
     text: str  # the user's own string: every offset points into it
     words: tuple[str, ...] = ()  # as they stand in `text`, in order; empty until it is split
     sentences: tuple[int, ...] = ()  # the number of words in each, if the file says
     second: "Document | None" = None  # the other text of a pair, or the question about this passage
 
-    label: str | None = None
-    tags: Sequence[str] | None = None  # one for each word
-    frames: Sequence[Frame] | None = None
-    answers: Sequence[Answer] | None = None  # empty if the question has none
-    clusters: Clusters | None = None
-    trees: Sequence[Tree] | None = None  # one for each sentence
-    ranges: Sequence[Range] | None = None  # they may nest or overlap
-    labels: Sequence[str] | None = None  # any number of them
-    value: float | None = None
-
+    annotations: Mapping[str, Any] = field(default_factory=dict)  # by name: see `Annotation.of` and `put`
     probabilities: Mapping[str, float] = field(default_factory=dict)  # of each label
     confidences: Sequence[float] = ()  # of each tag, or of the answer
     spans: Mapping[Span, float] | None = None  # what predicted tags mark, each with its confidence
@@ -136,6 +111,10 @@ class Document:
             return self
         words = self.words or tuple(map(intern, split(self.text)))
         return replace(self, words=words, second=self.second and self.second.split(split))
+
+    def reviewed(self) -> "Document":
+        """With the note that a person finished it, so that an empty annotation is the truth."""
+        return replace(self, fields={**self.fields, REVIEWED: True})
 
     def offsets(self) -> list[tuple[int, int]]:
         """Where each word starts and ends in the text, in code points."""
@@ -176,37 +155,14 @@ def from_words(words: Iterable[str], text: Value = None) -> Document:
     return Document(" ".join(words), words)
 
 
-def with_words_of(tree: Tree, document: Document, part: Part | None = None) -> Document:
-    """A sentence by itself, with a multi-word token's words in the token's place."""
-    words = tuple(word.form for word in tree.words)
-    text = " ".join(words)
-    return Document(
-        text, words, trees=[tree], fields=document.fields, group=document.group, place=document.place, part=part
-    )
-
-
-def _with_parts(whole: Document, parts: Sequence[tuple[int, Document]]) -> Document:
-    """Each part comes with its start in the whole."""
-    first, confidences = parts[0][1], [sure for _, part in parts for sure in part.confidences]
-    if first.trees is not None:
-        return replace(whole, trees=[tree for _, part in parts for tree in part.trees or ()])
-    if first.tags is None:
-        ranges = [r._replace(start=at + r.start, end=at + r.end) for at, part in parts for r in part.ranges or ()]
-        return replace(whole, ranges=ranges, confidences=confidences)
-    tags, spans = list[str](), dict[Span, float]()
-    for _, part in parts:
-        spans |= {Span(len(tags) + a, len(tags) + b, label): sure for (a, b, label), sure in (part.spans or {}).items()}
-        tags += part.tags or ()
-    return replace(whole, tags=tags, confidences=confidences, spans=None if first.spans is None else spans)
-
-
 def sure_sentences(document: Document) -> Iterator[Document]:
     """Its parts, cut only where a sentence surely ends: not after `Dr.` or `U.S.`, nor before lower case."""
     words, has_capitals, firsts = document.words, not document.text.islower(), [0]
     for index in accumulate(document.sentence_lengths()[:-1]):
         stem = words[index - 2]
         is_short = words[index - 1] == "." and len(stem) < 4 and stem.istitle()
-        firsts += [index] * (not is_short and not (has_capitals and words[index][0].islower()))
+        if not is_short and not (has_capitals and words[index][0].islower()):
+            firsts.append(index)
     if len(firsts) == 1:
         yield document
         return
@@ -215,19 +171,6 @@ def sure_sentences(document: Document) -> Iterator[Document]:
         start, end = offsets[first][0], offsets[past - 1][1]
         part = Part(document, start, past == len(words))
         yield Document(document.text[start:end], words[first:past], place=document.place, part=part)
-
-
-def joined(documents: Iterable[Document]) -> Iterator[Document]:
-    """Puts the predictions for a document's parts back into the whole."""
-    parts: list[tuple[int, Document]] = []
-    for document in documents:
-        if not document.part:
-            yield document
-            continue
-        parts.append((document.part.start, document))
-        if document.part.is_last:
-            yield _with_parts(document.part.whole, parts)
-            parts = []
 
 
 def in_chunks(documents: Iterable[Document], characters: int) -> Iterator[list[Document]]:

@@ -9,7 +9,8 @@ from itertools import chain
 from pathlib import PurePath
 from xml.etree import ElementTree
 
-from elmo_cli.documents.source import Source, first_lines
+from elmo_cli.documents.formats.base import format_named
+from elmo_cli.documents.source import PLAIN, Source, first_lines
 from elmo_cli.documents.visible import clean, words_in
 from elmo_cli.errors import ElmoError, log
 
@@ -175,7 +176,7 @@ def _kind_of(source: Source) -> tuple[str, Callable[[Source], Iterator[str]] | s
         return "VRT", _vrt
     if is_xml and not re.fullmatch(f"{_HTML_BLOCKS}|{_HTML_INLINE}", root):
         return f"XML or SGML (<{root}>)", "xmllint --recover --xpath '//ELEMENT//text()'"
-    for name, (mark, share, command) in _UNREAD_KINDS.items() if source.format == "text" else ():
+    for name, (mark, share, command) in _UNREAD_KINDS.items() if source.format == PLAIN else ():
         if sum(bool(re.search(mark, row)) for row in rows) > max(share * len(rows), 1):
             return name, command
     return None
@@ -183,7 +184,7 @@ def _kind_of(source: Source) -> tuple[str, Callable[[Source], Iterator[str]] | s
 
 def without_markup(source: Source, labelled: bool = False) -> Source:
     """A file with markup becomes plain text, with a paragraph or a sentence on each line. Others stay as they are."""
-    if source.layout.format != "auto" or not source.is_guessed or source.format not in ("text", "csv", "conll"):
+    if source.layout.format != "auto" or not source.is_guessed or not format_named(source.format).resembles:
         return source
     if not (kind := _kind_of(source)):
         return source
@@ -198,5 +199,5 @@ def without_markup(source: Source, labelled: bool = False) -> Source:
     log.warning(f"Reading {source.name} as {name}, without the markup. --format text reads every line as it is.")
     head = first_lines(lines := read(source), len(source.head))
     return replace(
-        source, format="text", lines=chain(head, lines), head=head, layout=replace(source.layout, format="text")
+        source, format=PLAIN, lines=chain(head, lines), head=head, layout=replace(source.layout, format=PLAIN)
     )

@@ -1,140 +1,115 @@
-"""The table of output formats, and writing documents to a file or a folder."""
+"""The way out: choosing the format for a task's predictions, and writing them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from elmo_cli import storage
-from elmo_cli.documents.annotations.base import Annotation
-from elmo_cli.documents.annotations.clusters import CLUSTERS
-from elmo_cli.documents.annotations.frames import FRAMES
-from elmo_cli.documents.annotations.label import LABEL
-from elmo_cli.documents.annotations.labels import LABELS
-from elmo_cli.documents.annotations.ranges import RANGES
-from elmo_cli.documents.annotations.tags import TAGS
-from elmo_cli.documents.annotations.trees import TREES
-from elmo_cli.documents.document import PREDICTED, Document
-from elmo_cli.documents.formats import (
-    brat,
-    conll,
-    conllu,
-    delimited,
-    doccano,
-    json,
-    label_studio,
-    pubtator,
-    spacy,
-    webanno_spans,
-)
-from elmo_cli.documents.records import record_of
-from elmo_cli.documents.table_rows import table_rows
+from elmo_cli.documents.document import Document
+from elmo_cli.documents.files import read_inputs
+from elmo_cli.documents.formats import FORMATS, json
+from elmo_cli.documents.formats.base import Format, TaskInfo, format_named
+from elmo_cli.documents.rows.records import record_of
+from elmo_cli.documents.source import Source
 from elmo_cli.errors import ElmoError, printable
 
-Writer = Callable[[Iterable[Document]], Iterator[str] | Iterator[bytes]]
-
-# By annotation and suffix. Every annotation can also be written as JSON lines, CSV and TSV.
-WRITERS: dict[tuple[Annotation[Any], str], Writer] = {
-    (TAGS, ".conll"): conll.write_tags,
-    (TREES, ".conllu"): conllu.write,
-    (TREES, ".conll"): conllu.write,
-    (FRAMES, ".conll"): conll.write_frames,
-    (FRAMES, ".props"): partial(conll.write_frames, with_words=False),
-    (CLUSTERS, ".conll"): conll.write_clusters,
-}
-# Annotation tools' formats, each with the suffixes that its files have. brat's is a folder.
-TOOLS = {
-    "brat": [""],
-    "doccano": [".jsonl"],
-    "label-studio": [".json"],
-    "pubtator": [".pubtator", ".txt"],
-    "spacy": [".spacy"],
-    "webanno": [".tsv"],
-}
-_TOOL_WRITERS: dict[str, Writer] = {
-    "doccano": doccano.write,
-    "label-studio": label_studio.write,
-    "pubtator": pubtator.write,
-    "spacy": spacy.write,
-    "webanno": webanno_spans.write,
-}
-_REFUSED = (".conll", ".conllu", ".props", ".xlsx", ".xls", ".ods", ".parquet", ".gz", ".bz2", ".xz", ".zst")
+# JSON lines under such a name would mislead. Any other name that no format has gets them.
+_REFUSED = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".bz2", ".xz", ".zst")
 
 
-def format_for(out: object, stated: str = "auto") -> str:
-    """A tool's name, or else a suffix."""
-    if stated != "auto":
-        return stated if stated in TOOLS else ".jsonl" if stated == "json" else f".{stated}"
-    suffix = out.suffix.lower() if isinstance(out, Path) else ""
-    return suffix[1:] if suffix in (".spacy", ".pubtator") else suffix
+@dataclass(frozen=True)
+class Output:
+    """Where predictions go. Without a `target`, they are returned."""
+
+    target: Path | IO[bytes] | None
+    format: str = "auto"  # as --out-format names it
+    overwrite: bool = False
+    protected: Sequence[Path] = ()  # inputs beside the file that is read, which may not be replaced either
 
 
-def tool_holds(tool: str, annotation: Annotation[Any], marks_spans: bool) -> bool:
-    has_classes = annotation in (LABEL, LABELS) and tool in ("doccano", "label-studio", "spacy")
-    return has_classes or annotation == RANGES or (annotation == TAGS and marks_spans)
+@dataclass(frozen=True)
+class Writer:
+    """An output whose format has been chosen, and suits the task."""
 
+    output: Output
+    format: Format
+    task: TaskInfo
 
-def _write_tagged(documents: Iterable[Document]) -> Iterator[str]:
-    """A table if the input has columns to keep, and otherwise a word and its tag on each line."""
-    first = list(islice(documents := iter(documents), 1))
-    if any({*d.fields, *chain.from_iterable(d.rows)} - {"word", PREDICTED} for d in first):
-        return delimited.write_table("\t", table_rows(chain(first, documents), TAGS))
-    return conll.write_tags(chain(first, documents), for_spreadsheets=True)
+    @property
+    def name(self) -> str:
+        return self.format.name if self.format.is_tool else self.format.suffixes[0].removeprefix(".")
 
+    def inputs(self, source: Source) -> Iterator[Document]:
+        """The documents to predict on, with all that this format can keep of them."""
+        read = self.format.read_to_rewrite if source.format == self.format.name else None
+        kept = read(source, self.task.wanted) if read else None
+        return kept or read_inputs(source, self.task.wanted)
 
-def writer_for(annotation: Annotation[Any], format: str, tag_column: str = "xpos") -> Writer:
-    """JSON lines, unless `format` is another. `tag_column` is for tags in CoNLL-U."""
-    if (annotation, format) == (TAGS, ".conllu"):
-        return partial(conllu.write_tags, column=tag_column)
-    if writer := WRITERS.get((annotation, format)) or _TOOL_WRITERS.get(format):
-        return writer
-    if (annotation, format) == (TAGS, ".tsv"):
-        return _write_tagged
-    if format in (".csv", ".tsv"):
-        return lambda documents: delimited.write_table(
-            "," if format == ".csv" else "\t", table_rows(documents, annotation)
-        )
-    if format in _REFUSED:
-        offered = dict.fromkeys([".jsonl", ".csv", ".tsv", *(end for kind, end in WRITERS if kind == annotation)])
-        raise ElmoError(f"This task cannot write {format}. End --out in {' or '.join(offered)}.")
-    return lambda documents: json.write_lines(record_of(document, annotation) for document in documents)
+    def deliver(self, documents: Iterable[Document], inputs: Sequence[Path] = ()) -> dict[str, Any]:
+        """Writes them, having checked the output before it asks for the first; or without a target, returns them."""
+        target = self.output.target
+        if target is None:
+            return {"predictions": [record_of(document, self.task.annotation) for document in documents]}
+        if self.format.write_folder:
+            self._write_folder(target, self.format.write_folder(documents))
+        elif isinstance(target, Path):
+            with storage.output_file(target, self.output.overwrite, [*inputs, *self.output.protected]) as file:
+                self._write_stream(file, documents)
+        else:
+            self._write_stream(target, documents)
+        return {}
 
-
-def _write_folder(folder: Path, documents: Iterable[Document]) -> None:
-    for name, content in brat.files(documents):
-        (folder / name).write_bytes(content.encode())
-
-
-def _write_stream(stream: IO[bytes], writer: Writer, documents: Iterable[Document]) -> None:
-    """A terminal is shown its control characters as escapes. A file or a pipe gets the text as it is."""
-    is_terminal = stream.isatty()
-    for piece in writer(documents):
-        if is_terminal and isinstance(piece, bytes):
-            raise ElmoError("This format is binary, so a terminal cannot show it. Name a file with --out.")
-        stream.write(piece if isinstance(piece, bytes) else (printable(piece) if is_terminal else piece).encode())
-    stream.flush()
-
-
-@contextmanager
-def opened(
-    out: Path | IO[bytes], format: str, writer: Writer, overwrite: bool, inputs: Sequence[Path]
-) -> Iterator[Callable[[Iterable[Document]], None]]:
-    """Claims and checks the output, and yields the function that writes it."""
-    if format == "brat":
-        if not isinstance(out, Path):
-            raise ElmoError("brat's format is a folder of files. Name it with --out.")
-        with storage.claim(out):
-            if not storage.is_vacant(out):
+    def _write_folder(self, target: object, files: Iterator[tuple[str, str]]) -> None:
+        if not isinstance(target, Path):
+            raise ElmoError(f"{self.format.name}'s format is a folder of files. Name it with --out.")
+        with storage.claim(target):
+            if not storage.is_vacant(target):
                 raise ElmoError(
-                    f"{out} already exists, and may hold corrections, so even --overwrite leaves it alone. "
+                    f"{target} already exists, and may hold corrections, so even --overwrite leaves it alone. "
                     "Choose another --out."
                 )
-            with storage.new_folder(out) as folder:
-                yield partial(_write_folder, folder)
-    elif isinstance(out, Path):
-        with storage.output_file(out, overwrite, inputs) as file:
-            yield partial(_write_stream, file, writer)
+            with storage.new_folder(target) as folder:
+                for name, content in files:
+                    (folder / name).write_bytes(content.encode())
+
+    def _write_stream(self, stream: IO[bytes], documents: Iterable[Document]) -> None:
+        """A terminal is shown its control characters as escapes. A file or a pipe gets the text as it is."""
+        assert self.format.write
+        is_terminal = stream.isatty()
+        for piece in self.format.write(documents, self.task):
+            if is_terminal and isinstance(piece, bytes):
+                raise ElmoError("This format is binary, so a terminal cannot show it. Name a file with --out.")
+            stream.write(piece if isinstance(piece, bytes) else (printable(piece) if is_terminal else piece).encode())
+        stream.flush()
+
+
+def _format_for(suffix: str, task: TaskInfo) -> Format:
+    writers = [format_named(name) for name, entry in FORMATS.items() if entry.writes]
+    named = [format for format in writers if suffix in format.suffixes[:1]]
+    if not named and suffix not in _REFUSED:
+        return json.FORMAT
+    for format in (*named, *(format for format in writers if suffix in format.shared_suffixes)):
+        if format.holds(task):
+            return format
+    offered = [format.suffixes[0] for format in writers if format.suffixes and format.holds(task)]
+    raise ElmoError(f"This task cannot write {suffix}. End --out in {' or '.join(offered)}.")
+
+
+def writer_for(output: Output, task: TaskInfo, preferred: Iterable[str] = ()) -> Writer:
+    """By --out-format; or the first annotation tool among `preferred` that suits the target's name; or by that name."""
+    out, stated = output.target, output.format
+    suffix = out.suffix.lower() if isinstance(out, Path) else ""
+    if stated != "auto":
+        format = format_named(stated)
+        if not format.holds(task):
+            if format.is_tool or not format.suffixes:
+                raise ElmoError(f"{stated}'s format has no place for what this task predicts. Write .jsonl.")
+            format = _format_for(format.suffixes[0], task)
     else:
-        yield partial(_write_stream, out, writer)
+        known = [format_named(name) for name in preferred if name in FORMATS and isinstance(out, Path)]
+        tools = [format for format in known if format.is_tool and format.holds(task)]
+        format = next((tool for tool in tools if suffix in tool.shared_suffixes), None) or _format_for(suffix, task)
+    if out is None and format is not json.FORMAT:
+        raise ElmoError("--json holds the predictions itself, so --out-format needs a file. Add --out.")
+    return Writer(output, format, task)

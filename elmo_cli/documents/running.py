@@ -1,18 +1,23 @@
 """The running text of any file: of a labelled one or a data set, the words without the other columns."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import regex
 
-from elmo_cli.documents.columns import text_columns
+from elmo_cli.documents.annotations.base import Wanted
+from elmo_cli.documents.cells import as_text, is_words
 from elmo_cli.documents.document import Document, Place, Tally, Value
-from elmo_cli.documents.files import FORMATS, describe, open_source
+from elmo_cli.documents.files import line_by_line, open_source, read_documents, table_in
+from elmo_cli.documents.formats.base import describe, format_named
 from elmo_cli.documents.formats.text import width_of
 from elmo_cli.documents.markup import without_markup, without_tags
-from elmo_cli.documents.rows import has_a_word_a_row, read_rows
-from elmo_cli.documents.source import Columns, Input, Layout, Source, Wanted
-from elmo_cli.documents.table import Table, as_text, is_words
+from elmo_cli.documents.rows.text_rows import read_rows
+from elmo_cli.documents.source import AUTOMATIC, PLAIN, Columns, Input, Layout, Source
+from elmo_cli.documents.tables.columns import text_columns
+from elmo_cli.documents.tables.table import Table
+from elmo_cli.documents.tables.word_lists import has_a_word_a_row
 from elmo_cli.documents.visible import clean, words_in
 from elmo_cli.documents.wrapping import paragraphs, wrapped_width
 from elmo_cli.errors import log
@@ -30,13 +35,35 @@ def running_text(path: Path, encoding: str | None, layout: Layout) -> Iterator[s
 
 
 def is_plain(source: Source) -> bool:
-    return source.format == "text" and not source.layout.text
+    return source.format == PLAIN and not source.layout.text
+
+
+def has_documents(source: Source) -> bool:
+    """Whether its format gives the documents themselves, and not lines or a table."""
+    return source.format != PLAIN and format_named(source.format).read is not None
+
+
+def has_sequences(source: Source) -> bool:
+    return format_named(source.format).has_sequences
+
+
+def raw_documents(path: Input, layout: Layout, encoding: str | None, wanted: Wanted) -> Iterator[Document]:
+    """Unlabelled input for a task, in which plain text is read as `train` reads it.
+
+    `layout` is for the labelled files, so only its choice of columns applies, and only where there are any.
+    """
+    source = open_raw(path, AUTOMATIC, encoding)
+    if format_named(source.format).has_columns:
+        source = replace(source, layout=Layout(text=layout.text, header=layout.header))
+    elif is_plain(source):
+        source = line_by_line(replace(source, lines=lines_in(source)))
+    return read_documents(source, wanted)[0]
 
 
 def lines_in(source: Source) -> Iterator[str]:
     """Lines as models read them, without invisible characters, tags or wrapping. A blank one ends a document."""
     lines = _lines_in(source)
-    return map(clean, lines if source.layout.format == "text" else map(without_tags, lines))
+    return map(clean, lines if source.layout.format == PLAIN else map(without_tags, lines))
 
 
 def _unwrapped(lines: Iterable[str], width: int, head: Sequence[str]) -> Iterator[str]:
@@ -51,28 +78,26 @@ def _unwrapped(lines: Iterable[str], width: int, head: Sequence[str]) -> Iterato
 def _lines_in(source: Source) -> Iterator[str]:
     if is_plain(source):
         return _unwrapped(source.lines, width_of(source), source.head)
-    if source.format == "text" or not FORMATS[source.format].read:
-        table = table_in(source)
-        if not (table.sample.names and has_a_word_a_row(table.sample, Wanted())):
-            return _documents(row_texts(source, table))
-        return _sentences(source, *read_rows(source, table, Wanted()))
+    if not has_documents(source):
+        table = table_in(source, Wanted())
+        if not (table.sample.names and has_a_word_a_row(table.sample, labelled=False)):
+            return _documents(row_texts(table))
+        return _sentences(source, *read_rows(table, Wanted()))
     return _sentences(source, *sentences_in(source))
 
 
-def table_in(source: Source) -> Table:
-    return FORMATS[source.format].read_table(source, Wanted())
-
-
 def sentences_in(source: Source) -> tuple[Iterator[Document], Columns | None]:
-    """Of a format that gives the words."""
-    read = FORMATS[source.format].read
+    """Of a source that `has_documents`."""
+    read = format_named(source.format).read
     assert read
     return read(source, Wanted())
 
 
 def _announce(source: Source, chosen: Columns | None) -> None:
     plain = ", and --format text reads every line as it is" if source.records is None else ""
-    what = f"only {chosen}. --text-column chooses others{plain}" if chosen else "a residue is a word"
+    what = f"only {chosen}. --text-column chooses others{plain}" if chosen else "only its texts"
+    if has_sequences(source):
+        what = "a residue is a word"
     log.warning(f"Reading {describe(source)}: {what}.")
 
 
@@ -83,8 +108,8 @@ def _sentences(source: Source, sentences: Iterator[Document], chosen: Columns | 
         if group not in (None, sentence.group):
             yield ""
         group = sentence.group
-        yield " ".join(sentence.words)
-        if source.format == "fasta":
+        yield " ".join(sentence.words or sentence.text.split())
+        if has_sequences(source):
             yield ""
 
 
@@ -100,18 +125,19 @@ def _text_of(place: Place, title: str, cell: Value) -> str:
     return "\n".join(map(as_text, parts))
 
 
-def row_texts(source: Source, table: Table) -> Iterator[list[str]]:
+def row_texts(table: Table) -> Iterator[list[str]]:
     """The texts in each row of a table. An empty row has none."""
-    sample = table.sample
-    stated = [sample.stated(name, "--text-column") for name in source.layout.text]
-    found = stated or text_columns(sample) or [0] * (sample.width == 1)
+    source, sample = table.source, table.sample
+    found = sample.stated_texts(source.layout) or text_columns(sample) or ([0] if sample.width == 1 else [])
     if not found:
-        raise sample.unclear("the text", "--text-column" + ", or add --format text" * (source.records is None))
+        raise sample.unclear(
+            "the text", "--text-column, or add --format text" if source.records is None else "--text-column"
+        )
     _announce(source, chosen := sample.choice(found))
     keys = {chosen.title(column): table.keys[column] for column in found}
     with Tally() as tally:
         for place, record in table.rows:
-            if source.format not in ("json", "doccano") and not any(record.values()):
+            if table.delimiter and not any(record.values()):
                 yield []
                 continue
             texts = []

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from string import ascii_letters
 
+from elmo_cli.documents.annotations.base import Wanted
+from elmo_cli.documents.cells import as_label, as_text
 from elmo_cli.documents.document import Document, Record, Tally, Value
-from elmo_cli.documents.files import FORMATS, open_source
+from elmo_cli.documents.files import open_source, table_in
 from elmo_cli.documents.lines import STDIN
-from elmo_cli.documents.source import Input, Layout, Rows, Source, Wanted
-from elmo_cli.documents.table import as_label, as_text
+from elmo_cli.documents.running import has_sequences, sentences_in
+from elmo_cli.documents.source import Input, Layout, Rows, Source
 from elmo_cli.errors import ElmoError
 
 RESIDUES = {*ascii_letters, "*", "-"}
@@ -20,9 +23,11 @@ def are_residues(texts: Iterable[Document]) -> bool:
     return all(RESIDUES.issuperset(text.words) for text in texts)
 
 
-def _is_fasta(path: Input, layout: Layout, encoding: str | None) -> bool:
-    can_reread = isinstance(path, Path) and path != STDIN and path.is_file()
-    return can_reread and layout.format in ("auto", "fasta") and open_source(path, encoding=encoding).format == "fasta"
+def _sequences_in(path: Input, layout: Layout, encoding: str | None) -> Source | None:
+    if not isinstance(path, Path) or path == STDIN or not path.is_file():  # it could not be opened again
+        return None
+    source = open_source(path, encoding=encoding)
+    return source if has_sequences(source) and layout.format in ("auto", source.format) else None
 
 
 def _aliases(name: str) -> list[str]:
@@ -33,7 +38,7 @@ def _aliases(name: str) -> list[str]:
 
 def _by_id(source: Source, names: set[str]) -> dict[str, Record]:
     """The row of each of `names`. The id is in the column that has most of them. The columns keep their numbers."""
-    table = FORMATS[source.format].read_table(source, Wanted())
+    table = table_in(source, Wanted())
     rows = [row for row in table.rows if any(map(as_label, row[1].values()))]
     known = {alias: name for name in sorted(names) for alias in _aliases(name)} | {name: name for name in names}
 
@@ -59,21 +64,17 @@ def _by_id(source: Source, names: set[str]) -> dict[str, Record]:
 
 def with_tables(groups: Sequence[Sequence[Input]], layout: Layout, encoding: str | None) -> list[list[Input]]:
     """If the first group of inputs is FASTA and one table, each FASTA file of any group becomes rows joined with it."""
-    is_fasta = (
-        {id(path): _is_fasta(path, layout, encoding) for group in groups for path in group} if groups[0][1:] else {}
-    )
-    tables = [path for path in groups[0] if not is_fasta.get(id(path))]
+    paths = chain.from_iterable(groups) if groups[0][1:] else ()
+    sources = {id(path): source for path in paths if (source := _sequences_in(path, layout, encoding))}
+    tables = [path for path in groups[0] if id(path) not in sources]
     if len(tables) != 1 or len(groups[0]) == 1:
         return list(map(list, groups))
-    read = FORMATS["fasta"].read
-    assert read
-    sources = {id(p): open_source(p, Layout("fasta"), encoding) for group in groups for p in group if is_fasta[id(p)]}
-    records = {key: list(read(source, Wanted())[0]) for key, source in sources.items()}
-    names = {as_text(record.fields["id"]) for own in records.values() for record in own}
+    records = {key: list(sentences_in(source)[0]) for key, source in sources.items()}
+    names = {as_text(record.fields["id"]) for record in chain.from_iterable(records.values())}
     cells = _by_id(open_source(tables[0], Layout(header=layout.header), encoding), names)
 
-    def joined(key: int) -> Rows:
+    def with_cells(key: int) -> Rows:
         rows = [{**cells.get(as_text(d.fields["id"]), {}), **d.fields, "sequence": d.text} for d in records[key]]
         return Rows(sources[key].name, rows)
 
-    return [[joined(id(p)) if is_fasta[id(p)] else p for p in group if p is not tables[0]] for group in groups]
+    return [[with_cells(id(p)) if id(p) in sources else p for p in group if p is not tables[0]] for group in groups]

@@ -1,18 +1,15 @@
-"""An opened input, what the user said about it, and what its reader is asked for."""
+"""An opened input, and what the user said about it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from elmo_cli.documents.annotations.base import Annotation
-from elmo_cli.documents.annotations.clusters import CLUSTERS
-from elmo_cli.documents.annotations.frames import FRAMES
-from elmo_cli.documents.annotations.tags import TAGS
-from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import Place, Record
 from elmo_cli.errors import Empty
+
+PLAIN = "text"  # the format of a file that has no other
 
 _HEAD_CHARACTERS = 8_000_000
 
@@ -54,29 +51,19 @@ class Columns(NamedTuple):
     def title(self, index: int) -> str:
         return f"'{self.names[index]}'" if self.names else str(index + 1)
 
+    @property
+    def label_name(self) -> str | None:
+        return self.names[self.label] if self.names and self.label is not None else None
+
     def __str__(self) -> str:
         label = "" if self.label is None else f" and the label from column {self.title(self.label)}"
         return f"the text from column {' and '.join(map(self.title, self.text))}{label}"
 
 
-class Wanted(NamedTuple):
-    """What a reader is to find."""
-
-    annotation: Annotation[Any] | None = None  # None for the text alone
-    texts: int = 1  # in each document
-    labelled: bool = False  # whether the annotation has to be there; if not, this is input to predict on
-    usual: Columns | None = None  # those of the training file
-
-    @property
-    def needs_words(self) -> bool:
-        """Whether the annotation refers to words, which a labelled file therefore has to give."""
-        return self.annotation in (TAGS, FRAMES, CLUSTERS, TREES)
-
-
 @dataclass(frozen=True)
 class Source:
     name: str
-    format: str
+    format: str  # its name
     lines: Iterator[str]
     layout: Layout = AUTOMATIC
     head: Sequence[str] = ()  # the first of `lines`, which are still to come
@@ -85,7 +72,7 @@ class Source:
     records: Iterable[Record] | None = None  # the rows of a data set, which has no lines
     path: Path | None = None  # for the formats that are not read as lines
     encoding: str | None = None
-    sample: int | None = None  # rows that the columns are chosen from, while the rest stream; None is all
+    sniff_rows: int | None = None  # that the columns are chosen from, while the rest stream; None is all
 
     def line(self, number: int) -> Place:
         return Place(self.name, f"line {number}")

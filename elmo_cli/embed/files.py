@@ -19,7 +19,7 @@ from elmo_cli import storage
 from elmo_cli.documents.document import Split
 from elmo_cli.documents.formats.arrow import is_data_set
 from elmo_cli.documents.lines import STDIN
-from elmo_cli.documents.running import open_raw
+from elmo_cli.documents.running import has_sequences, open_raw
 from elmo_cli.documents.source import Layout
 from elmo_cli.embed.inputs import lines_of
 from elmo_cli.embed.vectors import UnknownWords, pool_lines
@@ -137,9 +137,9 @@ def embed_file(
     began = time.monotonic()
     opening = partial(open_raw, source, Layout(format, tuple(text_columns)), encoding)
     opened = opening()
-    if opened.format == "fasta" and encoder.context == "document":
+    if has_sequences(opened) and encoder.context == "document":
         raise ElmoError("A FASTA file's records are not one document. Leave out --context document.")
-    paths, pooled = output_paths(out, opened.format == "fasta"), pool != "none"
+    paths, pooled = output_paths(out, has_sequences(opened)), pool != "none"
     row = encoder.row if encoder.layers.has_axis else encoder.row[1:]
     read = partial(lines_of, split=split, tokenizer=encoder.model.tokenizer)
     with ExitStack() as stack:

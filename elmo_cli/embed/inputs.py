@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.document import Document, Split, Tally
-from elmo_cli.documents.files import FORMATS, describe
-from elmo_cli.documents.running import row_texts, sentences_in, table_in
-from elmo_cli.documents.source import Source
+from elmo_cli.documents.files import table_in
+from elmo_cli.documents.formats.base import describe, format_named
+from elmo_cli.documents.running import has_documents, has_sequences, row_texts, sentences_in
+from elmo_cli.documents.source import PLAIN, Source
 from elmo_cli.documents.visible import clean
 from elmo_cli.embed.writers import Line
 from elmo_cli.errors import ElmoError, log
@@ -25,20 +27,20 @@ def _knows_only_lower_case(tokenizer: Tokenizer) -> bool:
 
 def lines_of(source: Source, split: Split, tokenizer: Tokenizer) -> Iterator[Line]:
     """Rows line up with the file's lines, unless it has none or the user names its format or a column."""
-    if source.format == "fasta":
+    if has_sequences(source):
         log.warning(f"Reading {describe(source)}: a record is a line, and a residue a word. --format text does not.")
         return _proteins(sentences_in(source)[0], _knows_only_lower_case(tokenizer))
-    is_asked = source.layout.text or source.layout.format not in ("auto", "text")
-    if is_asked and source.format != "text" and FORMATS[source.format].read:
+    is_asked = source.layout.text or source.layout.format not in ("auto", PLAIN)
+    if is_asked and has_documents(source):
         sentences = (document.split(split).words for document in sentences_in(source)[0])
         composed = ([clean(word) or word for word in words] for words in sentences)
         return (Line(" ".join(words), words) for words in composed)
     if is_asked or source.records is not None or source.is_workbook:
-        return _split(map(" ".join, row_texts(source, table_in(source))), split)
-    if source.format != "text":
+        return _split(map(" ".join, row_texts(table_in(source, Wanted()))), split)
+    if source.format != PLAIN:
         raise ElmoError(
-            f"{source.name} looks like {FORMATS[source.format].description}. Add --format {source.format} to embed its "
-            "text alone, or --format text to embed each whole line."
+            f"{source.name} looks like {format_named(source.format).description}. Add --format {source.format} to "
+            "embed its text alone, or --format text to embed each whole line."
         )
     return _split(source.lines, split)
 

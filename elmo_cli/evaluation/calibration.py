@@ -5,10 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elmo_cli.documents.annotations.base import Annotation
-from elmo_cli.documents.annotations.label import LABEL
-from elmo_cli.documents.annotations.labels import LABELS
-from elmo_cli.evaluation.outcomes import Pairs, outcomes_of
+from elmo_cli.documents.annotations.base import Annotation, Pairs
 from elmo_cli.tasks.calibration import log_odds, tempered
 from elmo_cli.tasks.kind import Schema
 
@@ -18,23 +15,19 @@ _BINS = 10
 Curve = tuple[float, float]  # the slope and the offset of the log odds
 
 
-def _decisions(pairs: Pairs, annotation: Annotation[Any], schema: Schema) -> tuple[np.ndarray, np.ndarray]:
-    """The confidence of each prediction, and whether it is right. With several labels, each has one for each label."""
-    if annotation == LABELS:
-        rows = ((sure, label in (a.labels or ())) for a, b in pairs for label, sure in b.probabilities.items())
-    else:
-        outcomes = (outcome for pair in pairs for outcome in outcomes_of(*pair, annotation, schema))
-        rows = ((o.confidence, o.is_right) for o in outcomes if o.confidence is not None)
+def _trials(pairs: Pairs, annotation: Annotation[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The confidence of each prediction, and whether it is right."""
+    rows = (trial for pair in pairs for trial in annotation.trials(*pair))
     confidences, are_right = np.fromiter(chain.from_iterable(rows), np.float64).reshape(-1, 2).T
     return confidences, are_right
 
 
-def _temperature(pairs: Pairs, schema: Schema) -> Curve:
+def _temperature(pairs: Pairs, annotation: Annotation[Any], schema: Schema) -> Curve:
     slopes, labels = np.geomspace(0.2, 5, 65), set(schema.labels)
     losses = _PRIOR * np.log(slopes) ** 2
     for gold, found in pairs:
-        if found.probabilities and gold.label in labels:
-            column = list(found.probabilities).index(gold.label) if gold.label in found.probabilities else -1
+        if found.probabilities and (label := annotation.of(gold)) in labels:
+            column = list(found.probabilities).index(label) if label in found.probabilities else -1
             losses -= np.log(tempered(found.probabilities, slopes[:, None])[:, column] + 1e-7)
     return round(float(slopes[losses.argmin()]), 3), 0
 
@@ -51,12 +44,12 @@ def _sigmoid(confidences: np.ndarray, are_right: np.ndarray) -> Curve:
 
 
 def fit_curve(pairs: Pairs, annotation: Annotation[Any], schema: Schema) -> Curve:
-    return _temperature(pairs, schema) if annotation == LABEL else _sigmoid(*_decisions(pairs, annotation, schema))
+    return _temperature(pairs, annotation, schema) if annotation.is_exclusive else _sigmoid(*_trials(pairs, annotation))
 
 
-def calibration_error(pairs: Pairs, annotation: Annotation[Any], schema: Schema) -> float | None:
+def calibration_error(pairs: Pairs, annotation: Annotation[Any]) -> float | None:
     """The expected gap between confidence and accuracy, over ten bins of equal width. None without confidences."""
-    confidences, are_right = _decisions(pairs, annotation, schema)
+    confidences, are_right = _trials(pairs, annotation)
     if not len(confidences):
         return None
     bins = np.minimum((confidences * _BINS).astype(int), _BINS - 1)

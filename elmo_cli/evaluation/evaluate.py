@@ -9,21 +9,20 @@ from typing import Any
 import numpy as np
 
 from elmo_cli import storage
-from elmo_cli.documents.files import open_source
+from elmo_cli.documents.annotations.base import Pairs
+from elmo_cli.documents.files import files_of, open_source
 from elmo_cli.documents.lines import STDIN
 from elmo_cli.documents.sequences import with_tables
 from elmo_cli.documents.source import Input, Layout
 from elmo_cli.errors import ElmoError, quietly
 from elmo_cli.evaluation import bootstrap, mistakes
 from elmo_cli.evaluation.calibration import calibration_error
-from elmo_cli.evaluation.outcomes import Pairs
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.counts import counts_of
 from elmo_cli.tasks.datasets import labelled_examples, read_gold
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.pipeline import Pipeline, Running
-from elmo_cli.tasks.predict import files_of
 
 _SURE_MISTAKES = 5  # a task that should make this many, and makes none, is being scored on its own predictions
 
@@ -117,7 +116,7 @@ def evaluate(
         result |= {**counts_of(examples), "words": sum(example.size for example in examples)}
         if any(is_new) and not all(is_new):
             result["unseen_score"] = score.of_sample(np.array(is_new, float))
-        result["calibration_error"] = calibration_error(pairs, task.kind.annotation, task.schema)
+        result["calibration_error"] = calibration_error(pairs, task.kind.annotation)
         if against:
             with quietly():  # the file's faults have been told
                 theirs, _, other = _scored(against, paths, layout, encoding, running, gold_words)
@@ -131,7 +130,7 @@ def evaluate(
                 **bootstrap.paired_test(score, other, units, bootstrap.units_of(theirs)),
             }
         if errors:
-            rows = mistakes.mistakes_in(pairs, task.kind.annotation, task.schema)
+            rows = mistakes.mistakes_in(pairs, task.kind.annotation)
             file.writelines(text.encode() for text in mistakes.written(rows, errors))
             result["errors"] = len(rows)
     return result

@@ -5,13 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from elmo_cli import pictures
-from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.annotations.base import Annotation, Outcome, Pairs
+from elmo_cli.documents.cells import as_text, value_in
 from elmo_cli.documents.document import Document, Record
 from elmo_cli.documents.formats import delimited, json
-from elmo_cli.documents.table import as_text, value_in
 from elmo_cli.errors import ElmoError, counted
-from elmo_cli.evaluation.outcomes import Outcome, Pairs, outcomes_of
-from elmo_cli.tasks.kind import Schema
 
 _SUFFIXES = (".html", ".csv", ".tsv", ".jsonl")
 _CONTEXT = 80  # characters on each side
@@ -23,7 +21,9 @@ def check_name(path: Path) -> None:
 
 
 def _row(document: Document, outcome: Outcome) -> Record:
-    whole, at = document.part[:2] if document.part and document.trees is None else (document, 0)
+    whole, at, _ = document.part or (document, 0, True)
+    if not whole.text.startswith(document.text, at):  # a parser's sentence is spaced anew
+        whole, at = document, 0
     start, end = (at + edge for edge in outcome.bounds or (0, len(document.text)))
     before, after = whole.text[max(start - _CONTEXT, 0) : start], whole.text[end : end + _CONTEXT]
     row: Record = {"confidence": None if outcome.confidence is None else round(float(outcome.confidence), 4)}
@@ -33,11 +33,11 @@ def _row(document: Document, outcome: Outcome) -> Record:
     return row | {"file": whole.place.file, "place": whole.place.where, "id": value_in(whole.fields, "id")}
 
 
-def mistakes_in(pairs: Pairs, annotation: Annotation[Any], schema: Schema) -> list[Record]:
+def mistakes_in(pairs: Pairs, annotation: Annotation[Any]) -> list[Record]:
     """Those without a confidence, such as missed spans, come last. Numbers are in the order of their errors."""
-    wrong = [(a, b, o) for a, b in pairs for o in outcomes_of(a, b, annotation, schema) if not o.is_right]
-    wrong.sort(key=lambda row: -(row[2].confidence or abs((row[0].value or 0) - (row[1].value or 0))))
-    return [_row(gold, outcome) for gold, _, outcome in wrong]
+    wrong = [(gold, o) for gold, found in pairs for o in annotation.outcomes(gold, found) if not o.is_right]
+    wrong.sort(key=lambda mistake: -(mistake[1].confidence or mistake[1].distance))
+    return [_row(gold, outcome) for gold, outcome in wrong]
 
 
 def written(rows: list[Record], path: Path) -> Iterator[str]:

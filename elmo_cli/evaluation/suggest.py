@@ -11,15 +11,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from elmo_cli.documents import outputs
+from elmo_cli.documents.annotations.base import Annotation
 from elmo_cli.documents.document import Document, Tally
-from elmo_cli.documents.files import open_source
+from elmo_cli.documents.files import files_of, open_source
 from elmo_cli.documents.formats.memory import Texts
+from elmo_cli.documents.outputs import Output, writer_for
 from elmo_cli.documents.source import Input, Layout
 from elmo_cli.errors import counted, log
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.pipeline import Pipeline, Running
-from elmo_cli.tasks.predict import Output, deliver, files_of, fits_tool, inputs_for
+from elmo_cli.tasks.predict import info_of
 from elmo_cli.tokens.words import key_of
 
 _CANDIDATES = 20  # for each one that is wanted, the most doubtful that are held in memory
@@ -28,29 +29,28 @@ _LENGTH_POWER = 0.3  # a long text teaches more, but also takes longer to label
 Doubts = dict[str, float]  # by word
 
 
-def _doubts(document: Document, counts: dict[str, int]) -> Doubts:
+def _shares_of_doubt(
+    document: Document, annotation: Annotation[Any], counts: dict[str, int]
+) -> list[tuple[str, float]]:
     """Doubt about a whole text goes mostly to the words that training saw least. A number has no confidence, so there
     it is the words alone that count.
     """
-    words = [*document.words, *(document.second.words if document.second else ())]
-    by_word: Sequence[float] = document.confidences if document.answers is None else ()
-    if document.trees:
-        words = [word.form for tree in document.trees for word in tree.words]
-        by_word = [sure for tree in document.trees for sure in tree.confidences]
-    keys = list(map(key_of, words))
-    if len(by_word) == len(keys):
-        shares = [(1 - sure) / len(keys) ** _LENGTH_POWER for sure in by_word]
-    else:
-        novelty, chances = [(1 + counts.get(key, 0)) ** -0.5 for key in keys], document.probabilities.values()
-        sureness = [*document.confidences, *(sure for frame in document.frames or () for sure in frame.confidences)]
-        if document.labels is not None:
-            sureness = [max(chance, 1 - chance) for chance in chances]
-        elif chances:
-            sureness = [max(chances)]
-        doubt = sum(1 - sure for sure in sureness) if sureness else sum(novelty) / len(keys) ** (1 - _LENGTH_POWER)
-        shares = [doubt * own / total for total in [sum(novelty)] for own in novelty]
+    if by_word := annotation.word_confidences(document):
+        return [(key_of(word), (1 - confidence) / len(by_word) ** _LENGTH_POWER) for word, confidence in by_word]
+    keys = list(map(key_of, [*document.words, *(document.second.words if document.second else ())]))
+    if not keys:
+        return []
+    novelties = [(1 + counts.get(key, 0)) ** -0.5 for key in keys]
+    total, confidences = sum(novelties), annotation.confidences(document)
+    doubt = (
+        sum(1 - confidence for confidence in confidences) if confidences else total / len(keys) ** (1 - _LENGTH_POWER)
+    )
+    return [(key, doubt * novelty / total) for key, novelty in zip(keys, novelties, strict=True)]
+
+
+def _doubts(document: Document, annotation: Annotation[Any], counts: dict[str, int]) -> Doubts:
     found: Doubts = {}
-    for key, share in zip(keys, shares, strict=True):
+    for key, share in _shares_of_doubt(document, annotation, counts):
         found[key] = max(found.get(key, 0), share)
     return found
 
@@ -91,15 +91,6 @@ def _unseen(task: Pipeline, documents: Iterable[Document]) -> Iterator[Document]
                 yield document
 
 
-def _format_for(task: Pipeline, pool_format: str, out: object, stated: str) -> str:
-    """That of the pool's tool, or of the training file's, if `out` has a name that suits it."""
-    chosen = outputs.format_for(out, stated)
-    for tool in (pool_format, task.schema.tool) if stated == "auto" and isinstance(out, Path) else ():
-        if chosen in outputs.TOOLS.get(tool, ()) and fits_tool(task, tool):
-            return tool
-    return chosen
-
-
 def suggest(
     task: Pipeline,
     pool: Input | Texts,
@@ -111,15 +102,15 @@ def suggest(
 ) -> dict[str, Any]:
     """Without a target for the `output`, the result holds the suggestions, as `predictions`."""
     source = pool if isinstance(pool, Texts) else open_source(pool, layout, encoding, streamed=True)
-    format = _format_for(task, "" if isinstance(source, Texts) else source.format, output.target, output.format)
+    writer = writer_for(output, info_of(task), ["" if isinstance(source, Texts) else source.format, task.schema.tool])
     result = dict[str, Any](pool=0)
 
     def chosen() -> Iterator[Document]:
         held: list[tuple[float, int, Doubts, Document]] = []
-        given = source.documents(task.wanted) if isinstance(source, Texts) else inputs_for(task, source, format)
+        given = source.documents(task.wanted) if isinstance(source, Texts) else writer.inputs(source)
         with closing(task.predict(_unseen(task, given), running)) as found:
             for result["pool"], document in enumerate(found, 1):
-                doubts = _doubts(document, task.vocabulary.counts)
+                doubts = _doubts(document, task.kind.annotation, task.vocabulary.counts)
                 push = heapq.heappush if len(held) < _CANDIDATES * count else heapq.heappushpop
                 push(held, (sum(doubts.values()), -result["pool"], doubts, document))
         if len(held) < count:
@@ -129,5 +120,5 @@ def suggest(
         result.update(examples=len(documents), words=sum(len(document.words) for document in documents))
         yield from documents
 
-    delivered = deliver(task, chosen(), output, format, files_of(pool) if isinstance(pool, Path) else [])
-    return result | delivered | {"format": format.removeprefix(".") or "jsonl"}
+    delivered = writer.deliver(chosen(), files_of(pool) if isinstance(pool, Path) else [])
+    return result | delivered | {"format": writer.name}

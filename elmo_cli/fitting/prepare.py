@@ -11,7 +11,7 @@ from elmo_cli.documents.annotations.labels import LABELS
 from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.files import open_source
-from elmo_cli.documents.outputs import TOOLS
+from elmo_cli.documents.formats.base import format_named
 from elmo_cli.documents.sequences import RESIDUES, with_tables
 from elmo_cli.documents.source import Columns
 from elmo_cli.errors import ElmoError, log
@@ -93,7 +93,7 @@ def read_data(request: Request, progress: Progress, as_written: bool = False) ->
     split = SPLITS[split_name or "unicode"]
     train, dev = labelled_examples(kind, documents, split), None
     schema = kind.schema(train, name, layout)
-    schema = structs.replace(schema, tool=format) if format in TOOLS else schema
+    schema = structs.replace(schema, tool=format) if format_named(format).is_tool else schema
     labels = Counter(label for example in train for label in kind.labels(example, schema))
     progress.say(checks.summary(train, labels, kind.marks_spans(schema)))
     for path in dev_paths:

@@ -36,7 +36,7 @@ def _most_confident(documents: list[Document], share: float) -> list[Document]:
     """Taken class by class, so that an easy class cannot crowd out the others."""
     classes = defaultdict(list)
     for document in documents:
-        classes[document.label].append(document)
+        classes[LABEL.of(document)].append(document)
     ranked = (sorted(members, key=lambda d: -max(d.probabilities.values())) for members in classes.values())
     return [document for members in ranked for document in members[: max(round(share * len(members)), 1)]]
 

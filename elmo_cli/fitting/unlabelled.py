@@ -13,11 +13,10 @@ from elmo_cli.documents.annotations.frames import FRAMES
 from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import Document, Tally, from_words
-from elmo_cli.documents.files import read_documents
 from elmo_cli.documents.formats.memory import Texts
 from elmo_cli.documents.lines import files_in, name_of
-from elmo_cli.documents.running import is_plain, lines_in, open_raw
-from elmo_cli.documents.source import AUTOMATIC, Input, Layout, Rows
+from elmo_cli.documents.running import raw_documents
+from elmo_cli.documents.source import Input, Layout, Rows
 from elmo_cli.documents.visible import clean
 from elmo_cli.errors import ElmoError, Empty, log
 from elmo_cli.kernels.backend import Backend
@@ -89,12 +88,7 @@ def _read(task: Fitted, given: Input | Texts, layout: Layout, encoding: str | No
         yield from given.documents(task.wanted)
         return
     with suppress(Empty):
-        source = open_raw(given, AUTOMATIC, encoding)
-        if source.format in ("csv", "json", "doccano"):  # the flags name columns, and raw text has none
-            source = replace(source, layout=Layout(text=layout.text, header=layout.header))
-        elif is_plain(source):
-            source = replace(source, lines=lines_in(source), layout=Layout("text"))
-        yield from read_documents(source, task.wanted._replace(usual=task.columns))[0]
+        yield from raw_documents(given, layout, encoding, task.wanted._replace(training_columns=task.columns))
 
 
 def read_unlabelled(

@@ -4,19 +4,14 @@ A classifier's probabilities get a temperature (Guo et al. 2017), and other conf
 a prediction.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from elmo_cli.documents.annotations.answers import ANSWERS
 from elmo_cli.documents.annotations.base import Annotation
-from elmo_cli.documents.annotations.frames import FRAMES
-from elmo_cli.documents.annotations.label import LABEL
-from elmo_cli.documents.annotations.tags import TAGS
-from elmo_cli.documents.annotations.trees import TREES
-from elmo_cli.documents.document import Document, Range
+from elmo_cli.documents.document import Document
 from elmo_cli.tasks.kind import Schema
 from elmo_cli.tasks.parts.likeliest import tail_of
 
@@ -35,29 +30,14 @@ def tempered(probabilities: Mapping[str, float], slope: Any) -> np.ndarray:
 
 
 def calibrated(document: Document, annotation: Annotation[Any], schema: Schema) -> Document:
-    """A task from before calibration has no curve. Where tags mark spans, the curve is for the spans."""
+    """A task from before calibration has no curve."""
     if not schema.calibration:
         return document
     slope, offset = schema.calibration
 
-    def platt_scaled(confidences: Any) -> list[float]:
+    def platt_scale(confidences: Iterable[float]) -> list[float]:
         return list((0.5 + 0.5 * np.tanh((slope * log_odds(list(confidences)) + offset) / 2)).tolist())
 
-    if known := document.probabilities:
-        scaled = tempered(known, slope)[:-1].tolist() if annotation == LABEL else platt_scaled(known.values())
-        return replace(document, probabilities=dict(zip(known, scaled, strict=True)))
-    if spans := document.spans:
-        return replace(document, spans=dict(zip(spans, platt_scaled(spans.values()), strict=True)))
-    if ranges := document.ranges:
-        pairs = zip(ranges, platt_scaled(span.confidence for span in ranges), strict=True)
-        return replace(document, ranges=[Range(*span[:3], sure) for span, sure in pairs])
-    if annotation == FRAMES:
-        return replace(
-            document, frames=[f._replace(confidences=platt_scaled(f.confidences)) for f in document.frames or ()]
-        )
-    if annotation == TREES:
-        return replace(
-            document, trees=[t._replace(confidences=platt_scaled(t.confidences)) for t in document.trees or ()]
-        )
-    is_plain = (annotation == ANSWERS and document.words) or (annotation == TAGS and document.spans is None)
-    return replace(document, confidences=platt_scaled(document.confidences)) if is_plain else document
+    if annotation.is_exclusive and (known := document.probabilities):
+        return replace(document, probabilities=dict(zip(known, tempered(known, slope)[:-1].tolist(), strict=True)))
+    return annotation.calibrated(document, platt_scale)

@@ -27,15 +27,13 @@ class Gold(NamedTuple):
 
 
 def _nothing_labelled(kind: AnyKind, place: Place) -> ElmoError:
-    names = {"ranges": "spans", "trees": "annotation", "frames": "predicates, each a column of brackets with (V*)"}
-    what = names.get(kind.annotation.name, kind.annotation.name)
-    return place.error(f"this example has no {what}, and nor has any other. Check the file.")
+    return place.error(f"this example has no {kind.annotation.description}, and nor has any other. Check the file.")
 
 
 def read_gold(
     kind: AnyKind,
     sources: Iterable[Source],
-    usual: Columns | None = None,
+    training_columns: Columns | None = None,
     schema: Schema | None = None,
     as_written: bool = False,
 ) -> Gold:
@@ -43,10 +41,10 @@ def read_gold(
     wanted, known = kind.wanted(schema)._replace(labelled=True), schema.labels if schema else []
     documents, read, firsts = list[Document](), list[Source](), list[Document]()
     for number, source in enumerate(sources):
-        stream, columns = read_documents(source, wanted._replace(usual=usual))
+        stream, columns = read_documents(source, wanted._replace(training_columns=training_columns))
         if not (found := list(stream)):
             raise source.no_examples()
-        wanted, usual = wanted._replace(texts=2) if found[0].second else wanted, usual or columns
+        wanted, training_columns = wanted._replace(texts=2) if found[0].second else wanted, training_columns or columns
         read.append(source)
         firsts.append(found[0])
         with Tally() as tally:
@@ -56,9 +54,11 @@ def read_gold(
         raise _nothing_labelled(kind, firsts[0].place)
     if not as_written:
         with Tally() as tally:
-            documents = copies.merged(list(with_one_spelling(documents, known, tally)), kind.annotation, tally)
+            documents = copies.merged(
+                list(with_one_spelling(documents, kind.annotation, known, tally)), kind.annotation, tally
+            )
             documents = gold.finished(documents, kind.annotation, read[0].layout.doubtful, tally)
-    return Gold(documents, usual, " and ".join(source.name for source in read), read[0].format)
+    return Gold(documents, training_columns, " and ".join(source.name for source in read), read[0].format)
 
 
 def labelled_examples(
@@ -85,8 +85,8 @@ def labelled_examples(
 
 
 def read_labelled(
-    kind: AnyKind, source: Source, split: Split, usual: Columns | None = None, schema: Schema | None = None
+    kind: AnyKind, source: Source, split: Split, training_columns: Columns | None = None, schema: Schema | None = None
 ) -> tuple[Examples, Columns | None]:
     """Both steps, for one file."""
-    found = read_gold(kind, [source], usual, schema)
+    found = read_gold(kind, [source], training_columns, schema)
     return labelled_examples(kind, found.documents, split, schema), found.columns

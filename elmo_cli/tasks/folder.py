@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from elmo_cli import hub, storage
+from elmo_cli.documents.cells import plain_name
 from elmo_cli.documents.source import Columns
-from elmo_cli.documents.table import plain_name
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.model.folder import fill, load_model, save_model
 from elmo_cli.tasks.arrays import prefixed, unprefixed

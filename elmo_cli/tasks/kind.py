@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Protocol, Ty
 
 from msgspec import Meta, Struct
 
-from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.annotations.base import Annotation, Wanted
 from elmo_cli.documents.document import Document, Split, Tally
-from elmo_cli.documents.source import Layout, Wanted
+from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.arrays import Arrays
 from elmo_cli.tasks.example import Example, text_lengths

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from elmo_cli.documents.document import Document, Split, Tally, joined
-from elmo_cli.documents.marks import marked
-from elmo_cli.documents.source import Columns, Wanted
+from elmo_cli.documents.annotations.base import Wanted, joined
+from elmo_cli.documents.annotations.marks import marked
+from elmo_cli.documents.document import Document, Split, Tally
+from elmo_cli.documents.source import Columns
 from elmo_cli.errors import log
 from elmo_cli.tasks.arrays import Arrays, in_batches
 from elmo_cli.tasks.calibration import calibrated
@@ -151,7 +152,7 @@ class Pipeline(ABC):
             documents = _warning_of_raw_text(documents)
         examples = examples_of(self.kind, self.kind.from_raw_text(documents, self.schema, self.splitter), self.splitter)
         parts = (document for pair in self.predict_stream(examples, running) for document in self.annotate(*pair))
-        for document in joined(parts):
+        for document in joined(parts, self.kind.annotation):
             yield marked(document, self.kind.annotation)
 
 

@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["elmo_cli"]):
     from elmo_cli.api.types import TaskName
     from elmo_cli.config import gather
     from elmo_cli.documents.files import open_source, read_documents
-    from elmo_cli.documents.records import record_of
+    from elmo_cli.documents.rows.records import record_of
     from elmo_cli.documents.running import running_text
     from elmo_cli.documents.source import Layout
     from elmo_cli.errors import ElmoError

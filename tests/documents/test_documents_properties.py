@@ -7,10 +7,10 @@ from itertools import pairwise
 import pytest
 from helpers.random_text import SEEDS, any_lines
 
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.document import Span
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.formats.delimited import read_table
-from elmo_cli.documents.source import Wanted
 from elmo_cli.documents.tags import scheme_of, spans_of, tags_of
 
 

@@ -6,17 +6,21 @@ import pytest
 from helpers.labelled import as_conll, as_csv, as_jsonl
 
 from elmo_cli import ElmoError
+from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.source import Layout
 from elmo_cli.tasks.datasets import read_gold
-from elmo_cli.tasks.kind import kind_named
+from elmo_cli.tasks.kind import Schema, kind_named
 
 NAMES = ["Ife", "Bruno", "Keiko", "Salma", "Tariq"]
 
 
 def gold(task, *paths, known=None, **layout):
     sources = [open_source(path, Layout(**layout)) for path in paths]
-    return read_gold(kind_named(task), sources, schema=known and {"labels": known}).documents
+    return read_gold(kind_named(task), sources, schema=known and Schema(labels=known)).documents
 
 
 def visit(number, done=True):
@@ -34,7 +38,7 @@ def finished_rows(count):
 
 def test_true_empty_texts_among_the_others_are_kept(write):
     found = gold("spans", write("a.jsonl", as_jsonl(finished_rows(40))))
-    assert [len(document.ranges) for document in found] == [1, 0, 1, 1] * 10
+    assert [len(RANGES.of(document)) for document in found] == [1, 0, 1, 1] * 10
 
 
 @pytest.mark.parametrize("order", ["first", "last", "shuffled"])
@@ -61,7 +65,7 @@ def test_a_file_for_each_annotator_gives_each_text_once(write, caplog):
     files = [[visit(n, done=n // 12 == person) for n in range(24)] for person in (2, 0, 1)]
     files[0][3]["label"] = files[2][3]["label"] = [[6, 10, "ACT"]]
     found = gold("spans", *(write(f"{n}.jsonl", as_jsonl(rows)) for n, rows in enumerate(files)))
-    assert [[d.text[r.start : r.end] for r in d.ranges] for d in found] == [
+    assert [[d.text[r.start : r.end] for r in RANGES.of(d)] for d in found] == [
         ["came" if n == 3 else NAMES[n % 5]] for n in range(24)
     ]
     assert "labelled differently, given the labels that most agree on, or the first: 1 (first: line 4)" in caplog.text
@@ -70,9 +74,9 @@ def test_a_file_for_each_annotator_gives_each_text_once(write, caplog):
 def test_copies_are_settled_by_the_most_votes_or_by_the_median(write):
     rows = [("a b", "x"), ("c d", "x"), ("a  b", "y"), ("a b", "y"), ("c d", "y"), ("A b", "x")]
     found = gold("classify", write("a.csv", as_csv(rows)))
-    assert [(" ".join(d.text.split()), d.label) for d in found] == [("a b", "y"), ("c d", "x"), ("A b", "x")]
+    assert [(" ".join(d.text.split()), LABEL.of(d)) for d in found] == [("a b", "y"), ("c d", "x"), ("A b", "x")]
     rows = [("a b", "1.5"), ("a b", "9"), ("a b", "2.5"), ("c d", "4")]
-    assert [d.value for d in gold("regress", write("b.csv", as_csv(rows, "text,value")))] == [2.5, 4]
+    assert [VALUE.of(d) for d in gold("regress", write("b.csv", as_csv(rows, "text,value")))] == [2.5, 4]
 
 
 def test_a_sentence_may_recur_in_documents_but_a_document_counts_once(write):
@@ -91,7 +95,7 @@ def test_documents_of_two_files_stay_apart(write):
 def test_only_what_prodigy_accepted_is_read(write):
     answers = ["accept", "reject", "ignore"] + ["accept"] * 20
     rows = [visit(n, done=n < 4) | {"answer": answer} for n, answer in enumerate(answers)]
-    assert [len(d.ranges) for d in gold("spans", write("a.jsonl", as_jsonl(rows)))] == [1, 1] + [0] * 19
+    assert [len(RANGES.of(d)) for d in gold("spans", write("a.jsonl", as_jsonl(rows)))] == [1, 1] + [0] * 19
 
 
 @pytest.mark.parametrize("task", ["classify", "multilabel"])
@@ -110,18 +114,18 @@ def test_only_what_prodigy_accepted_is_read(write):
 )
 def test_placeholders_are_left_out_and_spellings_joined(write, task, labels, doubtful, kept):
     path = write("a.csv", as_csv((f"text number {n}", label) for n, label in enumerate(labels.split())))
-    assert [d.label or d.labels[0] for d in gold(task, path, doubtful=doubtful)] == kept.split()
+    assert [LABEL.of(d) or LABELS.of(d)[0] for d in gold(task, path, doubtful=doubtful)] == kept.split()
 
 
 def test_na_has_two_readings_and_a_task_knows_its_own_spelling(write):
     path = write("a.csv", as_csv([("a b", "EUROPE"), ("c d", "asia"), ("e f", "NA")]))
     with pytest.raises(ElmoError, match=r"line 4: the label 'NA' could be a class.*--doubtful keep.*--doubtful skip"):
         gold("classify", path)
-    assert [d.label for d in gold("classify", path, known=["Asia", "Europe", "NA"])] == ["Europe", "Asia", "NA"]
+    assert [LABEL.of(d) for d in gold("classify", path, known=["Asia", "Europe", "NA"])] == ["Europe", "Asia", "NA"]
 
 
 @pytest.mark.parametrize("task", ["classify", "multilabel"])
 def test_a_class_is_the_same_however_its_number_was_saved(write, task):
     path = write("a.csv", as_csv([("a b", "1.0"), ("c d", "0.0"), ("e f", "2.50"), ("g h", "TRUE")]))
     found = gold(task, path, known=["0", "1", "2.5", "True"])
-    assert [d.label or d.labels[0] for d in found] == ["1", "0", "2.5", "True"]
+    assert [LABEL.of(d) or LABELS.of(d)[0] for d in found] == ["1", "0", "2.5", "True"]

@@ -5,13 +5,14 @@ import json
 import pytest
 from helpers.labelled import SMALL, classified
 
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.annotations.labels import LABELS
 from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import REVIEWED
 from elmo_cli.documents.files import open_source, read_documents
-from elmo_cli.documents.source import Layout, Wanted
+from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
 
 
@@ -59,7 +60,7 @@ def test_only_what_a_person_submitted_is_a_label(read):
         task(5, "Ida sews", [name, result("who", start=4, end=8, text="sews", labels=[])]),
     ]
     documents = read(tasks, RANGES)
-    assert [(d.fields["id"], d.ranges and d.ranges[0][:3]) for d in documents] == [
+    assert [(d.fields["id"], RANGES.of(d) and RANGES.of(d)[0][:3]) for d in documents] == [
         (1, (0, 3, "PER")),
         (1, []),
         (2, None),
@@ -80,7 +81,7 @@ def test_one_control_is_learned(read, annotation):
         read(tasks, annotation)
     found = [annotation.of(document) for document in read(tasks, annotation, label="solved")]
     assert found == ["no" if annotation == LABEL else ["no"], None]
-    assert [document.value for document in read(tasks, VALUE)] == [2, None]
+    assert [VALUE.of(document) for document in read(tasks, VALUE)] == [2, None]
 
 
 def test_spans_belong_to_the_text_that_their_control_labels(read):

@@ -7,11 +7,12 @@ from helpers.commands import TINY
 from helpers.reading import as_tuples, examples_in
 
 from elmo_cli import ElmoError
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.running import running_text
-from elmo_cli.documents.source import Columns, Layout, Wanted
+from elmo_cli.documents.source import Columns, Layout
 from elmo_cli.tokens.words import SPLITS
 
 
@@ -242,7 +243,7 @@ def test_a_header_is_known_by_its_names_and_a_guess_is_announced(read, caplog):
 
 def test_remembered_positions_give_way_to_what_is_in_the_columns(write):
     source = open_source(write("a.csv", "101,a really good film\n102,not good at all\n"))
-    assert read_documents(source, Wanted(LABEL, usual=Columns([0], 1, None, 2)))[1].text == [1]
+    assert read_documents(source, Wanted(LABEL, training_columns=Columns([0], 1, None, 2)))[1].text == [1]
 
 
 def test_what_a_reader_passes_over_is_counted_or_refused(read, caplog):

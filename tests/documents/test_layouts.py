@@ -10,15 +10,16 @@ import pytest
 from helpers.reading import as_tuples, examples_in
 
 from elmo_cli import ElmoError
-from elmo_cli.documents.annotations.answers import ANSWERS
+from elmo_cli.documents.annotations.answers import ANSWERS, Answer
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.marks import marked
 from elmo_cli.documents.annotations.tags import TAGS
-from elmo_cli.documents.document import Answer, Document, Span
+from elmo_cli.documents.document import Document, Span
 from elmo_cli.documents.files import open_source, read_documents
-from elmo_cli.documents.marks import marked
-from elmo_cli.documents.records import record_of
+from elmo_cli.documents.rows.records import record_of
 from elmo_cli.documents.running import running_text
-from elmo_cli.documents.source import Columns, Layout, Wanted
+from elmo_cli.documents.source import Columns, Layout
 from elmo_cli.documents.tags import UNKNOWN
 
 SENTENCES = [
@@ -314,7 +315,7 @@ def test_an_answers_start_may_be_written_in_any_way(read, start):
 
 def test_remembered_positions_choose_between_two_columns_of_prose(write):
     source = open_source(write("a.csv", table((text, text, label) for text, label in TEXTS)))
-    assert read_documents(source, Wanted(LABEL, usual=Columns([1], 2, None, 3)))[1].text == [1]
+    assert read_documents(source, Wanted(LABEL, training_columns=Columns([1], 2, None, 3)))[1].text == [1]
 
 
 def test_a_column_of_the_same_kinds_in_other_places_is_not_nested(read):
@@ -438,13 +439,15 @@ def test_a_predictions_mark_tells_which_form_was_corrected(write):
         path = write("a.jsonl", json.dumps(record_of(marked(document, annotation), annotation) | changes))
         return next(read_documents(open_source(path), Wanted(annotation, 1 + bool(document.second), True))[0])
 
-    tagged = Document("Ulla", ("Ulla",), tags=["B-LOC"], confidences=[1], spans={Span(0, 1, "LOC"): 1})
-    assert corrected(tagged, TAGS, tags=["B-PER"]).tags == ["B-PER"]
+    tagged = Document("Ulla", ("Ulla",), confidences=[1], spans={Span(0, 1, "LOC"): 1}, annotations={"tags": ["B-LOC"]})
+    assert TAGS.of(corrected(tagged, TAGS, tags=["B-PER"])) == ["B-PER"]
     with pytest.raises(ElmoError, match='only "tags" is read'):
         corrected(tagged, TAGS, spans=[])
-    asked = Document("Ulla rows", second=Document("Who?"), answers=[Answer("rows", 5)], confidences=[1])
-    assert corrected(asked, ANSWERS, answer="Ulla").answers == [Answer("Ulla")]
-    assert corrected(asked, ANSWERS, answers={"text": ["Ulla"]}).answers == [Answer("Ulla")]
+    asked = Document(
+        "Ulla rows", second=Document("Who?"), confidences=[1], annotations={"answers": [Answer("rows", 5)]}
+    )
+    assert ANSWERS.of(corrected(asked, ANSWERS, answer="Ulla")) == [Answer("Ulla")]
+    assert ANSWERS.of(corrected(asked, ANSWERS, answers={"text": ["Ulla"]})) == [Answer("Ulla")]
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,13 @@ import textwrap
 import pytest
 from helpers.random_text import SEEDS, any_lines
 
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.document import word_offsets
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.lines import files_in, line_end, line_start, read_lines, visible_files
 from elmo_cli.documents.running import running_text
-from elmo_cli.documents.source import AUTOMATIC, Layout, Wanted
+from elmo_cli.documents.source import AUTOMATIC, Layout
 from elmo_cli.documents.visible import clean
 from elmo_cli.documents.wrapping import soft_breaks
 from elmo_cli.errors import ElmoError

@@ -9,6 +9,7 @@ import pytest
 from helpers.reading import examples_in
 
 from elmo_cli import ElmoError
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.annotations.labels import LABELS
 from elmo_cli.documents.annotations.ranges import RANGES
@@ -18,7 +19,7 @@ from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.sequences import with_tables
-from elmo_cli.documents.source import Layout, Rows, Wanted
+from elmo_cli.documents.source import Layout, Rows
 
 BOATS = ["ark", "barge", "canoe", "dhow", "ferry", "gig", "hulk", "junk", "ketch", "launch", "punt", "raft"]
 TEXTS = [f"the {boat} left at dawn" for boat in BOATS]
@@ -147,7 +148,7 @@ def test_a_table_saved_again_gives_the_same_numbers_or_a_refusal(write, seed):
     except ElmoError as error:
         assert "could mark decimals or thousands" in str(error) and seed % 3 == 0 and group in ",."
     else:
-        assert [(document.text, document.value) for document in found] == list(zip(TEXTS, values, strict=True))
+        assert [(document.text, VALUE.of(document)) for document in found] == list(zip(TEXTS, values, strict=True))
 
 
 ONE_HOT = [
@@ -159,8 +160,8 @@ ONE_HOT = [
 def test_a_column_for_each_class_gives_classes(read, write):
     assert read(LABEL, ONE_HOT) == ["sail", "oar", "motor"] * 4
     usual = read_documents(open_source(path := write("b.csv", table(ONE_HOT))), Wanted(LABEL, 1, True))[1]
-    assert [document.label for document in documents(path, LABEL, usual=usual)] == ["sail", "oar", "motor"] * 4
-    assert [d.label for d in documents(path, LABEL, usual=usual._replace(label=3))] == ["0", "1", "0"] * 4
+    assert [LABEL.of(document) for document in documents(path, LABEL, usual=usual)] == ["sail", "oar", "motor"] * 4
+    assert [LABEL.of(d) for d in documents(path, LABEL, usual=usual._replace(label=3))] == ["0", "1", "0"] * 4
     for cells in [(1, 0, 1), (0, 0, 0)]:
         with pytest.raises(ElmoError, match=r"line 14: .*--task multilabel"):
             read(LABEL, [*ONE_HOT, (12, "a skiff came by", *cells)])
@@ -189,8 +190,8 @@ def test_a_blank_is_a_zero_only_where_zeros_are_left_out(read):
     ],
 )
 def test_a_number_is_one_class_however_it_was_saved(labels, known, expected):
-    documents = [Document("a", label=label) for label in labels]
-    assert [d.label for d in with_one_spelling(documents, known, Tally())] == expected
+    documents = [Document("a", annotations={"label": label}) for label in labels]
+    assert [LABEL.of(d) for d in with_one_spelling(documents, LABEL, known, Tally())] == expected
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
@@ -198,7 +199,7 @@ def test_a_number_is_one_class_however_it_was_saved(labels, known, expected):
 def test_offsets_count_a_cells_own_characters(write, delimiter, start):
     rows = [("id", "text", "label"), *[(1, f"{start}Ulla rows", f'[[{len(start)}, {len(start) + 4}, "PER"]]')] * 2]
     for document in documents(write("a.csv", table(rows, delimiter)), RANGES):
-        assert [document.text[start:end] for start, end, *_ in document.ranges] == ["Ulla"]
+        assert [document.text[start:end] for start, end, *_ in RANGES.of(document)] == ["Ulla"]
 
 
 def test_spaces_after_every_comma_are_not_text(write):

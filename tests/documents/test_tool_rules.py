@@ -9,18 +9,20 @@ import pytest
 from helpers.labelled import as_jsonl
 from test_tools import covered, read, written
 
+from elmo_cli.documents.annotations.base import Wanted
+from elmo_cli.documents.annotations.labels import LABELS
 from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import PREDICTED, Document, Range
 from elmo_cli.documents.files import open_source, read_documents
-from elmo_cli.documents.source import Columns, Wanted
+from elmo_cli.documents.source import Columns
 from elmo_cli.documents.tags import UNKNOWN
 from elmo_cli.errors import ElmoError
 
 PIECES = ["Jo", "a_b", "[x]", "p|q;", "*", "->", "C:\\tmp\\", "\\n", "😀", "e\u0301", "北京", "𝒳y"]
 GAPS = [" ", " ", "  ", "\t", "\n", "\r\n"]
-LABELS = ["PER", "Body Part", "Body_Part", "人名", "地名", "[relations]", "---", "a|b\\", "*", "#x"]
+ODD_LABELS = ["PER", "Body Part", "Body_Part", "人名", "地名", "[relations]", "---", "a|b\\", "*", "#x"]
 
 
 def odd_documents(count=40):
@@ -29,8 +31,8 @@ def odd_documents(count=40):
         text, ranges = "", []
         for piece in chance.choices(PIECES, k=6):
             text += chance.choice(GAPS) * bool(text) + piece
-            ranges += [Range(len(text) - len(piece), len(text), chance.choice(LABELS))] * chance.randrange(2)
-        yield Document(text, ranges=ranges)
+            ranges += [Range(len(text) - len(piece), len(text), chance.choice(ODD_LABELS))] * chance.randrange(2)
+        yield Document(text, annotations={"ranges": ranges})
 
 
 def substring(text, start, end):
@@ -39,7 +41,7 @@ def substring(text, start, end):
 
 
 def spans_in(documents):
-    return [[(d.text[start:end], label) for start, end, label, _ in d.ranges] for d in documents]
+    return [[(d.text[start:end], label) for start, end, label, _ in RANGES.of(d)] for d in documents]
 
 
 @pytest.mark.parametrize(
@@ -50,12 +52,14 @@ def test_odd_texts_and_labels_come_back_with_a_predictions_mark(tmp_path, format
         replace(d, fields={"id": f"d{n:02}", PREDICTED: "elmo-0123abcd"}) for n, d in enumerate(odd_documents())
     ]
     back = read(written(tmp_path / name, format, documents))
-    assert [(d.text, d.ranges, d.fields) for d in back] == [(d.text, d.ranges, d.fields) for d in documents]
+    assert [(d.text, RANGES.of(d), d.fields) for d in back] == [(d.text, RANGES.of(d), d.fields) for d in documents]
 
 
 def test_pubtator_and_conllu_carry_a_predictions_mark(tmp_path):
-    document = Document("Jo ran", ("Jo", "ran"), tags=["B-PER", "O"], fields={PREDICTED: "elmo-0123abcd"})
-    for format, annotation in (("pubtator", RANGES), (".conllu", TREES)):
+    document = Document(
+        "Jo ran", ("Jo", "ran"), fields={PREDICTED: "elmo-0123abcd"}, annotations={"tags": ["B-PER", "O"]}
+    )
+    for format, annotation in (("pubtator", RANGES), ("conllu", TREES)):
         (back,) = read(written(tmp_path / f"a.{format}", format, [document], TAGS), annotation)
         assert back.fields[PREDICTED] == "elmo-0123abcd"
 
@@ -117,11 +121,11 @@ def test_inceptions_words_are_not_escaped_and_a_span_without_a_value_is_not_outs
     first = "#Text=Bo ran D:\\\\new\n1-1\t0-2\tBo\t*\tPER\t\n1-2\t3-6\tran\t_\t_\t\n1-3\t7-13\tD:\\new\t*\tDIR\t"
     second = "#Text=Bo Lyon\n2-1\t14-16\tBo\t*\tPER\t\n\t\t\n2-2\t17-21\tLyon\t*\t*\t"
     path = write("a.tsv", webanno(["NamedEntity|identifier|value"], first, second))
-    assert [(d.text, d.ranges) for d in read(path)] == [
+    assert [(d.text, RANGES.of(d)) for d in read(path)] == [
         ("Bo ran D:\\new", [Range(0, 2, "PER"), Range(7, 13, "DIR")]),
         ("Bo Lyon", None),
     ]
-    assert [(d.words, d.tags) for d in read(path, TAGS)] == [
+    assert [(d.words, TAGS.of(d)) for d in read(path, TAGS)] == [
         (("Bo", "ran", "D:\\new"), ["B-PER", "O", "B-DIR"]),
         (("Bo", "Lyon"), ["B-PER", UNKNOWN]),
     ]
@@ -145,7 +149,7 @@ def test_brat_gets_a_distinct_type_of_its_own_characters_for_each_label(tmp_path
     config = [line for line in (folder / "annotation.conf").read_text("ascii").splitlines() if line[0] != "#"]
     assert [line for line in config if line[0] == "["] == ["[entities]", "[relations]", "[events]", "[attributes]"]
     types = config[1 : config.index("[relations]")]
-    assert len(set(types)) == len(LABELS) and all(
+    assert len(set(types)) == len(ODD_LABELS) and all(
         re.fullmatch("[a-zA-Z0-9_-]+", name) and name.strip("-") for name in types
     )
     assert {line.split()[1] for path in folder.glob("*.ann") for line in path.read_text("utf-8").splitlines()} == {
@@ -159,7 +163,7 @@ def test_brats_hidden_folders_are_passed_over_and_a_text_alone_is_not_labelled(w
         write(f"{name}.txt", "Jo ran")
         write(f"{name}.ann", "T1\tPER 0 2\tJo\n")
     documents = read(write("b/z.txt", "Al ran").parent)
-    assert [(d.text, d.ranges) for d in documents] == [("Jo ran", [Range(0, 2, "PER")]), ("Al ran", None)]
+    assert [(d.text, RANGES.of(d)) for d in documents] == [("Jo ran", [Range(0, 2, "PER")]), ("Al ran", None)]
 
 
 def test_what_spacy_holds_as_missing_is_not_labelled(tmp_path):
@@ -170,23 +174,23 @@ def test_what_spacy_holds_as_missing_is_not_labelled(tmp_path):
     docs[0].cats, docs[1].cats = {"a": 1.0}, {"a": 0.0}
     docs[1].spans["verbs"] = [docs[1].char_span(3, 6, "V")]
     DocBin(docs=docs).to_disk(path := tmp_path / "a.spacy")
-    assert [d.ranges for d in read(path, label="ents")] == [[Range(0, 2, "PER")], [], None, None]
-    assert [d.ranges for d in read(path, label="verbs")] == [None, [Range(3, 6, "V")], None, None]
-    as_fitted = Wanted(RANGES, labelled=True, usual=Columns([0], 1, ["text", "verbs"], 2))
-    assert [d.ranges for d in read_documents(open_source(path), as_fitted)[0]][:2] == [None, [Range(3, 6, "V")]]
-    assert [d.labels for d in read(path, LABELS)] == [["a"], [], None, None]
-    assert [d.tags for d in read(path, TAGS)][1:] == [["O", "O"], ["B-PER", UNKNOWN], [UNKNOWN, UNKNOWN]]
+    assert [RANGES.of(d) for d in read(path, label="ents")] == [[Range(0, 2, "PER")], [], None, None]
+    assert [RANGES.of(d) for d in read(path, label="verbs")] == [None, [Range(3, 6, "V")], None, None]
+    as_fitted = Wanted(RANGES, labelled=True, training_columns=Columns([0], 1, ["text", "verbs"], 2))
+    assert [RANGES.of(d) for d in read_documents(open_source(path), as_fitted)[0]][:2] == [None, [Range(3, 6, "V")]]
+    assert [LABELS.of(d) for d in read(path, LABELS)] == [["a"], [], None, None]
+    assert [TAGS.of(d) for d in read(path, TAGS)][1:] == [["O", "O"], ["B-PER", UNKNOWN], [UNKNOWN, UNKNOWN]]
 
 
 def test_spacy_gets_the_tokens_that_its_own_alignment_gives(tmp_path):
     import spacy
 
     documents = [replace(d, text=f"{d.text}{end}") for d in odd_documents(8) for end in ("", " ", "  ")]
-    documents += [Document(text, ranges=[]) for text in (" a", "", " ", "\n")]
+    documents += [Document(text, annotations={"ranges": []}) for text in (" a", "", " ", "\n")]
     docs = (
         spacy.tokens.DocBin().from_disk(written(tmp_path / "a.spacy", "spacy", documents)).get_docs(spacy.vocab.Vocab())
     )
     for doc, document in zip(docs, documents, strict=True):
         words, spaces = [token.text for token in doc], [bool(token.whitespace_) for token in doc]
         assert (words, spaces) == spacy.util.get_words_and_spaces(words, document.text)
-        assert [(entity.start_char, entity.end_char, entity.label_, 1) for entity in doc.ents] == document.ranges
+        assert [(entity.start_char, entity.end_char, entity.label_, 1) for entity in doc.ents] == RANGES.of(document)

@@ -6,13 +6,15 @@ from dataclasses import replace
 import pytest
 from helpers.labelled import as_jsonl
 
-from elmo_cli.documents import outputs
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.labels import LABELS
 from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Document, Range
 from elmo_cli.documents.files import open_source, read_documents
-from elmo_cli.documents.source import Layout, Wanted
+from elmo_cli.documents.formats.base import TaskInfo
+from elmo_cli.documents.outputs import Output, writer_for
+from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
 from elmo_cli.tokens.words import SPLITS
 
@@ -26,11 +28,20 @@ TEXTS = {
     ],
     "It rained": [],
 }
+SUFFIXES = {
+    "brat": "",
+    "doccano": ".jsonl",
+    "label-studio": ".json",
+    "pubtator": ".pubtator",
+    "spacy": ".spacy",
+    "webanno": ".tsv",
+    "json": ".jsonl",
+}
 DOCUMENTS = [
     Document(
         text,
-        ranges=sorted(Range(text.index(s), text.index(s) + len(s), label) for s, label in spans),
         fields={"id": f"d{n}"},
+        annotations={"ranges": sorted(Range(text.index(s), text.index(s) + len(s), label) for s, label in spans)},
     )
     for n, (text, spans) in enumerate(TEXTS.items())
 ]
@@ -41,12 +52,12 @@ def read(path, annotation=RANGES, **layout):
 
 
 def covered(path, **layout):
-    return [[(d.text[start:end], label) for start, end, label, _ in d.ranges] for d in read(path, **layout)]
+    return [[(d.text[start:end], label) for start, end, label, _ in RANGES.of(d)] for d in read(path, **layout)]
 
 
 def written(path, format, documents, annotation=RANGES):
-    with outputs.opened(path, format, outputs.writer_for(annotation, format), False, []) as write:
-        write(document.split(SPLITS["unicode"]) for document in documents)
+    writer = writer_for(Output(path, format), TaskInfo(Wanted(annotation), marks_spans=True))
+    writer.deliver(document.split(SPLITS["unicode"]) for document in documents)
     return path
 
 
@@ -57,10 +68,10 @@ def accepted(path, format):
     return path
 
 
-@pytest.mark.parametrize("format", [*outputs.TOOLS, ".jsonl"])
+@pytest.mark.parametrize("format", SUFFIXES)
 def test_spans_survive_a_round_trip_with_emoji_combining_marks_and_crlf(tmp_path, format):
-    back = read(accepted(written(tmp_path / f"out{outputs.TOOLS.get(format, [format])[0]}", format, DOCUMENTS), format))
-    assert [(d.fields["id"], d.ranges) for d in back] == [(d.fields["id"], d.ranges) for d in DOCUMENTS]
+    back = read(accepted(written(tmp_path / f"out{SUFFIXES[format]}", format, DOCUMENTS), format))
+    assert [(d.fields["id"], RANGES.of(d)) for d in back] == [(d.fields["id"], RANGES.of(d)) for d in DOCUMENTS]
     spaced = format == "pubtator"  # which has two lines for a text
     assert [d.text.split() if spaced else d.text for d in back] == [text.split() if spaced else text for text in TEXTS]
 
@@ -69,10 +80,11 @@ def test_spans_survive_a_round_trip_with_emoji_combining_marks_and_crlf(tmp_path
 def test_labels_survive_a_round_trip(tmp_path, format):
     sets = [["a b", "c"], [], ["c"]]
     documents = [
-        replace(d, ranges=None, labels=own, probabilities={"a b": 0.4}) for d, own in zip(DOCUMENTS, sets, strict=True)
+        replace(d, probabilities={"a b": 0.4}, annotations={"labels": own})
+        for d, own in zip(DOCUMENTS, sets, strict=True)
     ]
-    path = accepted(written(tmp_path / f"out{outputs.TOOLS[format][0]}", format, documents, LABELS), format)
-    assert [(d.text, d.labels) for d in read(path, LABELS)] == list(zip(TEXTS, sets, strict=True))
+    path = accepted(written(tmp_path / f"out{SUFFIXES[format]}", format, documents, LABELS), format)
+    assert [(d.text, LABELS.of(d)) for d in read(path, LABELS)] == list(zip(TEXTS, sets, strict=True))
 
 
 def test_webanno_counts_utf16_and_brat_cuts_a_span_at_a_line_end(tmp_path):
@@ -83,7 +95,7 @@ def test_webanno_counts_utf16_and_brat_cuts_a_span_at_a_line_end(tmp_path):
 
 
 def test_brats_file_names_are_safe_and_its_folder_is_never_replaced(tmp_path):
-    named = [Document("Jo", ranges=[], fields={"id": name}) for name in ("../x", "A", "a", "con", "")]
+    named = [Document("Jo", fields={"id": name}, annotations={"ranges": []}) for name in ("../x", "A", "a", "con", "")]
     folder = written(tmp_path / "out", "brat", named)
     assert sorted(path.stem for path in folder.glob("*.txt")) == ["000005", "A", "_x", "a~2", "con_"]
     with pytest.raises(ElmoError, match="may hold corrections"):
@@ -143,7 +155,7 @@ def test_tags_and_webannos_parts_of_words_are_spans_too(write):
 )
 def test_sets_of_labels_as_people_write_them(write, name, content):
     expected = {"Warm bread": ["food", "sport"], "Nothing much": [], "Soup": ["food"], "A set": ["sport"]}
-    assert {d.text: d.labels for d in read(write(name, content), LABELS)} == expected
+    assert {d.text: LABELS.of(d) for d in read(write(name, content), LABELS)} == expected
 
 
 @pytest.mark.parametrize(
@@ -159,7 +171,7 @@ def test_sets_of_labels_as_people_write_them(write, name, content):
 )
 def test_numbers_as_people_write_them(write, name, content):
     expected = {"A dull film": 0.5, "I left early": -1.25, "Quite good": 3, "Not seen": None}
-    assert {d.text: d.value for d in read(write(name, content), VALUE)} == expected
+    assert {d.text: VALUE.of(d) for d in read(write(name, content), VALUE)} == expected
 
 
 def line(**row):
@@ -207,12 +219,12 @@ def test_offsets_count_a_cells_leading_space(write):
 
 
 def test_a_list_of_0_and_1_names_labels_by_position_and_flags_do_not_hide_named_labels(write):
-    assert [d.labels for d in read(write("a.jsonl", line(labels=[0, 1, 1]) + line(labels=[0, 0, 0])), LABELS)] == [
+    assert [LABELS.of(d) for d in read(write("a.jsonl", line(labels=[0, 1, 1]) + line(labels=[0, 0, 0])), LABELS)] == [
         ["1", "2"],
         [],
     ]
     path = write("a.csv", "text,codes,seen,urgent\nJo ran,a;b,1,0\nAl did,a,0,1\n")
-    assert [d.labels for d in read(path, LABELS)] == [["a", "b"], ["a"]]
+    assert [LABELS.of(d) for d in read(path, LABELS)] == [["a", "b"], ["a"]]
 
 
 def test_a_task_annotated_as_having_nothing_is_labelled_and_old_annotations_do_not_come_back(write, tmp_path):
@@ -220,7 +232,7 @@ def test_a_task_annotated_as_having_nothing_is_labelled_and_old_annotations_do_n
         [("Jo", "P")],
         [],
     ]
-    corrected = Document("Jo ran", ranges=[Range(3, 6, "NEW")], fields={"entities": [[0, 2, "OLD"]]})
+    corrected = Document("Jo ran", fields={"entities": [[0, 2, "OLD"]]}, annotations={"ranges": [Range(3, 6, "NEW")]})
     assert covered(written(tmp_path / "b.jsonl", "doccano", [corrected])) == [[("ran", "NEW")]]
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from helpers.treebank import conllu, official_scores
 
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.files import open_source, read_documents
-from elmo_cli.documents.source import Wanted
 from elmo_cli.kernels.arborescence import best_tree
 from elmo_cli.tasks.parse.characters import Index, Lexicon, characters_of, features, span_hashes
 from elmo_cli.tasks.parse.score import compare
@@ -70,7 +70,7 @@ def test_the_scores_equal_the_official_ones_whatever_the_cuts(write):
         text = "".join(chance.choices("ab", k=25))
         sides = [random_treebank(text, chance) for _ in range(2)]
         read = (read_documents(open_source(write("a.conllu", side)), Wanted(TREES, labelled=True))[0] for side in sides)
-        gold, found = ([document.trees[0] for document in documents] for documents in read)
+        gold, found = ([TREES.of(document)[0] for document in documents] for documents in read)
         score = compare(gold, found, schema)
         assert score.others["scores"] == pytest.approx(official_scores(*sides))
         assert score.of_sample(np.ones(len(gold))) == pytest.approx(score.score)

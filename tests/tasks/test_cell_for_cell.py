@@ -11,16 +11,18 @@ from pathlib import Path
 import pytest
 
 from elmo_cli import ElmoError, Task
-from elmo_cli.documents import outputs
-from elmo_cli.documents.annotations.answers import ANSWERS
+from elmo_cli.documents.annotations.answers import ANSWERS, Answer
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.marks import decisions_of
 from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.annotations.tags import TAGS
-from elmo_cli.documents.document import PREDICTED, Answer, Document, Range
-from elmo_cli.documents.files import open_source, read_documents
-from elmo_cli.documents.formats.delimited import guarded
-from elmo_cli.documents.marks import decisions_of
-from elmo_cli.documents.source import Columns, Layout, Wanted
+from elmo_cli.documents.cells import guarded
+from elmo_cli.documents.document import PREDICTED, Document, Range
+from elmo_cli.documents.files import open_source, read_documents, table_in
+from elmo_cli.documents.formats.base import TaskInfo
+from elmo_cli.documents.outputs import Output, writer_for
+from elmo_cli.documents.source import Columns, Layout
 
 PARTS = [
     *" \t,;|\"'\n#\\\xa0\u2028",
@@ -85,7 +87,7 @@ def test_any_table_survives_cell_for_cell(tmp_path, name):
         written = load(out)
         assert [row[: len(rows[0])] for row in written] == [list(map(as_safe, row)) for row in rows], seed
         again = open_source(out, Layout(header=True))
-        table = outputs.delimited.read_table(again, Wanted())
+        table = table_in(again, Wanted())
         assert [list(row.values()) for _, row in table.rows] == written[1:] and again.format == "csv"
 
 
@@ -97,7 +99,7 @@ def test_elmo_reads_the_tables_that_it_writes(tmp_path, name, suffix):
     ]
     path = save(tmp_path / "a.csv", [("id", "sentence"), *enumerate(texts)])
     wanted, found = (
-        task(name).fitted.wanted._replace(labelled=True, usual=Columns([1], None, ["id", "sentence"], 2)),
+        task(name).fitted.wanted._replace(labelled=True, training_columns=Columns([1], None, ["id", "sentence"], 2)),
         [],
     )
     for out in (tmp_path / f"b{suffix}", tmp_path / "b.jsonl"):
@@ -123,8 +125,7 @@ def predicted(path, out, annotation, change, **layout):
     """Writes each document with the prediction that `change` gives it."""
     wanted = Wanted(annotation, 1 + (annotation == ANSWERS))
     documents = read_documents(open_source(path, Layout(**layout)), wanted)[0]
-    with outputs.opened(out, out.suffix, outputs.writer_for(annotation, out.suffix), False, []) as write:
-        write(map(change, documents))
+    writer_for(Output(out), TaskInfo(wanted)).deliver(map(change, documents))
     header, *rows = load(out)
     return [dict(zip(header, row, strict=True)) for row in rows]
 
@@ -133,14 +134,16 @@ def predicted(path, out, annotation, change, **layout):
 def test_offsets_index_the_cell_as_written(tmp_path, start):
     text, at = f"{start}Ulla rows", len(start)
     path = save(tmp_path / "a.csv", [("start", "text", "gold"), (7, text, json.dumps([[at + 5, at + 9, "ACT"]]))])
-    (row,) = predicted(path, tmp_path / "b.csv", RANGES, lambda d: replace(d, ranges=[Range(at, at + 4, "PER")]))
+    (row,) = predicted(
+        path, tmp_path / "b.csv", RANGES, lambda d: replace(d, annotations={"ranges": [Range(at, at + 4, "PER")]})
+    )
     (span,), (gold,) = json.loads(row["spans"]), json.loads(row["gold"])
     assert (row["text"][span["start"] : span["end"]], row["text"][gold[0] : gold[1]]) == ("Ulla", "rows")
     (read,) = read_documents(open_source(tmp_path / "b.csv"), Wanted(RANGES, 1, True))[0]
-    assert [read.text[start:end] for start, end, *_ in read.ranges] == ["Ulla"] and row["start"] == "7"
+    assert [read.text[start:end] for start, end, *_ in RANGES.of(read)] == ["Ulla"] and row["start"] == "7"
 
     path = save(tmp_path / "c.csv", [("question", "context"), ("Who?", text)])
-    answered = {"answers": [Answer("Ulla", at)], "confidences": [1.0]}
+    answered = {"annotations": {"answers": [Answer("Ulla", at)]}, "confidences": [1.0]}
     (row,) = predicted(path, tmp_path / "d.csv", ANSWERS, lambda d: replace(d, **answered))
     assert row["context"][int(row["start"]) : int(row["end"])] == "Ulla"
     assert json.loads(row["answers"])["answer_start"] == [int(row["start"])]
@@ -160,9 +163,9 @@ def test_numbers_stay_numbers_and_formulas_become_text():
 def test_joined_columns_come_back_apart_and_are_joined_again(tmp_path, annotation):
     path = save(tmp_path / "a.csv", [("title", "label", "text"), ("@Ulla", "x", "- rows home")])
     change = (
-        {"label": "y"}
+        {"annotations": {"label": "y"}}
         if annotation == LABEL
-        else {"ranges": [Range(1, 5, "PER")], "fields": {"label": "x", PREDICTED: "elmo"}}
+        else {"annotations": {"ranges": [Range(1, 5, "PER")]}, "fields": {"label": "x", PREDICTED: "elmo"}}
     )
     (row,) = predicted(path, tmp_path / "b.csv", annotation, lambda d: replace(d, **change), text=("title", "text"))
     names = ["title", "input_label", "text"] if annotation == LABEL else ["title", "label", "input_text"]
@@ -174,7 +177,7 @@ def test_joined_columns_come_back_apart_and_are_joined_again(tmp_path, annotatio
 
 def test_a_key_that_comes_late_has_its_column(write, tmp_path):
     path = write("a.jsonl", '{"id": 1, "text": "a"}\n' * 5001 + '{"id": 2, "late": "x", "text": "b"}\n')
-    rows = predicted(path, tmp_path / "a.csv", LABEL, lambda document: replace(document, label="y"))
+    rows = predicted(path, tmp_path / "a.csv", LABEL, lambda document: replace(document, annotations={"label": "y"}))
     assert list(rows[-1].items())[:4] == [("id", "2"), ("late", "x"), ("text", "b"), ("label", "y")]
 
 
@@ -198,19 +201,15 @@ class Terminal(io.BytesIO):
         return True
 
 
-@pytest.mark.parametrize("format", [".csv", ".tsv", ".conll", ".conllu", ".jsonl"])
+@pytest.mark.parametrize("format", ["csv", "tsv", "conll", "conllu", "json"])
 def test_a_terminal_gets_no_escape_and_a_pipe_gets_the_text(format):
-    document = Document("a\x1b[2J\x9b", ("a\x1b[2J\x9b",), tags=["O"], confidences=[1.0])
+    document = Document("a\x1b[2J\x9b", ("a\x1b[2J\x9b",), confidences=[1.0], annotations={"tags": ["O"]})
     for stream in (terminal := Terminal(), pipe := io.BytesIO()):
-        with outputs.opened(stream, format, outputs.writer_for(TAGS, format), False, []) as write:
-            write([document])
+        writer_for(Output(stream, format), TaskInfo(Wanted(TAGS))).deliver([document])
     assert b"[2J" in terminal.getvalue() and not {"\x1b", "\x9b"} & {*terminal.getvalue().decode()}
-    assert (b"\x1b" in pipe.getvalue()) == (format != ".jsonl")
+    assert (b"\x1b" in pipe.getvalue()) == (format != "json")
 
 
 def test_a_terminal_gets_no_binary_format():
-    with (
-        pytest.raises(ElmoError, match="--out"),
-        outputs.opened(Terminal(), "spacy", lambda _: [b"x"], False, []) as write,
-    ):
-        write([])
+    with pytest.raises(ElmoError, match="--out"):
+        writer_for(Output(Terminal(), "spacy"), TaskInfo(Wanted(RANGES))).deliver([])

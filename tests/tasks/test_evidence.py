@@ -86,14 +86,22 @@ def test_overconfident_predictions_are_calibrated_and_stay_the_same(annotation):
         gold, sure = "ab"[generator.random() > true_chance], true_chance**3 / (true_chance**3 + (1 - true_chance) ** 3)
         both = {} if annotation == TAGS else {"a": sure, "b": 1 - sure}
         return (
-            Document("x", ("x",), label=gold, labels=[gold], tags=[gold]),
-            Document("x", ("x",), label="a", labels=["a"], tags=["a"], probabilities=both, confidences=[sure]),
+            Document("x", ("x",), annotations={"label": gold, "labels": [gold], "tags": [gold]}),
+            Document(
+                "x",
+                ("x",),
+                probabilities=both,
+                confidences=[sure],
+                annotations={"label": "a", "labels": ["a"], "tags": ["a"]},
+            ),
         )
 
     dev, test = ([pair(float(chance)) for chance in generator.uniform(0.5, 1, 2000)] for _ in range(2))
     schema["calibration"] = calibration.fit_curve(dev, annotation, schema)
     bent = [(gold, calibration.calibrated(found, annotation, schema)) for gold, found in test]
-    assert schema["calibration"][0] == pytest.approx(1 / 3, abs=0.06) and {found.label for _, found in bent} == {"a"}
+    assert schema["calibration"][0] == pytest.approx(1 / 3, abs=0.06) and {LABEL.of(found) for _, found in bent} == {
+        "a"
+    }
     assert (
         calibration.calibration_error(bent, annotation, schema)
         < 0.04

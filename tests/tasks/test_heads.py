@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from elmo_cli.documents.document import Answer, Document, Frame, Span, from_words
+from elmo_cli.documents.annotations.answers import Answer
+from elmo_cli.documents.annotations.frames import Frame
+from elmo_cli.documents.document import Document, Span, from_words
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks import qa, srl
 from elmo_cli.tasks.coref.head import _pruned
@@ -16,7 +18,12 @@ LINEAR = Settings(head="linear")
 
 
 def test_an_answer_that_touches_its_neighbours_has_only_its_own_words():
-    passage = Document("a (b c).", ("a", "(", "b", "c", ")", "."), second=from_words(["?"]), answers=[Answer("b c", 3)])
+    passage = Document(
+        "a (b c).",
+        ("a", "(", "b", "c", ")", "."),
+        second=from_words(["?"]),
+        annotations={"answers": [Answer("b c", 3)]},
+    )
     (example,) = qa.KIND.examples([passage])
     assert example.gold[0].spans == [(2, 3)]
 

@@ -7,6 +7,7 @@ from scipy.special import softmax
 from sklearn.metrics import f1_score
 
 from elmo_cli import Task
+from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.document import Document
 from elmo_cli.tasks import calibration, classify, multilabel
 from elmo_cli.tasks.example import Example
@@ -25,7 +26,7 @@ def test_the_kept_probabilities_are_those_of_the_whole_softmax_at_any_temperatur
     logits = np.random.default_rng(0).normal(0, spread, len(LABELS))
     found = calibration.calibrated(predicted(softmax(logits).astype(np.float32)), "label", {"calibration": (slope, 0)})
     expected = dict(zip(LABELS, softmax(slope * logits), strict=True))
-    assert len(found.probabilities) == 100 and expected[found.label] == max(expected.values())
+    assert len(found.probabilities) == 100 and expected[LABEL.of(found)] == max(expected.values())
     assert sorted(found.probabilities.values()) == pytest.approx(sorted(expected.values())[-100:], rel=0.01, abs=1e-7)
 
 
@@ -33,7 +34,7 @@ def test_the_temperature_is_found_though_the_true_label_is_often_not_kept():
     generator, pairs = np.random.default_rng(0), []
     for logits in generator.normal(0, 1.5, (500, len(LABELS))):
         gold = LABELS[generator.choice(len(LABELS), p=softmax(logits))]
-        pairs.append((Document("x", label=gold), predicted(softmax(2 * logits))))
+        pairs.append((Document("x", annotations={"label": gold}), predicted(softmax(2 * logits))))
     assert sum(gold.label not in found.probabilities for gold, found in pairs) > 200
     assert calibration.fit_curve(pairs, "label", {"labels": LABELS})[0] == pytest.approx(0.5, abs=0.05)
 

@@ -12,7 +12,8 @@ import sklearn.metrics
 import torch
 from torchmetrics.functional.text import squad
 
-from elmo_cli.documents.document import Frame, Span
+from elmo_cli.documents.annotations.frames import Frame
+from elmo_cli.documents.document import Span
 from elmo_cli.documents.tags import legal_links, scheme_of, span_starts, spans_of, tag_set, tags_of
 from elmo_cli.kernels.crf import Crf, best_legal_paths
 from elmo_cli.tasks import metrics, srl, tag

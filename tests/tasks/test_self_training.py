@@ -186,7 +186,7 @@ def test_a_fit_that_starts_again_can_be_stopped_before_it_removes_the_old_checkp
 
 def test_each_class_keeps_its_most_confident_labels():
     found = [("a", 0.99), ("a", 0.9), ("a", 0.95), ("a", 0.8), ("b", 0.5), ("b", 0.6)]
-    documents = [Document("", label=label, probabilities={label: p}) for label, p in found]
+    documents = [Document("", probabilities={label: p}, annotations={"label": label}) for label, p in found]
     kept = self_training._most_confident(documents, 0.5)
     assert [d.probabilities for d in kept] == [{"a": 0.99}, {"a": 0.95}, {"b": 0.6}]
 

@@ -33,7 +33,7 @@ def is_data_set(path: Path) -> bool:
     return hub.name_in(path) is not None or _is_saved(path)
 
 
-def read_rows(path: Path) -> Iterator[Record]:
+def records_of_data_set(path: Path) -> Iterator[Record]:
     if (name := hub.name_in(path)) is not None:
         return _hub_rows(name)
     return _saved_rows(path) if path.is_dir() else _file_rows(path)

@@ -8,24 +8,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
+from elmo_cli.documents.annotations.base import Wanted
+from elmo_cli.documents.annotations.ranges import RANGES, ranges_of
+from elmo_cli.documents.cells import as_text, value_in
 from elmo_cli.documents.document import PREDICTED, Document, Place, Record, Tally
+from elmo_cli.documents.formats.base import Format, refuse_all_but_spans
 from elmo_cli.documents.lines import read_lines, read_whole, visible_files
-from elmo_cli.documents.ranges import ranges_of
-from elmo_cli.documents.source import Source, Wanted
-from elmo_cli.documents.table import Row, Table, as_text, table_of, value_in
+from elmo_cli.documents.source import Source
+from elmo_cli.documents.tables.table import Row, Table, table_of
 from elmo_cli.errors import ElmoError, log
 
 _CONFIG = "annotation.conf"
 # Our comments in it: the label that a type stands for, and the mark of a text's prediction.
 _NOTE = re.compile(rf'# (label|{PREDICTED}) (\S+) ("(?:[ !#-\[\]-~]|\\["\\bfnrt]|\\u[0-9a-f]{{4}})*")\s*')
 _SPAN = re.compile(r"T\S*\t(\S+) (\d{1,10} \d{1,10}(?:;\d{1,10} \d{1,10})*)(?:\t(.*))?", re.S)
+_FIRST_LINE = re.compile(r"T\d+\t\S+ \d+ \d+[\t;]")
 _UNLEARNED = {"R": "relations", "*": "relations", "E": "events", "A": "attributes", "M": "attributes", "N": "links"}
-
-
-def is_brat(path: Path, wanted_spans: bool) -> bool:
-    if path.is_dir():
-        return any(file.suffix == ".ann" for file in visible_files(path))
-    return path.suffix == ".ann" or (wanted_spans and path.suffix == ".txt" and path.with_suffix(".ann").is_file())
 
 
 def _notes(folder: Path) -> dict[tuple[str, str], str]:
@@ -75,6 +73,7 @@ def _rows(source: Source, labelled: bool) -> Iterator[Row]:
 
 
 def read_table(source: Source, wanted: Wanted) -> Table:
+    refuse_all_but_spans(source, wanted)
     if not source.path:
         raise ElmoError("brat's annotations are in files beside their texts. Give their folder.")
     return table_of(source, _rows(source, wanted.labelled))
@@ -96,14 +95,15 @@ def _annotations(document: Document, types: dict[str, str]) -> Iterator[str]:
         yield f"T{number}\t{types[label]} {edges}\t{text}\n"
 
 
-def files(documents: Iterable[Document]) -> Iterator[tuple[str, str]]:
+def write_folder(documents: Iterable[Document]) -> Iterator[tuple[str, str]]:
     """The name and the content of each file of the folder. A document is named by its id, made safe for any system."""
     taken, types, notes = Counter[str](), dict[str, str](), list[tuple[str, str, str]]()
     for number, document in enumerate(documents, 1):
         name = re.sub(r"[^\w-]+", "_", as_text(value_in(document.fields, "id")))[:60] or f"{number:06}"
         name = re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)$", r"\1_", name)
         taken[name.casefold()] += 1
-        name += f"~{taken[name.casefold()]}" * (taken[name.casefold()] > 1)
+        if taken[name.casefold()] > 1:
+            name += f"~{taken[name.casefold()]}"
         notes += [(PREDICTED, name, as_text(document.fields[PREDICTED]))] if PREDICTED in document.fields else []
         yield from ((f"{name}.txt", document.text), (f"{name}.ann", "".join(_annotations(document, types))))
     if renamed := {name: label for label, name in types.items() if name != label}:
@@ -120,3 +120,39 @@ def files(documents: Iterable[Document]) -> Iterator[tuple[str, str]]:
     ]
     lines += ["[events]", "[attributes]", *(f"# {kind} {name} {json.dumps(value)}" for kind, name, value in notes)]
     yield _CONFIG, "\n".join([*lines, ""])
+
+
+def _owns(path: Path) -> bool:
+    return any(file.suffix == ".ann" for file in (visible_files(path) if path.is_dir() else [path]))
+
+
+def _companions(path: Path) -> list[Path]:
+    pair = [path.with_suffix(".txt"), path.with_suffix(".ann")] if path.suffix in (".txt", ".ann") else []
+    return pair if all(map(Path.is_file, pair)) else []
+
+
+def _claims(source: Source, wanted: Wanted) -> bool:
+    """A text with annotations beside it, if they are wanted. Annotations under another name have lost their text."""
+    if not wanted.labelled or source.layout.format != "auto" or source.format == FORMAT.name:
+        return False
+    if wanted.annotation == RANGES and source.path and _companions(source.path):
+        return True
+    if _FIRST_LINE.match(next(filter(str.strip, source.head), "")):
+        raise ElmoError(
+            f"{source.name} holds brat's annotations. Give the folder that has it and its text, with --task spans."
+        )
+    return False
+
+
+FORMAT: Format = Format(
+    name="brat",
+    description="brat's annotations",
+    owns=_owns,
+    claims=_claims,
+    read_table=read_table,
+    companions=_companions,
+    write_folder=write_folder,
+    annotations=[RANGES],
+    is_tool=True,
+    shared_suffixes=("",),
+)

@@ -1,27 +1,35 @@
-"""Files with a word on each line and a blank line after each sentence: CoNLL columns, CoNLL-U and CoNLL-U Plus."""
+"""Files with a word on each line and a blank line after each sentence, as the CoNLL shared tasks have them."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, groupby, islice, pairwise
+from typing import Any
 
-from elmo_cli.documents import brackets
+from elmo_cli.documents.annotations.base import Annotation, Wanted
+from elmo_cli.documents.annotations.clusters import CLUSTERS
+from elmo_cli.documents.annotations.frames import FRAMES
+from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.cells import as_text, guarded, value_in
 from elmo_cli.documents.document import PREDICTED, Document, Tally
-from elmo_cli.documents.formats.delimited import guarded, usual_width
-from elmo_cli.documents.header import find_header
-from elmo_cli.documents.source import Columns, Source, Wanted
-from elmo_cli.documents.table import as_text, value_in
-from elmo_cli.documents.tags import are_span_tags, is_span_tag
+from elmo_cli.documents.formats.base import Format, Head, Read
+from elmo_cli.documents.formats.delimited import has_tagged_sentences, usual_width
+from elmo_cli.documents.rows import brackets
+from elmo_cli.documents.rows.word_rows import Block, read_word_rows
+from elmo_cli.documents.source import Source
+from elmo_cli.documents.tables.header import find_header
+from elmo_cli.documents.tags import OUTSIDE, are_span_tags, is_span_tag
 from elmo_cli.documents.visible import clean
-from elmo_cli.documents.word_rows import Block, read_word_rows
 from elmo_cli.errors import ElmoError, log
-
-CONLLU_COLUMNS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 
 _DOCUMENT_MARK = re.compile(r"-DOCSTART-(\s|$)|#\s*(begin document|newdoc\b|(?P<end>end document))")
 _DOCUMENT_NAME = re.compile(r"#\s*begin document \((?P<doc_key>.*)\); part (?P<part>\d+)")
 _METADATA = re.compile(r"# \w[^\t]*( =( |$)|\t)")  # as in: # text = We sang
 _QUOTED = re.compile(r'"((?:[^"]|"")++)"')
+_SPAN_TAG = re.compile(r"O$|[BIESLUM][-_][^\W\d]\S*$|(\([^*()]+)*\*\)*$")
+_TAG = re.compile(rf"[A-Z][A-Z0-9$_:+-]*$|{_SPAN_TAG.pattern}")
 _FIELD = re.compile(rf"#\s*(sent_id|id|{PREDICTED})\s*=\s*(.*)")
 
 Lines = list[tuple[int, str]]  # each with its number
@@ -82,32 +90,17 @@ def _is_like_a_row(line: str, sentence: Lines, first: _FirstRows) -> bool:
     return len(cells) == (width or first.width) and not first.are_numbered and not lacks_tag
 
 
-def wrong_row(source: Source, number: int, row: list[str], width: int, other_cure: str = "") -> ElmoError:
-    return source.line(number).error(
-        f"CoNLL-U needs a number and {width - 1} more columns, and this row has {len(row)}, starting "
-        f"with '{row[0][:20]}'. Mend the row{other_cure}."
-    )
-
-
-def _conllu_rows(source: Source, lines: Lines, names: list[str]) -> dict[int, list[str]]:
-    """Without multiword ranges and empty nodes."""
-    rows = {number: cells_of(line) for number, line in lines if not line.startswith("#")}
-    for number, row in rows.items():
-        if len(row) != len(names) or (names[0] == "id" and not re.fullmatch(r"\d+([-.]\d+)?", row[0])):
-            raise wrong_row(source, number, row, len(names), ", or add --format conll")
-    return {number: row for number, row in rows.items() if names[0] != "id" or row[0].isdecimal()}
-
-
-def _blocks(source: Source, conllu_names: list[str] | None) -> Iterator[Block]:
+def blocks_in(source: Source, rows_in: Callable[[Lines], dict[int, list[str]]]) -> Iterator[Block]:
+    """`rows_in` gives a sentence's cells by line number. Its other lines are comments."""
     lines: Lines = []
-    group, named, first = "", dict[str, str](), _FirstRows(source.head)
+    group, named = "", dict[str, str]()
     with Tally() as tally:
         for number, line in enumerate(chain(source.lines, [""]), 1):
             mark = line[:1] in "-#" and _DOCUMENT_MARK.match(line)
             if line.strip() and not mark:
                 lines.append((number, line))
                 continue
-            rows, fields = _conllu_rows(source, lines, conllu_names) if conllu_names else _rows(lines, first), named
+            rows, fields = rows_in(lines), named
             comments = [(n, text) for n, text in lines if n not in rows] if len(rows) < len(lines) else []
             for place, comment in comments:
                 if match := _FIELD.match(comment):
@@ -121,25 +114,30 @@ def _blocks(source: Source, conllu_names: list[str] | None) -> Iterator[Block]:
                 group, named = f"line {number}", match.groupdict() if (match := _DOCUMENT_NAME.match(line)) else {}
 
 
-def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
-    blocks, names = _blocks(source, None), None
+def read_sentences(source: Source, names: list[str] | None, blocks: Iterator[Block], wanted: Wanted) -> Read:
+    """Where ranges are wanted, they are the spans that the tags mark."""
+    if wanted.annotation != RANGES:
+        return read_word_rows(source, names, blocks, wanted)
+    documents, columns = read_word_rows(source, names, blocks, wanted._replace(annotation=TAGS))
+    if not wanted.labelled:
+        return documents, columns
+    tagged = list(documents)
+    tags = {tag for document in tagged for tag in TAGS.of(document) or ()}
+    if OUTSIDE not in tags and not are_span_tags(tags):
+        raise ElmoError(f"The tags of {source.name}, such as {min(tags)!r}, mark no spans. Name others with --label.")
+    return (RANGES.put(TAGS.put(document, None), TAGS.ranges(document)) for document in tagged), columns
+
+
+def read(source: Source, wanted: Wanted) -> Read:
+    blocks, names = blocks_in(source, partial(_rows, first=_FirstRows(source.head))), None
+    hints = wanted.header_hints()._replace(has_words=wanted.needs_words or wanted.annotation == RANGES)
     head = list(islice(blocks, 200))
     rows = [row for block in head for row in zip(block.lines, block.rows, strict=True)]
     width = usual_width(cells for _, cells in rows)[0]
-    if (width > 1 or source.layout.header) and (header := find_header(source, rows, width, wanted)):
+    if (width > 1 or source.layout.header) and (header := find_header(source, rows, width, hints, is_table=False)):
         names, cuts = header[1], (sum(line <= header[0] for line in block.lines) for block in head)
         head = [b._replace(lines=b.lines[n:], rows=b.rows[n:]) for b, n in zip(head, cuts, strict=True) if b.rows[n:]]
-    return read_word_rows(source, names, chain(head, blocks), wanted)
-
-
-def conllu_names(source: Source) -> list[str]:
-    declared = (line.partition("=")[2].lower().split() for line in source.head if re.match(r"#\s*global.columns", line))
-    return next(declared, None) or CONLLU_COLUMNS
-
-
-def read_conllu(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
-    names = conllu_names(source)
-    return read_word_rows(source, names, _blocks(source, names), wanted)
+    return read_sentences(source, names, chain(head, blocks), wanted)
 
 
 def _as_cell(word: str) -> str:
@@ -165,16 +163,16 @@ def _warning_of_lost_columns(documents: Iterable[Document], kept: Sequence[str] 
 
 def write_tags(documents: Iterable[Document], for_spreadsheets: bool = False) -> Iterator[str]:
     for document in _warning_of_lost_columns(documents):
-        columns = (map(_as_cell, cells) for cells in (document.words, document.tags or ()))
+        columns = (map(_as_cell, cells) for cells in (document.words, TAGS.of(document) or ()))
         yield _mark(document) + _sentence(list(map(guarded, cells) if for_spreadsheets else cells) for cells in columns)
 
 
 def write_frames(documents: Iterable[Document], with_words: bool = True) -> Iterator[str]:
-    """CoNLL-2005's columns. Its scorer, srl-eval.pl, takes them without the words."""
+    """CoNLL-2005's columns."""
     for document in _warning_of_lost_columns(documents):
         words = list(map(_as_cell, document.words))
-        columns = (list(map(_as_cell, cells)) for cells in brackets.frame_columns(document.frames or [], words))
-        yield _mark(document) + _sentence([*[words] * with_words, *columns])
+        columns = (list(map(_as_cell, cells)) for cells in brackets.frame_columns(FRAMES.of(document) or [], words))
+        yield _mark(document) + _sentence([words, *columns] if with_words else columns)
 
 
 def write_clusters(documents: Iterable[Document]) -> Iterator[str]:
@@ -184,7 +182,9 @@ def write_clusters(documents: Iterable[Document]) -> Iterator[str]:
         name = re.sub(r"[\r\n]", " ", as_text(value_in(document.fields, "doc_key", "id"))) or str(count)
         stated = as_text(document.fields.get("part"))
         part, parts[name] = int(stated) if re.fullmatch("[0-9]{1,9}", stated) else parts[name], parts[name] + 1
-        rows = zip(document.words, brackets.cluster_column(document.clusters or [], len(document.words)), strict=True)
+        rows = zip(
+            document.words, brackets.cluster_column(CLUSTERS.of(document) or [], len(document.words)), strict=True
+        )
         start, lines = re.sub(r"[\s()#]", "_", name), [f"#begin document ({name}); part {part:03d}\n", _mark(document)]
         for length in document.sentence_lengths():
             lines += (
@@ -192,3 +192,58 @@ def write_clusters(documents: Iterable[Document]) -> Iterator[str]:
             )
             lines.append("\n")
         yield "".join(lines) + "#end document\n"
+
+
+def _marks_spans(tags: list[str]) -> bool:
+    """Not so for lines that merely end in B-12 or S-Bahn: real tags have an O, or a span that goes on."""
+    goes_on = any(a[0] == "B" and b[0] in "IELM" and a[1:] == b[1:] for a, b in pairwise(tags))
+    is_evident = goes_on or "O" in tags or any("*" in tag for tag in tags)
+    return is_evident and sum(bool(_SPAN_TAG.match(tag)) for tag in tags) > 0.6 * len(tags)
+
+
+def _has_a_word_a_line(head: Sequence[str]) -> bool:
+    """With tags beside it. Prose whose lines happen to be of one length does not count."""
+    kept = ["" if line.startswith("-DOCSTART-") else line.strip() for line in head if not line.startswith("#")]
+    blocks = [[line.split(None, 200) for line in lines] for filled, lines in groupby(kept, bool) if filled]
+    rows = [row for block in blocks for row in block]
+    if not rows or sum(len(row) == len(block[0]) for block in blocks for row in block) <= 0.9 * len(rows):
+        return False
+    width, tags = Counter(map(len, rows)).most_common(1)[0][0], [row[-1] for row in rows]
+    if any(line.startswith("-DOCSTART-") for line in head) and len({len(block[0]) for block in blocks}) < 3:
+        return True
+    if width == 1 or len(rows) < 2 * len(blocks):
+        return False
+    if all(len(cell) == 1 for row in rows for cell in row) and "\t" not in "".join(kept):  # a spaced-out protein
+        return False
+    if _marks_spans(tags) or (width == 2 and _marks_spans([row[0] for row in rows])):
+        return True
+    if all("\t" in line for line in kept if line):
+        return len(blocks) > 2 or sum(len(row) == 2 and bool(_TAG.match(row[1])) for row in rows) > 1
+    # Other tags are few beside the words, in sentences of several lengths.
+    words = max(len({row[column] for row in rows if row[column:]}) for column in range(width - 1))
+    is_short = width <= 3 or (width <= 15 and all(map(_TAG.match, tags[:5])))
+    return is_short and len({len(block) for block in blocks}) > 2 and 2 * len(set(tags)) <= words
+
+
+def _resembles(head: Head) -> bool:
+    is_named = head.suffix in FORMAT.suffixes or any(row.startswith("#begin document") for row in head.rows)
+    return not has_tagged_sentences(head) and (is_named or _has_a_word_a_line(head.lines))
+
+
+_WRITERS: dict[Annotation[Any], Callable[[Iterable[Document]], Iterator[str]]] = {
+    TAGS: write_tags,
+    FRAMES: write_frames,
+    CLUSTERS: write_clusters,
+}
+
+FORMAT: Format = Format(
+    name="conll",
+    description="CoNLL columns",
+    suffixes=(".conll", ".bio", ".iob", ".iob2", ".bioes"),
+    sniff=lambda _head: False,  # CoNLL-U and tables have those suffixes too
+    resembles=_resembles,
+    read=read,
+    write=lambda documents, task: _WRITERS[task.annotation](documents),
+    annotations=_WRITERS,
+    has_room_for_mark=False,
+)

@@ -1,24 +1,46 @@
-"""CoNLL-U as whole trees, in and out. `conll.py` reads it where only one column is wanted."""
+"""CoNLL-U and CoNLL-U Plus: as whole trees, or as CoNLL columns where only one of them is wanted."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from functools import partial
 from itertools import chain, groupby
 from sys import intern
 
-from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.annotations.base import Wanted
+from elmo_cli.documents.annotations.marks import mark_of
+from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.annotations.trees import (
+    EMPTY,
+    TREES,
+    UPOS,
+    Token,
+    Tree,
+    Word,
+    find_cycle,
+    has_no_space_after,
+    plain_tree,
+    with_words_of,
+)
+from elmo_cli.documents.cells import as_text, value_in
 from elmo_cli.documents.document import PREDICTED, Document, Tally, from_words
 from elmo_cli.documents.formats import conll
-from elmo_cli.documents.marks import mark_of
-from elmo_cli.documents.source import Columns, Source, Wanted
-from elmo_cli.documents.table import as_text, value_in
-from elmo_cli.documents.trees import EMPTY, UPOS, Token, Tree, Word, find_cycle, has_no_space_after, plain_tree
+from elmo_cli.documents.formats.base import Format, Head, Read, TaskInfo, describe, format_named
+from elmo_cli.documents.source import Source
 from elmo_cli.documents.visible import clean
-from elmo_cli.errors import log
+from elmo_cli.errors import ElmoError, log
 
+_COLUMNS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
+_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]+){9}\s*$")
 _ID = re.compile(r"(\d{1,9})(?:([-.])(\d{1,9}))?")
 _ESCAPES = {" ": r"\s", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
+
+
+def _wrong_row(source: Source, number: int, row: list[str], width: int, other_cure: str = "") -> ElmoError:
+    return source.line(number).error(
+        f"CoNLL-U needs a number and {width - 1} more columns, and this row has {len(row)}, starting "
+        f"with '{row[0][:20]}'. Mend the row{other_cure}."
+    )
 
 
 def _check_heads(source: Source, lines: Sequence[int], heads: Sequence[str], name: str) -> None:
@@ -43,24 +65,30 @@ def _row(source: Source, number: int, line: str, names: list[str]) -> tuple[re.M
     cells += [EMPTY] * (len(names) - len(cells)) if line.count("\t") == len(names) - 1 else []
     named = {name: intern(cell or EMPTY) for name, cell in zip(names, cells, strict=False)}
     if len(cells) != len(names) or not (match := _ID.fullmatch(named.get("id", ""))):
-        raise conll.wrong_row(source, number, cells, len(names))
+        raise _wrong_row(source, number, cells, len(names))
     head = named.get("head", EMPTY)
     word = Word(*(named.get(name, EMPTY) for name in Word._fields))  # type: ignore[arg-type]
     return match, word._replace(head=int(head) if head.isdecimal() and len(head) < 10 else None), head
 
 
+def _spaced(tree: Tree) -> str:
+    """Its text, by SpaceAfter."""
+    return "".join(
+        (token.row or words[0]).form + ("" if has_no_space_after(token, words) else " ")
+        for token, words in tree.by_token()
+    )
+
+
 def _with_text(tree: Tree, tally: Tally, document: Document) -> Document:
     """The text is that of `# text` if the tokens are exactly its content, and otherwise follows from SpaceAfter."""
-    pairs, stated = tree.by_token(), tree.comment("text")
-    forms = [(token.row or words[0]).form for token, words in pairs]
-    found = from_words(forms, stated)
+    stated = tree.comment("text")
+    found = from_words(((token.row or words[0]).form for token, words in tree.by_token()), stated)
     if found.text != stated:
         if stated is not None:
             tally.add("sentences whose # text differs from their tokens, which are read instead", document.place)
-        spaced = (form + " " * (not has_no_space_after(*pair)) for form, pair in zip(forms, pairs, strict=True))
-        found = Document("".join(spaced).removesuffix(" "), found.words)
+        found = Document(_spaced(tree).removesuffix(" "), found.words)
     tokens = [Token(*bounds, *token[2:]) for bounds, token in zip(found.offsets(), tree.tokens, strict=True)]
-    return replace(document, text=found.text, words=found.words, trees=[tree._replace(tokens=tokens)])
+    return TREES.put(document, [tree._replace(tokens=tokens)], text=found.text, words=found.words)
 
 
 def _tree(source: Source, lines: conll.Lines, names: list[str], comments: list[str], labelled: bool) -> Tree:
@@ -80,7 +108,8 @@ def _tree(source: Source, lines: conll.Lines, names: list[str], comments: list[s
             covered, opened = int(match[3]), number
             tokens.append(Token(0, 0, covered - len(words), word))
             continue
-        tokens += [Token(0, 0)] * (covered <= len(words))
+        if covered <= len(words):
+            tokens.append(Token(0, 0))
         words.append(word)
         numbers.append(number)
         heads.append(head)
@@ -107,12 +136,30 @@ def _documents(source: Source, names: list[str], labelled: bool) -> Iterator[Doc
                 yield _with_text(tree, tally, Document("", fields=fields, group=group, place=source.line(rows[0][0])))
 
 
-def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns | None]:
+def _word_rows(source: Source, names: list[str], lines: conll.Lines) -> dict[int, list[str]]:
+    """Without multiword ranges and empty nodes."""
+    rows = {number: conll.cells_of(line) for number, line in lines if not line.startswith("#")}
+    for number, row in rows.items():
+        if len(row) != len(names) or (names[0] == "id" and not _ID.fullmatch(row[0])):
+            raise _wrong_row(source, number, row, len(names), ", or add --format conll")
+    return {number: row for number, row in rows.items() if names[0] != "id" or row[0].isdecimal()}
+
+
+def read(source: Source, wanted: Wanted) -> Read:
+    declared = (line.partition("=")[2].lower().split() for line in source.head if re.match(r"#\s*global.columns", line))
+    names = next(declared, None) or _COLUMNS
     if wanted.annotation != TREES:
-        return conll.read_conllu(source, wanted)
-    if others := [name for name in conll.conllu_names(source) if name not in conll.CONLLU_COLUMNS]:
+        return conll.read_sentences(source, names, conll.blocks_in(source, partial(_word_rows, source, names)), wanted)
+    if others := [name for name in names if name not in _COLUMNS]:
         log.warning(f"{source.name} has columns that CoNLL-U lacks, which are not read: {', '.join(others)}.")
-    return _documents(source, conll.conllu_names(source), wanted.labelled), None
+    return _documents(source, names, wanted.labelled), None
+
+
+def _read_to_rewrite(source: Source, wanted: Wanted) -> Iterator[Document] | None:
+    """A tagger keeps all but its own column."""
+    if wanted.annotation != TAGS:
+        return None
+    return (with_words_of(tree, d) for d in read(source, Wanted(TREES))[0] for tree in TREES.of(d) or ())
 
 
 def _line(number: object, word: Word) -> str:
@@ -148,20 +195,20 @@ def _spacing(before: str, after: str, is_last: bool) -> str:
 
 def _with_spacing(document: Document, before: str, after: str, is_last: bool) -> Iterator[Tree]:
     """Its trees, with what restores the text in MISC. `before` and `after` are the blank lines around it."""
-    text, trees = document.text, document.trees or []
+    text, trees = document.text, TREES.of(document) or []
     starts = chain((token.start for tree in trees for token in tree.tokens), [len(text)])
     before, final = before + text[: next(starts)], trees[-1].tokens[-1]
     for tree in trees:
         words, tokens = list[Word](), list[Token]()
-        for token, own in tree.by_token():
-            gap = text[token.end : next(starts)] + after * (token is final)
+        for token, parts in tree.by_token():
+            gap = text[token.end : next(starts)] + (after if token is final else "")
             spacing, before = _spacing(before, gap, is_last and token is final), ""
-            own = [word if word.form.isalnum() else word._replace(form=_form(word.form)) for word in own]
+            parts = [word if word.form.isalnum() else word._replace(form=_form(word.form)) for word in parts]
             if token.words > 1:
                 token = token._replace(row=Word(_form(text[token.start : token.end]), misc=spacing))
             elif spacing != EMPTY:
-                own[0] = own[0]._replace(misc=spacing if own[0].misc == EMPTY else f"{own[0].misc}|{spacing}")
-            words += own
+                parts[0] = parts[0]._replace(misc=spacing if parts[0].misc == EMPTY else f"{parts[0].misc}|{spacing}")
+            words += parts
             tokens.append(token)
         yield Tree(words, tokens)
 
@@ -176,8 +223,7 @@ def _sentence(tree: Tree, comments: Iterable[str]) -> str:
 
 
 def _text_comment(tree: Tree) -> str:
-    tokens = ((token.row or own[0]).form + " " * (not has_no_space_after(token, own)) for token, own in tree.by_token())
-    return f"# text = {''.join(tokens).rstrip()}"
+    return f"# text = {_spaced(tree).rstrip()}"
 
 
 def _with_blank_lines(documents: Iterable[Document]) -> Iterator[tuple[Document, str, str]]:
@@ -185,7 +231,7 @@ def _with_blank_lines(documents: Iterable[Document]) -> Iterator[tuple[Document,
     held, before, after = None, "", ""
     with Tally() as tally:
         for document in documents:
-            if document.trees:
+            if TREES.of(document):
                 if held:
                     yield held, before, after
                 held, before, after = document, "" if held else after, document.line_end
@@ -201,27 +247,29 @@ def _mark_comment(document: Document, tree: Tree) -> list[str]:
     """A sentence is a document when it is read again, so a parser marks each. A tagger's document is one sentence."""
     if PREDICTED not in document.fields:
         return []
-    is_tagged = document.tags is not None
+    is_tagged = TAGS.of(document) is not None
     return [
-        f"# {PREDICTED} = {document.fields[PREDICTED] if is_tagged else mark_of(Document('', trees=[tree]), TREES)}"
+        f"# {PREDICTED} = {document.fields[PREDICTED] if is_tagged else mark_of(TREES.put(document, [tree]), TREES)}"
     ]
 
 
-def write(documents: Iterable[Document]) -> Iterator[str]:
+def _write_trees(documents: Iterable[Document]) -> Iterator[str]:
     """What came from CoNLL-U keeps its comments and its MISC. A row of a table is a document, and a line a paragraph.
 
     The format asks for composed Unicode, so that is the form in which the text can be restored.
     """
     count = 0
     for document, before, after in _with_blank_lines(documents):
-        trees = document.trees or []
+        trees = TREES.of(document) or []
         if trees[0].comments is not None:
             for tree in trees:
                 count += 1
-                added = [f"# sent_id = {count}"] * (tree.comment("sent_id") is None)
-                added += [_text_comment(tree)] * (tree.comment("text") is None)
-                kept = [line for line in tree.comments or () if not line.startswith(f"# {PREDICTED} = elmo-")]
-                yield _sentence(tree, [*kept, *added, *_mark_comment(document, tree)])
+                comments = [line for line in tree.comments or () if not line.startswith(f"# {PREDICTED} = elmo-")]
+                if tree.comment("sent_id") is None:
+                    comments.append(f"# sent_id = {count}")
+                if tree.comment("text") is None:
+                    comments.append(_text_comment(tree))
+                yield _sentence(tree, [*comments, *_mark_comment(document, tree)])
             continue
         name = "_".join(as_text(value_in(document.fields, "id")).split())
         openers = ["# newpar" if document.line_end else f"# newdoc id = {name}" if name else "# newdoc"]
@@ -236,24 +284,60 @@ def write(documents: Iterable[Document]) -> Iterator[str]:
             openers = []
 
 
-def tag_column(columns: Columns | None, labels: Iterable[str], marks_spans: bool) -> str:
+def _tag_column(task: TaskInfo) -> str:
     """Where a tagger's tags go: the column or the key of MISC that it was fitted on, or else one that suits them."""
-    name = columns.names[columns.label] if columns and columns.names and columns.label is not None else ""
+    columns, name = task.wanted.training_columns, task.wanted.trained_label or ""
     if columns and columns.names and columns.names[:2] == ["id", "form"] and name not in ("head", "misc"):
         return name
-    return "NER" if marks_spans else "upos" if UPOS.issuperset(labels) else "xpos"
+    return "NER" if task.marks_spans else "upos" if UPOS.issuperset(task.labels) else "xpos"
 
 
-def write_tags(documents: Iterable[Document], column: str) -> Iterator[str]:
+def _with_tags_in(column: str, document: Document) -> Document:
     def tagged(word: Word, tag: str) -> Word:
         tag = "_".join(tag.split())
         if column in Word._fields:
             return word._replace(**{column: tag})  # type: ignore[arg-type]
         return word._replace(misc=_with_attribute(word.misc, column, tag.replace("|", r"\p")))
 
-    def with_tree(document: Document) -> Document:
-        tree = document.trees[0] if document.trees else plain_tree(document.words, document.offsets())
-        words = [tagged(*pair) for pair in zip(tree.words, document.tags or (), strict=True)]
-        return replace(document, trees=[tree._replace(words=words)] if words else [])
+    tree = (TREES.of(document) or [plain_tree(document.words, document.offsets())])[0]
+    words = [tagged(*pair) for pair in zip(tree.words, TAGS.of(document) or (), strict=True)]
+    return TREES.put(document, [tree._replace(words=words)] if words else [])
 
-    return write(map(with_tree, documents))
+
+def write(documents: Iterable[Document], task: TaskInfo) -> Iterator[str]:
+    if task.annotation == TAGS:
+        documents = map(partial(_with_tags_in, _tag_column(task)), documents)
+    return _write_trees(documents)
+
+
+def _sniff(head: Head) -> bool:
+    if head.suffix in FORMAT.suffixes or re.match(r"#\s*global.columns\s*=", head.rows[0]):
+        return True
+    data = [row for row in head.rows if not row.startswith("#")]
+    return 0 < len(data) < len(head.lines) and all(map(_ROW.match, data[:3]))
+
+
+def _claims(source: Source, wanted: Wanted) -> bool:
+    """Any lines that are to be a treebank, so that an error names the first that is wrong."""
+    found = format_named(source.format)
+    if wanted.annotation != TREES or not wanted.labelled or TREES in (found.annotations or ()):
+        return False
+    if not found.resembles or source.is_workbook:
+        raise ElmoError(
+            f"A parser needs a treebank in CoNLL-U, and elmo reads {describe(source)}. Give a .conllu file."
+        )
+    return True
+
+
+FORMAT: Format = Format(
+    name="conllu",
+    description="CoNLL-U",
+    suffixes=(".conllu", ".conllup"),
+    sniff=_sniff,
+    claims=_claims,
+    read=read,
+    read_to_rewrite=_read_to_rewrite,
+    write=write,
+    annotations=[TREES, TAGS],
+    shared_suffixes=(".conll",),
+)

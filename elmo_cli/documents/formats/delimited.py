@@ -9,13 +9,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from tempfile import SpooledTemporaryFile
 
+from elmo_cli.documents.annotations.base import Wanted
+from elmo_cli.documents.cells import as_text, guarded
 from elmo_cli.documents.document import Place, Record, Tally, Value
-from elmo_cli.documents.header import Cells, find_header, is_comment
-from elmo_cli.documents.lines import MOST_LINE, line_end
-from elmo_cli.documents.notes import without_notes
-from elmo_cli.documents.numerals import unit_of
-from elmo_cli.documents.source import Source, Wanted, first_lines
-from elmo_cli.documents.table import Row, Table, as_text, check_width, keys_for, table_of, written_name
+from elmo_cli.documents.formats.base import Format, Head
+from elmo_cli.documents.lines import MOST_LINE, line_end, line_start
+from elmo_cli.documents.rows.table_rows import table_rows
+from elmo_cli.documents.source import Source, first_lines
+from elmo_cli.documents.tables.header import Cells, find_header, is_comment
+from elmo_cli.documents.tables.notes import without_notes
+from elmo_cli.documents.tables.table import Row, Table, check_width, keys_for, table_of, written_name
 from elmo_cli.errors import counted
 
 ALL_QUOTED = re.compile(r'"(?:[^"]|"")*+"(?:([,\t])"(?:[^"]|"")*+")+')  # as a header that elmo wrote is
@@ -42,7 +45,7 @@ def _parse(
     def fed() -> Iterator[str]:
         for line in chain(lines, [""]):  # with one more, a quotation mark that is left open always spans lines
             taken.append(line)
-            yield line + line_end(line)
+            yield (line_start(line) if taken[1:] else "") + line + line_end(line)
 
     try:
         for cells in csv.reader(fed(), delimiter=delimiter, skipinitialspace=is_padded):
@@ -105,7 +108,9 @@ def _quoted(source: Source, head: Sequence[str], delimiter: str) -> Iterator[Cel
 def _tabbed(source: Source, head: list[str]) -> Iterator[Cells]:
     """Many TSV files are not quoted at all, and their quotation marks are part of the text."""
     lines, rows = chain(head, source.lines), [taken for taken, _ in _parse(head, "\t")]
-    spanning = [taken for taken in (rows[:-1] if source.sample else rows) if taken[1:]]  # a head may end within a row
+    spanning = [
+        taken for taken in (rows[:-1] if source.sniff_rows else rows) if taken[1:]
+    ]  # a head may end within a row
     if spanning and all(_is_well_quoted(taken, "\t") for taken in spanning):
         if usual_width(line.split("\t") for line in head)[1] < 1:
             return _quoted(source, head, "\t")
@@ -131,16 +136,16 @@ def _mostly_lines(lines: Iterator[str], width: int) -> Iterator[Cells]:
         ahead.extend(islice(lines, len(taken)))
 
 
-def _cells(source: Source) -> Iterator[Cells]:
-    """Every row, with its cells as they are written."""
-    head = first_lines(source.lines, source.sample)
+def _cells(source: Source) -> tuple[str, Iterator[Cells]]:
+    """The delimiter; and every row, with its cells as they are written."""
+    head = first_lines(source.lines, source.sniff_rows)
     if source.is_workbook:
-        return enumerate(csv.reader(chain(head, source.lines), delimiter="\t"), 1)
+        return "\t", enumerate(csv.reader(chain(head, source.lines), delimiter="\t"), 1)
     if head and (said := re.fullmatch(r"sep=([^\s\"]|\t)", head[0])):  # Excel's own hint
-        return _quoted(source, ["", *head[1:]], said[1])
+        return said[1], _quoted(source, ["", *head[1:]], said[1])
     delimiter = delimiter_of(head, source.name)
     may_be_unquoted = delimiter == "\t" and not (head and ALL_QUOTED.fullmatch(head[0]))
-    return _tabbed(source, head) if may_be_unquoted else _quoted(source, head, delimiter)
+    return delimiter, _tabbed(source, head) if may_be_unquoted else _quoted(source, head, delimiter)
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -148,12 +153,12 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def read_table(source: Source, wanted: Wanted) -> Table:
-    rest = _cells(source)
-    head = list(islice(rest, source.sample))
+    delimiter, rest = _cells(source)
+    head = list(islice(rest, source.sniff_rows))
     filled = [(number, trimmed) for number, cells in head if any(trimmed := _trimmed(cells))]
     width, names = usual_width(cells for _, cells in filled)[0], None
     check_width(source.line(1), max((len(cells) for _, cells in filled), default=0))
-    if header := find_header(source, filled, width, wanted):
+    if header := find_header(source, filled, width, wanted.header_hints(), is_table=source.format == FORMAT.name):
         names, filled = dict(head)[header[0]], [row for row in filled if row[0] > header[0]]
         while not names[-1].strip() and 2 * sum(any(row[len(names) - 1 :]) for _, row in filled) <= len(filled):
             names = names[:-1]  # a delimiter at the line's end
@@ -162,7 +167,7 @@ def read_table(source: Source, wanted: Wanted) -> Table:
     rows = _rows(source, chain(head, rest), keys, header and header[1], wanted)
     if wanted.labelled:
         rows = without_notes(rows, bool(header) and not source.layout.header, not wanted.needs_words)
-    return table_of(source, rows, keys, bool(names))
+    return table_of(source, rows, keys, bool(names))._replace(delimiter=delimiter)
 
 
 def _rows(
@@ -195,13 +200,6 @@ def _rows(
                 )
 
 
-def guarded(text: str) -> str:
-    """With a space before what a spreadsheet would run as a formula. An amount such as -5% is none, nor is a dash."""
-    if not re.match(r'["\t\r]*[=+@-]', text) or not text.strip("+-"):
-        return text
-    return text if text[0] in "+-" and unit_of(text) in ("", "%", *"$€£¥") else f" {text}"
-
-
 def _cell(value: Value) -> str:
     return guarded(as_text([value])[1:-1] if isinstance(value, list) else as_text(value))
 
@@ -210,9 +208,8 @@ def write_table(delimiter: str, records: Iterable[Record]) -> Iterator[str]:
     """Lists and objects stand in their cells as JSON. Any row may bring a new column, so the rows wait on disk."""
 
     def line(cells: Iterable[str]) -> str:
-        csv.writer(text := io.StringIO(), delimiter=delimiter, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(
-            cells
-        )
+        text = io.StringIO()
+        csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(cells)
         return text.getvalue()
 
     keys, known = list[str](), set[str]()
@@ -231,3 +228,31 @@ def write_table(delimiter: str, records: Iterable[Record]) -> Iterator[str]:
         waiting.seek(0)
         yield line(guarded(written_name(key)) for key in keys)
         yield from (line(row.get(key, "") for key in keys) for row in map(json.loads, waiting))
+
+
+def is_all_quoted(head: Head) -> bool:
+    has_no_gaps = len(head.rows) == len(head.lines) > 1
+    return bool(ALL_QUOTED.fullmatch(head.rows[0])) and (head.suffix in FORMAT.suffixes or has_no_gaps)
+
+
+def has_tagged_sentences(head: Head) -> bool:
+    """Whether in most rows two cells hold several items, as words and their tags do."""
+    rows = (row.split("\t") for row in head.rows if not row.startswith("#"))
+    return sum(sum(" " in cell.strip() for cell in cells) == 2 for cells in rows) > 0.6 * len(head.rows)
+
+
+def _resembles(head: Head) -> bool:
+    tabs, count = Counter(row.strip().count("\t") for row in head.rows).most_common(1)[0]
+    return head.suffix == ".tsv" or (tabs > 0 and count > 0.8 * len(head.rows)) or has_tagged_sentences(head)
+
+
+FORMAT: Format = Format(
+    name="csv",
+    description="a table",
+    suffixes=(".csv", ".tsv"),
+    sniff=lambda head: head.suffix == ".csv" or is_all_quoted(head),
+    resembles=_resembles,
+    read_table=read_table,
+    has_columns=True,
+    write=lambda documents, task: write_table(",", table_rows(documents, task.annotation)),
+)

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.document import Document, Tally
+from elmo_cli.documents.formats.base import Format, Head
 from elmo_cli.documents.lines import MOST_WORD
-from elmo_cli.documents.source import Source, Wanted
+from elmo_cli.documents.source import Source
 
+_RESIDUES = re.compile(r"([A-Z*-]+|[A-Za-z*-]{30,}|[acgtun]+)\s*$")
 _NOT_RESIDUES = re.compile(r"[^A-Za-z*]+")
 
 
@@ -44,3 +47,23 @@ def read(source: Source, _wanted: Wanted) -> tuple[Iterator[Document], None]:
             yield from _documents(source, tally)
 
     return documents(), None
+
+
+def _sniff(head: Head) -> bool:
+    if head.suffix in FORMAT.suffixes and (head.suffix != ".fa" or head.rows[0][0] in ">;"):  # .fa is also Persian
+        return True
+    if not head.rows[0].startswith(">"):
+        return False
+    lines = (row for row in head.rows if not row.startswith((">", ";")))
+    residues = [re.sub(r"[\d.]|(?<=\S{10}) ", "", line).strip() for line in lines]  # maybe numbered, in blocks of ten
+    return all(map(_RESIDUES.match, residues)) and sum(map(len, residues)) > 4
+
+
+FORMAT: Format = Format(
+    name="fasta",
+    description="FASTA",
+    suffixes=(".fasta", ".a2m", ".a3m", ".afa", ".mfa", ".fa", ".faa", ".fas", ".ffn", ".fna", ".pep"),
+    sniff=_sniff,
+    read=read,
+    has_sequences=True,
+)

@@ -6,17 +6,21 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from elmo_cli.documents.annotations.labels import LABELS
-from elmo_cli.documents.annotations.value import VALUE
-from elmo_cli.documents.columns import KNOWN_NAMES, NAMES_OF_WORDS
+from elmo_cli.documents.annotations.base import Wanted
+from elmo_cli.documents.cells import is_words, plain_name
 from elmo_cli.documents.document import Place, Record, Tally
+from elmo_cli.documents.formats.base import Format, Head
 from elmo_cli.documents.lines import MOST_LINE
-from elmo_cli.documents.notes import without_notes
-from elmo_cli.documents.source import Source, Wanted
-from elmo_cli.documents.table import Row, Table, is_words, plain_name, table_of
+from elmo_cli.documents.offsets import CODE_POINTS
+from elmo_cli.documents.rows.records import record_of
+from elmo_cli.documents.source import Source
+from elmo_cli.documents.tables.columns import KNOWN_NAMES, NAMES_OF_WORDS
+from elmo_cli.documents.tables.notes import without_notes
+from elmo_cli.documents.tables.table import Row, Table, table_of
 
 MOST_NESTED = 100
 _MOST_DOCUMENT = 4 * MOST_LINE  # characters of JSON that is one value over many lines
+_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:')
 _CONTROL = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
@@ -52,7 +56,7 @@ def _parse(source: Source, text: str, first_line: int, tally: Tally) -> Any:
     return value
 
 
-def _records_in(source: Source, whole: dict[str, Any]) -> Any:
+def _unwrapped(source: Source, whole: dict[str, Any]) -> Any:
     """The list that a file's one object wraps, or the rows of a table that pandas saved. Else it is one record."""
     data, values = whole.get("data"), list(whole.values())
     if isinstance(data, list) and "text" not in whole:
@@ -78,7 +82,7 @@ def _whole_file(source: Source, tally: Tally) -> list[tuple[Place, Any]]:
         if (size := size + len(line) + 8) > _MOST_DOCUMENT:
             raise source.line(1).error(f"this JSON passes the limit of {_MOST_DOCUMENT:,} characters. Use JSON lines.")
     whole = _parse(source, "\n".join(parts), 1, tally)
-    whole = _records_in(source, whole) if isinstance(whole, dict) else whole
+    whole = _unwrapped(source, whole) if isinstance(whole, dict) else whole
     if not isinstance(whole, list):
         return [(source.line(1), whole)]
     return [(Place(source.name, f"record {number}"), item) for number, item in enumerate(whole, 1)]
@@ -106,7 +110,7 @@ def _questions(place: Place, article: dict[str, Any]) -> Iterator[Row]:
         raise place.error('each of the "paragraphs" needs a "context" and a list "qas". Mend it.') from None
 
 
-def read_rows(source: Source) -> Iterator[Row]:
+def records_in(source: Source) -> Iterator[Row]:
     with Tally() as tally:
         for place, record in _values(source, tally):
             if not isinstance(record, dict):
@@ -117,12 +121,33 @@ def read_rows(source: Source) -> Iterator[Row]:
 
 def read_table(source: Source, wanted: Wanted) -> Table:
     """Also of a data set, or of rows in memory."""
-    rows = read_rows(source)
-    has_numbers = wanted.labelled and wanted.annotation in (VALUE, LABELS)
-    return table_of(source, without_notes(rows, False, True) if has_numbers else rows)
+    rows = records_in(source)
+    if wanted.labelled and wanted.annotation.may_be_numbers:
+        rows = without_notes(rows, may_have_headers=False, may_have_totals=True)
+    return table_of(source, rows)._replace(offsets=CODE_POINTS if source.layout.format == FORMAT.name else "")
 
 
 def write_lines(records: Iterable[Record]) -> Iterator[str]:
     """What a terminal would obey, or an editor take for a line end, is written as an escape."""
     lines = (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
     return (_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line) for line in lines)
+
+
+def is_json(head: Head) -> bool:
+    return head.suffix in FORMAT.suffixes or bool(_OBJECT.match(" ".join(row[:200] for row in head.rows[:3])))
+
+
+def json_in(head: Head) -> str:
+    """Its start, by which the formats that are kinds of JSON know their files; or "" if it is not JSON."""
+    return "".join(row[:100_000] for row in head.rows) if is_json(head) else ""
+
+
+FORMAT: Format = Format(
+    name="json",
+    description="JSON",
+    suffixes=(".jsonl", ".json", ".jsonlines", ".ndjson"),
+    sniff=is_json,
+    read_table=read_table,
+    has_columns=True,
+    write=lambda documents, task: write_lines(record_of(document, task.annotation) for document in documents),
+)

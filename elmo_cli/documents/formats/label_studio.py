@@ -4,26 +4,32 @@ A project's labelling setup has controls, each with a name (`from_name`) and the
 Here a control is a column, and an annotation is a row.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from elmo_cli.documents.annotations.label import LABEL
+from elmo_cli.documents.annotations.base import Wanted, rounded
+from elmo_cli.documents.annotations.label import LABEL, Classes
+from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.documents.annotations.ranges import RANGES, ranges_of
+from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.annotations.value import VALUE
+from elmo_cli.documents.cells import as_value, is_annotated
 from elmo_cli.documents.document import PREDICTED, REVIEWED, Document, Record, Tally
 from elmo_cli.documents.formats import json
-from elmo_cli.documents.formats.doccano import classes_of
-from elmo_cli.documents.ranges import is_annotated, ranges_of
-from elmo_cli.documents.rows import read_rows
-from elmo_cli.documents.source import Columns, Source, Wanted
-from elmo_cli.documents.table import Row, as_value, table_of
+from elmo_cli.documents.formats.base import Format, Head, TaskInfo
+from elmo_cli.documents.rows.text_rows import read_rows
+from elmo_cli.documents.source import Columns, Source
+from elmo_cli.documents.tables.table import Row, table_of
 from elmo_cli.errors import ElmoError
 
 _TEMPLATE = {"key": "text", "from_name": "label", "to_name": "text"}  # the names in Label Studio's own templates
 _BOOKKEEPING = (REVIEWED, "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
+_ANNOTATIONS = ("annotations", "completions")  # the second is the older name
 _NUMBERS = ("rating", "number")
-_KINDS = {"ranges": "spans", "tags": "spans", "label": "choices", "labels": "choices", "value": "numbers"}
+_KINDS = {RANGES: "spans", TAGS: "spans", LABEL: "choices", LABELS: "choices", VALUE: "numbers"}
 _TASKS = {"spans": "spans", "choices": "classify or multilabel", "numbers": "regress"}
 
 
@@ -42,12 +48,13 @@ def _results(row: Row, *keys: str) -> list[Results]:
     def with_control(result: Any) -> tuple[_Control, Any]:
         value, names = result.get("value") or {}, _TEMPLATE | result
         if "start" in value:
-            kind, found = "spans" * ("labels" in value or result.get("type") == "labels"), [{"labels": [], **value}]
+            kind = "spans" if "labels" in value or result.get("type") == "labels" else ""
+            found = [{"labels": [], **value}]
         elif "choices" in value:
             kind, found = "choices", list(value["choices"])
         else:
             found = [value[key] for key in _NUMBERS if key in value]
-            kind = "numbers" * bool(found)
+            kind = "numbers" if found else ""
         return _Control(str(names["from_name"]), str(names["to_name"]), kind), found
 
     place, task = row
@@ -76,14 +83,15 @@ def _from_minimal(task: Record) -> Record:
 
 def _choose_control(source: Source, head: Sequence[Row], wanted: Wanted) -> _Control | None:
     """The one that --label or the training file names, or the only one that suits the task. None reads no results."""
-    keys = ("annotations", "completions", *["predictions"] * (not wanted.labelled))
+    keys = _ANNOTATIONS if wanted.labelled else (*_ANNOTATIONS, "predictions")
     annotations = [results for row in head if _is_full(row[1]) for results in _results(row, *keys)]
     controls = dict.fromkeys(control for results in annotations for control, _ in results if control.kind)
-    kind = _KINDS.get(wanted.annotation.name if wanted.annotation else "")
-    usual, stated = _TEMPLATE | ((wanted.usual and wanted.usual.project) or {}), source.layout.label
+    kind = _KINDS.get(wanted.annotation)
+    project, stated = wanted.training_columns and wanted.training_columns.project, source.layout.label
+    names = _TEMPLATE | (project or {})
     suited = [control for control in controls if control.kind == kind and stated in (None, control.from_name)]
-    if wanted.usual and wanted.usual.project and not stated:
-        suited = [control for control in suited if control.from_name == usual["from_name"]] or suited
+    if project and not stated:
+        suited = [control for control in suited if control.from_name == names["from_name"]] or suited
     if len(suited) == 1 and not (wanted.labelled and wanted.needs_words):
         return suited[0]
     if wanted.labelled and not (annotations or stated) and any(task.get("predictions") for _, task in head):
@@ -91,7 +99,7 @@ def _choose_control(source: Source, head: Sequence[Row], wanted: Wanted) -> _Con
     if not (wanted.labelled and annotations) or any(_is_full(task) and stated in task["data"] for _, task in head):  # type: ignore[operator]
         return None
     if not controls:
-        return _Control(stated or usual["from_name"], usual["to_name"], kind or "")
+        return _Control(stated or names["from_name"], names["to_name"], kind or "")
     listing = "; ".join(f"{name} on {target}, for --task {_TASKS[kind]}" for name, target, kind in controls)
     raise ElmoError(f"A task learns one control, and {source.name} has: {listing}. Choose with --task and --label.")
 
@@ -108,7 +116,7 @@ def _rows(tasks: Iterable[Row], control: _Control | None, wanted: Wanted) -> Ite
                 yield place, data
                 continue
             data = {key: cell for key, cell in data.items() if key not in (control.from_name, *_BOOKKEEPING)}
-            for results in (annotations := _results((place, task), "annotations", "completions")):
+            for results in (annotations := _results((place, task), *_ANNOTATIONS)):
                 cell = [item for other, found in results if other == control for item in found]
                 unread = (place for other, _ in results if not other.kind)
                 tally.add("relations and other results, which are not learned", *unread)
@@ -120,17 +128,17 @@ def _rows(tasks: Iterable[Row], control: _Control | None, wanted: Wanted) -> Ite
 
 def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
     """The columns and each document carry the project's names, as far as the file shows them."""
-    tasks = json.read_rows(source)
-    head = list(islice(tasks, source.sample))
+    tasks = json.records_in(source)
+    head = list(islice(tasks, source.sniff_rows))
     control = _choose_control(source, head, wanted)
-    first = list(islice(rows := _rows(chain(head, tasks), control, wanted), source.sample))
+    first = list(islice(rows := _rows(chain(head, tasks), control, wanted), source.sniff_rows))
     hidden = (*_BOOKKEEPING, PREDICTED) if wanted.labelled else ()  # they are neither the text nor the label
     keys = list({key: None for _, record in first for key in record if key not in hidden})
     layout = source.layout
     if control and wanted.labelled:
         has_text = control.kind == "spans" and control.to_name in keys and control.to_name != control.from_name
-        layout = replace(layout, label=control.from_name, text=layout.text or (control.to_name,) * has_text)
-    documents, columns = read_rows(replace(source, layout=layout), table_of(source, chain(first, rows), keys), wanted)
+        layout = replace(layout, label=control.from_name, text=layout.text or ((control.to_name,) if has_text else ()))
+    documents, columns = read_rows(table_of(replace(source, layout=layout), chain(first, rows), keys), wanted)
     project = {"key": keys[columns.text[0]]} if len(columns.text) == 1 else {}
     if control:
         project |= {"from_name": control.from_name, "to_name": control.to_name}
@@ -139,19 +147,44 @@ def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], Columns]:
     return (replace(document, project=project) for document in documents), columns._replace(project=project)
 
 
-def _task(document: Document) -> Record:
-    project, classes = _TEMPLATE | dict(document.project or {}), classes_of(document)
+def _task(document: Document, info: TaskInfo) -> Record:
+    """The input's names win over the training file's."""
+    project = {**_TEMPLATE, **info.project, **(document.project or {})}
+    classes = info.annotation.classes(document) if isinstance(info.annotation, Classes) else None
     key, names = project["key"], {name: project[name] for name in ("from_name", "to_name")}
     results: list[Record] = [{**names, "type": "choices", "value": {"choices": classes}}] if classes else []
-    for number, (start, end, label, sure) in enumerate(ranges_of(document) if classes is None else ()):
+    for number, (start, end, label, confidence) in enumerate(ranges_of(document) if classes is None else ()):
         value: Record = {"start": start, "end": end, "text": document.text[start:end], "labels": [label]}
-        results.append({"id": f"s{number}", **names, "type": "labels", "value": value, "score": round(sure, 4)})
+        results.append({"id": f"s{number}", **names, "type": "labels", "value": value, "score": rounded(confidence)})
     taken = (key, names["from_name"], *_BOOKKEEPING)  # a minimal export would mix those with its own
     others = {f"input_{name}" if name in taken else name: as_value(cell) for name, cell in document.fields.items()}
     return {"data": {key: document.text, **others}, "predictions": [{"model_version": "elmo", "result": results}]}
 
 
-def write(documents: Iterable[Document]) -> Iterator[str]:
+def write(documents: Iterable[Document], info: TaskInfo) -> Iterator[str]:
     yield "[\n"
-    yield from ("," * bool(number) + line for number, line in enumerate(json.write_lines(map(_task, documents))))
+    for number, line in enumerate(json.write_lines(_task(document, info) for document in documents)):
+        yield f",{line}" if number else line
     yield "]\n"
+
+
+def _sniff(head: Head) -> bool:
+    start = json.json_in(head)
+    has_results = re.search(r'"data":\s*\{', start) and re.search(
+        r'"(annotations|completions|predictions)":\s*\[', start
+    )
+    has_only_data = re.match(r'\s*\[\s*\{\s*("id":\s*\d+,\s*)?"data":\s*\{', start)
+    is_minimal = start.lstrip().startswith("[") and '"annotation_id"' in start and '"lead_time"' in start
+    return bool(has_results or has_only_data or is_minimal or ('"annotations"' in start and '"from_name"' in start))
+
+
+FORMAT = Format(
+    name="label-studio",
+    description="Label Studio's JSON",
+    sniff=_sniff,
+    read=read,
+    write=write,
+    annotations=[RANGES, LABEL, LABELS],
+    is_tool=True,
+    shared_suffixes=(".json",),
+)

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from elmo_cli.documents.annotations.answers import ANSWERS
+from elmo_cli.documents.annotations.base import Wanted
+from elmo_cli.documents.cells import as_value
 from elmo_cli.documents.document import Document, Place, from_words
 from elmo_cli.documents.formats.arrow import rows_of_batches
-from elmo_cli.documents.source import Rows, Wanted
-from elmo_cli.documents.table import as_value
+from elmo_cli.documents.source import Rows
 from elmo_cli.errors import ElmoError
 
 
@@ -23,20 +23,17 @@ def _one_text(value: Any, place: Place) -> Document:
     return replace(document, place=place)
 
 
-def paired(first: Document, second: Document, wanted: Wanted) -> Document:
-    """A question is written before its passage, but the passage is the document: answers point into it."""
-    return replace(second, second=first) if wanted.annotation == ANSWERS else replace(first, second=second)
-
-
 def document_of(value: Any, wanted: Wanted, place: Place) -> Document:
     """From a string or a list of words; or from two of them, or a line with a tab between the two."""
     if wanted.texts == 1:
         return _one_text(value, place)
     parts = (value.split("\t") if value.strip() else ["", ""]) if isinstance(value, str) else value
     if not isinstance(parts, Sequence) or len(parts) != 2:
-        what = "a question and a passage" if wanted.annotation == ANSWERS else "two texts"
-        raise place.error(f"{str(value)[:40]!r} is not {what}. Give the two, in a file with a tab between them.")
-    return paired(_one_text(parts[0], place), _one_text(parts[1], place), wanted)
+        what = " and ".join(wanted.annotation.pair_keys)
+        raise place.error(
+            f"{str(value)[:40]!r} is not two texts, {what}. Give the two, in a file with a tab between them."
+        )
+    return wanted.annotation.paired(_one_text(parts[0], place), _one_text(parts[1], place))
 
 
 class Texts(NamedTuple):

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from elmo_cli.documents.annotations.base import Wanted
+from elmo_cli.documents.annotations.ranges import RANGES, ranges_of
+from elmo_cli.documents.cells import as_text, value_in
 from elmo_cli.documents.document import PREDICTED, Document, Record, Tally
-from elmo_cli.documents.ranges import ranges_of
-from elmo_cli.documents.source import Source, Wanted
-from elmo_cli.documents.table import Row, Table, as_text, table_of, value_in
+from elmo_cli.documents.formats.base import Format, Head, TaskInfo, refuse_all_but_spans
+from elmo_cli.documents.source import Source
+from elmo_cli.documents.tables.table import Row, Table, table_of
 
-TITLE = re.compile(r"([^|\t]+)\|t\|(.*)")
-
+_TITLE = re.compile(r"([^|\t]+)\|t\|(.*)")
 _ABSTRACT = re.compile(r"([^|\t]+)\|a\|(.*)")
 _MENTION = re.compile(r"([^\t]+)\t(\d{1,10})\t(\d{1,10})\t([^\t]*)\t([^\t]+)(?:\t(.*))?")
 _BREAKS = str.maketrans("\t\r\n", "   ")
@@ -19,7 +21,7 @@ def _rows(source: Source, labelled: bool) -> Iterator[Row]:
     record, spans, place = Record(), list[Record](), source.line(1)
     with Tally() as tally:
         for number, line in enumerate(source.lines, 1):
-            if match := TITLE.fullmatch(line):
+            if match := _TITLE.fullmatch(line):
                 yield from [(place, record)] if record else []
                 spans, place = [], source.line(number)
                 record = {"id": match[1], "text": match[2]} | ({"spans": spans} if labelled else {})
@@ -27,17 +29,11 @@ def _rows(source: Source, labelled: bool) -> Iterator[Row]:
                 record["text"] = f"{record['text']}\n{match[2]}".removesuffix("\n")
             elif (match := _MENTION.fullmatch(line)) and match[1] == record.get("id"):
                 record |= {PREDICTED: match[6]} if labelled and (match[6] or "").startswith("elmo-") else {}
-                spans.append(
-                    {
-                        "start": match[2],
-                        "end": match[3],
-                        "text": match[4],
-                        "label": match[5],
-                        "place": source.line(number),
-                    }
-                )
+                span = dict(zip(("start", "end", "text", "label"), match.group(2, 3, 4, 5), strict=True))
+                spans.append({**span, "place": source.line(number)})
             elif re.match(rf"{re.escape(as_text(record.get('id')))}\t[^\d\t][^\t]*\t", line):
-                tally.add("relations, which are not learned", *[source.line(number)] * labelled)
+                if labelled:
+                    tally.add("relations, which are not learned", source.line(number))
             elif line.strip():
                 raise source.line(number).error(
                     f"{line[:40]!r} is not a title, nor an abstract or a mention of the document before it. Mend it."
@@ -46,10 +42,11 @@ def _rows(source: Source, labelled: bool) -> Iterator[Row]:
 
 
 def read_table(source: Source, wanted: Wanted) -> Table:
+    refuse_all_but_spans(source, wanted)
     return table_of(source, _rows(source, wanted.labelled))
 
 
-def write(documents: Iterable[Document]) -> Iterator[str]:
+def write(documents: Iterable[Document], _task: TaskInfo) -> Iterator[str]:
     """A text's first line is its title. Other line ends and tabs become spaces, so that offsets hold.
 
     A prediction's mark stands where a mention's identifier would.
@@ -62,3 +59,21 @@ def write(documents: Iterable[Document]) -> Iterator[str]:
             cells = map(str, (name, start, end, document.text[start:end], label, document.fields.get(PREDICTED, "")))
             yield "\t".join(cell.translate(_BREAKS) for cell in cells) + "\n"
         yield "\n"
+
+
+def _sniff(head: Head) -> bool:
+    has_abstract = any("|a|" in row for row in head.rows[1:2])
+    return head.suffix == ".pubtator" or (has_abstract and bool(_TITLE.match(head.rows[0])))
+
+
+FORMAT = Format(
+    name="pubtator",
+    description="PubTator",
+    suffixes=(".pubtator",),
+    sniff=_sniff,
+    read_table=read_table,
+    write=write,
+    annotations=[RANGES],
+    is_tool=True,
+    shared_suffixes=(".txt",),
+)

@@ -6,14 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
+from elmo_cli.documents.annotations.base import Wanted
+from elmo_cli.documents.annotations.label import LABEL, Classes
 from elmo_cli.documents.annotations.labels import LABELS
-from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.documents.annotations.ranges import RANGES, ranges_of
 from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.cells import as_value
 from elmo_cli.documents.document import Document, Place, Range, Record
-from elmo_cli.documents.formats.doccano import classes_of
-from elmo_cli.documents.ranges import ranges_of
-from elmo_cli.documents.source import Source, Wanted
-from elmo_cli.documents.table import Row, Table, as_value, table_of
+from elmo_cli.documents.formats.base import Format, TaskInfo
+from elmo_cli.documents.source import Source
+from elmo_cli.documents.tables.spans import EXACT
+from elmo_cli.documents.tables.table import Row, table_of
 from elmo_cli.documents.tags import UNKNOWN
 from elmo_cli.errors import ElmoError, require
 
@@ -51,9 +54,9 @@ def _rows(source: Source, wanted: Wanted) -> Iterator[Row]:
     content = source.path.read_bytes()
     try:
         docs = spacy.tokens.DocBin(store_user_data=True).from_bytes(content).get_docs(spacy.vocab.Vocab())
-        name, usual = source.layout.label, wanted.usual
-        if wanted.labelled and not name and usual and usual.names and usual.label is not None:  # the training file's
-            docs, name = list(docs), usual.names[usual.label]
+        name = source.layout.label
+        if wanted.labelled and not name and wanted.trained_label:
+            docs, name = list(docs), wanted.trained_label
             name = name if name == "ents" or any(name in doc.spans for doc in docs) else None
         for number, doc in enumerate(docs, 1):
             yield Place(source.name, f"document {number}"), _record(doc, name, wanted)
@@ -61,15 +64,12 @@ def _rows(source: Source, wanted: Wanted) -> Iterator[Row]:
         raise ElmoError(f"{source.name} is not a DocBin, or is damaged ({str(error)[:80]}). Save it again.") from None
 
 
-def read_table(source: Source, wanted: Wanted) -> Table:
-    return table_of(source, _rows(source, wanted))
-
-
 def token_edges(document: Document) -> list[tuple[int, int]]:
     """Where its words start and end, cut wherever a span starts or ends."""
     words = document.offsets() or [match.span() for match in re.finditer(r"\S+", document.text)]
-    spans = () if classes_of(document) is not None else ranges_of(document)
-    edges = sorted({edge for pair in (*words, *((span.start, span.end) for span in spans)) for edge in pair})
+    edges = sorted(
+        {edge for pair in (*words, *((span.start, span.end) for span in ranges_of(document))) for edge in pair}
+    )
     return [token.span() for start, end in pairwise(edges) for token in _TOKEN.finditer(document.text, start, end)]
 
 
@@ -77,8 +77,8 @@ def set_spans(doc: Any, ranges: Sequence[Range], key: str = SPAN_GROUP) -> None:
     """All join the span group, as whole tokens. The longest that overlap no entity, old or new, become entities."""
     spacy = require("spacy", "spacy")
     starts, ends, scores = [token.idx for token in doc], [token.idx + len(token) for token in doc], {}
-    for start, end, label, sure in ranges:
-        scores[bisect.bisect_right(ends, start), bisect.bisect_left(starts, end), label] = sure
+    for start, end, label, confidence in ranges:
+        scores[bisect.bisect_right(ends, start), bisect.bisect_left(starts, end), label] = confidence
     spans = {bounds: spacy.tokens.Span(doc, *bounds) for bounds in scores}
     if key not in doc.spans:
         doc.spans[key] = []
@@ -97,21 +97,35 @@ def _words_and_spaces(document: Document) -> tuple[list[str], list[bool]]:
     words, spaces, at, text = list[str](), list[bool](), 0, document.text
     for start, end in [*token_edges(document), (len(text), len(text))]:
         for word, has_space in ((text[at:start], False), (text[start:end], text[end : end + 1] == " ")):
-            words += [word] * bool(word)
-            spaces += [has_space] * bool(word)
+            if word:
+                words.append(word)
+                spaces.append(has_space)
         at = end + (text[end : end + 1] == " ")
     return words, spaces
 
 
-def write(documents: Iterable[Document]) -> Iterator[bytes]:
+def write(documents: Iterable[Document], task: TaskInfo) -> Iterator[bytes]:
     spacy = require("spacy", "spacy")
     docs, vocab = spacy.tokens.DocBin(store_user_data=True), spacy.vocab.Vocab()
     for document in documents:
         doc = spacy.tokens.Doc(vocab, *_words_and_spaces(document))
         doc.user_data |= {key: as_value(value) for key, value in document.fields.items()}
-        if (classes := classes_of(document)) is None:
-            set_spans(doc, ranges_of(document))
-        else:
+        if isinstance(task.annotation, Classes):
+            classes = task.annotation.classes(document)
             doc.cats = {label: float(label in classes) for label in (*document.probabilities, *classes)}
+        else:
+            set_spans(doc, ranges_of(document))
         docs.add(doc)
     yield docs.to_bytes()
+
+
+FORMAT = Format(
+    name="spacy",
+    description="spaCy's DocBin",
+    suffixes=(".spacy",),
+    owns=lambda path: path.suffix == ".spacy",
+    read_table=lambda source, wanted: table_of(source, _rows(source, wanted))._replace(offsets=EXACT),
+    write=write,
+    annotations=[RANGES, LABEL, LABELS],
+    is_tool=True,
+)

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator
 
-from elmo_cli.documents.annotations.clusters import CLUSTERS
-from elmo_cli.documents.annotations.frames import FRAMES
-from elmo_cli.documents.annotations.ranges import RANGES
-from elmo_cli.documents.annotations.tags import TAGS
-from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.document import Document
+from elmo_cli.documents.formats.base import Format
 from elmo_cli.documents.formats.memory import document_of
-from elmo_cli.documents.source import Source, Wanted
+from elmo_cli.documents.source import PLAIN, Source
 from elmo_cli.documents.wrapping import paragraphs, wrapped_width
 from elmo_cli.errors import log
 
@@ -33,9 +30,12 @@ def width_of(source: Source) -> int:
 
 def read(source: Source, wanted: Wanted) -> tuple[Iterator[Document], None]:
     """Two texts have a tab between them. Coreference reaches across lines, so there the file is one document."""
-    if wanted.annotation in (TREES, TAGS, RANGES, FRAMES) and (width := width_of(source)):
+    if wanted.annotation.raw_text_unit == "paragraph" and (width := width_of(source)):
         return _paragraphs(source, width), None
-    lines = filter(None, ["\n".join(source.lines)]) if wanted.annotation == CLUSTERS else source.lines
+    lines = filter(None, ["\n".join(source.lines)]) if wanted.annotation.raw_text_unit == "file" else source.lines
     if wanted.texts == 1:
         return (Document(line, line_end="\n", place=source.line(n)) for n, line in enumerate(lines, 1)), None
     return (document_of(line, wanted, source.line(number)) for number, line in enumerate(lines, 1)), None
+
+
+FORMAT = Format(name=PLAIN, description="plain text", resembles=lambda _head: True, read=read)

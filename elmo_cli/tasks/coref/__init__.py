@@ -1,7 +1,6 @@
 """Coreference: the mentions in a document, in a cluster for each thing that they refer to."""
 
-from elmo_cli.documents.annotations.clusters import CLUSTERS
-from elmo_cli.documents.document import Clusters
+from elmo_cli.documents.annotations.clusters import CLUSTERS, Clusters
 from elmo_cli.tasks.coref import data, decode, score
 from elmo_cli.tasks.kind import Kind
 from elmo_cli.tasks.settings import Settings

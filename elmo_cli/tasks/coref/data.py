@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from elmo_cli.documents.annotations.clusters import CLUSTERS
-from elmo_cli.documents.document import Clusters, Document, Mention, Tally
+from elmo_cli.documents.annotations.clusters import CLUSTERS, Clusters, Mention
+from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.arrays import Arrays

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from elmo_cli.documents.annotations.clusters import CLUSTERS
-from elmo_cli.documents.document import Clusters, Document
+from elmo_cli.documents.annotations.clusters import CLUSTERS, Clusters
+from elmo_cli.documents.document import Document
 from elmo_cli.tasks.arrays import Arrays, unprefixed
 from elmo_cli.tasks.coref.data import ClustersSchema, word_facts
 from elmo_cli.tasks.coref.mentions import candidates, likeliest, mention_facts

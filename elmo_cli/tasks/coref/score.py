@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from elmo_cli.documents.document import Clusters
+from elmo_cli.documents.annotations.clusters import Clusters
 from elmo_cli.tasks.coref.data import ClustersSchema
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.metrics import Score, percent, with_f1

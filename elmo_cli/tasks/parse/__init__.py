@@ -1,7 +1,6 @@
 """From raw text to a treebank: tokens, sentences, lemmas, morphology and dependency trees."""
 
-from elmo_cli.documents.annotations.trees import TREES
-from elmo_cli.documents.trees import Tree
+from elmo_cli.documents.annotations.trees import TREES, Tree
 from elmo_cli.tasks.kind import Kind
 from elmo_cli.tasks.parse import data, decode, score
 from elmo_cli.tasks.settings import Settings

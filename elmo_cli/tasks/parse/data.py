@@ -10,10 +10,18 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct, structs
 
-from elmo_cli.documents.annotations.trees import TREES
-from elmo_cli.documents.document import Document, Part, with_words_of
+from elmo_cli.documents.annotations.trees import (
+    EMPTY,
+    MOST_WORDS,
+    TREES,
+    Tree,
+    Word,
+    column_of,
+    plain_tree,
+    with_words_of,
+)
+from elmo_cli.documents.document import Document, Part
 from elmo_cli.documents.source import Layout
-from elmo_cli.documents.trees import EMPTY, MOST_WORDS, Tree, Word, plain_tree
 from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.arrays import Arrays, prefixed
 from elmo_cli.tasks.example import Example, text_lengths
@@ -82,16 +90,6 @@ def examples(documents: Iterable[Document]) -> Iterator[Example[Tree]]:
 
 def labels(example: Example[Tree], schema: TreesSchema) -> Iterable[str]:
     return (word.deprel for word in example.gold.words if word.deprel != EMPTY and word.head is not None)
-
-
-def column_of(tree: Tree, column: str) -> list[str | None]:
-    """None where it is not annotated. Empty features are a value, in a sentence in which some word has any."""
-    cells = [getattr(word, column) for word in tree.words]
-    if column == "deprel":  # a relation is learned given its head
-        return [None if word.head is None or word.deprel == EMPTY else word.deprel for word in tree.words]
-    if column == "feats" and set(cells) != {EMPTY}:
-        return cells
-    return [None if cell == EMPTY else cell for cell in cells]
 
 
 def _lemmas(trees: Iterable[Tree], apostrophe: str = "") -> Iterator[Pair]:

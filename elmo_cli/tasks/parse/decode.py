@@ -5,9 +5,8 @@ from itertools import repeat
 
 import numpy as np
 
-from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.annotations.trees import EMPTY, TREES, Tree, Word
 from elmo_cli.documents.document import Document
-from elmo_cli.documents.trees import EMPTY, Tree, Word
 from elmo_cli.kernels.arborescence import best_tree
 from elmo_cli.tasks.arrays import Arrays, cut, unprefixed
 from elmo_cli.tasks.example import Example, text_lengths

@@ -5,9 +5,8 @@ from itertools import pairwise
 
 import regex
 
-from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.annotations.trees import TREES, Tree, has_no_space_after
 from elmo_cli.documents.document import Document
-from elmo_cli.documents.trees import Tree, has_no_space_after
 from elmo_cli.tasks.example import Example
 
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}\u3001-\u303f\uff01-\uff65]")

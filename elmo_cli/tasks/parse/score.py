@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from elmo_cli.documents.annotations.trees import TREES
-from elmo_cli.documents.trees import EMPTY, Tree, Word
+from elmo_cli.documents.annotations.trees import EMPTY, TREES, Tree, Word
 from elmo_cli.documents.visible import clean
 from elmo_cli.tasks import metrics
 from elmo_cli.tasks.example import Example

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from elmo_cli.documents.annotations.trees import TREES
+from elmo_cli.documents.annotations.trees import TREES, Tree
 from elmo_cli.documents.document import Document
-from elmo_cli.documents.trees import Tree
 from elmo_cli.errors import log
 from elmo_cli.tasks.arrays import Arrays, prefixed
 from elmo_cli.tasks.example import Example

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elmo_cli.documents.annotations.answers import ANSWERS
-from elmo_cli.documents.document import Answer, Document
+from elmo_cli.documents.annotations.answers import ANSWERS, Answer
+from elmo_cli.documents.document import Document
 from elmo_cli.tasks.arrays import NEVER, Arrays, cut
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Rescore

@@ -1,30 +1,21 @@
 """Exact match and F1 of words, as SQuAD's own scorer computes them."""
 
-import re
-import string
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from elmo_cli.documents.annotations.answers import ANSWERS
+from elmo_cli.documents.annotations.answers import ANSWERS, normal_words
 from elmo_cli.tasks import metrics
 from elmo_cli.tasks.arrays import cut
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.qa.data import AnswersSchema, Golds
 from elmo_cli.tasks.qa.decode import Choice, annotate
 
-_PUNCTUATION = str.maketrans("", "", string.punctuation)
-
-
-def _normal_words(text: str) -> list[str]:
-    """By SQuAD's rules: no case, no ASCII punctuation and no English articles."""
-    return re.sub(r"\b(a|an|the)\b", " ", text.lower().translate(_PUNCTUATION)).split()
-
 
 def agreement(answer: str, golds: Sequence[str]) -> tuple[float, float]:
     """The best exact match and F1 over `golds`, which is empty for an unanswerable question."""
-    predicted, others = _normal_words(answer), [words for gold in golds if (words := _normal_words(gold))] or [[]]
+    predicted, others = normal_words(answer), [words for gold in golds if (words := normal_words(gold))] or [[]]
 
     def f1(other: list[str]) -> float:
         shared = (Counter(predicted) & Counter(other)).total()

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Document
-from elmo_cli.documents.source import Wanted
 from elmo_cli.tasks.arrays import Arrays
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Kind, Rescore

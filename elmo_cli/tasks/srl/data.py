@@ -6,8 +6,8 @@ from itertools import chain, islice
 
 import numpy as np
 
-from elmo_cli.documents.annotations.frames import FRAMES
-from elmo_cli.documents.document import Document, Frame, Span
+from elmo_cli.documents.annotations.frames import FRAMES, Frame
+from elmo_cli.documents.document import Document, Span
 from elmo_cli.documents.source import Layout
 from elmo_cli.documents.tags import tag_set, tags_of
 from elmo_cli.tasks.arrays import Arrays, starts_of

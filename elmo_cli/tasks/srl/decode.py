@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elmo_cli.documents.annotations.frames import FRAMES
-from elmo_cli.documents.brackets import VERB
-from elmo_cli.documents.document import Document, Frame, Span
+from elmo_cli.documents.annotations.frames import FRAMES, VERB, Frame
+from elmo_cli.documents.document import Document, Span
 from elmo_cli.documents.tags import span_starts, spans_of
 from elmo_cli.kernels.paths import best_legal_paths
 from elmo_cli.tasks.arrays import Arrays, cut

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from elmo_cli.documents.brackets import VERB
-from elmo_cli.documents.document import Frame
+from elmo_cli.documents.annotations.frames import VERB, Frame
 from elmo_cli.tasks import metrics
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.srl.data import Frames, RolesSchema

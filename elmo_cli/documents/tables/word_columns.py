@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
-from elmo_cli.documents.annotations.tags import TAGS
-from elmo_cli.documents.columns import TAG_NAMES, TEXT_NAMES, WORD_NAMES
-from elmo_cli.documents.source import Columns, Layout, Wanted
-from elmo_cli.documents.table import Sample, as_text, is_number, plain_name
+from elmo_cli.documents.cells import as_text, is_number, plain_name
+from elmo_cli.documents.source import Columns, Layout
+from elmo_cli.documents.tables.columns import TAG_NAMES, TEXT_NAMES, WORD_NAMES
+from elmo_cli.documents.tables.table import Sample
 from elmo_cli.documents.tags import OUTSIDE, are_span_tags
 from elmo_cli.errors import ElmoError, log
 
@@ -127,27 +127,25 @@ def _tag_column(sample: Sample, others: list[int], word: int) -> int:
     return chosen
 
 
-def choose_word_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
-    """By the flags; as in the training file; by common names; and last by what is in them."""
-    usual, wants_tags = wanted.usual, wanted.annotation == TAGS and wanted.labelled
-    word = [sample.stated(name, "--text-column") for name in layout.text]
-    tag = [sample.stated(layout.label, "--label")] if layout.label and wants_tags else []
-    if usual:
-        word, tag = word or sample.named_as(usual, usual.text), tag or sample.named_as(usual, [usual.label])
+def choose_word_columns(sample: Sample, layout: Layout, training: Columns | None, with_tags: bool) -> Columns:
+    """By the flags; as in the `training` file; by common names; and last by what is in them."""
+    word, tag = sample.stated_texts(layout), sample.stated_label(layout) if with_tags else []
+    if training:
+        word = word or sample.named_as(training, training.text)
+        tag = tag or sample.named_as(training, [training.label])
     word = word or [column for column in sample.named(WORD_NAMES) if column not in tag]
-    content = [column for column in _content_columns(sample, 1 + wants_tags) if column not in tag]
+    content = [column for column in _content_columns(sample, 2 if with_tags else 1) if column not in tag]
     word = word or [column for column in sample.named(TEXT_NAMES) if column in content]
-    if usual and usual.width == sample.width and not (usual.names or sample.names) and usual.label is not None:
-        reads_alike = usual.text[0] in content and not are_span_tags(sample.texts(usual.text[0]))
-        if reads_alike and word in ([], usual.text):
-            word, tag = usual.text, tag or [usual.label]
+    if training and training.label is not None and training.width == sample.width:
+        is_alike = training.text[0] in content and not are_span_tags(sample.texts(training.text[0]))
+        if is_alike and word in ([], training.text) and not (training.names or sample.names):
+            word, tag = training.text, tag or [training.label]
     if not word and not content:
         raise sample.unclear("the words", "--text-column")
-    word = word or [_word_column(sample, content, wants_tags and not tag)]
-    if not wants_tags:
+    word = word or [_word_column(sample, content, with_tags and not tag)]
+    if not with_tags:
         return sample.choice(word[:1])
     if tag == word:
         raise sample.unclear("the tags", "--label")
-    return sample.choice(
-        word[:1], tag[0] if tag else _tag_column(sample, [c for c in content if c != word[0]], word[0])
-    )
+    tag = tag or [_tag_column(sample, [column for column in content if column != word[0]], word[0])]
+    return sample.choice(word[:1], tag[0])

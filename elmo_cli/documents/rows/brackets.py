@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from elmo_cli.documents.document import Clusters, Frame, Mention, Place, Span, Tally
-
-VERB = "V"
+from elmo_cli.documents.annotations.clusters import Clusters, Mention
+from elmo_cli.documents.annotations.frames import VERB, Frame
+from elmo_cli.documents.document import Place, Span, Tally
 
 _ROLE_CELL = re.compile(r"((?:\([^*()]+)*)\*((?:[^*()]*\))*)")
 _CORE_ROLE = re.compile(rf"\(({VERB}|A(RG)?(\d|M-\w+))\*")

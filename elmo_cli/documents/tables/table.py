@@ -1,85 +1,19 @@
 """Rows and columns, whichever format they came from, and finding a column by its name or number."""
 
-import hashlib
-import json
-import math
-import re
-import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeGuard
+from typing import NamedTuple
 
+from elmo_cli.documents.cells import as_text, plain_name, trimmed
 from elmo_cli.documents.document import PREDICTED, Place, Record, Value
-from elmo_cli.documents.source import Columns, Source
-from elmo_cli.documents.visible import clean
+from elmo_cli.documents.source import Columns, Layout, Source
 from elmo_cli.errors import ElmoError
 
 SAMPLE_ROWS = 5000  # that a column is judged by
 _MOST_COLUMNS = 20_000
-_MISSING = {"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 
 Row = tuple[Place, Record]  # a blank line has an empty record
-
-
-@lru_cache(4096)
-def plain_name(name: str) -> str:
-    """`Sentence A` and `sentence_a` are one name. A long one is a digest, which a task can store without its text."""
-    plain = re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold()) or name
-    return plain if len(plain) <= 16 else hashlib.blake2b(plain.encode(errors="replace"), digest_size=8).hexdigest()
-
-
-def is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(\d+|\d*+[.,]\d+)(e[-+]?\d+)?", cell))
-
-
-def is_missing(cell: str) -> bool:
-    """Whether it is empty, or says in one of the usual ways that there is no value."""
-    return cell.lower() in _MISSING
-
-
-def is_words(value: object) -> TypeGuard[list[str]]:
-    return isinstance(value, list) and all(isinstance(word, str) for word in value)
-
-
-def as_text(cell: Value) -> str:
-    """A JSON value as it would stand in a CSV file."""
-    if isinstance(cell, str) or cell is None:
-        return cell or ""
-    if type(cell) is int:  # the commonest label, for which json.dumps is slow
-        return str(cell)
-    return " ".join(cell) if is_words(cell) else json.dumps(cell, ensure_ascii=False, default=str)
-
-
-def trimmed(cell: Value) -> Value:
-    return cell.strip() if isinstance(cell, str) else cell
-
-
-def as_label(cell: Value) -> str:
-    return clean(as_text(cell)).strip()
-
-
-def as_value(cell: Any) -> Value:
-    """Arrays, dates and the ways of saying "missing", as JSON has them."""
-    cell = cell.tolist() if hasattr(cell, "tolist") else cell
-    if isinstance(cell, str | int | float | None):
-        return None if isinstance(cell, float) and not math.isfinite(cell) else cell
-    if isinstance(cell, Mapping):
-        return {str(key): as_value(value) for key, value in cell.items()}
-    if isinstance(cell, list | tuple):
-        return [as_value(item) for item in cell]
-    return None if str(cell) in ("<NA>", "NaT") else str(cell)
-
-
-def key_in(record: Mapping[str, Value], *names: str) -> str:
-    """The key of the first of `names` that has a value, however it is spelled; or "" if none has."""
-    keys = {plain_name(key): key for key, value in reversed(list(record.items())) if value is not None}
-    return next((keys[name] for name in map(plain_name, names) if name in keys), "")
-
-
-def value_in(record: Mapping[str, Value], *names: str) -> Value:
-    return record[key] if (key := key_in(record, *names)) else None
 
 
 class _Key(str):
@@ -145,12 +79,18 @@ class Sample:
         found = next(filter(None, matches), [])
         return [c for n, c in enumerate(found) if all(self.columns[c] != self.columns[other] for other in found[:n])]
 
-    def named_as(self, usual: Columns | None, indices: Iterable[int | None]) -> list[int]:
-        """The columns with the names that `indices` have in `usual`, if all of them are here."""
-        if not (usual and usual.names):
+    def named_as(self, training: Columns | None, indices: Iterable[int | None]) -> list[int]:
+        """The columns with the names that `indices` have in the `training` file, if all of them are here."""
+        if not (training and training.names):
             return []
-        found = [self.named([plain_name(usual.names[index])]) for index in indices if index is not None]
+        found = [self.named([plain_name(training.names[index])]) for index in indices if index is not None]
         return [matches[0] for matches in found] if all(len(matches) == 1 for matches in found) else []
+
+    def stated_texts(self, layout: Layout) -> list[int]:
+        return [self.stated(name, "--text-column") for name in layout.text]
+
+    def stated_label(self, layout: Layout) -> list[int]:
+        return [self.stated(layout.label, "--label")] if layout.label else []
 
     def stated(self, wanted: str, flag: str) -> int:
         """The column that a flag gives: by name, by number from 1, or from the end with -1."""
@@ -174,14 +114,17 @@ class Sample:
 
 
 class Table(NamedTuple):
+    source: Source
     sample: Sample
     keys: list[str]  # of the sample's columns, in each row
     rows: Iterator[Row]  # all of them
+    delimiter: str = ""  # between the cells, if they were cut from lines
+    offsets: str = ""  # what its spans' offsets count, if the format tells: see spans.py
 
 
 def table_of(source: Source, rows: Iterator[Row], keys: list[str] | None = None, has_names: bool = True) -> Table:
     """Without `keys`, the columns are those that the first rows have."""
-    head = list(islice(rows, source.sample))
+    head = list(islice(rows, source.sniff_rows))
     filled = [row for row in head if row[1]]
     if not filled:
         raise source.no_examples()
@@ -189,4 +132,5 @@ def table_of(source: Source, rows: Iterator[Row], keys: list[str] | None = None,
     check_width(filled[0][0], len(keys))
     spread = filled[:: len(filled) * max(len(keys) // 100, 1) // SAMPLE_ROWS + 1]
     columns = [[trimmed(record.get(key)) for _, record in spread] for key in keys]
-    return Table(Sample(list(map(str, keys)) if has_names else None, columns, filled[0][0]), keys, chain(head, rows))
+    sample = Sample(list(map(str, keys)) if has_names else None, columns, filled[0][0])
+    return Table(source, sample, keys, chain(head, rows))

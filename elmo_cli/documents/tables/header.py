@@ -1,16 +1,18 @@
 """Whether a table has a header, and which row it is."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import chain
+from typing import NamedTuple
 
-from elmo_cli.documents.annotations.answers import ANSWERS
-from elmo_cli.documents.annotations.label import LABEL
-from elmo_cli.documents.columns import KNOWN_NAMES, NAMES_OF_WORDS
+from elmo_cli.documents.cells import as_text, is_missing, is_number, plain_name
 from elmo_cli.documents.numerals import readings
-from elmo_cli.documents.source import Source, Wanted
-from elmo_cli.documents.table import SAMPLE_ROWS, is_number, plain_name
+from elmo_cli.documents.source import Columns, Source
+from elmo_cli.documents.tables.columns import KNOWN_NAMES
+from elmo_cli.documents.tables.table import SAMPLE_ROWS, Table
+from elmo_cli.documents.tables.word_columns import are_sentences
 from elmo_cli.documents.tags import are_span_tags, is_span_tag
-from elmo_cli.documents.word_columns import are_sentences
 from elmo_cli.errors import log
 
 _TITLE_ROWS = 30  # that may stand above a header
@@ -18,33 +20,45 @@ _TITLE_ROWS = 30  # that may stand above a header
 Cells = tuple[int, list[str]]  # a line number and the cells that start there
 
 
+class Hints(NamedTuple):
+    """What the task says about a file's first row."""
+
+    names: Collection[str]  # that its columns may have, besides the common ones
+    has_words: bool  # whether a row may hold a single word
+    labelled: bool
+    must_be_clear: bool  # whether a row that could be either is refused, or else read as an example
+
+
 def is_comment(cells: Sequence[str], width: int) -> bool:
     return len(cells) != width and cells[0].startswith("#")
 
 
-def find_header(source: Source, rows: Sequence[Cells], width: int, wanted: Wanted) -> Cells | None:
-    """`rows` are those that are not empty, and most have `width` cells. Titles and comments may stand above it."""
+def find_header(source: Source, rows: Sequence[Cells], width: int, hints: Hints, is_table: bool) -> Cells | None:
+    """`rows` are those that are not empty, and most have `width` cells. Titles and comments may stand above it.
+
+    Unless `is_table`, they are columns of words.
+    """
     layout = source.layout
     if not rows or layout.header is False:
         return None
     stated = [name for name in (*layout.text, layout.label) if name and not is_number(name)]
-    known = {*KNOWN_NAMES, *map(plain_name, [*stated, *((wanted.usual and wanted.usual.names) or [])])}
-    known |= NAMES_OF_WORDS if wanted.annotation not in (LABEL, ANSWERS) else set()  # pos may be a class
-    top = _rows_of_title(source, rows[:_TITLE_ROWS], width, known, wanted)
-    top += not layout.header and source.format == "csv" and _groups_columns(rows[top:][:SAMPLE_ROWS], known)
+    known = {*KNOWN_NAMES, *map(plain_name, [*stated, *hints.names])}
+    top = _rows_of_title(rows[:_TITLE_ROWS], width, known, hints.has_words or not is_table)
+    if is_table and not layout.header and _groups_columns(rows[top:][:SAMPLE_ROWS], known):
+        top += 1
     (number, cells), below = rows[top], [cells for _, cells in rows[top + 1 :][:SAMPLE_ROWS]]
     named = _with_columns(cells, below)
     familiar = sum(plain_name(cell) in known for cell, _ in named)
-    recurs = wanted.needs_words and any(cell in column for cell, column in named if plain_name(cell) not in known)
+    recurs = hints.has_words and any(cell in column for cell, column in named if plain_name(cell) not in known)
     is_header: bool | None = layout.header or (familiar >= min(2, len(named)) and not recurs)
     if not is_header:
         is_header = _by_values(named, known)
-        has_words = wanted.needs_words and wanted.labelled and not any(are_sentences(column) for _, column in named)
-        if is_header is None and source.format == "csv" and not has_words:
+        has_words = hints.has_words and hints.labelled and not any(are_sentences(column) for _, column in named)
+        if is_header is None and is_table and not has_words:
             is_header = bool(familiar) or _by_shapes(named, known)
         elif is_header is None:  # a word and its tag have the shape of two names, but common tags recur
             is_header = any(_is_new_class(cell, column) for cell, column in named)
-        if is_header is None and wanted.annotation:
+        if is_header is None and hints.must_be_clear:
             raise source.line(number).error(
                 f"it is not clear whether this row names the columns. With --header, the first example is "
                 f"{_shown(below[0])}. With --no-header, it is {_shown(cells)}. Add one of the two."
@@ -75,11 +89,13 @@ def _groups_columns(rows: Sequence[Cells], known: set[str]) -> bool:
     return bool(known.intersection(map(plain_name, second)) or ("" in rows[0][1][1:] and _by_values(named, known)))
 
 
-def _rows_of_title(source: Source, rows: Sequence[Cells], width: int, known: set[str], wanted: Wanted) -> int:
-    """Comments and lone cells; and any rows without a known name, above one that has two."""
+def _rows_of_title(rows: Sequence[Cells], width: int, known: set[str], may_be_words: bool) -> int:
+    """Comments and lone cells; and any rows without a known name, above one that has two.
+
+    Among words, names such as "text" turn up by chance, so there only the next row is looked at.
+    """
     is_title = [is_comment(cells, width) or (width > 1 and not any(cells[1:])) for _, cells in rows]
     top = is_title.index(False) if False in is_title else 0
-    may_be_words = source.format != "csv" or wanted.needs_words  # in which names such as "text" turn up by chance
     names = [len(known.intersection(map(plain_name, cells))) for _, cells in rows[top:][: 2 if may_be_words else None]]
     return top if names[0] else top + next((index for index, count in enumerate(names) if count > 1), 0)
 
@@ -126,3 +142,19 @@ def _by_shapes(named: list[tuple[str, list[str]]], known: set[str]) -> bool | No
         return True
     is_longer = any(lengths[index][0] > max(lengths[index][1]) for index in classes)
     return None if classes and (is_short or is_longer or any(asks)) else False
+
+
+def refuse_second_header(table: Table, chosen: Columns) -> None:
+    """A second header has the only label that does not recur, and reads like a name or a question."""
+    if not table.delimiter or table.source.layout.header or chosen.label is None or not chosen.names:
+        return
+    sample = table.sample
+    first, *others = (re.split(r"\s*[,;|#]\s*", as_text(cell)) for cell in sample.columns[chosen.label])
+    counts, text = Counter(chain.from_iterable(others)), as_text(sample.columns[chosen.text[0]][0])
+    is_alone = len(others) >= 8 and min(counts.values()) >= 3 and all(first) and counts.keys().isdisjoint(first)
+    is_heading = len(text.split()) <= 3 or text[-1] in "?:)" or len(first[0]) > 2 * max(map(len, counts), default=0)
+    if is_alone and is_heading and not is_missing(first[0]):
+        raise sample.place.error(
+            f"this row could be a second header, or the only example of {first[0][:40]!r}. Delete it, or add --header "
+            "to read it as an example."
+        )

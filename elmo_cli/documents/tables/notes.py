@@ -4,10 +4,11 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from elmo_cli.documents.columns import KNOWN_NAMES
+from elmo_cli.documents.cells import as_label, is_missing, plain_name
 from elmo_cli.documents.document import Record, Tally
 from elmo_cli.documents.numerals import readings, unit_of
-from elmo_cli.documents.table import SAMPLE_ROWS, Row, as_label, is_missing, plain_name
+from elmo_cli.documents.tables.columns import KNOWN_NAMES
+from elmo_cli.documents.tables.table import SAMPLE_ROWS, Row
 
 _TYPES = {"string", "str", "int", "integer", "float", "number", "numeric", "categorical", "bool", "boolean"}
 _BRACKETED = re.compile(r'\([^()]*\)|\[[^\[\]"\'\d]+\]|<[^<>]*>|\{"ImportId".*')

@@ -3,14 +3,10 @@
 import re
 from collections.abc import Collection
 
-from elmo_cli.documents.annotations.label import LABEL
-from elmo_cli.documents.annotations.labels import LABELS
-from elmo_cli.documents.annotations.ranges import RANGES
-from elmo_cli.documents.annotations.value import VALUE
-from elmo_cli.documents.document import PREDICTED
+from elmo_cli.documents.cells import plain_name
 from elmo_cli.documents.numerals import readings
-from elmo_cli.documents.source import Columns, Layout, Wanted
-from elmo_cli.documents.table import Sample, plain_name
+from elmo_cli.documents.source import Columns, Layout
+from elmo_cli.documents.tables.table import Sample
 from elmo_cli.documents.tags import are_span_tags
 
 TEXT_NAMES = ("text", "sentence", "content", "document", "review", "tweet", "message", "comment", "body", "sequence")
@@ -28,6 +24,8 @@ _LABEL_NAMES = ("label", "goldlabel", "class", "category", "target", "sentiment"
 KNOWN_NAMES = {*PROSE_NAMES, *_LABEL_NAMES, "id"}
 NAMES_OF_WORDS = {*WORD_NAMES, *(name for names in TAG_NAMES for name in names), "sentences", "frames", "clusters"}
 
+_MUTATION = r"(p\.)?([A-Z]|[A-Z][a-z]{2})\d{1,5}([A-Z*=-]|[A-Z][a-z]{2}|del|dup)"  # as in I24P or p.Ile24Pro
+_MUTATIONS = re.compile(rf"(p\.\[)?{_MUTATION}([:;,/+_| ]+{_MUTATION})*\]?")
 _YEAR = re.compile(r"\b(19|20)\d\d\b")
 _CODE = re.compile(r"(?=.*\d)[!-~]+")  # such as 17 or doc17.txt
 
@@ -109,51 +107,59 @@ def _named_texts(sample: Sample, count: int) -> list[int]:
     return next((pair for pair in pairs if len(pair) == 2), [])
 
 
-def _joined_text(sample: Sample, parts: list[int]) -> list[int]:
-    """A prediction has the text that its offsets point into beside the columns that it was joined from."""
-    is_prediction = parts[1:] and sample.names and PREDICTED in sample.names
-    return (sample.named(["text"]) if is_prediction else []) or parts
-
-
-def _is_laid_out_as(sample: Sample, usual: Columns) -> bool:
+def _is_laid_out_as(sample: Sample, training: Columns) -> bool:
     """Whether positions carry over: not where a text would be numbers or labels, while prose is passed over."""
-    if usual.width != sample.width or (usual.names and sample.names):
+    if training.width != sample.width or (training.names and sample.names):
         return False
     prose = {column for column in range(sample.width) if is_prose(sample, column)}
-    return prose <= {*usual.text} or prose >= {*usual.text}
+    return prose <= {*training.text} or prose >= {*training.text}
 
 
-def choose_columns(sample: Sample, layout: Layout, wanted: Wanted) -> Columns:
-    """By the flags; by the training file's names; by common names; by its positions; and last by what is in them.
+def choose_columns(
+    sample: Sample,
+    layout: Layout,
+    training: Columns | None = None,
+    count: int = 1,
+    with_label: bool = False,
+    may_join: bool = False,
+) -> Columns:
+    """By the flags; by the `training` file's names; by common names; by its positions; and last by what is in them.
 
-    One text may be joined from several columns.
+    `count` is the number of texts. The flags can join several columns into one, and with `may_join` so can a guess.
     """
-    count, usual = wanted.texts, wanted.usual
-    text = [sample.stated(name, "--text-column") for name in layout.text]
-    label = [sample.stated(layout.label, "--label")] if layout.label else []
-    if usual:
-        text, label = text or sample.named_as(usual, usual.text), label or sample.named_as(usual, [usual.label])
-        text = _joined_text(sample, text) if wanted.annotation == RANGES else text
+    text, label = sample.stated_texts(layout), sample.stated_label(layout)
+    if training:
+        text = text or sample.named_as(training, training.text)
+        label = label or sample.named_as(training, [training.label])
     text = text or [column for column in _named_texts(sample, count) if column not in label]
     named = sample.named(["label"]) or [c for c in sample.named(_LABEL_NAMES) if _could_be_labels(sample, c)]
     label = label or [column for column in named if column not in text]
-    if usual and _is_laid_out_as(sample, usual):
-        text, label = text or usual.text, label or ([] if usual.label is None else [usual.label])
+    if training and _is_laid_out_as(sample, training):
+        text, label = text or training.text, label or ([] if training.label is None else [training.label])
     filled = [column for column in range(sample.width) if sample.texts(column) and not is_index(sample, column)]
-    if wanted.labelled and not label and len(filled) > max(len(text), count):
+    if with_label and not label and len(filled) > max(len(text), count):
         others = [column for column in filled if column not in text]
         label = _likely_labels(sample, others, len(filled) == max(len(text), count) + 1)
-    if wanted.labelled and (len(label) != 1 or label[0] in text):
+    if with_label and (len(label) != 1 or label[0] in text):
         raise sample.unclear("the label", "--label")
     if not text:
         text = [column for column in filled if column not in label]
-        text = text if len(text) == count else text_columns(sample.without({*range(sample.width)} - {*text}))
-        has_one_text = usual and len(usual.text) == 1
-        may_join = count == 1 and wanted.annotation in (LABEL, LABELS) and not (has_one_text or has_pair_names(sample))
-        text = text if len(text) == count or may_join else []
+        if len(text) != count:
+            text = text_columns(sample.without({*range(sample.width)} - {*text}))
+        is_single = (training and len(training.text) == 1) or has_pair_names(sample)
+        if len(text) != count and (is_single or not may_join):
+            text = []
     if count > 1 and len(text) != count:
         raise sample.unclear("each text", "--text-column, twice")
     if not text:
-        repeated = "for a pair of texts" if wanted.annotation == VALUE and not usual else "to join several"
-        raise sample.unclear("the text", f"--text-column; repeat it {repeated}")
-    return sample.choice(text, label[0] if wanted.labelled else None)
+        raise sample.unclear("the text", "--text-column; repeat it for several")
+    return sample.choice(text, label[0] if with_label else None)
+
+
+def refuse_mutations(sample: Sample, chosen: Columns) -> None:
+    cells = sample.texts(chosen.text[0])
+    if len(changes := list(filter(_MUTATIONS.fullmatch, cells))) > max(0.8 * len(cells), 2):
+        raise sample.place.error(
+            f"column {chosen.title(chosen.text[0])} lists mutations, such as {changes[0][:40]}, and a model reads "
+            "sequences. Add a column with each variant's whole sequence, and name it with --text-column."
+        )

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from elmo_cli.documents.annotations.base import Annotation
+from elmo_cli.documents.annotations.base import Annotation, rounded
 from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.cells import as_text, guarded, plain_name, structured
 from elmo_cli.documents.document import PREDICTED, Document, Record, Value
-from elmo_cli.documents.formats.delimited import guarded
-from elmo_cli.documents.ranges import is_span
-from elmo_cli.documents.records import OF_WHOLE_TEXTS, prediction_of, structured, with_row
-from elmo_cli.documents.table import as_text, plain_name
+from elmo_cli.documents.rows.records import with_row
+from elmo_cli.documents.tables.spans import is_span
 
 _OFFSET_NAMES = ("start", "end", "startoffset", "endoffset", "answerstart", "offsets")
 
@@ -36,7 +35,7 @@ def _with_moved_offsets(cells: Mapping[str, Value]) -> Record:
 
 
 def _text_row(document: Document, annotation: Annotation[Any]) -> Record:
-    record, has_offsets = prediction_of(document, annotation), annotation not in OF_WHOLE_TEXTS
+    record, has_offsets = annotation.record(document), annotation.has_offsets
     record.pop("probabilities", None)
     row, fields = document.rows[0] if document.rows else {}, document.fields
     if has_offsets and guarded(document.text) != document.text:  # its cell will start with a space
@@ -46,19 +45,14 @@ def _text_row(document: Document, annotation: Annotation[Any]) -> Record:
 
 
 def _word_rows(number: int, document: Document) -> Iterator[Record]:
-    predictions = zip(document.words, document.tags or (), document.confidences, strict=True)
+    predictions = zip(document.words, TAGS.of(document) or (), document.confidences, strict=True)
     others = {key: value for key, value in document.fields.items() if key == PREDICTED or key not in document.rows[-1]}
     for row in document.rows:
         if not any(as_text(cell).strip() for cell in row.values()):
             yield with_row(dict.fromkeys(["sentence_number", "tag", "confidence"]), row, {}, True)
             continue
         word, tag, confidence = next(predictions)
-        record: Record = {
-            "sentence_number": number,
-            "word": word,
-            "tag": tag,
-            "confidence": round(float(confidence), 4),
-        }
+        record: Record = {"sentence_number": number, "word": word, "tag": tag, "confidence": rounded(confidence)}
         yield with_row(record, row, others, True)
 
 

@@ -3,20 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import chain, groupby, islice, pairwise
 from sys import intern
 from typing import NamedTuple
 
-from elmo_cli.documents import brackets
+from elmo_cli.documents.annotations.base import NOTHING, Wanted
 from elmo_cli.documents.annotations.clusters import CLUSTERS
 from elmo_cli.documents.annotations.frames import FRAMES
 from elmo_cli.documents.annotations.tags import TAGS
+from elmo_cli.documents.cells import as_label, plain_name
 from elmo_cli.documents.document import PREDICTED, Document, Tally, from_words
-from elmo_cli.documents.source import Columns, Source, Wanted
-from elmo_cli.documents.table import SAMPLE_ROWS, Sample, as_label, keys_for, plain_name
+from elmo_cli.documents.rows import brackets
+from elmo_cli.documents.source import Columns, Source
+from elmo_cli.documents.tables.table import SAMPLE_ROWS, Sample, keys_for
+from elmo_cli.documents.tables.word_columns import choose_word_columns, has_id_name, is_counter, is_id
 from elmo_cli.documents.tags import OUTSIDE, are_span_tags
-from elmo_cli.documents.word_columns import choose_word_columns, has_id_name, is_counter, is_id
 from elmo_cli.errors import counted, log
 
 _LONG_SENTENCE = 10  # words; a file that is one longer sentence has probably lost its breaks
@@ -82,7 +83,7 @@ def _warn_of_oddities(source: Source, words: list[str], sentences: int, wanted: 
     prefixes = {word.partition(":")[0] for word in words}
     if len(prefixes) == 1 and len(set(words)) > 2 and all(":" in word for word in words):
         log.warning(f"{source.name}: every word starts with '{prefixes.pop()}:'. If that is no part of it, remove it.")
-    if sentences == 1 and len(words) > _LONG_SENTENCE and wanted.annotation:
+    if sentences == 1 and len(words) > _LONG_SENTENCE and wanted.annotation != NOTHING:
         log.warning(
             f"{source.name} has no sentence breaks, so it is read as one sentence. Put a blank line after each, "
             "or add a column of sentence ids."
@@ -107,33 +108,28 @@ def _markers(sample: Sample, chosen: Columns, has_breaks: bool) -> tuple[list[in
     return ids, counters
 
 
-def _stated_attribute(source: Source, names: list[str], wanted: Wanted) -> str | None:
-    """The label's name, from --label or from the training file, if no column has it."""
-    usual = wanted.usual
-    name = source.layout.label or (usual.names[usual.label] if usual and usual.names and usual.label else None)
-    return name if name and plain_name(name) not in map(plain_name, names) else None
-
-
 def read_word_rows(
     source: Source, names: list[str] | None, blocks: Iterator[Block], wanted: Wanted
 ) -> tuple[Iterator[Document], Columns]:
-    if not (head := list(islice(blocks, source.sample))):
+    if not (head := list(islice(blocks, source.sniff_rows))):
         raise source.no_examples()
     wants_tags = wanted.annotation == TAGS
-    attribute = _stated_attribute(source, names, wanted) if names and wants_tags and wanted.labelled else None
-    if names and attribute and (extended := _with_attribute(head, attribute)):
-        names, head = [*names, attribute], extended
+    name = source.layout.label or wanted.trained_label
+    if names and name and wants_tags and wanted.labelled and plain_name(name) not in map(plain_name, names):
+        extended = _with_attribute(head, name)
+        if extended:
+            names, head = [*names, name], extended
     width = len(names) if names else _usual_width(head)
     # Wide files end in a column for each predicate. A tag can be read from those before, given its number.
     narrowest = min(len(block.rows[0]) for block in head)
-    knows_tag = (source.layout.label or "").isdecimal() or wanted.usual or not wanted.labelled
+    knows_tag = (source.layout.label or "").isdecimal() or wanted.training_columns or not wanted.labelled
     is_fixed = wants_tags and not (narrowest >= _WIDE and knows_tag and not names)
     if is_fixed:
         _check_width(source, head[0], width)
     elif wants_tags:
         width = narrowest
     sample = _sample(source, names, head, width)
-    chosen = choose_word_columns(sample, source.layout, wanted)
+    chosen = choose_word_columns(sample, source.layout, wanted.training_columns, wants_tags and wanted.labelled)
     word = chosen.text[0]
     ids, counters = _markers(sample, chosen, has_breaks=len(head) > 1)
     if ids or counters:
@@ -143,10 +139,10 @@ def read_word_rows(
         return _coreference(source, chain(head, blocks), word, wanted.labelled), chosen
     used = {word, chosen.label, *ids, *counters}
     others = [c for c in range(width) if wants_tags and c not in used and {*sample.texts(c)} - {"_"}]
-    checked = _of_even_width(source, chain(head, blocks), width if wants_tags else 0, is_fixed)
-    return _documents(
-        source, checked if wanted.annotation else chain(head, blocks), chosen, ids, others, wanted
-    ), chosen
+    blocks = chain(head, blocks)
+    if wanted.annotation != NOTHING:
+        blocks = _of_even_width(source, blocks, width if wants_tags else 0, is_fixed)
+    return _documents(source, blocks, chosen, ids, others, wanted), chosen
 
 
 def _of_even_width(source: Source, sentences: Iterable[Block], least: int, is_fixed: bool) -> Iterator[Block]:
@@ -182,21 +178,21 @@ def _documents(
     of_sentence = [*ids, *(column for column, key in enumerate(keys) if key == PREDICTED)]
     with Tally() as tally:
         for block in sentences:
-            lines, rows, frames = block.lines, block.rows, None
-            words = _words(source, block, word, tally)
-            if wanted.annotation == FRAMES:
-                frames = brackets.read_frames(source.name, lines, rows, word, tally)
-            yield Document(
+            lines, rows, words = block.lines, block.rows, _words(source, block, word, tally)
+            document = Document(
                 " ".join(words),
                 tuple(map(intern, words) if wanted.labelled else words),  # labelled files are held in memory
-                tags=None if chosen.label is None else [intern(as_label(row[chosen.label])) for row in rows],
-                frames=frames,
                 fields={**block.fields, **{keys[c]: rows[0][c] for c in of_sentence if c < len(rows[0])}},
                 rows=() if wanted.labelled or not names else [dict(zip(names, row, strict=False)) for row in rows],
                 word_fields={keys[column]: [row[column] for row in rows] for column in others},
                 group=_group(block, word),
                 place=source.line(lines[0]),
             )
+            if chosen.label is not None:
+                document = TAGS.put(document, [intern(as_label(row[chosen.label])) for row in rows])
+            if wanted.annotation == FRAMES:
+                document = FRAMES.put(document, brackets.read_frames(source.name, lines, rows, word, tally))
+            yield document
 
 
 def _coreference(source: Source, sentences: Iterable[Block], word: int, labelled: bool) -> Iterator[Document]:
@@ -206,10 +202,10 @@ def _coreference(source: Source, sentences: Iterable[Block], word: int, labelled
             blocks = list(group)
             lines, rows = [line for block in blocks for line in block.lines], [block.rows for block in blocks]
             named = dict(zip(("doc_key", "part"), rows[0][0], strict=False)) if word > 2 else {}
-            yield replace(
+            yield CLUSTERS.put(
                 from_words(text for block in blocks for text in _words(source, block, word, tally)),
+                brackets.read_clusters(source.name, lines, rows, word) if labelled else None,
                 sentences=tuple(map(len, rows)),
-                clusters=brackets.read_clusters(source.name, lines, rows, word) if labelled else None,
                 fields=named | {key: value for key, value in blocks[0].fields.items() if key != "id"},
                 place=source.line(lines[0]),
             )

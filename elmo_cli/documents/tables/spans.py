@@ -1,22 +1,22 @@
-"""Labelled ranges of characters, as annotation tools write them in a row, and what their offsets count."""
+"""Labelled ranges of characters, as annotation tools write them in a cell, and what their offsets count."""
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import regex
 
-from elmo_cli.documents.document import PREDICTED, REVIEWED, Document, Place, Range, Record, Tally, Value
+from elmo_cli.documents.cells import as_label, as_text, is_annotated, structured, value_in
+from elmo_cli.documents.document import Document, Place, Range, Record, Tally, Value
 from elmo_cli.documents.offsets import CODE_POINTS, GRAPHEMES, UNITS, UTF16, Offsets
-from elmo_cli.documents.records import structured
-from elmo_cli.documents.source import Columns, Source
-from elmo_cli.documents.table import Sample, as_label, as_text, value_in
-from elmo_cli.documents.tags import spans_of
+from elmo_cli.documents.source import Columns
+from elmo_cli.documents.tables.table import Sample, Table
 from elmo_cli.errors import ElmoError
 
-NAMES = ("spans", "entities", "label", "labels", "annotations", "ner")
+# `Table.offsets` may be CODE_POINTS or UTF16, which is taken where both fit, or one of these.
+EXACT = "code points, whatever fits better"
+UNCLEAR = "either, so a text that both fit is refused"
 
 # The two characters around an edge that is inside a word. In a script without spaces, only a cut-off mark shows that.
 _INSIDE_WORD = regex.compile(r"(?V1s)[\w--[\p{lb=ID}\p{lb=CJ}\p{lb=SA}]]{2}|.[\p{M}\u200d]")
@@ -32,6 +32,11 @@ def is_span(item: Value) -> bool:
     if isinstance(item, list):
         return len(item) >= 3 and type(item[0]) is type(item[1]) is int and isinstance(item[2], str | int)
     return isinstance(item, dict) and value_in(item, "start", "start_offset", "startOffset") is not None
+
+
+def has_spans(sample: Sample, column: int) -> bool:
+    cells = [cell for cell in map(structured, sample.columns[column]) if isinstance(cell, list) and cell]
+    return bool(cells) and is_span(cells[0][0])
 
 
 def _stated(item: Value, place: Place) -> Iterator[_Stated]:
@@ -95,14 +100,15 @@ def _in_code_points(
             f"a span is {plain!r} if offsets count {CODE_POINTS}, as in Python, and {wide!r} if they count {UTF16}, "
             "as in doccano. Add --format json for the first, or --format doccano for the second."
         )
-    tally.add(f"texts whose offsets count {best}, read so", *[place] * (readings[best] != spans))
+    if readings[best] != spans:
+        tally.add(f"texts whose offsets count {best}, read so", place)
     return readings[best]
 
 
 def _checked(text: str, span: _Stated, tally: Tally) -> Range:
     (start, end, label, _), stated, place = span
     if not 0 <= start < end <= len(text):
-        cause = f" If they count {UTF16}, convert them." * (max(text, default="") > "\uffff")
+        cause = f" If they count {UTF16}, convert them." if max(text, default="") > "\uffff" else ""
         raise place.error(
             f"the span {start} to {end} ({label}) is empty or outside its text, which has {len(text):,} characters. "
             f"Correct its offsets.{cause}"
@@ -117,33 +123,9 @@ def _checked(text: str, span: _Stated, tally: Tally) -> Range:
         tally.add("spans whose stated text has other punctuation, read by their offsets", place)
     if not covered.strip():
         raise place.error(f"the span {start} to {end} ({label}) holds only spaces. Correct its offsets.")
-    tally.add("spans with a space at an edge, read without it", *[place] * (covered != covered.strip()))
+    if covered != covered.strip():
+        tally.add("spans with a space at an edge, read without it", place)
     return Range(end - len(covered.lstrip()), start + len(covered.rstrip()), label)
-
-
-def is_annotated(record: Record) -> bool:
-    """Label Studio's minimal export has no key for the labels of a task that was annotated as having none."""
-    return record.get("annotation_id") not in (None, "")
-
-
-def _read_ranges(
-    document: Document, record: Record, key: str, tally: Tally, units: Sequence[str], may_tie: bool
-) -> list[Range] | None:
-    """None if the row has not been annotated, or not to the end. A span that is given twice is one."""
-    if (cell := structured(record.get(key))) in (None, ""):
-        return [] if is_annotated(record) else None
-    if not isinstance(cell, list):
-        raise document.place.error(f'"{key}" must be a list of spans, each with a start, an end and a label. Mend it.')
-    relations = structured(record.get("relations"))
-    tally.add(
-        "relations, which are not learned", *[document.place] * (len(relations) if type(relations) is list else 0)
-    )
-    spans = [span for item in cell for span in _stated(item, document.place)]
-    if unnamed := [span.place for span in spans if not span.range.label]:
-        tally.add("texts in which a span was marked and given no label", unnamed[0])
-        return None
-    spans = _in_code_points(document.text, spans, units, may_tie, tally) if spans else []
-    return sorted({_checked(document.text, span, tally) for span in spans})
 
 
 def _best_units(sample: Sample, chosen: Columns) -> list[str]:
@@ -161,39 +143,39 @@ def _best_units(sample: Sample, chosen: Columns) -> list[str]:
     return [unit for unit in totals if totals[unit] == min(totals.values())]
 
 
-def reader(
-    source: Source, sample: Sample, chosen: Columns, key: str, usual: Columns | None
-) -> tuple[Columns, Callable[[Document, Record, Tally], Document]]:
-    """The columns, with the project's unit if it is not doccano's default, and the function that reads a row's spans.
+class SpanCells:
+    """Reads the column `chosen.label`, in the unit that suits the whole file.
 
     doccano counts UTF-16 units, or grapheme clusters by a project's option, and its export does not say which. Files
     from Python look the same and count code points. What one project exports can mix its own with imported ones.
     """
-    is_exact = key == "spans" or source.format in ("spacy", "webanno")
-    best = [CODE_POINTS] if is_exact else _best_units(sample, chosen)
-    marks = {"Comments", "relations", PREDICTED} if source.format == "doccano" else {"Comments"}
-    is_doccano = source.layout.format == "doccano" or not marks.isdisjoint(sample.names or ())
-    if best == [GRAPHEMES] or (GRAPHEMES in best and usual and usual.project == {"offsets": GRAPHEMES}):
-        units, chosen = [GRAPHEMES], chosen._replace(project={"offsets": GRAPHEMES})
-    elif UTF16 in best and (CODE_POINTS not in best or (is_doccano and source.layout.format != "json")):
-        units = [UTF16, CODE_POINTS]
-    else:
-        units = [CODE_POINTS, *[UTF16] * (not is_exact)]
-    may_tie = is_doccano or source.format != "doccano" or not {CODE_POINTS, UTF16}.issubset(best)
 
-    def read(document: Document, record: Record, tally: Tally) -> Document:
-        if is_annotated(record) and PREDICTED not in record:
-            document = replace(document, fields={**document.fields, REVIEWED: True})
-        return replace(document, ranges=_read_ranges(document, record, key, tally, units, may_tie))
+    def __init__(self, table: Table, chosen: Columns, training: Columns | None) -> None:
+        self._key, self.project = table.keys[chosen.label or 0], dict[str, str]()
+        is_exact = self._key == "spans" or table.offsets == EXACT
+        best = [CODE_POINTS] if is_exact else _best_units(table.sample, chosen)
+        likely = table.offsets or (UTF16 if "Comments" in table.keys else CODE_POINTS)  # a column of doccano's
+        if best == [GRAPHEMES] or (GRAPHEMES in best and training and training.project == {"offsets": GRAPHEMES}):
+            self._units, self.project = [GRAPHEMES], {"offsets": GRAPHEMES}
+        elif UTF16 in best and (CODE_POINTS not in best or likely == UTF16):
+            self._units = [UTF16, CODE_POINTS]
+        else:
+            self._units = [CODE_POINTS] if is_exact else [CODE_POINTS, UTF16]
+        self._may_tie = likely != UNCLEAR or not {CODE_POINTS, UTF16}.issubset(best)
 
-    return chosen, read
-
-
-def ranges_of(document: Document) -> Sequence[Range]:
-    """Its own, or those that its tags mark."""
-    if document.ranges is not None:
-        return document.ranges
-    offsets, spans = document.offsets(), document.spans or dict.fromkeys(spans_of(document.tags or (), "IO"), 1.0)
-    return [
-        Range(offsets[start][0], offsets[end - 1][1], label, float(sure)) for (start, end, label), sure in spans.items()
-    ]
+    def ranges(self, document: Document, record: Record, tally: Tally) -> list[Range] | None:
+        """None if the row has not been annotated, or not to the end. A span that is given twice is one."""
+        if (cell := structured(record.get(self._key))) in (None, ""):
+            return [] if is_annotated(record) else None
+        if not isinstance(cell, list):
+            problem = f'"{self._key}" must be a list of spans, each with a start, an end and a label. Mend it.'
+            raise document.place.error(problem)
+        if isinstance(relations := structured(record.get("relations")), list):
+            tally.add("relations, which are not learned", *(document.place for _ in relations))
+        spans = [span for item in cell for span in _stated(item, document.place)]
+        if unnamed := [span.place for span in spans if not span.range.label]:
+            tally.add("texts in which a span was marked and given no label", unnamed[0])
+            return None
+        if spans:
+            spans = _in_code_points(document.text, spans, self._units, self._may_tie, tally)
+        return sorted({_checked(document.text, span, tally) for span in spans})

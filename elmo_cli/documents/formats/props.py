@@ -1,0 +1,14 @@
+"""Semantic roles as CoNLL-2005's scorer, srl-eval.pl, takes them: its columns without the words."""
+
+from elmo_cli.documents.annotations.frames import FRAMES
+from elmo_cli.documents.formats import conll
+from elmo_cli.documents.formats.base import Format
+
+FORMAT = Format(
+    name="props",
+    description="CoNLL-2005's propositions",
+    suffixes=(".props",),
+    write=lambda documents, _task: conll.write_frames(documents, with_words=False),
+    annotations=[FRAMES],
+    has_room_for_mark=False,
+)

@@ -1,0 +1,1 @@
+"""From rows to documents, and from predictions to rows. The formats share these."""
