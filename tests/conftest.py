@@ -1,9 +1,10 @@
 import pytest
+from helpers.commands import TINY, Result, run_main
+from helpers.labelled import SMALL, as_conll, as_jsonl, nested, tagged
+from helpers.text import made_up_text
+from helpers.treebank import treebank
 
-pytest.register_assert_rewrite("helpers")
-
-from helpers.commands import TINY, Result, run_main  # noqa: E402
-from helpers.text import made_up_text  # noqa: E402
+from elmo_cli import Task
 
 
 @pytest.fixture
@@ -44,3 +45,31 @@ def model(corpus, tmp_path_factory):
         == 0
     )
     return path
+
+
+def fit_folder(model, folder, task, name, content, *flags):
+    (folder / name).write_text(content, "utf-8")
+    flags = ["--task", task, "-o", folder / "task", "--threads", 1, *SMALL, *flags]
+    assert run_main("fit", model, folder / name, *flags) == 0
+    return folder / "task"
+
+
+@pytest.fixture(scope="session")
+def tagger(model, tmp_path_factory):
+    """A Task that has learned `labelled.tagged`."""
+    folder = tmp_path_factory.mktemp("tag")
+    return Task.load(fit_folder(model, folder, "tag", "train.conll", as_conll(tagged(60)), "--epochs", 12), threads=1)
+
+
+@pytest.fixture(scope="session")
+def spans(model, tmp_path_factory):
+    """The folder of a task that has learned `labelled.nested`."""
+    folder = tmp_path_factory.mktemp("spans")
+    return fit_folder(model, folder, "spans", "train.jsonl", as_jsonl(nested(80)), "--epochs", 10)
+
+
+@pytest.fixture(scope="session")
+def parser(model, tmp_path_factory):
+    """The folder of a task that has learned `treebank.treebank`."""
+    folder = tmp_path_factory.mktemp("parse")
+    return fit_folder(model, folder, "parse", "train.conllu", treebank(70), "--epochs", 14, "--set", "depth=1")

@@ -78,3 +78,35 @@ def test_spacy_scores_each_of_several_labels():
     gold = nlp.make_doc(TEXT)
     gold.cats = dict.fromkeys(nlp(TEXT).cats, 1.0)
     assert nlp.evaluate([Example(nlp.make_doc(TEXT), gold)])["cats_f_per_type"].keys() == gold.cats.keys() != set()
+
+
+def test_spacy_gets_entities_span_groups_categories_tags_and_trees(parser, tagger, spans, tmp_path):
+    nlp = spacy.blank("en")
+    for name, folder in {"parse": parser, "tag": tagger.folder, "classify": TASKS / "v2/tasks/classify"}.items():
+        nlp.add_pipe("elmo", name=name, config={"task": str(folder)})
+    doc, empty = nlp.pipe([" The cat  sees dogs. The dog likes cats.", ""])
+    assert [sentence.text.strip() for sentence in doc.sents] == ["The cat  sees dogs.", "The dog likes cats."]
+    dogs = doc[5]
+    assert (dogs.lemma_, dogs.pos_, str(dogs.morph), dogs.dep_, dogs.head.text, dogs.head.dep_) == (
+        "dog",
+        "NOUN",
+        "Number=Plur",
+        "obj",
+        "sees",
+        "ROOT",
+    )
+    assert (
+        (doc.ents[0].text, doc.ents[0].label_) == ("The cat", "WHO")
+        and sum(doc.cats.values()) == pytest.approx(1)
+        and not len(empty)
+    )
+
+    (nlp := spacy.blank("en")).add_pipe("elmo", config={"task": str(spans)})
+    nlp.to_disk(tmp_path / "saved")
+    nlp.add_pipe("entity_ruler", first=True).add_patterns([{"label": "KEPT", "pattern": "cat"}])
+    assert [entity.label_ for entity in pickle.loads(pickle.dumps(nlp))("The cat sees two dogs.").ents] == [
+        "KEPT",
+        "ALL",
+    ]
+    doc = spacy.load(tmp_path / "saved", config={"components.elmo.task": None})("The cat sees two dogs.")
+    assert [span.text for span in doc.spans["sc"]] == ["The cat", "two dogs", "dogs"] and len(doc.ents) == 2

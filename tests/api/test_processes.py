@@ -45,7 +45,7 @@ def test_a_forked_child_can_load_and_can_use_what_it_inherits():
 @pytest.mark.parametrize("folder", TASKS, ids=lambda folder: f"{folder.parents[1].name}-{folder.name}")
 def test_a_task_that_has_been_used_is_pickled_whole(folder):
     task = Task.load(folder, threads=1)
-    text = " ".join(task.fitted.schema.get("consensus", "")) or "The cat sees a dog ."
+    text = " ".join(getattr(task.fitted.schema, "consensus", "")) or "The cat sees a dog ."
     inputs = [(text, text) if task.fitted.wanted.texts == 2 else text]
     expected, copy = task.predict(inputs), pickle.loads(pickle.dumps(task))
     assert copy.predict(inputs) == expected and copy.summary == task.summary

@@ -173,5 +173,5 @@ def test_a_closed_pipe_leaves_no_traceback(model):
 
 
 def test_sigterm_is_not_taken_for_a_fault_of_the_kernels(elmo, model, corpus, monkeypatch):
-    monkeypatch.setattr(choose, "_compare_with_reference", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(choose, "FusedBackend", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
     assert elmo("eval", model, corpus).code == 128 + signal.SIGTERM

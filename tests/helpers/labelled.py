@@ -98,3 +98,15 @@ def documents(count, seed=0):
             clusters.setdefault(b, []).append([start + 3, start + 4])
         records.append({"sentences": sentences, "clusters": list(clusters.values())})
     return records
+
+
+def nested(count, seed=0):
+    """doccano's rows. A phrase holds a noun, whose span ends inside its word."""
+    return [
+        {
+            "text": f"The {a} {verb} two {b}s.",
+            "label": [[0, 4 + len(a), "WHO"], [at, at + 5 + len(b), "ALL"], [at + 4, at + 4 + len(b), "KIND"]],
+        }
+        for a, verb, b in clauses(count, seed)
+        for at in [6 + len(a) + len(verb)]
+    ]

@@ -11,8 +11,7 @@ from helpers.text import NOUNS
 
 from elmo_cli import Elmo, Task
 from elmo_cli.documents.document import from_words
-from elmo_cli.tasks import predict
-from elmo_cli.tasks.states import States
+from elmo_cli.tasks.layers import Context
 from elmo_cli.tasks.tag import data
 
 
@@ -40,26 +39,27 @@ def test_a_label_that_only_another_sentence_gives_is_learned(task, write):
     assert 60 < task.evaluate(write("sentences.conll", text.replace("-DOCSTART- O\n\n", "")))["score"] < 85
 
 
-def test_a_prediction_depends_on_its_own_document_alone(task, write, monkeypatch):
+def test_a_prediction_depends_on_its_own_document_alone(task, write):
     def confidences(name, documents):
         records = task.predict_file(write(name, "".join(documents)))["predictions"]
-        return [value for record in records[-3:] for value in record["confidences"]]
+        return [value for record in records for value in record["confidences"]]
 
-    *others, own = articles(6, 2)
-    alone = confidences("alone.conll", [own])
-    assert confidences("among.conll", [*others, own]) == pytest.approx(alone, abs=2e-4)
-    monkeypatch.setattr(predict, "_CHUNK_WORDS", 1)
-    assert confidences("cut.conll", [*others, own]) == pytest.approx(alone, abs=2e-4)
+    *others, last = articles(6, 2)
+    alone = confidences("alone.conll", [last])
+    assert confidences("among.conll", [*others, last])[-len(alone) :] == pytest.approx(alone, abs=2e-4)
+    # The first chunk of 9,000 words would end inside the 693rd document.
+    assert confidences("long.conll", [last] * 700) == pytest.approx(alone * 700, abs=2e-4)
 
 
 def test_the_context_is_the_mean_top_layer_of_the_same_word(task, model):
     lines = [["The", "cat", "sees", "the", "dog"], ["a", "Cat", "rests"]]
     examples = list(data.examples(replace(from_words(words), group="one") for words in lines))
     first, second = Elmo.load(model).embed(lines, layers="top")
-    with closing(States(task.fitted.model, task.fitted.layers)) as states:
+    with closing(task.fitted.states()) as states:
         states.add_examples(examples[1:], task.backend, True)
         expected = [second[0], (first[1] + second[1]) / 2, second[2]]
-        assert np.allclose(states.in_article(examples[1]), expected, rtol=2e-3, atol=2e-3)
+        inputs = states.inputs(task.fitted.batch_of(examples[1:]), task.fitted.network, Context(task.backend))
+    assert np.allclose(inputs.in_article, expected, rtol=2e-3, atol=2e-3)
 
 
 def test_a_long_document_is_read_in_parts():
@@ -69,8 +69,9 @@ def test_a_long_document_is_read_in_parts():
 
 def test_it_is_off_without_documents_and_for_a_baseline(task, model, write, tmp_path):
     text = "".join(articles(5, 0))
-    plain = Task.fit(model, write("a.conll", text.replace("-DOCSTART- O\n\n", "")), task="tag", out=tmp_path / "a")
-    baseline = Task.fit(model, write("b.conll", text), task="tag", out=tmp_path / "b", baseline=True, epochs=1)
+    quick = {"task": "tag", "epochs": 1, "hidden": 4, "threads": 1}
+    plain = Task.fit(model, write("a.conll", text.replace("-DOCSTART- O\n\n", "")), out=tmp_path / "a", **quick)
+    baseline = Task.fit(model, write("b.conll", text), out=tmp_path / "b", baseline=True, **quick)
     assert [each.fitted.settings.document_context for each in (task, plain, baseline)] == [True, False, False]
 
 

@@ -6,21 +6,14 @@ import shutil
 from pathlib import Path
 
 import datasets
-import numpy as np
 import pandas
 import polars
 import pytest
-import torch
 from helpers import labelled
 from helpers.reading import as_tuples, examples_in
 
 from elmo_cli import Elmo, ElmoError, Task
-from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import save_model
-from elmo_cli.tasks import layers
-from elmo_cli.tasks.layers import Context
-from elmo_cli.tasks.parts import matching
-from elmo_cli.tasks.settings import Settings
 
 RECORD = Path(__file__).parents[1] / "samples/0.1.0"
 
@@ -120,42 +113,3 @@ def test_a_mix_splits_text_as_its_task_does_unless_told_otherwise():
     assert (
         len(elmo.embed(["A cat, too!"], mix=tagger, split="whitespace")[0]) == len(elmo.embed(["A cat, too!"])[0]) == 3
     )
-
-
-def test_many_kinds_of_span_are_learned_and_decoded_legally(model, tmp_path):
-    rows = [
-        {"words": [first, f"k{chr(97 + n % 26)}{chr(97 + n // 26)}", "x"], "tags": ["O", f"B-{n}", f"I-{n}"]}
-        for first in ("the", "a", "one", "this", "that")
-        for n in range(70)
-    ]
-    fitted = Task.fit(
-        model, rows[70:], dev=rows[:70], task="tag", out=tmp_path / "task", epochs=25, word_dropout=0, dropout=0
-    )
-    assert fitted.fitted.network.head.crf is None and fitted.summary["score"] > 90
-
-
-@pytest.mark.parametrize("window", [0, 4])
-def test_attention_in_blocks_equals_attention_written_out(monkeypatch, window):
-    monkeypatch.setattr(matching, "_BLOCK", 1 if window else 3)
-    monkeypatch.setattr(matching, "_MAX_PAIRS", 30)
-    h, codes = torch.randn(16, 5, generator=torch.Generator().manual_seed(0)), np.arange(16)[:, None] % [11, 9, 3]
-    attention, texts = matching.Attention(5, window), np.array([[0, 8], [8, 8]])
-    found, matches = attention(
-        h, codes, texts, texts[:, ::-1], Context(choose_backend("reference", "fp32", "cpu", None))
-    )
-    for word in range(16):
-        first = (8 if word < 8 else 0) + (min(max(word % 8 - 2, 0), 4) if window else 0)
-        seen = slice(first, first + (window or 8))
-        same = codes[seen] == codes[word]
-        weights = ((h[seen] * attention.emphasis) @ h[word] + torch.tensor(same.sum(1))).softmax(0)
-        torch.testing.assert_close(found[word], weights @ h[seen])
-        assert matches[word].tolist() == same.any(0).tolist()
-
-
-def test_training_reads_a_very_long_text_in_parts_and_prediction_reads_it_whole(monkeypatch):
-    monkeypatch.setattr(layers, "_MAX_TRAINED_LENGTH", 3)
-    backend, x = choose_backend("reference", "fp32", "cpu", None), torch.randn(9, 4)
-    lstm, training = layers.BiLSTM(4, Settings(hidden=2, dropout=0)), Context(backend, np.random.default_rng(0))
-    parts = lstm(x, np.array([3, 3, 1, 2]), Context(backend))
-    torch.testing.assert_close(lstm(x, np.array([7, 2]), training), parts)
-    assert not torch.allclose(lstm(x, np.array([7, 2]), Context(backend)), parts)

@@ -17,10 +17,12 @@ from helpers.treebank import conllu, treebank
 from elmo_cli import Elmo, ElmoError, Task
 from elmo_cli.documents.document import Document, from_words
 from elmo_cli.fitting.shareable import tables_for
+from elmo_cli.tasks import tag
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.parse import fit_segmenter
+from elmo_cli.tasks.parse import segmenter_head
 from elmo_cli.tasks.parse.characters import characters_of, span_hashes
 from elmo_cli.tasks.rarity import Rarity
+from elmo_cli.tasks.tag.data import TagSchema
 from elmo_cli.tasks.vocabulary import affix_ids
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -89,7 +91,7 @@ def fitted(tmp_path_factory):
             path = folder / f"{NAME}-{NUMBER}.{suffix}"
             path.write_text(content if isinstance(content, str) else labelled.as_jsonl(content))
             baseline = ["--baseline"] * (kind in ("classify", "multilabel", "regress"))
-            with mock.patch.object(fit_segmenter, "_MOST_EPOCHS", 2):
+            with mock.patch.object(segmenter_head, "MOST_EPOCHS", 2):
                 assert run_main("fit", MODEL, path, "--task", kind, "-o", folder / kind, *FLAGS, *baseline) == 0
         return folder / kind
 
@@ -121,8 +123,8 @@ def test_no_table_of_hashes_confirms_a_planted_name(fitted):
 def test_a_bucket_cannot_tell_a_rare_word_from_many_that_it_never_saw(fitted):
     schema, chance = Task.load(fitted("classify")).fitted.schema, random.Random(0)
     guesses = ["".join(chance.choices("abcdefgh", k=8)) for _ in range(1000)]
-    assert sum(f"B{zlib.crc32(guess.encode()) % schema['buckets']:x}" in schema["idf"] for guess in guesses) > 100
-    assert list(schema["idf"]) == sorted(schema["idf"])
+    assert sum(f"B{zlib.crc32(guess.encode()) % schema.buckets:x}" in dict(schema.idf) for guess in guesses) > 100
+    assert schema.idf == sorted(schema.idf)
     vocabulary = Task.load(fitted("classify")).fitted.vocabulary
     assert vocabulary.ids([NAME])[0] and np.count_nonzero(vocabulary.ids(guesses)) > 100
 
@@ -143,7 +145,8 @@ def test_rare_words_still_teach_the_splitter_where_marks_go():
         f"a {a}-{b} - or www.{a}{b}.org" if n < 3 else f"a {a}-{b}{'s' * n}"
         for n, (a, _, b) in enumerate(labelled.clauses(9, 0))
     ]
-    vocabulary = tables_for({}, [Example([from_words(line.split())], None) for line in lines], [], 3, True)[1]
+    examples = [Example([from_words(line.split())], None) for line in lines]
+    vocabulary = tables_for(tag.KIND, TagSchema(scheme=None), examples, [], 3, False)[1]
     assert vocabulary.held_out == {"X-X": 9, "www.X.X": 3}
     assert vocabulary.splitter(True)("a well-known www.x.org/y") == ["a", "well-known", "www.x.org/y"]
 

@@ -10,6 +10,7 @@ from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.files import open_source, read_documents
 from elmo_cli.kernels.arborescence import best_tree
 from elmo_cli.tasks.parse.characters import Index, Lexicon, characters_of, features, span_hashes
+from elmo_cli.tasks.parse.data import TreesSchema
 from elmo_cli.tasks.parse.score import compare
 from elmo_cli.tasks.parts.scripts import Scripts, commonest, script_for, scripts_for
 
@@ -65,7 +66,10 @@ def random_treebank(text, chance):
 
 
 def test_the_scores_equal_the_official_ones_whatever_the_cuts(write):
-    chance, schema = random.Random(0), {"has_heads": True, "labels": ["obj"], "columns": {}}
+    chance, schema = (
+        random.Random(0),
+        TreesSchema(has_heads=True, labels=["obj"], root_labels=[], columns={}, lemmas=[]),
+    )
     for _ in range(120):
         text = "".join(chance.choices("ab", k=25))
         sides = [random_treebank(text, chance) for _ in range(2)]

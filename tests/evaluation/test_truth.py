@@ -1,20 +1,11 @@
 """Unlabelled rows, copies and uncorrected predictions change neither what is learned nor the score."""
 
-import itertools
 import random
 
-import numpy as np
 import pytest
-import torch
-from helpers.labelled import SMALL, as_conll, as_jsonl, clauses, tagged
+from helpers.labelled import as_conll, as_jsonl, clauses, tagged
 
 from elmo_cli import ElmoError, Task
-from elmo_cli.documents.document import Document
-from elmo_cli.documents.tags import UNKNOWN, spans_of
-from elmo_cli.fitting.splits import folds_of, hold_out, without_copies
-from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.settings import Settings
-from elmo_cli.tasks.tag.head import Tagger
 
 TARGETS = {
     "classify": lambda a, b: {"label": "early" if a < b else "late"},
@@ -55,13 +46,6 @@ def test_additions_that_say_nothing_new_change_nothing(model, tmp_path, kind):
 @pytest.fixture(scope="module")
 def classifier(model, tmp_path_factory):
     return fitted(model, rows("classify", 40, 1), "classify", tmp_path_factory.mktemp("truth") / "task")
-
-
-@pytest.fixture(scope="module")
-def tagger(model, tmp_path_factory):
-    path = tmp_path_factory.mktemp("truth") / "train.conll"
-    path.write_text(as_conll(tagged(60)))
-    return fitted(model, path, "tag", path.with_name("task"), epochs=12, assignments=SMALL[1::2], hidden=16)
 
 
 @pytest.mark.parametrize("name", ["found.jsonl", "found.csv", "found.tsv"])
@@ -115,51 +99,12 @@ def test_texts_of_the_dev_file_are_not_trained_on_and_eval_scores_new_texts_apar
     assert task.evaluate(every[10:])["unseen_score"] == task.evaluate(every[20:])["score"]
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_no_wording_stands_on_both_sides_of_a_split(seed):
-    chance = random.Random(seed)
-    numbers = [chance.randrange(150) for _ in range(240)]
-    texts = [chance.choice([str.upper, str.lower, "{} !".format])(f"Line {number}") for number in numbers]
-    examples = [
-        Example([Document(text, tuple(text.split()), group=str(n // 6) * (seed % 2))], number)
-        for n, (text, number) in enumerate(zip(texts, numbers, strict=True))
-    ]
-    folds = [(without_copies(examples, fold), fold) for fold in folds_of(examples, [[]] * 240, 3, "a")]
-    for train, dev in [hold_out(examples, [[]] * 240, "a"), *folds]:
-        assert train and dev and not {e.gold for e in train} & {e.gold for e in dev}
-
-
-@pytest.mark.parametrize("crf", [True, False])
-def test_the_loss_with_unknown_words_sums_over_all_that_agrees_with_the_known_ones(monkeypatch, crf):
-    head, words = Tagger(4, {"scheme": "BIO", "labels": ["X"], "crf": crf}, Settings(hidden=4)), ("a", "b", "c", "d")
-    scores, tags = torch.randn(4, 5, generator=torch.Generator().manual_seed(0)), ["O", "B-X", "I-X", "E-X", "S-X"]
-    monkeypatch.setattr(head, "_scores", lambda *_: (scores, np.array([4])))
-    weights = {}
-    for path in itertools.product(range(5), repeat=4):
-        letters = "".join(tags[n][0] for n in path)
-        closed = all((a in "BI") == (b in "IE") for a, b in itertools.pairwise(f"O{letters}O"))
-        weights[letters] = float(scores[range(4), path].sum().exp()) * (closed or not crf)
-    agreeing = sum(
-        weight for letters, weight in weights.items() if letters[0] == "O" != letters[2] and letters[3] == "O"
-    )
-    loss, terms = head.loss(scores, [Example([Document("a b c d", words)], ["O", UNKNOWN, "I-X", "O"])], None)
-    assert terms == 3 and loss.item() == pytest.approx(-np.log(agreeing / sum(weights.values())), rel=1e-4)
-
-
 def test_words_with_a_dash_are_neither_learned_nor_scored(model, tagger, write, tmp_path):
     sentences = [(words, ["-" if tag == "B-WHOM" else tag for tag in tags]) for words, tags in tagged(30, 3)]
     path = write("a.conll", as_conll(sentences))
     result = tagger.evaluate(path)
     assert list(result["labels"]) == ["WHO"] and result["score"] == 100
-    assert fitted(model, path, "tag", tmp_path / "task").fitted.schema["labels"] == ["WHO"]
-
-
-def test_a_tagger_reads_a_line_of_sentences_one_at_a_time(tagger):
-    sentences = [f"The {a} {verb} a {b}." for a, verb, b in clauses(10, 8)]
-    (whole,), apart = tagger.predict([" ".join(sentences)]), tagger.predict(sentences)
-    assert whole["confidences"] == pytest.approx([sure for row in apart for sure in row["confidences"]], abs=2e-4)
-    assert [s["text"] for s in whole["spans"]] == [s["text"] for row in apart for s in row["spans"]]
-    assert [(s["start_word"], s["end_word"], s["label"]) for s in whole["spans"]] == spans_of(whole["tags"])
+    assert fitted(model, path, "tag", tmp_path / "task").fitted.schema.labels == ["WHO"]
 
 
 def test_the_text_beside_brats_annotations_is_an_input_too(tagger, write):

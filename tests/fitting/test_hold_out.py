@@ -1,15 +1,15 @@
-"""What fit says of the labels, which examples it holds out, and whether tags mark spans."""
+"""What fit says of the labels, and which examples it holds out."""
 
 import json
+import random
 from collections import Counter
 
 import pytest
+from helpers.labelled import SMALL, as_csv
 
-from elmo_cli import ElmoError
-from elmo_cli.documents.document import Document, Place
-from elmo_cli.documents.source import Layout
-from elmo_cli.fitting.splits import hold_out
-from elmo_cli.tasks import tag
+from elmo_cli import Task
+from elmo_cli.documents.document import Document
+from elmo_cli.fitting.splits import folds_of, hold_out, without_copies
 from elmo_cli.tasks.example import Example
 
 
@@ -52,41 +52,32 @@ def test_fit_reports_what_it_read_and_what_is_odd(elmo, model, write, tmp_path):
     assert "also in the training data, which inflates the score: 12" in elmo("eval", tmp_path / "task", train).err
 
 
-def schema(tags, flag="auto"):
-    words = tuple(tags.split())
-    return tag.KIND.schema([Example([Document("", words, place=Place("a", "line 4"))], words)], "a", Layout(tags=flag))
+@pytest.mark.parametrize("seed", range(5))
+def test_no_wording_stands_on_both_sides_of_a_split(seed):
+    chance = random.Random(seed)
+    numbers = [chance.randrange(150) for _ in range(240)]
+    texts = [chance.choice([str.upper, str.lower, "{} !".format])(f"Line {number}") for number in numbers]
+    examples = [
+        Example([Document(text, tuple(text.split()), group=str(n // 6) * (seed % 2))], number)
+        for n, (text, number) in enumerate(zip(texts, numbers, strict=True))
+    ]
+    folds = [(without_copies(examples, fold), fold) for fold in folds_of(examples, [[]] * 240, 3, "a")]
+    for train, dev in [hold_out(examples, [[]] * 240, "a"), *folds]:
+        assert train and dev and not {e.gold for e in train} & {e.gold for e in dev}
 
 
-@pytest.mark.parametrize(
-    ("tags", "flag", "scheme", "labels"),
-    [
-        ("B B E E M M", "auto", None, "B E M"),
-        ("B I O O", "auto", "BIO", ""),
-        ("B I O O", "spans", "BIO", ""),
-        ("H H E C", "spans", "IO", "C E H"),
-        ("PER PER O O O LOC", "auto", "IO", "LOC PER"),
-        ("NN NN O VB", "auto", None, "NN O VB"),
-        ("S-phase M-phase", "auto", None, "M-phase S-phase"),
-        ("B-X I-X O", "auto", "BIO", "X"),
-        ("B-X I-X O", "plain", None, "B-X I-X O"),
-        ("B-cell T-cell", "plain", None, "B-cell T-cell"),
-        ("O O O PER-B PER-I", "plain", None, "O PER-B PER-I"),
-    ],
-)
-def test_spans_or_plain_tags(tags, flag, scheme, labels):
-    found = schema(tags, flag)
-    assert (found["scheme"], " ".join(found["labels"])) == (scheme, labels)
-
-
-@pytest.mark.parametrize(
-    ("tags", "phrase"), [("B-PER I-PER 0 o", "the tag '0'"), ("B-ORG I-ORG|B-LOC", "the tag .* has several layers")]
-)
-def test_a_tag_that_fits_no_scheme_is_refused(tags, phrase):
-    with pytest.raises(ElmoError, match=f"a, line 4: {phrase}"):
-        schema(tags)
-
-
-@pytest.mark.parametrize("tags", ["O O O PER-B PER-I", "o o o b-per i-per", "0 0 0 1 2"])
-def test_span_tags_in_another_spelling_are_not_scored_by_accuracy(tags):
-    with pytest.raises(ElmoError, match=r"seem to mark spans.*--tags plain"):
-        schema(tags)
+def test_folds_are_scored_by_fits_that_never_saw_them(elmo, write, tmp_path):
+    """Each text has a word of its own and a random label, so only a fit that has seen it can know it."""
+    chance, letters = random.Random(0), "bcdfghjklm"
+    path = write("a.csv", as_csv((f"say {a}{b}{a}{b}", chance.choice("xy")) for a in letters for b in letters[:6]))
+    flags = ["none", path, "--task", "classify", "--baseline", "-o", tmp_path / "t", "--epochs", 8, *SMALL, "--json"]
+    assert elmo("fit", *flags, "--folds", 61).refused("--folds 61 is too many for the 60 examples of", "a.csv")
+    summary = elmo("fit", *flags, "--folds", 3).json
+    assert len(summary["folds"]) == 3 and summary["score"] == pytest.approx(sum(summary["folds"]) / 3)
+    assert (
+        summary["interval"][0]
+        < summary["score"]
+        < summary["interval"][1]
+        < 80
+        < Task.load(tmp_path / "t").evaluate(path)["score"]
+    )

@@ -9,9 +9,9 @@ from helpers.text import NOUNS
 from helpers.treebank import conllu
 
 from elmo_cli import Task
-from elmo_cli.tasks.parse import fit_segmenter
+from elmo_cli.tasks.parse import segmenter_head
 
-MODEL = Path(__file__).parents[1] / "samples/0.1.0/models/pieces"
+MODEL = Path(__file__).parents[2] / "samples/0.1.0/models/pieces"
 NEGATED = [("do", "n't"), ("wo", "n't"), ("ca", "n't"), ("did", "n't"), ("Do", "N'T"), ("does", "n’t")]
 
 
@@ -28,7 +28,7 @@ def sentence(number, chance):
 def parser(tmp_path_factory):
     folder, chance = tmp_path_factory.mktemp("spelling"), random.Random(0)
     (folder / "a.conllu").write_text("".join(sentence(number, chance) for number in range(30)), "utf-8")
-    with mock.patch.object(fit_segmenter, "_MOST_EPOCHS", 20):
+    with mock.patch.object(segmenter_head, "MOST_EPOCHS", 20):
         return Task.fit(MODEL, folder / "a.conllu", task="parse", out=folder / "task", epochs=2, hidden=8, threads=1)
 
 

@@ -5,7 +5,6 @@ import shutil
 import unicodedata
 
 import pytest
-from helpers.commands import run_main
 from helpers.labelled import SMALL, as_conll, as_jsonl, tagged
 from helpers.treebank import conllu, official_errors, official_scores, treebank
 
@@ -27,15 +26,6 @@ ELLIPSIS = """# newdoc id = d1
 7	.	_	_	_	_	_	_	3:punct	_
 
 """
-
-
-@pytest.fixture(scope="module")
-def parser(model, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("parse")
-    (folder / "train.conllu").write_text(treebank(70))
-    flags = ["--task", "parse", "-o", folder / "parser", "--epochs", 14, "--set", "depth=1", *SMALL]
-    assert run_main("fit", model, folder / "train.conllu", *flags) == 0
-    return folder / "parser"
 
 
 def rows_of(text):

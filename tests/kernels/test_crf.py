@@ -1,0 +1,73 @@
+"""The CRF, and decoding without one, against enumeration."""
+
+import itertools
+import re
+
+import numpy as np
+import pytest
+import torch
+
+from elmo_cli.documents.tags import legal_links, span_starts, tag_set
+from elmo_cli.kernels.crf import Crf
+from elmo_cli.kernels.paths import best_legal_paths, decode
+
+
+def is_legal(prefixes):
+    return re.fullmatch("(O|S|BI*E)*", prefixes)
+
+
+def test_the_crf_equals_enumeration():
+    tags, lengths = tag_set(["X"], "BIOES"), np.array([4, 1, 3])
+    crf, generator = Crf(legal_links(tags)).double(), torch.Generator().manual_seed(0)
+    crf.transitions.data = torch.randn(6, 6, generator=generator, dtype=torch.float64)
+    scores = (2 * torch.randn(8, 5, generator=generator, dtype=torch.float64)).requires_grad_()
+    gold = np.array([tags.index(t) for t in ["B-X", "I-X", "E-X", "O", "S-X", "O", "B-X", "E-X"]])
+    expected, best, chances, follows = 0, [], [], []
+    for part, answer in zip(scores.split(lengths.tolist()), np.split(gold, [4, 5]), strict=True):
+        every = itertools.product(range(5), repeat=len(part))
+        paths = [p for p in every if is_legal("".join(tags[t][0] for t in p))]
+        totals = [part[range(len(p)), p].sum() + crf.transitions[[5, *p], [*p, 5]].sum() for p in paths]
+        logs = torch.stack(totals).log_softmax(0)
+        expected, top = expected - logs[paths.index(tuple(answer))], paths[logs.argmax()]
+
+        def chance(start, end, top=top, paths=paths, logs=logs):
+            return sum(log.exp().item() for p, log in zip(paths, logs, strict=True) if p[start:end] == top[start:end])
+
+        best += top
+        chances += [chance(t, t + 1) for t in range(len(top))]
+        follows += [chance(t - 1, t + 1) / chance(t - 1, t) if t else None for t in range(len(top))]
+    loss, weights = crf.loss(scores, gold, lengths), [scores, crf.transitions]
+    torch.testing.assert_close(loss, expected)
+    torch.testing.assert_close(torch.autograd.grad(loss, weights), torch.autograd.grad(expected, weights))
+    path, probabilities, given = decode(scores.detach().numpy(), crf.links().detach().numpy(), lengths)
+    assert path.tolist() == best and probabilities == pytest.approx(chances)
+    assert [g for g, f in zip(given, follows, strict=True) if f] == pytest.approx([f for f in follows if f])
+
+
+def test_the_crf_stays_legal_and_finite_when_the_scores_insist_otherwise():
+    tags = tag_set(["X"], "BIOES")
+    scores = torch.zeros(5000, 5).index_fill(1, torch.tensor(tags.index("E-X")), 1e4)
+    links = Crf(legal_links(tags)).links().detach()
+    path, probabilities, _ = decode(scores.numpy(), links.numpy(), np.array([1, 4999]))
+    assert is_legal(tags[path[0]][0]) and is_legal("".join(tags[t][0] for t in path[1:]))
+    assert np.isfinite(probabilities).all()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("link", "score"), [(1e4, 0), (0, np.inf)])
+def test_a_diverged_crf_gives_a_loss_that_is_not_finite_and_no_warning(link, score):
+    crf = Crf(legal_links(tag_set(["X"], "BIOES")))
+    torch.nn.init.constant_(crf.transitions, link)
+    assert not crf.loss(torch.full((3, 5), float(score)), np.zeros(3, int), np.array([3])).isfinite()
+
+
+@pytest.mark.parametrize(("scheme", "legal"), [("BIO", "(O|x(X)*|y(Y)*)*"), ("BIOES", "(O|s|xX*1|yY*2)*")])
+def test_decoding_without_transitions_equals_enumeration(scheme, legal):
+    tags, lengths = tag_set(["X", "Y"], scheme), np.array([4, 1, 3, 4, 2, 4])
+    letters = {"O": "O", "B-X": "x", "I-X": "X", "E-X": "1", "B-Y": "y", "I-Y": "Y", "E-Y": "2", "S-X": "s", "S-Y": "s"}
+    scores, expected = np.random.default_rng(0).normal(size=(18, len(tags))) + [tag[0] in "IE" for tag in tags], []
+    for part in np.split(scores, np.cumsum(lengths)[:-1]):
+        paths = itertools.product(range(len(tags)), repeat=len(part))
+        allowed = (p for p in paths if re.fullmatch(legal, "".join(letters[tags[t]] for t in p)))
+        expected += max(allowed, key=lambda p, part=part: part[range(len(p)), p].sum())
+    assert best_legal_paths(scores, *span_starts(tags), lengths).tolist() == expected
