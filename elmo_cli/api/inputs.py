@@ -15,7 +15,7 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.training.progress import SILENT, Progress, console, show_progress
 
 if TYPE_CHECKING:
-    from elmo_cli.documents.formats.memory import Texts
+    from elmo_cli.documents.memory import Texts
     from elmo_cli.documents.source import Input, Layout
 
 _IN_MEMORY = "text in memory"  # the name of its file, in messages and the model card
@@ -24,14 +24,14 @@ _FILE_NAME = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z][A-Za-z0-9]{0,6}|.+\.(txt|gz|
 
 
 def refuse_table(value: object, argument: str) -> None:
-    from elmo_cli.documents.formats.memory import is_table
+    from elmo_cli.documents.memory import is_table
 
     if is_table(value):
         raise ElmoError(f"{argument} is a table. Give a list of texts, or its text column, such as rows['text'].")
 
 
 def examples_in(examples: Any, argument: str) -> list["Input"]:
-    from elmo_cli.documents.formats.memory import is_table, rows_of
+    from elmo_cli.documents.memory import is_table, rows_of
 
     if isinstance(examples, str | os.PathLike):
         return [Path(examples)]
@@ -44,7 +44,7 @@ def examples_in(examples: Any, argument: str) -> list["Input"]:
 
 def unlabelled_in(examples: Any, argument: str) -> Sequence["Input | Texts"]:
     """As `examples_in`, but it may also be a list of texts or of pairs."""
-    from elmo_cli.documents.formats.memory import Texts, is_table
+    from elmo_cli.documents.memory import Texts, is_table
 
     if not isinstance(examples, str | os.PathLike) and not is_table(examples):
         examples = list(examples)

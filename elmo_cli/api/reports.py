@@ -1,6 +1,6 @@
 """The wording of results, for the command line. Importing this loads torch."""
 
-from elmo_cli.documents.lines import STDIN, name_of
+from elmo_cli.documents.reading.lines import STDIN, name_of
 from elmo_cli.pretrain.report import ADVICE, CURVES, score_table, summary_lines
 from elmo_cli.tasks.counts import in_words
 

@@ -13,7 +13,7 @@ from typing import Any, TypeGuard
 
 from elmo_cli.documents.document import Record, Value
 from elmo_cli.documents.numerals import unit_of
-from elmo_cli.documents.visible import clean
+from elmo_cli.documents.reading.visible import clean
 
 _MISSING = {"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 _WITHOUT_CONTROLS = re.compile(r"[^\x00-\x1f\x7f-\x9f]+")

@@ -9,7 +9,7 @@ from elmo_cli.documents.annotations.base import Annotation
 from elmo_cli.documents.annotations.marks import decisions_of
 from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.gold import is_untouched
-from elmo_cli.documents.visible import clean
+from elmo_cli.documents.reading.visible import clean
 
 Unit = list[Document]  # a text by itself, or the sentences of a document
 

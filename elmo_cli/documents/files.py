@@ -8,10 +8,11 @@ from pathlib import Path
 
 from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.document import Document
-from elmo_cli.documents.formats import INPUT_NAMES, arrow, delimited, detect, json, workbook
+from elmo_cli.documents.formats import INPUT_NAMES, delimited, detect, json
 from elmo_cli.documents.formats.base import Read, describe, format_named
-from elmo_cli.documents.lines import STDIN, files_in, name_of, read_lines
-from elmo_cli.documents.markup import without_markup
+from elmo_cli.documents.reading import arrow, workbook
+from elmo_cli.documents.reading.lines import STDIN, files_in, name_of, read_lines
+from elmo_cli.documents.reading.markup import without_markup
 from elmo_cli.documents.rows.text_rows import read_rows
 from elmo_cli.documents.source import AUTOMATIC, PLAIN, Input, Layout, Rows, Source, first_lines
 from elmo_cli.documents.tables.table import Table
@@ -53,7 +54,10 @@ def open_source(
         return source
     suffix = delimited.FORMAT.suffixes[0] if is_workbook else _suffix(path)
     is_named = any(suffix in format.suffixes for format in stated)
-    return replace(source, format=detect.sniffed(suffix, head), is_guessed=not is_named)
+    found = format_named(detect.sniffed(suffix, head))
+    return replace(
+        source, format=found.name, is_guessed=not is_named, may_be_plain=bool(found.resembles and not is_named)
+    )
 
 
 def files_of(path: Path) -> list[Path]:

@@ -12,14 +12,14 @@ from elmo_cli.documents.document import Document, Place, Tally, Value
 from elmo_cli.documents.files import line_by_line, open_source, read_documents, table_in
 from elmo_cli.documents.formats.base import describe, format_named
 from elmo_cli.documents.formats.text import width_of
-from elmo_cli.documents.markup import without_markup, without_tags
+from elmo_cli.documents.reading.markup import without_markup, without_tags
+from elmo_cli.documents.reading.visible import clean, words_in
+from elmo_cli.documents.reading.wrapping import paragraphs, wrapped_width
 from elmo_cli.documents.rows.text_rows import read_rows
 from elmo_cli.documents.source import AUTOMATIC, PLAIN, Columns, Input, Layout, Source
 from elmo_cli.documents.tables.columns import text_columns
 from elmo_cli.documents.tables.table import Table
 from elmo_cli.documents.tables.word_lists import has_a_word_a_row
-from elmo_cli.documents.visible import clean, words_in
-from elmo_cli.documents.wrapping import paragraphs, wrapped_width
 from elmo_cli.errors import log
 
 _UNSPACED_BREAK = regex.compile(r"(?<=[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}，。、])\n(?=[^\p{Latin}\d])")

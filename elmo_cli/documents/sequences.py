@@ -10,7 +10,7 @@ from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.cells import as_label, as_text
 from elmo_cli.documents.document import Document, Record, Tally, Value
 from elmo_cli.documents.files import open_source, table_in
-from elmo_cli.documents.lines import STDIN
+from elmo_cli.documents.reading.lines import STDIN
 from elmo_cli.documents.running import has_sequences, sentences_in
 from elmo_cli.documents.source import Input, Layout, Rows, Source
 from elmo_cli.errors import ElmoError

@@ -68,6 +68,7 @@ class Source:
     layout: Layout = AUTOMATIC
     head: Sequence[str] = ()  # the first of `lines`, which are still to come
     is_guessed: bool = False  # whether the format was told from the content alone
+    may_be_plain: bool = False  # whether it was, and by signs that plain text can have too
     is_workbook: bool = False
     records: Iterable[Record] | None = None  # the rows of a data set, which has no lines
     path: Path | None = None  # for the formats that are not read as lines

@@ -17,8 +17,8 @@ import numpy as np
 
 from elmo_cli import storage
 from elmo_cli.documents.document import Split
-from elmo_cli.documents.formats.arrow import is_data_set
-from elmo_cli.documents.lines import STDIN
+from elmo_cli.documents.reading.arrow import is_data_set
+from elmo_cli.documents.reading.lines import STDIN
 from elmo_cli.documents.running import has_sequences, open_raw
 from elmo_cli.documents.source import Layout
 from elmo_cli.embed.inputs import lines_of

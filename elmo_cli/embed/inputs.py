@@ -6,9 +6,9 @@ from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.document import Document, Split, Tally
 from elmo_cli.documents.files import table_in
 from elmo_cli.documents.formats.base import describe, format_named
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.documents.running import has_documents, has_sequences, row_texts, sentences_in
 from elmo_cli.documents.source import PLAIN, Source
-from elmo_cli.documents.visible import clean
 from elmo_cli.embed.writers import Line
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.tokens.tokenizer import UNKNOWN, Tokenizer

@@ -11,7 +11,7 @@ import numpy as np
 from elmo_cli import storage
 from elmo_cli.documents.annotations.base import Pairs
 from elmo_cli.documents.files import files_of, open_source
-from elmo_cli.documents.lines import STDIN
+from elmo_cli.documents.reading.lines import STDIN
 from elmo_cli.documents.sequences import with_tables
 from elmo_cli.documents.source import Input, Layout
 from elmo_cli.errors import ElmoError, quietly

@@ -14,7 +14,7 @@ from typing import Any
 from elmo_cli.documents.annotations.base import Annotation
 from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.files import files_of, open_source
-from elmo_cli.documents.formats.memory import Texts
+from elmo_cli.documents.memory import Texts
 from elmo_cli.documents.outputs import Output, writer_for
 from elmo_cli.documents.source import Input, Layout
 from elmo_cli.errors import counted, log

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elmo_cli.documents.files import open_source
-from elmo_cli.documents.lines import files_in, name_of
-from elmo_cli.documents.markup import without_markup
+from elmo_cli.documents.reading.lines import files_in, name_of
+from elmo_cli.documents.reading.markup import without_markup
 from elmo_cli.documents.running import is_plain, lines_in
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from elmo_cli.documents.visible import clean
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, check_softmax

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from elmo_cli import storage
-from elmo_cli.documents.formats.memory import Texts
-from elmo_cli.documents.lines import STDIN
+from elmo_cli.documents.memory import Texts
+from elmo_cli.documents.reading.lines import STDIN
 from elmo_cli.documents.source import AUTOMATIC, Input, Layout
 from elmo_cli.errors import ElmoError
 from elmo_cli.fitting.resume import has_checkpoints

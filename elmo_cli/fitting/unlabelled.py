@@ -13,11 +13,11 @@ from elmo_cli.documents.annotations.frames import FRAMES
 from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import Document, Tally, from_words
-from elmo_cli.documents.formats.memory import Texts
-from elmo_cli.documents.lines import files_in, name_of
+from elmo_cli.documents.memory import Texts
+from elmo_cli.documents.reading.lines import files_in, name_of
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.documents.running import raw_documents
 from elmo_cli.documents.source import Input, Layout, Rows
-from elmo_cli.documents.visible import clean
 from elmo_cli.errors import ElmoError, Empty, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks import checks

@@ -11,7 +11,7 @@ import torch
 
 from elmo_cli import storage
 from elmo_cli.config import CHARACTER_IDS, Architecture, check_setting
-from elmo_cli.documents.lines import files_in
+from elmo_cli.documents.reading.lines import files_in
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.source import AUTOMATIC
 from elmo_cli.errors import ElmoError, log, require

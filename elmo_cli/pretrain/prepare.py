@@ -10,7 +10,7 @@ import numpy as np
 
 from elmo_cli import hub, storage
 from elmo_cli.config import BUDGETS, SHAPE_KEYS, Config, Settings, has_open_vocabulary, save_config
-from elmo_cli.documents.lines import name_of
+from elmo_cli.documents.reading.lines import name_of
 from elmo_cli.errors import ElmoError, counted, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, check_softmax, load_model, save_word_vectors

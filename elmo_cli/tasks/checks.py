@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from elmo_cli.documents.document import Document, Tally
-from elmo_cli.documents.visible import clean
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.errors import counted
 from elmo_cli.tasks.counts import counts_of, in_words
 from elmo_cli.tasks.example import Example

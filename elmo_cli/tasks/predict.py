@@ -12,7 +12,7 @@ from elmo_cli.documents.annotations.marks import without_mark
 from elmo_cli.documents.document import Document, Place, Record
 from elmo_cli.documents.files import files_of, line_by_line, open_source, read_inputs
 from elmo_cli.documents.formats.base import TaskInfo
-from elmo_cli.documents.formats.memory import document_of, is_table, rows_of
+from elmo_cli.documents.memory import document_of, is_table, rows_of
 from elmo_cli.documents.outputs import Output, writer_for
 from elmo_cli.documents.rows.records import record_of
 from elmo_cli.documents.source import Layout

@@ -13,8 +13,8 @@ import numpy as np
 import regex
 
 from elmo_cli.documents.document import Document
-from elmo_cli.documents.lines import files_in, read_lines
-from elmo_cli.documents.visible import clean
+from elmo_cli.documents.reading.lines import files_in, read_lines
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.tasks.rarity import BUCKETS_A_WORD, Rarity, bucket_of
 from elmo_cli.tokens.splitter import Splitter

@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from elmo_cli import hub, storage
-from elmo_cli.documents.formats.arrow import is_data_set
-from elmo_cli.documents.lines import STDIN, files_in, read_corpus
+from elmo_cli.documents.reading.arrow import is_data_set
+from elmo_cli.documents.reading.lines import STDIN, files_in, read_corpus
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.source import AUTOMATIC, Layout
 from elmo_cli.errors import ElmoError, log

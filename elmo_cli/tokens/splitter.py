@@ -7,7 +7,7 @@ from itertools import accumulate, chain
 
 import regex
 
-from elmo_cli.documents.visible import clean
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.tokens.tokenizer import Tokenizer
 from elmo_cli.tokens.words import ADDRESS, SPLITS, as_written, unicode_words, word_offsets
 

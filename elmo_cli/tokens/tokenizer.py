@@ -15,7 +15,7 @@ import numpy as np
 import sentencepiece
 
 from elmo_cli import storage
-from elmo_cli.documents.visible import clean
+from elmo_cli.documents.reading.visible import clean
 
 END, UNKNOWN = 0, 1  # END follows every line, and is what a model reads before a line
 UNKNOWN_WORD = "<unk>"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import regex
 
 from elmo_cli.documents.document import word_offsets
-from elmo_cli.documents.visible import Knows, Visible, clean, words_in
+from elmo_cli.documents.reading.visible import Knows, Visible, clean, words_in
 
 __all__ = ["Visible", "clean", "word_offsets"]
 

@@ -18,7 +18,7 @@ from helpers.reading import examples_in
 from helpers.text import made_up_text
 
 from elmo_cli import ElmoError
-from elmo_cli.documents import lines as read
+from elmo_cli.documents.reading import lines as read
 
 
 def zipped(name):

@@ -11,11 +11,11 @@ from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.document import word_offsets
 from elmo_cli.documents.files import open_source, read_documents
-from elmo_cli.documents.lines import files_in, line_end, line_start, read_lines, visible_files
+from elmo_cli.documents.reading.lines import files_in, line_end, line_start, read_lines, visible_files
+from elmo_cli.documents.reading.visible import clean
+from elmo_cli.documents.reading.wrapping import soft_breaks
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.source import AUTOMATIC, Layout
-from elmo_cli.documents.visible import clean
-from elmo_cli.documents.wrapping import soft_breaks
 from elmo_cli.errors import ElmoError
 from elmo_cli.tokens.splitter import Splitter
 from elmo_cli.tokens.words import SPLITS, key_of

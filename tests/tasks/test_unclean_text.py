@@ -8,7 +8,7 @@ import pytest
 
 from elmo_cli import Task
 from elmo_cli.documents.document import Document
-from elmo_cli.documents.visible import clean
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.tasks.spans import data as spans
 from elmo_cli.tokens.words import SPLITS
 

@@ -10,7 +10,7 @@ import unicodedata
 import pytest
 from helpers.text import made_up_text
 
-from elmo_cli.documents.lines import read_lines
+from elmo_cli.documents.reading.lines import read_lines
 from elmo_cli.tokens import shards
 from elmo_cli.tokens.corpus import tokenize
 from elmo_cli.tokens.shards import DOCUMENT_END, open_data, plain

@@ -13,7 +13,7 @@ from elmo_cli.documents.annotations.ranges import RANGES, ranges_of
 from elmo_cli.documents.cells import as_text, value_in
 from elmo_cli.documents.document import PREDICTED, Document, Place, Record, Tally
 from elmo_cli.documents.formats.base import Format, refuse_all_but_spans
-from elmo_cli.documents.lines import read_lines, read_whole, visible_files
+from elmo_cli.documents.reading.lines import read_lines, read_whole, visible_files
 from elmo_cli.documents.source import Source
 from elmo_cli.documents.tables.table import Row, Table, table_of
 from elmo_cli.errors import ElmoError, log

@@ -16,12 +16,12 @@ from elmo_cli.documents.cells import as_text, guarded, value_in
 from elmo_cli.documents.document import PREDICTED, Document, Tally
 from elmo_cli.documents.formats.base import Format, Head, Read
 from elmo_cli.documents.formats.delimited import has_tagged_sentences, usual_width
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.documents.rows import brackets
 from elmo_cli.documents.rows.word_rows import Block, read_word_rows
 from elmo_cli.documents.source import Source
 from elmo_cli.documents.tables.header import find_header
 from elmo_cli.documents.tags import OUTSIDE, are_span_tags, is_span_tag
-from elmo_cli.documents.visible import clean
 from elmo_cli.errors import ElmoError, log
 
 _DOCUMENT_MARK = re.compile(r"-DOCSTART-(\s|$)|#\s*(begin document|newdoc\b|(?P<end>end document))")

@@ -26,8 +26,8 @@ from elmo_cli.documents.cells import as_text, value_in
 from elmo_cli.documents.document import PREDICTED, Document, Tally, from_words
 from elmo_cli.documents.formats import conll
 from elmo_cli.documents.formats.base import Format, Head, Read, TaskInfo, describe, format_named
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.documents.source import Source
-from elmo_cli.documents.visible import clean
 from elmo_cli.errors import ElmoError, log
 
 _COLUMNS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]

@@ -13,7 +13,7 @@ from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.cells import as_text, guarded
 from elmo_cli.documents.document import Place, Record, Tally, Value
 from elmo_cli.documents.formats.base import Format, Head
-from elmo_cli.documents.lines import MOST_LINE, line_end, line_start
+from elmo_cli.documents.reading.lines import MOST_LINE, line_end, line_start
 from elmo_cli.documents.rows.table_rows import table_rows
 from elmo_cli.documents.source import Source, first_lines
 from elmo_cli.documents.tables.header import Cells, find_header, is_comment

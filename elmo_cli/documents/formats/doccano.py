@@ -9,9 +9,9 @@ from elmo_cli.documents.annotations.ranges import RANGES, SPAN_NAMES, ranges_of
 from elmo_cli.documents.document import PREDICTED, Document, Record, Value
 from elmo_cli.documents.formats import json
 from elmo_cli.documents.formats.base import Format, TaskInfo
-from elmo_cli.documents.offsets import UTF16, Offsets
 from elmo_cli.documents.rows.records import with_fields
 from elmo_cli.documents.source import Source
+from elmo_cli.documents.tables.offsets import UTF16, Offsets
 from elmo_cli.documents.tables.spans import UNCLEAR
 from elmo_cli.documents.tables.table import Table
 

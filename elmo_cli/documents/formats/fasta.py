@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.formats.base import Format, Head
-from elmo_cli.documents.lines import MOST_WORD
+from elmo_cli.documents.reading.lines import MOST_WORD
 from elmo_cli.documents.source import Source
 
 _RESIDUES = re.compile(r"([A-Z*-]+|[A-Za-z*-]{30,}|[acgtun]+)\s*$")

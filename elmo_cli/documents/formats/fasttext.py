@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.labels import LABELS
-from elmo_cli.documents.formats.base import Format, Head, format_named
+from elmo_cli.documents.formats.base import Format, Head
 from elmo_cli.documents.formats.delimited import is_all_quoted
 from elmo_cli.documents.source import Source
 from elmo_cli.documents.tables.table import Row, table_of
@@ -36,8 +36,7 @@ def _sniff(head: Head) -> bool:
 
 def _claims(source: Source, wanted: Wanted) -> bool:
     """Where a text has any number of labels, most lines may have none."""
-    is_unsure = source.is_guessed and format_named(source.format).resembles is not None
-    return wanted.annotation == LABELS and is_unsure and any(map(_LABEL.match, source.head))
+    return wanted.annotation == LABELS and source.may_be_plain and any(map(_LABEL.match, source.head))
 
 
 FORMAT = Format(

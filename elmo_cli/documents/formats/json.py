@@ -10,12 +10,12 @@ from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.cells import is_words, plain_name
 from elmo_cli.documents.document import Place, Record, Tally
 from elmo_cli.documents.formats.base import Format, Head
-from elmo_cli.documents.lines import MOST_LINE
-from elmo_cli.documents.offsets import CODE_POINTS
+from elmo_cli.documents.reading.lines import MOST_LINE
 from elmo_cli.documents.rows.records import record_of
 from elmo_cli.documents.source import Source
 from elmo_cli.documents.tables.columns import KNOWN_NAMES, NAMES_OF_WORDS
 from elmo_cli.documents.tables.notes import without_notes
+from elmo_cli.documents.tables.offsets import CODE_POINTS
 from elmo_cli.documents.tables.table import Row, Table, table_of
 
 MOST_NESTED = 100

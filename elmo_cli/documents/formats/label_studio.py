@@ -23,6 +23,7 @@ from elmo_cli.documents.formats.base import Format, Head, TaskInfo
 from elmo_cli.documents.rows.text_rows import read_rows
 from elmo_cli.documents.source import Columns, Source
 from elmo_cli.documents.tables.table import Row, table_of
+from elmo_cli.documents.tables.targets import number_in
 from elmo_cli.errors import ElmoError
 
 _TEMPLATE = {"key": "text", "from_name": "label", "to_name": "text"}  # the names in Label Studio's own templates
@@ -72,15 +73,6 @@ def _is_full(task: Record) -> bool:
     return isinstance(task.get("data"), dict) and "text" not in task
 
 
-def _from_minimal(task: Record) -> Record:
-    """There, a control with a number is a cell such as [{"rating": 4}]."""
-    only = {key: cell[0] for key, cell in task.items() if isinstance(cell, list) and len(cell) == 1}
-    numbers = {
-        key: item[name] for key, item in only.items() for name in _NUMBERS if type(item) is dict and name in item
-    }
-    return task | numbers | {REVIEWED: True}
-
-
 def _choose_control(source: Source, head: Sequence[Row], wanted: Wanted) -> _Control | None:
     """The one that --label or the training file names, or the only one that suits the task. None reads no results."""
     keys = _ANNOTATIONS if wanted.labelled else (*_ANNOTATIONS, "predictions")
@@ -109,7 +101,9 @@ def _rows(tasks: Iterable[Row], control: _Control | None, wanted: Wanted) -> Ite
     with Tally() as tally:
         for place, task in tasks:
             if not _is_full(task):
-                yield place, _from_minimal(task) if wanted.labelled and is_annotated(task) else task
+                if wanted.labelled and is_annotated(task):
+                    task = {key: number_in(cell) for key, cell in task.items()} | {REVIEWED: True}
+                yield place, task
                 continue
             data: Record = ({"id": task["id"]} if "id" in task else {}) | task["data"]  # type: ignore[operator]
             if not (control and wanted.labelled):

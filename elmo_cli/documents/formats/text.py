@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.formats.base import Format
-from elmo_cli.documents.formats.memory import document_of
+from elmo_cli.documents.memory import document_of
+from elmo_cli.documents.reading.wrapping import paragraphs, wrapped_width
 from elmo_cli.documents.source import PLAIN, Source
-from elmo_cli.documents.wrapping import paragraphs, wrapped_width
 from elmo_cli.errors import log
 
 

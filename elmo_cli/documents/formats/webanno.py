@@ -14,10 +14,10 @@ from elmo_cli.documents.cells import as_text, value_in
 from elmo_cli.documents.document import PREDICTED, Document, Place, Record, Tally
 from elmo_cli.documents.formats.base import Format, Read, TaskInfo
 from elmo_cli.documents.formats.spacy import token_edges
-from elmo_cli.documents.offsets import UTF16, Offsets
 from elmo_cli.documents.rows.text_rows import read_rows
 from elmo_cli.documents.rows.word_rows import Block, read_word_rows
 from elmo_cli.documents.source import Source
+from elmo_cli.documents.tables.offsets import UTF16, Offsets
 from elmo_cli.documents.tables.spans import EXACT
 from elmo_cli.documents.tables.table import Row, Sample, table_of
 from elmo_cli.documents.tables.targets import stated_or_trained

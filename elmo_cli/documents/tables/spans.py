@@ -9,8 +9,8 @@ import regex
 
 from elmo_cli.documents.cells import as_label, as_text, is_annotated, structured, value_in
 from elmo_cli.documents.document import Document, Place, Range, Record, Tally, Value
-from elmo_cli.documents.offsets import CODE_POINTS, GRAPHEMES, UNITS, UTF16, Offsets
 from elmo_cli.documents.source import Columns
+from elmo_cli.documents.tables.offsets import CODE_POINTS, GRAPHEMES, UNITS, UTF16, Offsets
 from elmo_cli.documents.tables.table import Sample, Table
 from elmo_cli.errors import ElmoError
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from elmo_cli.documents.annotations.trees import EMPTY, TREES, Tree, Word
-from elmo_cli.documents.visible import clean
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.tasks import metrics
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Predict

@@ -9,7 +9,7 @@ import numpy as np
 
 from elmo_cli.documents.annotations.trees import TREES, Token, Tree, Word
 from elmo_cli.documents.document import Document, Place, Tally, in_chunks
-from elmo_cli.documents.visible import Visible, words_in
+from elmo_cli.documents.reading.visible import Visible, words_in
 from elmo_cli.tasks.arrays import Arrays, ranges, starts_of
 from elmo_cli.tasks.kind import Rescore
 from elmo_cli.tasks.parse import characters

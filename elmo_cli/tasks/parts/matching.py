@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from elmo_cli.documents.document import Document
-from elmo_cli.documents.visible import clean
+from elmo_cli.documents.reading.visible import clean
 
 MATCHES = 3  # kinds of match between two words: exact, ignoring case, and in the first four letters
 

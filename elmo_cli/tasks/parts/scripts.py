@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from elmo_cli.documents.document import Document
-from elmo_cli.documents.visible import clean
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.tasks.arrays import Arrays
 from elmo_cli.tasks.rarity import Rarity
 

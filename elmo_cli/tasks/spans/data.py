@@ -12,9 +12,9 @@ from msgspec import Meta, structs
 
 from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.document import Document, Part, Range, Span, Tally
+from elmo_cli.documents.reading.wrapping import soft_breaks
 from elmo_cli.documents.source import Layout
 from elmo_cli.documents.tags import tags_of
-from elmo_cli.documents.wrapping import soft_breaks
 from elmo_cli.errors import ElmoError
 from elmo_cli.tasks.arrays import Arrays, prefixed
 from elmo_cli.tasks.example import Example

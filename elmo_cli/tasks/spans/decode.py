@@ -7,8 +7,8 @@ import numpy as np
 
 from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.document import Document, Range
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.documents.tags import spans_of
-from elmo_cli.documents.visible import clean
 from elmo_cli.tasks.arrays import Arrays, starts_of, unprefixed
 from elmo_cli.tasks.example import Example, text_lengths
 from elmo_cli.tasks.kind import Rescore

@@ -9,9 +9,8 @@ from itertools import chain
 from pathlib import PurePath
 from xml.etree import ElementTree
 
-from elmo_cli.documents.formats.base import format_named
+from elmo_cli.documents.reading.visible import clean, words_in
 from elmo_cli.documents.source import PLAIN, Source, first_lines
-from elmo_cli.documents.visible import clean, words_in
 from elmo_cli.errors import ElmoError, log
 
 _HTML_BLOCKS = (
@@ -184,7 +183,7 @@ def _kind_of(source: Source) -> tuple[str, Callable[[Source], Iterator[str]] | s
 
 def without_markup(source: Source, labelled: bool = False) -> Source:
     """A file with markup becomes plain text, with a paragraph or a sentence on each line. Others stay as they are."""
-    if source.layout.format != "auto" or not source.is_guessed or not format_named(source.format).resembles:
+    if source.layout.format != "auto" or not source.may_be_plain:
         return source
     if not (kind := _kind_of(source)):
         return source

@@ -15,8 +15,8 @@ from functools import partial
 from pathlib import Path
 
 from elmo_cli import hub, storage
-from elmo_cli.documents import binary
-from elmo_cli.documents.formats.arrow import is_data_set
+from elmo_cli.documents.reading import binary
+from elmo_cli.documents.reading.arrow import is_data_set
 from elmo_cli.errors import ElmoError, Empty, log
 
 STDIN = Path("-")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.cells import as_value
 from elmo_cli.documents.document import Document, Place, from_words
-from elmo_cli.documents.formats.arrow import rows_of_batches
+from elmo_cli.documents.reading.arrow import rows_of_batches
 from elmo_cli.documents.source import Rows
 from elmo_cli.errors import ElmoError
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime, time
 from pathlib import Path
 
-from elmo_cli.documents.binary import zipped_kind
+from elmo_cli.documents.reading.binary import zipped_kind
 from elmo_cli.errors import ElmoError, log
 
 _MOST_BYTES = 1 << 30  # unpacked
