@@ -1,11 +1,11 @@
-"""Which implementation runs the recurrence and the loss, on which device, in which precision."""
+"""The interface to the kernels, and its reference implementation. `cpu/fused.py` and `cuda/backend.py` subclass it."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -113,72 +113,3 @@ class Backend:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
-
-
-@dataclass(frozen=True)
-class TritonBackend(Backend):
-    """The CUDA backend. Only the recurrence differs from the reference."""
-
-    is_checked: bool = True  # compare each kind of cell with the reference on its first use
-
-    name = "triton"
-
-    def recurrence(
-        self, x: Tensor, cell: Cell, state: State, sizes: Sequence[int], keep: Tensor | None = None
-    ) -> tuple[Tensor, State]:
-        from elmo_cli.kernels import check
-        from elmo_cli.kernels.cuda import loop
-
-        if self.is_checked and not check.triton_works(self, torch.is_grad_enabled(), check.Shape.of(cell)):
-            return super().recurrence(x, cell, state, sizes, keep)
-        return loop.recurrence(x, cell, state, sizes, keep, torch.bfloat16 if self.precision == "bf16" else x.dtype)
-
-
-@dataclass(frozen=True)
-class FusedBackend(Backend):
-    """The compiled CPU backend. Each call uses one core, so callers run one job per core."""
-
-    name = "fused"
-
-    @property
-    def wide(self) -> Backend:
-        from elmo_cli.kernels.cpu.tile import FASTEST
-
-        return replace(self, precision=PRECISIONS[FASTEST]) if self.precision == "int8" else self
-
-    def _run(self, function: str, *arguments: object, **keywords: object) -> Any:
-        """Call a function of cpu/fused.py. It is imported late because it needs Numba, and the reference does not."""
-        from elmo_cli.kernels.cpu import fused
-
-        return getattr(fused, function)(*arguments, PRECISIONS.index(self.precision), **keywords)
-
-    def recurrence(
-        self, x: Tensor, cell: Cell, state: State, sizes: Sequence[int], keep: Tensor | None = None
-    ) -> tuple[Tensor, State]:
-        return self._run("recurrence", x, cell, state, sizes, keep)
-
-    def recurrence_of_ids(
-        self, x: Tensor, cell: Cell, state: State, sizes: Sequence[int], lookup: Lookup
-    ) -> tuple[Tensor, State]:
-        return self._run("recurrence", x, cell, state, sizes, None, lookup=lookup)
-
-    def add_rows(self, out: np.ndarray, part: int, targets: np.ndarray, rows: Tensor, scales: np.ndarray) -> None:
-        from elmo_cli.kernels.cpu.rows import add_rows
-
-        add_rows(np.asarray(out), part, targets, rows.detach().contiguous().numpy(), scales)
-
-    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        return self._run("matmul", a, b)
-
-    def linear(self, x: Tensor, weight: Tensor) -> Tensor:
-        return self._run("linear", x, weight)
-
-    def log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, target: Tensor, skip: Tensor) -> Tensor:
-        return self._run("log_partition", x, weight, bias, target, skip)
-
-    def total_log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, target: Tensor, skip: Tensor) -> Tensor:
-        return self._run("total_log_partition", x, weight, bias, target, skip)
-
-    @property
-    def workers(self) -> int:
-        return self.threads

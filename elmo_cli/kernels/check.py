@@ -1,23 +1,19 @@
 """Comparing a fast backend with the reference, on a small layer, before it is trusted."""
 
-import functools
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from elmo_cli.errors import log
-from elmo_cli.kernels.backend import Backend, TritonBackend
-from elmo_cli.kernels.cuda import graphs
+from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.reference import Cell
 
 _CLIPS = {"cell_clip": 0.5, "projection_clip": 0.25}  # low enough that many random values reach them
 
 
 class Shape(NamedTuple):
-    """All about a cell that decides which code runs it."""
+    """The properties of a cell that decide which kernel runs it."""
 
     cells: int = 11
     normalised: bool = True
@@ -42,12 +38,10 @@ def _results(
         total = backend.total_log_partition(out, cell.recurrent_weight.T, cell.bias, out[:, 0], 0 * positions)
     sums = np.zeros((2, 1, out.shape[1]), np.float32)
     backend.add_rows(sums, 0, np.arange(len(out)) % 2, out.detach(), np.ones(len(out), np.float32))
-    return [
-        out,
-        total,
-        torch.from_numpy(sums),
-        *(torch.autograd.grad(total, list(leaves.values())) if gradients else []),
-    ]
+    results = [out, total, torch.from_numpy(sums)]
+    if gradients:
+        results += torch.autograd.grad(total, list(leaves.values()))
+    return results
 
 
 def compare(backend: Backend, gradients: bool, sizes: list[int], shape: Shape) -> None:
@@ -65,20 +59,3 @@ def compare(backend: Backend, gradients: bool, sizes: list[int], shape: Shape) -
     tolerance = {"bf16": 0.05, "int8": 0.1}.get(backend.precision, 0.005)
     if not all((a.cpu() - b).norm() <= tolerance * b.norm() for a, b in zip(found, expected, strict=True)):
         raise ArithmeticError(f"their {backend.precision} results differ from the reference's")
-
-
-@functools.cache
-def triton_works(backend: TritonBackend, gradients: bool, shape: Shape) -> bool:
-    """Each cell size has its own kernel. It is tested without a CUDA graph, during capture and in replay."""
-    unchecked = replace(backend, is_checked=False)
-    try:
-        for sizes in [[3, 3, 1], *[[3, 3]] * (1 if backend.device == "cpu" else 3)]:
-            compare(unchecked, gradients, sizes, shape._replace(clipped=False))
-            if shape.clipped:  # bf16's rounding would carry some values across a clip, where the gradient jumps
-                compare(replace(unchecked, precision="fp32"), gradients, sizes, shape)
-    except Exception as error:  # whatever stops the compiler or its output, the reference still works
-        log.warning(f"The Triton kernels do not work here ({error}). Using the slower reference backend.")
-        return False
-    finally:
-        graphs.forget()
-    return True

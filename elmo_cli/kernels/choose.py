@@ -6,7 +6,8 @@ import torch
 
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.kernels import check
-from elmo_cli.kernels.backend import PRECISIONS, Backend, FusedBackend, TritonBackend
+from elmo_cli.kernels.backend import PRECISIONS, Backend
+from elmo_cli.kernels.cuda.backend import TritonBackend, triton_works
 from elmo_cli.kernels.threads import usual_threads
 from elmo_cli.ranks import allowed_cores
 
@@ -14,14 +15,11 @@ from elmo_cli.ranks import allowed_cores
 def choose_backend(
     name: str = "auto", precision: str = "auto", device: str = "cpu", threads: int | None = None, training: bool = False
 ) -> Backend:
-    """`auto` precision is the device's fastest for training, and fp32 for vectors and scores."""
-    if name not in ("auto", "reference"):
-        raise ElmoError(f"There is no backend called {name}. Choose auto or reference.")
-    if precision not in ("auto", *PRECISIONS):
-        raise ElmoError(f"The precision {precision} is not available. Choose auto, {', '.join(PRECISIONS)}.")
-    if threads is not None and threads < 1:
-        raise ElmoError(f"{threads} threads can do no work. Give 1 or more.")
-    device, threads = _check_device(device), threads or _cores()
+    """`auto` precision is the device's fastest for training, and fp32 for vectors and scores.
+
+    The default `threads` is torch's count, which is of physical cores and obeys OMP_NUM_THREADS, within our affinity.
+    """
+    device, threads = _check_device(device), threads or min(usual_threads(), allowed_cores())
     if training and device.startswith("mps") and torch.__version__ < "2.10":  # it has no sparse gradients before that
         raise ElmoError(
             f"Training on --device mps needs torch 2.10 or later, and this is {torch.__version__}. "
@@ -30,12 +28,12 @@ def choose_backend(
     exact = "fp32" if precision == "auto" else precision
     if name == "auto" and device == "cpu":
         try:
-            from elmo_cli.kernels.cpu.timing import fastest_precision
+            from elmo_cli.kernels.cpu import fused, timing  # these need Numba, and the reference does not
 
             is_timed = precision == "auto" and training
-            chosen = PRECISIONS[fastest_precision()] if is_timed else exact
-            _compare_with_reference(chosen, training)
-            return FusedBackend(chosen, device, threads, is_timed=is_timed)
+            chosen = PRECISIONS[timing.fastest_precision()] if is_timed else exact
+            compare_once(fused.FusedBackend(chosen), training)
+            return fused.FusedBackend(chosen, device, threads, is_timed=is_timed)
         except Exception as error:  # whatever stops the compiler or its output, the reference still works
             log.warning(f"The fused CPU kernels do not work here ({error}). Using the slower reference backend.")
     if exact in ("int16", "int8"):
@@ -43,14 +41,10 @@ def choose_backend(
     if name == "auto" and device.startswith("cuda"):
         if precision == "auto" and training and torch.cuda.get_device_capability(device)[0] >= 8:
             exact = "bf16"
-        if check.triton_works(backend := TritonBackend(exact, device, threads), training, check.Shape()):
+        backend = TritonBackend(exact, device, threads)
+        if triton_works(backend, training, check.Shape()):
             return backend
     return Backend(exact, device, threads)
-
-
-def _cores() -> int:
-    """Torch's count, which is of physical cores and obeys OMP_NUM_THREADS, within our affinity."""
-    return min(usual_threads(), allowed_cores())
 
 
 def _check_device(name: str) -> str:
@@ -79,5 +73,5 @@ def _check_device(name: str) -> str:
 
 
 @functools.cache
-def _compare_with_reference(precision: str, gradients: bool) -> None:
-    check.compare(FusedBackend(precision), gradients, [9, 9, 1], check.Shape())
+def compare_once(backend: Backend, gradients: bool) -> None:
+    check.compare(backend, gradients, [9, 9, 1], check.Shape())

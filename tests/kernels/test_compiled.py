@@ -4,7 +4,8 @@ import sys
 
 DIGEST = """
 import hashlib, torch
-from elmo_cli.kernels.backend import PRECISIONS, FusedBackend
+from elmo_cli.kernels.backend import PRECISIONS
+from elmo_cli.kernels.cpu.fused import FusedBackend
 from elmo_cli.kernels.reference import Cell
 torch.manual_seed(0)
 shapes = [(40, 75), (8, 75), (8, 99), (75, 396), (75, 396), (396,), (396,), (99, 75)]

@@ -106,21 +106,25 @@ def test_chunks_are_not_read_while_the_device_works_since_a_parser_reads_them_wi
 
 
 def test_a_graph_that_was_recorded_in_inference_mode_is_replayed_outside_it(monkeypatch):
+    recorded = []
+
     def double(_plan, x):
         return [2 * x]
 
     def record(function, plan, tensors):
-        outputs = function(plan, *(inputs := [tensor.clone() for tensor in tensors]))
+        inputs = [tensor.clone() for tensor in tensors]
+        outputs = function(plan, *inputs)
+        recorded.append(function)
         graph = SimpleNamespace(replay=lambda: outputs[0].data.copy_(function(plan, *inputs)[0]))
-        return graphs._Graph(graph, inputs, outputs)
+        return graph, inputs, outputs
 
-    monkeypatch.setattr(graphs, "_record", record)
-    monkeypatch.setattr(graphs, "_GRAPHS", recorded := {})
+    monkeypatch.setattr(graphs, "record_graph", record)
     with PretendDevice("cuda", monkeypatch):
         with torch.inference_mode():
             for _ in range(2):
                 graphs.run(double, (), [torch.ones(1, device="cuda")], record=True)
         assert recorded and graphs.run(double, (), [torch.full([1], 4.0, device="cuda")], record=True)[0] == 8
+    graphs.forget()
 
 
 def test_a_card_that_torch_counts_but_cannot_use_is_refused_with_the_reason(elmo, monkeypatch, model):

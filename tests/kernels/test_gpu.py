@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from test_kernels import assert_near, random_layer, results_and_gradients
+from random_layers import assert_near, random_layer, results_and_gradients
 
 from elmo_cli.kernels import check
-from elmo_cli.kernels.backend import Backend, TritonBackend
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.kernels.cuda.backend import TritonBackend, triton_works
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain import plan
 from elmo_cli.pretrain.step import Trainer
@@ -69,13 +70,13 @@ def test_it_checks_itself_and_gives_way_if_it_differs(monkeypatch, caplog):
     from elmo_cli.kernels.cuda import loop
 
     backend, real, sizes = TritonBackend("fp32", DEVICE), loop.recurrence, [2, 2]
-    assert check.triton_works(backend, True, check.Shape()) and not caplog.text
+    assert triton_works(backend, True, check.Shape()) and not caplog.text
     monkeypatch.setattr(loop, "recurrence", lambda x, *rest: real(x + 1, *rest))
     tensors, keep = (
-        {name: own.to(DEVICE) for name, own in random_layer(7, 13, 13, sizes).items()},
+        {name: tensor.to(DEVICE) for name, tensor in random_layer(7, 13, 13, sizes).items()},
         torch.ones(4).to(DEVICE),
     )
-    found, expected = (results_and_gradients(own, tensors, sizes, torch.float32, keep) for own in (backend, Backend()))
+    found, expected = (results_and_gradients(b, tensors, sizes, torch.float32, keep) for b in (backend, Backend()))
     assert "differ" in caplog.text and all(map(torch.equal, found, expected))
 
 
@@ -83,10 +84,10 @@ def test_the_check_notices_a_missing_clip(monkeypatch):
     from elmo_cli.kernels.cuda import loop
 
     backend, shape, real = TritonBackend("bf16", DEVICE), check.Shape(5, False, True, True), loop.recurrence
-    assert check.triton_works(backend, False, shape)
+    assert triton_works(backend, False, shape)
     for off in ({"cell_clip": 0}, {"projection_clip": 0}):
         monkeypatch.setattr(loop, "recurrence", lambda x, cell, *rest, off=off: real(x, cell._replace(**off), *rest))
-        assert not check.triton_works.__wrapped__(backend, False, shape)
+        assert not triton_works.__wrapped__(backend, False, shape)
 
 
 def test_all_that_processes_exchange_lies_on_the_device():

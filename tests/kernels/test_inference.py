@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 from elmo_cli.kernels import reference
-from elmo_cli.kernels.backend import PRECISIONS, Backend, FusedBackend
+from elmo_cli.kernels.backend import PRECISIONS, Backend
 from elmo_cli.kernels.cpu import lookup
+from elmo_cli.kernels.cpu.fused import FusedBackend
 from elmo_cli.kernels.reference import Cell
 
 SIZES = [5, 5, 4, 2, 1]
@@ -31,7 +32,7 @@ def looked_up(backend, layer, seed):
 
 @pytest.mark.parametrize("kept_bytes", [0, 600, 1 << 20])
 def test_looked_up_products_give_the_same_bits_however_few_are_kept(layer, monkeypatch, kept_bytes):
-    monkeypatch.setattr(lookup, "_BYTES", kept_bytes)
+    monkeypatch.setattr(lookup, "CACHE_BYTES", kept_bytes)
     for backend in map(FusedBackend, PRECISIONS):
         for seed in range(4):
             x, found = looked_up(backend, layer, seed)

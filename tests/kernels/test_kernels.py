@@ -9,17 +9,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from random_layers import assert_near, random_layer, results_and_gradients
 
 from elmo_cli.errors import ElmoError
 from elmo_cli.kernels import choose
-from elmo_cli.kernels.backend import PRECISIONS, Backend, FusedBackend
+from elmo_cli.kernels.backend import PRECISIONS, Backend
 from elmo_cli.kernels.cpu import cell, fused, jit, matmul, timing
+from elmo_cli.kernels.cpu.fused import FusedBackend
 from elmo_cli.kernels.reference import Cell
 
-# Relative to a result's norm, against float64: ten to twenty times what one rounding costs
-# (6e-8 in fp32, grown over sums of hundreds; 2e-4 in int16 for a few hundred terms; 2e-3 in bf16; 1e-2 in int8).
-TOLERANCE = {"fp32": 1e-5, "int16": 2e-3, "bf16": 3e-2, "int8": 0.1}
-TRAINING = list(TOLERANCE)
 BOTH = [Backend(), FusedBackend()]
 
 
@@ -38,35 +36,7 @@ def poisoned_buffers(monkeypatch):
     torch.manual_seed(0)
 
 
-def assert_near(found, expected, precision):
-    for place, (a, b) in enumerate(zip(found, expected, strict=True)):
-        assert a.shape == b.shape
-        assert (a - b).norm() <= TOLERANCE[precision] * b.norm(), f"result {place}"
-
-
-def random_layer(inputs, cells, width, sizes, layer_norm=True):
-    return {
-        "x": torch.randn(sum(sizes), 2 * inputs)[:, ::2],
-        "h": torch.randn(sizes[0], width),
-        "c": torch.randn(sizes[0], cells),
-        "input_weight": torch.randn(inputs, 4 * cells) / inputs**0.5,
-        "recurrent_weight": torch.randn(4 * cells, width).T / width**0.5,
-        "bias": torch.randn(4 * cells) / 2,
-        **({"gain": 1 + torch.randn(4 * cells) / 4} if layer_norm else {}),
-        **({"projection": torch.randn(cells, width) / cells**0.5} if cells != width else {}),
-    }
-
-
-def results_and_gradients(backend, tensors, sizes, dtype, keep, clips=(0, 0)):
-    leaves = {name: tensor.to(dtype).detach().requires_grad_() for name, tensor in tensors.items()}
-    cell = Cell(*(leaves.get(name) for name in Cell._fields[:5]), *clips)
-    out, state = backend.recurrence(leaves["x"], cell, (leaves["h"], leaves["c"]), sizes, keep.to(dtype))
-    results, chance = [out, *state], torch.Generator().manual_seed(1)
-    incoming = [torch.randn(result.shape, generator=chance).to(result) for result in results]
-    return [*results, *torch.autograd.grad(results, list(leaves.values()), incoming)]
-
-
-@pytest.mark.parametrize("precision", TRAINING)
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("layer_norm", [True, False])
 @pytest.mark.parametrize(
     ("inputs", "cells", "width", "sizes"),
@@ -121,7 +91,7 @@ def test_one_step_equals_hand_arithmetic(backend):
     assert h[0].tolist() == pytest.approx([high * math.tanh(cells[0]), low * math.tanh(cells[1])], abs=1e-5)
 
 
-@pytest.mark.parametrize("precision", TRAINING)
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(("rows", "vocabulary"), [(1, 2), (37, 1001), (300, 5003)])
 @pytest.mark.parametrize("offset", [0, -200])
 def test_fused_loss_equals_cross_entropy(precision, rows, vocabulary, offset):
@@ -130,8 +100,8 @@ def test_fused_loss_equals_cross_entropy(precision, rows, vocabulary, offset):
     x, weight, bias = wide = [tensor.double().requires_grad_() for tensor in tensors]
     expected = torch.nn.functional.cross_entropy(x @ weight.T + bias, targets, reduction="sum")
     x, weight, bias = narrow = [tensor.requires_grad_() for tensor in tensors]
-    own = (x * weight[targets]).sum(1) + bias[targets]
-    found = FusedBackend(precision).total_log_partition(x, weight, bias, own, targets) - own.sum()
+    logits = (x * weight[targets]).sum(1) + bias[targets]
+    found = FusedBackend(precision).total_log_partition(x, weight, bias, logits, targets) - logits.sum()
     # An fp32 logit near 200 is itself only good to 1e-5, so there int16's tolerance applies to it.
     bound = "int16" if offset and precision == "fp32" else precision
     assert_near([found, *torch.autograd.grad(found, narrow)], [expected, *torch.autograd.grad(expected, wide)], bound)
@@ -172,7 +142,7 @@ def test_int8_is_exact_on_whole_numbers_up_to_127(length):
 
 
 def test_broken_kernels_fall_back_with_a_notice(monkeypatch, caplog):
-    choose._compare_with_reference.cache_clear()
+    choose.compare_once.cache_clear()
     monkeypatch.setattr(fused, "product", lambda left, right: np.ones((left.vectors, right.vectors), np.float32))
     assert choose.choose_backend().name == "reference"
     assert "differ from the reference" in caplog.text
@@ -212,7 +182,7 @@ def test_the_cell_and_the_products_compile_to_neon():
     import numba
 
     rows, weight = matmul.as_rows(ones := np.ones((8, 8), np.float32), 0), matmul.as_columns(ones, 0)
-    product, gates = (numba.njit(**jit._OPTIONS)(kernel.py_func) for kernel in (matmul.multiply, cell.activate))
+    product, gates = (numba.njit(**jit.OPTIONS)(kernel.py_func) for kernel in (matmul.multiply, cell.activate))
     product(rows, weight, ones, False, matmul.edge_tile())
     gates(*np.ones((4, 64), np.float32))
     (products,), (cells,) = (kernel.inspect_asm().values() for kernel in (product, gates))
@@ -225,7 +195,7 @@ def test_arm_features_come_from_the_system_where_llvm_reports_none(monkeypatch, 
     monkeypatch.setattr(np, "show_config", lambda mode: {"SIMD Extensions": {"baseline": ["ASIMD"], "found": found}})
     monkeypatch.setattr(jit, "get_host_cpu_features", lambda: "")
     monkeypatch.setattr(jit.numba, "config", config := SimpleNamespace(CPU_NAME=None, CPU_FEATURES=None))
-    jit._add_arm_features()
+    jit.add_arm_features()
     assert features == config.CPU_FEATURES
 
 

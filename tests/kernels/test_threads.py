@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from elmo_cli.kernels.backend import FusedBackend
+from elmo_cli.kernels.cpu.fused import FusedBackend
 from elmo_cli.kernels.threads import usual_threads
 
 

@@ -9,7 +9,7 @@ from helpers.oracle import Oracle
 from helpers.text import made_up_text
 from safetensors.numpy import load_file, save_file
 
-from elmo_cli.kernels.backend import FusedBackend
+from elmo_cli.kernels.cpu.fused import FusedBackend
 from elmo_cli.model.folder import load_model
 from elmo_cli.pretrain import perplexity
 from elmo_cli.pretrain.perplexity import token_losses

@@ -8,7 +8,8 @@ from helpers.commands import TINY
 from helpers.text import made_up_text
 from safetensors.torch import load_file
 
-from elmo_cli.kernels.backend import Backend, FusedBackend
+from elmo_cli.kernels.backend import Backend
+from elmo_cli.kernels.cpu.fused import FusedBackend
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain import plan, validation
 from elmo_cli.pretrain.batches import Batches

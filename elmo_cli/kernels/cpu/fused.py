@@ -1,6 +1,7 @@
-"""The compiled CPU kernels behind the reference's signatures, with hand-written backward passes."""
+"""The CPU backend: the compiled kernels behind the reference's signatures, with hand-written backward passes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from elmo_cli.kernels.backend import Lookup
+from elmo_cli.kernels.backend import PRECISIONS, Backend, Lookup
 from elmo_cli.kernels.cpu import softmax, steps
 from elmo_cli.kernels.cpu.lookup import input_product
 from elmo_cli.kernels.cpu.matmul import (
@@ -22,6 +23,7 @@ from elmo_cli.kernels.cpu.matmul import (
     multiply,
     product,
 )
+from elmo_cli.kernels.cpu.rows import add_rows
 from elmo_cli.kernels.cpu.tile import FASTEST, INT8
 from elmo_cli.kernels.reference import Cell, State, check_sizes
 from elmo_cli.kernels.versions import version
@@ -75,10 +77,6 @@ class _Linear(torch.autograd.Function):
         (x, weight), d_out = ctx.saved_tensors, d_out.contiguous()
         d_weight = matmul(x.T, d_out, ctx.precision) if weight.stride(1) == 1 else matmul(d_out.T, x, ctx.precision).T
         return matmul(d_out, weight.T, ctx.precision), d_weight, None, None
-
-
-def linear(x: Tensor, weight: Tensor, precision: int) -> Tensor:
-    return _Linear.apply(x, weight, precision, _is_frozen(weight))
 
 
 def _products(batch: int, recurrent: Packed, projection: Packed | None) -> list[steps.Product]:
@@ -137,22 +135,11 @@ class _Recurrence(torch.autograd.Function):
         d_projection = None
         if layer.projected:
             d_projection = product(as_columns(tape.cell_out, precision), as_columns(d.out, precision))
-        return (
-            None,
-            None,
-            None,
-            None,
-            *_tensors(
-                product(as_rows(d.z, precision), as_transposed(_array(input_weight), precision)),
-                d_h,
-                d_c,
-                product(as_columns(_array(x), precision), d_z),
-                product(as_columns(tape.h_before, precision), d_z),
-                d.bias,
-                d.gain if layer.normalised else None,
-                d_projection,
-            ),
-        )
+        d_x = product(as_rows(d.z, precision), as_transposed(_array(input_weight), precision))
+        d_input_weight = product(as_columns(_array(x), precision), d_z)
+        d_recurrent_weight = product(as_columns(tape.h_before, precision), d_z)
+        d_cell = d_input_weight, d_recurrent_weight, d.bias, d.gain if layer.normalised else None, d_projection
+        return None, None, None, None, *_tensors(d_x, d_h, d_c, *d_cell)
 
 
 def recurrence(
@@ -182,8 +169,10 @@ def recurrence(
     def products(positions: np.ndarray | slice) -> np.ndarray:
         return product(as_rows(_array(x)[positions], precision), _as_right(cell.input_weight, precision, frozen))
 
-    is_kept = lookup and frozen and not lookup[0].is_inference()  # the changes to such a table are not counted
-    z = input_product(*lookup, cell.input_weight, precision, products) if lookup and is_kept else products(slice(None))
+    if lookup and frozen and not lookup[0].is_inference():  # torch does not count the changes to an inference tensor
+        z = input_product(*lookup, cell.input_weight, precision, products)
+    else:
+        z = products(slice(None))
     out, h, c = _Recurrence.apply(layer, precision, frozen, z, x, h, c, *cell[:5])
     return out, (h, c)
 
@@ -203,12 +192,6 @@ class _LogPartition(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_sum: Tensor) -> Any:
         return *(gradient * d_sum for gradient in ctx.saved_tensors), None, None
-
-
-def total_log_partition(
-    x: Tensor, weight: Tensor, bias: Tensor, target: Tensor, skip: Tensor, precision: int
-) -> Tensor:
-    return _LogPartition.apply(x, weight, bias, target, skip, precision)
 
 
 def log_partition(
@@ -236,3 +219,48 @@ def log_partition(
             multiply(as_rows(logits, wide), packed_weights, gradients[0][rows], False, edge)
             multiply(as_columns(logits, wide), as_columns(inputs[rows], wide), gradients[1], True, edge)
     return torch.from_numpy(result)
+
+
+@dataclass(frozen=True)
+class FusedBackend(Backend):
+    """Each call uses one core, so callers run one job per core."""
+
+    name = "fused"
+
+    @property
+    def _code(self) -> int:
+        """The precision, as the kernels number it."""
+        return PRECISIONS.index(self.precision)
+
+    @property
+    def wide(self) -> Backend:
+        return replace(self, precision=PRECISIONS[FASTEST]) if self.precision == "int8" else self
+
+    @property
+    def workers(self) -> int:
+        return self.threads
+
+    def recurrence(
+        self, x: Tensor, cell: Cell, state: State, sizes: Sequence[int], keep: Tensor | None = None
+    ) -> tuple[Tensor, State]:
+        return recurrence(x, cell, state, sizes, keep, self._code)
+
+    def recurrence_of_ids(
+        self, x: Tensor, cell: Cell, state: State, sizes: Sequence[int], lookup: Lookup
+    ) -> tuple[Tensor, State]:
+        return recurrence(x, cell, state, sizes, None, self._code, lookup)
+
+    def add_rows(self, out: np.ndarray, part: int, targets: np.ndarray, rows: Tensor, scales: np.ndarray) -> None:
+        add_rows(np.asarray(out), part, targets, _array(rows), scales)
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        return matmul(a, b, self._code)
+
+    def linear(self, x: Tensor, weight: Tensor) -> Tensor:
+        return _Linear.apply(x, weight, self._code, _is_frozen(weight))
+
+    def log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, target: Tensor, skip: Tensor) -> Tensor:
+        return log_partition(x, weight, bias, target, skip, self._code)
+
+    def total_log_partition(self, x: Tensor, weight: Tensor, bias: Tensor, target: Tensor, skip: Tensor) -> Tensor:
+        return _LogPartition.apply(x, weight, bias, target, skip, self._code)

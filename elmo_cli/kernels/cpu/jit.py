@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 F32 = np.float32
 
 
-def _add_arm_features() -> None:
+def add_arm_features() -> None:
     """LLVM reports no features on Apple silicon, and no `dotprod` on Linux. NumPy has asked the system.
 
     Numba reads this when it first compiles. If that has happened already, the slower tile runs.
@@ -28,7 +28,7 @@ def _add_arm_features() -> None:
         numba.config.CPU_FEATURES = ",".join(filter(None, [get_host_cpu_features(), *added]))
 
 
-_add_arm_features()
+add_arm_features()
 
 # Numba's cache notices a change to a kernel's own file, but not to the files of those that it calls.
 _FILES = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "reference.py"]
@@ -37,7 +37,7 @@ _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in _FILES))
 CPU = cpu_target.target_context.codegen().magic_tuple()  # the target, the CPU's name and its features
 CACHE_KEY = zlib.crc32(repr(CPU).encode(), _SOURCES)
 
-_OPTIONS = {
+OPTIONS = {
     "nogil": True,
     "error_model": "numpy",
     # Enough freedom to vectorise sums. "nnan" and "ninf" are left out so that a NaN surfaces.
@@ -66,9 +66,9 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first call, and keep the machine code on disk if any cache folder is writable."""
     function.__qualname__ += f"_{CACHE_KEY:08x}"
     try:
-        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+        compiled = numba.njit(cache=True, **OPTIONS)(function)
     except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**OPTIONS)(function)
     _load_without_the_compiler(getattr(compiled, "_cache", None))
     return compiled
 
@@ -80,7 +80,7 @@ def helper(function: Callable[..., Any]) -> Any:
     was optimised again, and runs that copy when it comes from the cache but the original when it was
     just compiled, so a machine's first run would differ from the rest in the last bits.
     """
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function)
 
 
 @intrinsic

@@ -10,14 +10,14 @@ from torch.utils.weak import WeakIdKeyDictionary
 from elmo_cli.kernels.cpu.matmul import aligned
 from elmo_cli.kernels.versions import version
 
-_BYTES = 32 << 20  # for each table. The first tokens to come are kept, and the common ones come early.
+CACHE_BYTES = 32 << 20  # for each table. The first tokens to come are kept, and the common ones come early.
 
 
 class _Products:
     def __init__(self, state: Hashable, ids: int, columns: int) -> None:
         self.state, self.lock, self.count = state, threading.Lock(), 0
         self.slots = np.full(ids, -1)  # each id's row
-        self.rows = aligned(min(ids, _BYTES // (4 * columns) + 1), columns)
+        self.rows = aligned(min(ids, CACHE_BYTES // (4 * columns) + 1), columns)
 
 
 _KEPT = WeakIdKeyDictionary()  # embedding table -> _Products
@@ -28,7 +28,8 @@ def input_product(
 ) -> np.ndarray:
     """(N, 4H) for `ids` (N,) of `table`. `compute` gives the products of the positions that it is asked for."""
     state = version(table), id(weight), version(weight), precision
-    if not (kept := _KEPT.get(table)) or kept.state != state:
+    kept = _KEPT.get(table)
+    if not kept or kept.state != state:
         kept = _KEPT[table] = _Products(state, len(table), weight.shape[1])
     with kept.lock:
         slots = kept.slots[ids]
@@ -39,7 +40,8 @@ def input_product(
         out[missing] = products[inverse]
         with kept.lock:
             chosen = np.flatnonzero(kept.slots[new] < 0)[: len(kept.rows) - kept.count]
-            kept.rows[places := kept.count + np.arange(len(chosen))] = products[chosen]
+            places = kept.count + np.arange(len(chosen))
+            kept.rows[places] = products[chosen]
             kept.count += len(chosen)
             kept.slots[new[chosen]] = places  # last, in case memory runs out
     return out

@@ -23,7 +23,7 @@ _SEEN = Counter[Hashable]()
 _LOCK = threading.Lock()
 
 
-def _record(function: Callable[..., Sequence[Tensor]], plan: Hashable, tensors: Sequence[Tensor]) -> _Graph:
+def record_graph(function: Callable[..., Sequence[Tensor]], plan: Hashable, tensors: Sequence[Tensor]) -> _Graph:
     inputs, graph, stream = [tensor.clone() for tensor in tensors], torch.cuda.CUDAGraph(), torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
@@ -63,7 +63,7 @@ def run(
             if _SEEN[key] > 1:
                 # Buffers that were made in inference mode could not be filled outside it.
                 with torch.inference_mode(False), torch.no_grad():
-                    _GRAPHS[key] = _record(function, plan, tensors)
+                    _GRAPHS[key] = record_graph(function, plan, tensors)
         if key not in _GRAPHS:
             return function(plan, *tensors)
         graph, inputs, outputs = _GRAPHS[key]
