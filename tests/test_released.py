@@ -1,4 +1,4 @@
-"""What 0.1.0 stored and offered still works. samples/record.py made the record: never make it again."""
+"""What 0.1.0 stored gives the same results. samples/record.py made the record: never make it again."""
 
 import json
 import shutil
@@ -6,13 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers.interface import describe_commands, describe_name
 
 from elmo_cli import Elmo, Task
 
 RECORD = Path(__file__).parent / "samples/0.1.0"
 COMMANDS = json.loads((RECORD / "commands.json").read_bytes())
-INTERFACE = json.loads((RECORD / "interface.json").read_bytes())
 TASKS = sorted(path.name for path in (RECORD / "tasks").iterdir())
 
 
@@ -77,47 +75,3 @@ def test_a_checkpoint_resumes_to_the_same_perplexity(elmo, tmp_path):
     assert "from step 120" in run.err and run.json["steps"] == 124
     found = elmo("eval", model, RECORD / "data", "--precision", "fp32", "--json").json["average"]["loss"]
     assert found == pytest.approx(json.loads((RECORD / "python.json").read_bytes())["resumed_loss"], rel=2e-3)
-
-
-def is_same_default(new, old):
-    """embed's split is now auto, which is still whitespace except with a task's mix, where that was a wrong result."""
-    return new == old or (str(new).strip("'"), str(old).strip("'")) == ("auto", "whitespace")
-
-
-def assert_same_calls(found, recorded, where):
-    """Every call that fitted the recorded parameters fits the found ones, and means the same."""
-    by_name = {parameter["name"]: parameter for parameter in found}
-    for place, old in enumerate(recorded):
-        if old["kind"].startswith("VAR_"):
-            assert any(new["kind"] == old["kind"] for new in found), (where, old)
-            continue
-        new = by_name.pop(old["name"], None)
-        assert new and new["kind"] in (old["kind"], "POSITIONAL_OR_KEYWORD"), (where, old)
-        assert old["kind"] == "KEYWORD_ONLY" or found[place] is new, (where, old)
-        assert "default" not in old or is_same_default(new.get("default", ...), old["default"]), (where, old)
-    assert all("default" in new or new["kind"].startswith("VAR_") for new in by_name.values()), where
-
-
-@pytest.mark.parametrize("name", INTERFACE["names"])
-def test_public_names_take_the_same_arguments(name):
-    found = describe_name(name)
-    for member, recorded in INTERFACE["names"][name].items():
-        assert member in found
-        if recorded != "property":
-            assert_same_calls(found[member], recorded, member)
-
-
-@pytest.mark.parametrize("command", INTERFACE["commands"])
-def test_commands_take_the_same_arguments_and_flags(command):
-    def by_name(described):
-        return dict(enumerate(described["arguments"])) | described["options"]
-
-    found, recorded = by_name(describe_commands()[command]), by_name(INTERFACE["commands"][command])
-    assert recorded.keys() <= found.keys()
-    assert not [name for name in found.keys() - recorded.keys() if found[name]["required"]]
-    for name, old in recorded.items():
-        new = found[name]
-        assert new["required"] <= old["required"] and new["repeats"] >= old["repeats"], name
-        assert new.get("takes_value") == old.get("takes_value"), name
-        assert not new["choices"] or (old["choices"] and {*old["choices"]} <= {*new["choices"]}), name
-        assert old["required"] or is_same_default(new["default"], old["default"]), name

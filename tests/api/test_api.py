@@ -147,7 +147,8 @@ def test_importing_the_api_does_not_load_torch():
 
 
 def test_dev_rows_are_scored_and_nothing_is_held_out(model, tmp_path):
-    summary = Task.fit(model, ROWS[:20], dev=pd.DataFrame(ROWS[20:27]), out=tmp_path / "task", **QUICK).summary
+    rows = [row | {"text": f"{row['text']} {'very ' * number}well"} for number, row in enumerate(ROWS)]  # no copies
+    summary = Task.fit(model, rows[:20], dev=pd.DataFrame(rows[20:27]), out=tmp_path / "task", **QUICK).summary
     assert (summary["train_examples"], summary["dev_examples"], summary["held_out"]) == (20, 7, False)
 
 

@@ -1,4 +1,7 @@
-"""Describes the public Python names and the command line as JSON, so that two releases can be compared."""
+"""Describes the public Python names and the command line as JSON, so that two releases can be compared.
+
+samples/interface.json holds `describe_commands()`, and `describe_name` of each name in the released manual.
+"""
 
 import inspect
 import typing

@@ -15,12 +15,10 @@ from pathlib import Path
 from helpers import labelled
 from helpers.bilm import write_bilm
 from helpers.commands import run_main
-from helpers.interface import describe_commands, describe_name
 from helpers.text import made_up_text
 
 import elmo_cli
 
-NAMES = [*elmo_cli.__all__, "ElmoTransformer", "compat.Elmo", "compat.ElmoEmbedder", "compat.batch_to_ids"]
 TRAIN = "--steps 120 --set width=8 --set cells=12 --set batch_size=8 --set window=12"
 MODELS = {
     "pieces": "data",
@@ -106,8 +104,6 @@ def record(scratch):
         printed[command] = None if command.startswith("embed") else [json.loads(line) for line in lines]
     Path("commands.json").write_text(json.dumps(printed, ensure_ascii=False) + "\n", "utf-8")
     Path("python.json").write_text(json.dumps(from_python(scratch), ensure_ascii=False) + "\n", "utf-8")
-    names = {f"elmo_cli.{name}": describe_name(f"elmo_cli.{name}") for name in NAMES}
-    Path("interface.json").write_text(json.dumps({"names": names, "commands": describe_commands()}) + "\n")
     for path in [*Path().rglob("*.html"), *Path().rglob("*.svg"), *Path().rglob("README.md")]:
         path.unlink()  # nothing reads these back
     for name in ("words", "characters"):
