@@ -51,6 +51,7 @@ def fit(problem, model, *flags, seeds=SEEDS):
     """The test score for each seed."""
     folder = workspace("few-labels")
     train, test = write_records(folder / "train.jsonl", problem.train), write_inputs("test", problem.test)
+    flags += ("--doubtful", "keep")  # in published data, a sentence with no entity has been read
     if problem.dev:
         flags += ("--dev", write_records(folder / "dev.jsonl", problem.dev))
     scores = []

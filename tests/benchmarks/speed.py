@@ -86,9 +86,8 @@ def against_commit():
         files = folder / "model", public("igbo/train.txt"), "--dev", public("igbo/dev.txt")
         return elmo("fit", *files, "--task", "tag", "--epochs", epochs, "--out", folder / side, tree=trees[side])
 
-    def predict(side, path):
-        out = folder / f"{path.stem}-{side}.jsonl"
-        return elmo("predict", folder / "then", path, "--out", out, tree=trees[side])
+    def predict(side, path, *flags):
+        return elmo("predict", folder / "then", path, *flags, "--out", folder / f"{side}.jsonl", tree=trees[side])
 
     for side in trees:  # compiles the kernels, off the clock
         fit(side, epochs=0.1)
@@ -107,11 +106,11 @@ def against_commit():
             "the same in CPU time": f"{now['cpu'] / then['cpu']:.2f}",
             "in peak memory": f"{now['peak'] / then['peak']:.2f}",
         }
-    for side in trees:
-        predict(side, public("igbo/test.txt"))
     changed = 0
-    for name, stem in {"the test file": "test", "the raw text": "text"}.items():
-        then, now = (predicted(folder / f"{stem}-{side}.jsonl", "tags") for side in trees)
+    for name, path in {"the test file": public("igbo/test.txt"), "the 100,000 words": text}.items():
+        for side in trees:
+            predict(side, path, "--pretokenized")  # so that both are given the same words and sentences
+        then, now = (predicted(folder / f"{side}.jsonl", "tags") for side in trees)
         differing = abs(len(then) - len(now)) + sum(a != b for a, b in zip(then, now, strict=False))
         changed += differing
         yield {f"the tagger that {commit} stored, on": name, "predictions": f"{len(then):,}", "changed": differing}
