@@ -32,7 +32,11 @@ Batch = Annotated[Iterable[Sentence], Rule("a list of sentences, each a list of 
 
 @checked
 def batch_to_ids(batch: Batch) -> Tensor:
-    """(sentences, words, 50) character ids, with zeros past each sentence's end."""
+    """(sentences, words, 50) character ids, with zeros past each sentence's end.
+
+    >>> batch_to_ids([["a", "cat"]])[0, :, :6].tolist()
+    [[259, 98, 260, 261, 261, 261], [259, 100, 98, 117, 260, 261]]
+    """
     lines = list(map(_encodable, batch))
     warn_if_cut({word for words in lines for word in words}, _WORD_LENGTH)
     return torch.from_numpy(spell_lines(lines, _WORD_LENGTH))
@@ -55,7 +59,11 @@ def _line(text: str) -> Line:
 
 
 class ElmoEmbedder:
-    """Arrays have the layer axis first: (L + 1, words, 2D). Every sentence starts from the zero state."""
+    """Arrays have the layer axis first: (L + 1, words, 2D). Every sentence starts from the zero state.
+
+    >>> ElmoEmbedder("options.json", "weights.hdf5").embed_sentence(["The", "cat"]).shape
+    (3, 2, 12)
+    """
 
     @checked
     def __init__(
@@ -128,7 +136,12 @@ class ElmoEmbedder:
 
 
 class Elmo(nn.Module):
-    """`allennlp.modules.elmo.Elmo`, with frozen language models: from `batch_to_ids` to one or more mixes."""
+    """`allennlp.modules.elmo.Elmo`, with frozen language models: from `batch_to_ids` to one or more mixes.
+
+    >>> output = Elmo("options.json", "weights.hdf5", 1)(batch_to_ids([["The", "cat"], ["a"]]))
+    >>> output["elmo_representations"][0].shape, output["mask"].tolist()
+    (torch.Size([2, 2, 12]), [[True, True], [True, False]])
+    """
 
     @checked
     def __init__(

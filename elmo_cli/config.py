@@ -101,10 +101,10 @@ class Architecture(_Encoding):
     @property
     def parameters(self) -> int:
         """The number of parameters in both directions together."""
-        lstm = self.recurrent_weights + self.layers * 4 * self.cells * (1 + self.layer_norm)
+        lstm = self.recurrent_weights + self.layers * 4 * self.cells * (2 if self.layer_norm else 1)
         if self.imported:
             return self.encoder_parameters + 2 * lstm
-        softmax = self.vocab_size * (1 + self.width * (not self.tied))
+        softmax = self.vocab_size * (1 if self.tied else 1 + self.width)
         return 2 * (self.encoder_parameters + lstm + softmax)
 
     def check(self, unit: str) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from elmo_cli import storage
 from elmo_cli.errors import ElmoError
 
-# What a model or a task needs, and what of that kind it does not: its checkpoints and its training text.
+# The files to download, and those to leave out: a model's checkpoints and its training text.
 _NEEDED, _NOT_NEEDED = ["*.json", "*.jsonl", "*.model", "*.safetensors"], ["checkpoints/*", "tokens/*"]
 
 
@@ -39,7 +39,8 @@ def _download(name: str) -> Path:
             found = snapshot_download(
                 repository, revision=revision or None, allow_patterns=patterns, ignore_patterns=_NOT_NEEDED
             )
-            if not storage.kind_of(folder := Path(found)):
+            folder = Path(found)
+            if not storage.kind_of(folder):
                 break
     except Exception as error:  # the client's errors, and those of whichever HTTP library it uses, share no base
         raise refusal(name, error) from None

@@ -109,8 +109,9 @@ class Team:
             distributed.send_object_list([value], 0, self.slow_group)
 
     def receive(self, rank: int) -> Any:
+        box = [None]
         with _distributed() as distributed:
-            distributed.recv_object_list(box := [None], rank, self.slow_group)
+            distributed.recv_object_list(box, rank, self.slow_group)
         return box[0]
 
 

@@ -15,6 +15,10 @@ class ElmoEmbedding(nn.Module):
 
     `layer_norm`, `dropout` and `penalty` are those of `ScalarMix`, and `split` is that of `Elmo.embed`.
     `.to()` moves the mix and the results; `elmo` stays on the device that it was loaded on.
+
+    >>> vectors, mask = ElmoEmbedding(Elmo.load("model"))(["The cat rests", "a dog"])
+    >>> vectors.shape, mask.tolist()
+    (torch.Size([2, 3, 16]), [[True, True, True], [True, True, False]])
     """
 
     @checked

@@ -16,7 +16,11 @@ from sklearn.utils.validation import check_is_fitted  # noqa: E402
 
 
 class ElmoTransformer(TransformerMixin, BaseEstimator):
-    """One row per text, with its layers concatenated. The options are those of `Elmo.load` and `Elmo.embed`."""
+    """One row per text, with its layers concatenated. The options are those of `Elmo.load` and `Elmo.embed`.
+
+    >>> ElmoTransformer("model").fit_transform(["The cat rests.", "A dog follows."]).shape
+    (2, 16)
+    """
 
     def __init__(
         self,

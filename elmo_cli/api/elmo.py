@@ -41,6 +41,10 @@ class Elmo(Stored):
     """A pretrained model that turns sentences into contextual word vectors. It keeps no state between calls.
 
     Keywords are the flags of the command of the same name. `progress` is True to show it, or your own `Progress`.
+
+    >>> elmo = Elmo.load("model")
+    >>> elmo.layers, elmo.dimension
+    (3, 16)
     """
 
     @checked
@@ -98,6 +102,9 @@ class Elmo(Stored):
         `settings` are config keys, such as `minutes` and `width`. They override `assignments`, which are written as
         for `--set`, and those override `config`, a preset or a file. `workers` processes tokenize the text, one per
         core if it is None; a script that asks for more than one needs `if __name__ == "__main__"`.
+
+        >>> Elmo.train("corpus.txt", "new-model", config="tiny", steps=5).summary["steps"]
+        5
         """
         started = time.monotonic()  # importing torch counts against `minutes`
         from elmo_cli.config import gather
@@ -113,10 +120,20 @@ class Elmo(Stored):
 
         given = inputs.corpus_of(corpus, valid, encoding, inputs.layout_of(format, text_column, None, header))
         with given as (files, valid_file, layout), inputs.listener(progress, logs) as listener:
-            earlier = inputs.path_or_none(start_from)
-            request = Request(files, out, chosen, valid_file, earlier, encoding, resume, overwrite, started, layout)
-            request.workers = workers or ranks.allowed_cores()
-            request.config_file = Path(config) if config and Path(config).is_file() else None
+            request = Request(
+                sources=files,
+                out=out,
+                settings=chosen,
+                valid=valid_file,
+                start_from=inputs.path_or_none(start_from),
+                encoding=encoding,
+                resume=resume,
+                overwrite=overwrite,
+                started=started,
+                layout=layout,
+                workers=workers or ranks.allowed_cores(),
+                config_file=Path(config) if config and Path(config).is_file() else None,
+            )
             if not ranks.is_follower():
                 check_request(request)
             before = time.monotonic()
@@ -145,7 +162,11 @@ class Elmo(Stored):
         encoding: str | None = None,
         progress: Progress | bool | None = False,
     ) -> dict[str, Any]:
-        """Score paths, or an iterable of lines of text. Returns what `elmo eval --json` prints."""
+        """Score paths, or an iterable of lines of text. Returns what `elmo eval --json` prints.
+
+        >>> round(elmo.evaluate(["The cat sees a dog."])["average"]["word_perplexity"])
+        153
+        """
         from elmo_cli import storage
         from elmo_cli.pretrain.perplexity import evaluate
         from elmo_cli.pretrain.scored_text import scored_text
@@ -157,9 +178,7 @@ class Elmo(Stored):
                 file = stack.enter_context(storage.output_file(out, overwrite, [*files, *self._files()]))
             lines, stored, tokens = scored_text(files, encoding, self.model.tokenizer, self.folder, layout)
             advance = listener.counter("tokens", tokens)
-            scores = evaluate(
-                self.model, lines, self.backend, context=context, batch_size=batch_size, per_line=file, advance=advance
-            )
+            scores = evaluate(self.model, lines, self.backend, context, batch_size, file, advance)
         scores.counts = stored or scores.counts
         how = {"context": context, "backend": self.backend.name, "precision": self.backend.precision}
         return scores.as_dict() | how
@@ -199,8 +218,21 @@ class Elmo(Stored):
     ) -> "list[np.ndarray]":
         """One float32 (words, layers, dimension) array per sentence.
 
-        A sentence is a list of words, each of which gets one vector, or a string to be split.
-        `top`, `average` and the `mix` of a `Task` drop the layer axis, and pooling drops the word axis.
+        sentences: each a list of words, which get one vector each, or a string to be split.
+        layers: "all" or layer numbers; or "top" or "average", which drop the layer axis.
+        pool: "mean" or "max" over a sentence's words, which drops the word axis.
+        split: how a string becomes words. "auto" follows `mix`, or a vocabulary of words, or else whitespace.
+        context: "document" carries the LSTM state from each sentence to the next, up to an empty one.
+        batch_size: the sentences run at once. It changes speed and memory, and not the vectors.
+        mix: a `Task` whose learned weights combine the layers, which drops the layer axis.
+
+        >>> [array.shape for array in elmo.embed([["The", "cat"], "a plain string"])]
+        [(2, 3, 16), (3, 3, 16)]
+        >>> elmo.embed(["The cat rests"], layers="top", pool="mean")[0].shape
+        (16,)
+        >>> elmo.embed("The cat rests")
+        Traceback (most recent call last):
+        elmo_cli.errors.ElmoError: embed: sentences must be a list of sentences (for one string, write [text]), ...
         """
         from elmo_cli.embed.vectors import UnknownWords, embed_sentences
 
@@ -230,16 +262,29 @@ class Elmo(Stored):
         overwrite: bool = False,
         progress: Progress | bool | None = False,
     ) -> dict[str, Any]:
-        """Write the vectors of a file's lines to X.npy or X.hdf5. Returns what `elmo embed --json` prints."""
+        """Write the vectors of a file's lines to X.npy or X.hdf5. Returns what `elmo embed --json` prints.
+
+        >>> elmo.embed_file("corpus.txt", "vectors.npy", layers="top")["shape"]
+        [988, 16]
+        """
         from elmo_cli.embed.files import embed_file
 
-        options: dict[str, Any] = {"pool": pool, "dtype": dtype, "overwrite": overwrite}
-        options |= {"format": format, "text_columns": inputs.layout_of(format, text_column).text, "encoding": encoding}
-        options["split"] = self._splitter(split, mix)
-        options["inputs"] = [*self._files(), *(mix._files() if isinstance(mix, Stored) else ())]
         with inputs.listener(progress) as listener, ranks.joined("cpu") as team:
-            options |= {"keep_sentences": not forget_sentences, "advance": listener.counter("words"), "team": team}
-            return embed_file(self._encoder(layers, mix, context, batch_size), Path(path), Path(out), **options)
+            return embed_file(
+                self._encoder(layers, mix, context, batch_size),
+                Path(path),
+                Path(out),
+                layout=inputs.layout_of(format, text_column),
+                encoding=encoding,
+                split=self._splitter(split, mix),
+                pool=pool,
+                dtype=dtype,
+                keep_sentences=not forget_sentences,
+                overwrite=overwrite,
+                inputs=self._files() + (mix._files() if isinstance(mix, Stored) else []),
+                advance=listener.counter("words"),
+                team=team,
+            )
 
     @checked
     def neighbors(
@@ -257,14 +302,18 @@ class Elmo(Stored):
         encoding: str | None = None,
         progress: Progress | bool | None = False,
     ) -> dict[str, Any]:
-        """The uses nearest to the marked word of "a [bank] loan". Returns what `elmo neighbors --json` prints."""
+        """The uses nearest to the marked word of "a [bank] loan". Returns what `elmo neighbors --json` prints.
+
+        >>> elmo.neighbors("corpus.txt", "The [cat] sees a dog")["layers"][-1]["neighbors"][0]["context"]
+        'The [cat] sees a sailor and the cat rests at home.'
+        """
         from elmo_cli.explore.neighbors import nearest, parse_query, passages
 
         marked, layout = parse_query(query, split), inputs.layout_of(format, text_column, None, header)
         text = passages(Path(corpus), self.model, self.folder or Path("MODEL"), encoding, layout)
         with inputs.listener(progress) as listener:
-            options: dict[str, Any] = {"top": top, "same_word": same_word, "split": split, "batch_size": batch_size}
-            found = nearest(self.model, marked, text, self.backend, advance=listener.counter("words"), **options)
+            encoder = self._encoder("all", None, "line", batch_size)
+            found = nearest(encoder, marked, text, split, top, same_word, listener.counter("words"))
         return {"query": query, "layers": [{"layer": depth, "neighbors": uses} for depth, uses in enumerate(found)]}
 
     @checked
@@ -278,23 +327,33 @@ class Elmo(Stored):
         temperature: float = 0.8,
         seed: types.Seed = 0,
     ) -> dict[str, Any]:
-        """Generate lines that start with `prompt` or, backward, end with it: what `elmo sample --json` prints."""
+        """Generate lines that start with `prompt` or, backward, end with it: what `elmo sample --json` prints.
+
+        >>> elmo.sample("The cat", lines=1, tokens=6, temperature=0)["samples"]  # of a barely trained model
+        [{'text': 'The cat ne se', 'ended': False}]
+        """
         from elmo_cli.explore.sample import sample
 
-        options: dict[str, Any] = {"count": lines, "most_tokens": tokens, "temperature": temperature, "seed": seed}
-        samples = sample(self.model, self.backend, prompt=prompt, direction=direction, **options)
+        samples = sample(self.model, self.backend, prompt, direction, lines, tokens, temperature, seed)
         return {"direction": direction, "samples": samples}
 
     @checked
     def export(self, out: PathLike, *, overwrite: bool = False) -> dict[str, Any]:
-        """Write the model as an ONNX graph. Returns what `elmo export --json` prints."""
+        """Write the model as an ONNX graph. Returns what `elmo export --json` prints.
+
+        >>> elmo.export("model.onnx")["inputs"]
+        ['ids', 'words']
+        """
         from elmo_cli.interop.export import export
 
         return export(self.model, Path(out), overwrite, self._files())
 
     @checked
     def onnx_inputs(self, sentences: types.Sentences, *, split: types.Split = "whitespace") -> "dict[str, np.ndarray]":
-        """The exported graph's inputs for these sentences, by name."""
-        return self.model.network.token_encoder.onnx_inputs(
-            self.model.tokenizer, list(_words(sentences, self._splitter(split)))
-        )
+        """The exported graph's inputs for these sentences, by name.
+
+        >>> elmo.onnx_inputs(["The cat", "a"])["words"].tolist()
+        [[0, 0, 1, 1, 1, 1], [0, -1, -1, -1, -1, -1]]
+        """
+        lines = list(_words(sentences, self._splitter(split)))
+        return self.model.network.token_encoder.onnx_inputs(self.model.tokenizer, lines)

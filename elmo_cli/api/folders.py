@@ -34,15 +34,27 @@ def tokenize(
     """Write token data to the folder `out`, and return what `elmo tokenize --json` prints.
 
     `corpus`, `valid` and `workers` are as in `Elmo.train`. `tokenizer` is a folder whose tokenizer is reused.
+
+    >>> tokenize(["The cat rests", "a dog"], "data", unit="word")["vocab_size"]
+    7
     """
     from elmo_cli.tokens import corpus as text
 
-    options: dict[str, Any] = {"unit": unit, "vocab_size": vocab_size, "tokenizer_from": inputs.path_or_none(tokenizer)}
     given = inputs.corpus_of(corpus, valid, encoding, inputs.layout_of(format, text_column, None, header))
     with given as (files, valid_file, layout), inputs.listener(progress) as listener:
-        options |= {"valid": valid_file, "layout": layout, "workers": workers or ranks.allowed_cores()}
-        options |= {"encoding": encoding, "overwrite": overwrite, "advance": listener.update}
-        data = text.tokenize(files, Path(out), **options)
+        data = text.tokenize(
+            files,
+            Path(out),
+            valid=valid_file,
+            unit=unit,
+            vocab_size=vocab_size,
+            tokenizer_from=inputs.path_or_none(tokenizer),
+            encoding=encoding,
+            overwrite=overwrite,
+            layout=layout,
+            workers=workers or ranks.allowed_cores(),
+            advance=listener.update,
+        )
     counts = {name: asdict(split.counts) for name, split in data.splits.items()}
     vocabulary = {"unit": data.tokenizer.unit, "vocab_size": data.tokenizer.size}
     return {**vocabulary, **counts["train"], "valid": counts.get("valid")}
@@ -59,22 +71,29 @@ def import_published(
     encoding: str | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Convert a published model, as `elmo import --json` does. Without `weights`, `options` is the folder of both."""
+    """Convert a published model, as `elmo import --json` does. Without `weights`, `options` is the folder of both.
+
+    >>> import_published("options.json", "weights.hdf5", out="imported")["start_state"]
+    'zero'
+    """
     from elmo_cli.interop.published import files_of, import_model
-    from elmo_cli.kernels.choose import choose_backend
 
     if warm_up and state == "zero":
         raise ElmoError("--warm-up makes a warm state, and --state zero asks for none. Give only one of the two.")
-    backend = choose_backend() if state == "warm" or warm_up else None
+    is_warm = state == "warm" or bool(warm_up)
     files = (Path(options), Path(weights)) if weights else files_of(Path(options))
-    shape = import_model(*files, Path(out), backend, inputs.path_or_none(warm_up), encoding, overwrite).network.shape
+    shape = import_model(*files, Path(out), is_warm, inputs.path_or_none(warm_up), encoding, overwrite).network.shape
     sizes = {"layers": shape.layers + 1, "dimension": 2 * shape.width, "parameters": shape.parameters}
     return sizes | {"start_state": shape.start_state}
 
 
 @checked
 def info(path: PathLike) -> dict[str, Any]:
-    """Describe a model, a task or token data: what `elmo info --json` prints."""
+    """Describe a model, a task or token data: what `elmo info --json` prints.
+
+    >>> info("model")["parameters"]
+    9420
+    """
     from elmo_cli.explore.describe import describe
 
     return describe(Path(path))

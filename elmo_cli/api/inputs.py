@@ -35,7 +35,9 @@ def examples_in(examples: Any, argument: str) -> list["Input"]:
 
     if isinstance(examples, str | os.PathLike):
         return [Path(examples)]
-    if is_table(examples) or is_table(examples := list(examples)):
+    if not is_table(examples):
+        examples = list(examples)
+    if is_table(examples):
         return [rows_of(examples, argument)]
     if not examples or not all(isinstance(path, str | os.PathLike) for path in examples):
         raise ElmoError(f"{argument} must hold paths or dicts, but is {reprlib.repr(examples)}.")
@@ -96,7 +98,8 @@ def _corpus_files(corpus: Corpus, argument: str, encoding: str | None, stack: Ex
     if isinstance(corpus, str | os.PathLike):
         return [Path(corpus)]
     refuse_table(corpus, argument)
-    head: list[Any] = list(islice(rest := iter(corpus), _ITEMS_INSPECTED))
+    rest = iter(corpus)
+    head: list[Any] = list(islice(rest, _ITEMS_INSPECTED))
     if _are_paths(head, argument):
         return [path for path in examples_in(chain(head, rest), argument) if isinstance(path, Path)]
     path = Path(stack.enter_context(TemporaryDirectory()), _IN_MEMORY)

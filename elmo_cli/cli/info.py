@@ -13,7 +13,8 @@ def _counts(counts: Result, nouns: str = "document line word token") -> str:
 
 
 def _names(names: list[Any]) -> str:
-    return ", ".join(map(str, names[:20])) + f", and {len(names) - 20:,} more" * (len(names) > 20)
+    shown = ", ".join(map(str, names[:20]))
+    return f"{shown}, and {len(names) - 20:,} more" if len(names) > 20 else shown
 
 
 def _perplexity(model: Result) -> str:

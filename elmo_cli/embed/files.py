@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,7 +28,7 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.ranks import ALONE, Team
 
-_IN_MEMORY_BYTES = 700 << 20  # the vectors of a longer line or document go to a temporary file
+IN_MEMORY_BYTES = 700 << 20  # the vectors of a longer line or document go to a temporary file
 
 
 def _check_disk_space(lines: Iterable[Line], out: Path, row_bytes: int, pooled: bool) -> None:
@@ -58,7 +57,7 @@ def _stale_ids(out: Path, source: Path) -> Path | None:
 
 
 def _zeros(folder: Path, shape: tuple[int, ...]) -> np.ndarray:
-    if 4 * math.prod(shape) <= _IN_MEMORY_BYTES:
+    if 4 * math.prod(shape) <= IN_MEMORY_BYTES:
         return np.zeros(shape, np.float32)
     with tempfile.TemporaryFile(dir=folder) as file:
         return np.memmap(file, np.float32, "w+", shape=shape)
@@ -71,9 +70,9 @@ class _Chunk(NamedTuple):
 
 
 def _chunks(encoder: Encoder, lines: Iterable[Line], processes: int) -> Iterator[_Chunk]:
-    (ahead, behind), first_line = tee(lines), 1
-    for number, chunk in enumerate(encoder.chunks(line.words for line in ahead)):
-        yield _Chunk(list(islice(behind, len(chunk))), first_line, number % processes)
+    first_line = 1
+    for number, chunk in enumerate(encoder.chunks(lines, lambda line: len(line.words))):
+        yield _Chunk(chunk, first_line, number % processes)
         first_line += len(chunk)
 
 
@@ -99,16 +98,18 @@ def write_vectors(
         vectors = encoder.layers.finish(vectors)
         return chunk, vectors if pool == "none" else pool_lines(vectors, list(map(len, words)), pool)
 
-    count, total = 0, 0
+    lines_done, words_done = 0, 0
     for chunk, vectors in encoder.backend.overlap(work, _chunks(encoder, lines, team.size), team.size):
         if team.leads:
             write(chunk.lines, team.receive(chunk.rank) if vectors is None else vectors)
         elif vectors is not None:
             team.send(np.asarray(vectors))
         del vectors  # before the next chunk's are allocated
-        advance(size := sum(len(line.words) for line in chunk.lines))
-        count, total = count + len(chunk.lines), total + size
-    return count, total
+        size = sum(len(line.words) for line in chunk.lines)
+        advance(size)
+        lines_done += len(chunk.lines)
+        words_done += size
+    return lines_done, words_done
 
 
 def embed_file(
@@ -116,26 +117,25 @@ def embed_file(
     source: Path,
     out: Path,
     *,
-    pool: str = "none",
-    split: Split = str.split,
-    encoding: str | None = None,
-    overwrite: bool = False,
-    advance: Callable[[int], None] = lambda _words: None,
-    format: str = "auto",
-    keep_sentences: bool = True,
-    text_columns: Sequence[str] = (),
-    dtype: str = "float32",
-    team: Team = ALONE,
-    inputs: Sequence[Path] = (),
+    layout: Layout,
+    encoding: str | None,
+    split: Split,
+    pool: str,
+    dtype: str,
+    keep_sentences: bool,
+    overwrite: bool,
+    inputs: Sequence[Path],
+    advance: Callable[[int], None],
+    team: Team,
 ) -> dict[str, Any]:
-    """The arguments are those of `elmo embed`. `inputs` are the model's and the task's files, which must be kept."""
+    """The options are those of `Elmo.embed_file`. `inputs` are the model's and the task's files, which are kept."""
     if source.is_dir() and not is_data_set(source):
         raise ElmoError(f"{source} is a folder, and rows must line up with the lines of one file. Give a file.")
     can_reread = source != STDIN and (source.is_file() or source.is_dir())
     if team.size > 1 and (source == STDIN or source.is_fifo()):
         raise ElmoError("Several processes cannot all read one pipe. Save the text to a file.")
     began = time.monotonic()
-    opening = partial(open_raw, source, Layout(format, tuple(text_columns)), encoding)
+    opening = partial(open_raw, source, layout, encoding)
     opened = opening()
     if has_sequences(opened) and encoder.context == "document":
         raise ElmoError("A FASTA file's records are not one document. Leave out --context document.")
@@ -153,11 +153,10 @@ def embed_file(
                 with quietly():
                     _check_disk_space(read(opening()), out, math.prod(row) * np.dtype(dtype).itemsize, pooled)
             partials = stack.enter_context(storage.new_files(paths))
-            write = stack.enter_context(
-                npy_writer(partials, row, pooled, dtype)
-                if paths[1:]
-                else hdf5_writer(partials[0], pooled, keep_sentences, dtype)
-            )
+            if out.suffix == ".npy":
+                write = stack.enter_context(npy_writer(partials, row, pooled, dtype))
+            else:
+                write = stack.enter_context(hdf5_writer(partials[0], pooled, keep_sentences, dtype))
         unknown = UnknownWords(encoder.model)
         counted = (line._replace(words=unknown.count(line.words)) for line in read(opened))
         lines, words = write_vectors(encoder, counted, write, out.parent, pool, advance, team)

@@ -25,12 +25,14 @@ class Line(NamedTuple):
 Write = Callable[[Sequence[Line], np.ndarray], None]  # lines and their vectors: one row per word, or per line if pooled
 
 
-def output_paths(out: Path, named: bool = False) -> list[Path]:
+def output_paths(out: Path, named: bool) -> list[Path]:
+    """The files that stand for `out`. `named` lines, such as FASTA's records, have a file of ids too."""
     if out.suffix in (".hdf5", ".h5"):
         return [out]
     if out.suffix != ".npy":
         raise ElmoError(f"--out {out} does not end in .npy or .hdf5. Name a file such as vectors.npy.")
-    return [out, *(out.with_suffix(suffix) for suffix in [".offsets.npy", ".words.jsonl", *[".ids.jsonl"] * named])]
+    paths = [out, out.with_suffix(".offsets.npy"), out.with_suffix(".words.jsonl")]
+    return [*paths, out.with_suffix(".ids.jsonl")] if named else paths
 
 
 @contextmanager

@@ -1,13 +1,11 @@
 """Checks of token data: duplicate lines, validation leaks, extreme lengths, and words of very many pieces."""
 
-from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from elmo_cli.tokens.shards import Stream, TokenData, plain
-from elmo_cli.tokens.tokenizer import END
 
 _MIN_DUPLICATE = 5  # tokens; shorter lines repeat by chance
 _LONG_LINE = 2000  # tokens
@@ -15,22 +13,13 @@ _MANY_PIECES = 15
 _SAMPLES, _SAMPLE_TOKENS = 200, 2000  # for finding words of many pieces
 
 
-def _lines(stream: Stream) -> Iterator[np.ndarray]:
-    rest = np.zeros(0, np.int64)
-    for chunk in stream.chunks():
-        ids = np.concatenate([rest, plain(chunk)])
-        breaks = np.flatnonzero(ids == END)
-        yield from (ids[start + 1 : stop] for start, stop in pairwise(breaks.tolist()))
-        rest = ids[breaks[-1] :]
-
-
 def _lengths_and_hashes(stream: Stream) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.fromiter(((len(line), hash(line.tobytes())) for line in _lines(stream)), np.dtype((np.int64, 2)))
+    rows = np.fromiter(((len(line), hash(line.tobytes())) for line, _ in stream.lines()), np.dtype((np.int64, 2)))
     return rows[:, 0], rows[:, 1]
 
 
 def _quoted(data: TokenData, split: str, number: int) -> str:
-    line = next(islice(_lines(data.streams[split]), number, None))
+    line, _ = next(islice(data.streams[split].lines(), number, None))
     return repr(data.tokenizer.decode(line[:40].tolist())[:60])
 
 
@@ -51,7 +40,8 @@ def _broken_words(data: TokenData) -> tuple[dict[str, int], float]:
 
 def audit(data: TokenData) -> dict[str, Any]:
     """The counts that `elmo info` prints, and a list of `warnings`."""
-    (lengths, hashes), counts, warnings = _lengths_and_hashes(data.streams["train"]), data.splits["train"].counts, []
+    lengths, hashes = _lengths_and_hashes(data.streams["train"])
+    counts, warnings = data.splits["train"].counts, []
     repeats = lengths >= _MIN_DUPLICATE
     repeats[np.unique(hashes, return_index=True)[1]] = False
     if repeats.sum() > 0.01 * len(lengths):

@@ -16,13 +16,15 @@ from elmo_cli.tokens.shards import open_data
 
 def _summary(folder: Path) -> dict[str, Any]:
     path = folder / storage.SUMMARY
-    if not isinstance(summary := storage.read_json(path) if path.is_file() else {"finished": False}, dict):
+    summary = storage.read_json(path) if path.is_file() else {"finished": False}
+    if not isinstance(summary, dict):
         raise storage.damaged(path, "it is not a JSON object")
     return summary
 
 
 def _data(folder: Path) -> dict[str, Any]:
-    (data := open_data(folder)).verify()
+    data = open_data(folder)
+    data.verify()
     splits = {name: asdict(split.counts) for name, split in data.splits.items()}
     described = {"kind": "data", "unit": data.tokenizer.unit, "vocab_size": data.tokenizer.size, **splits}
     return described | (audit(data) if "train" in splits else {})
@@ -33,18 +35,16 @@ def _task(folder: Path) -> dict[str, Any]:
     described = {"kind": "task"} | {key: value for key, value in _summary(folder).items() if key != "labels"}
     described |= {key: manifest.get(key) for key in ("task", "layers", "settings", "schema")}
     if not manifest.get("baseline"):
-        described["model"] = {
-            key: value
-            for key, value in _model(storage.contained(folder / "model")).items()
-            if key not in ("kind", "config")
-        }
+        model = _model(storage.contained(folder / "model"))
+        described["model"] = {key: value for key, value in model.items() if key not in ("kind", "config")}
     return described
 
 
 def _stored_parameters(folder: Path) -> int:
     """Counted from the weights file's header, which checks the file and needs no torch."""
+    weights = storage.contained(folder / "weights.safetensors")
     try:
-        with safetensors.safe_open(storage.contained(weights := folder / "weights.safetensors"), "numpy") as file:
+        with safetensors.safe_open(weights, "numpy") as file:
             names = file.keys()
             return sum(math.prod(file.get_slice(name).get_shape()) for name in names if ".start_" not in name)
     except safetensors.SafetensorError as error:

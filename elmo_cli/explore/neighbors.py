@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,16 +16,15 @@ from elmo_cli.documents.reading.markup import without_markup
 from elmo_cli.documents.running import is_plain, lines_in
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
-from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
-from elmo_cli.model.layers import choose_layers
 from elmo_cli.tokens.corpus import is_data, lines_to_score
 from elmo_cli.tokens.words import SPLITS, clean, word_offsets
 
 _CONTEXT = 60  # characters shown on each side of a word
 
 Use = dict[str, Any]
+Advance = Callable[[int], None]  # is called with each number of words done
 
 
 class Query(NamedTuple):
@@ -55,8 +53,11 @@ class _Line:
         """Describe the `count` words from `first` on."""
         (file, line, text), start, end = self.passage, self.offsets[first][0], self.offsets[first + count - 1][1]
         before, after = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
-        context = f"{'…' * (start > _CONTEXT)}{before}[{text[start:end]}]{after}{'…' * (len(text) > end + _CONTEXT)}"
-        found = {"word": text[start:end], "cosine": round(cosine, 4), "context": context}
+        if start > _CONTEXT:
+            before = "…" + before
+        if len(text) > end + _CONTEXT:
+            after += "…"
+        found = {"word": text[start:end], "cosine": round(cosine, 4), "context": f"{before}[{text[start:end]}]{after}"}
         return found | {"file": file, "line": line, "start": start, "end": end}
 
 
@@ -77,7 +78,8 @@ def passages(corpus: Path, model: Pretrained, owner: Path, encoding: str | None,
         if is_data([path]):
             lines, is_numbered = lines_to_score([path], None, model.tokenizer, owner, splits=("train",))[0], False
         else:
-            source = without_markup(opened := open_source(path, layout, encoding, streamed=True))
+            opened = open_source(path, layout, encoding, streamed=True)
+            source = without_markup(opened)
             is_numbered = source is opened and is_plain(source)
             lines = source.lines if is_numbered else lines_in(source)
         yield from (Passage(name_of(path), n if is_numbered else None, text) for n, text in enumerate(lines, 1))
@@ -107,30 +109,20 @@ def _first_distinct(uses: Iterable[Use], key: str, count: int) -> list[Use]:
 
 
 def nearest(
-    model: Pretrained,
-    query: Query,
-    corpus: Iterable[Passage],
-    backend: Backend,
-    *,
-    top: int = 5,
-    same_word: bool = False,
-    split: str = "unicode",
-    batch_size: int = 64,
-    advance: Callable[[int], None] = lambda _words: None,
+    encoder: Encoder, query: Query, corpus: Iterable[Passage], split: str, top: int, same_word: bool, advance: Advance
 ) -> list[list[Use]]:
     """For each layer, the `top` uses by cosine. Several marked words are compared with as many in a row.
 
     A repeated passage counts once. So does a repeated word in layer 0, which has no context.
     """
-    encoder = Encoder(model, choose_layers("all", model.config.layers + 1), backend, batch_size=batch_size)
     span = query.end - query.start
     wanted = _unit(encoder.encode([query.words])[query.start : query.end].sum(0))
     marked = [word.casefold() for word in query.words[query.start : query.end]]
     relevant = (passage for passage in corpus if not same_word or marked[0] in clean(passage.text).casefold())
-    ahead, behind = tee(_Line(passage, SPLITS[split](passage.text)) for passage in relevant)
+    split_lines = (_Line(passage, SPLITS[split](passage.text)) for passage in relevant)
     best = [list[Use]() for _ in wanted]
-    for chunk in encoder.chunks(line.words for line in ahead):
-        vectors, lines = encoder.encode(chunk), list(islice(behind, len(chunk)))  # vectors: (words, L + 1, 2D)
+    for lines in encoder.chunks(split_lines, lambda line: len(line.words)):
+        vectors = encoder.encode([line.words for line in lines])  # vectors: (words, L + 1, 2D)
         candidates = _candidates(lines, span, marked if same_word else None)
         rows, numbers, firsts = np.fromiter(candidates, np.dtype((np.int64, 3))).T
         for depth, kept in enumerate(best):
@@ -141,7 +133,9 @@ def nearest(
             ranked = heapq.merge(kept, uses, key=lambda use: -use["cosine"])
             best[depth] = _first_distinct(ranked, "context" if depth else "word", top)
         advance(len(vectors))
+    if not best[0] and same_word:
+        word = " ".join(query.words[query.start : query.end])
+        raise ElmoError(f"The corpus has no use of {word!r}. Give other text, or leave out --same-word.")
     if not best[0]:
-        what = f"no use of {' '.join(query.words[query.start : query.end])!r}" if same_word else "no words to compare"
-        raise ElmoError(f"The corpus has {what}. Give other text{', or leave out --same-word' * same_word}.")
+        raise ElmoError("The corpus has no words to compare. Give other text.")
     return best

@@ -34,15 +34,14 @@ def _draw(
 def sample(
     model: Pretrained,
     backend: Backend,
-    *,
-    prompt: str = "",
-    direction: str = "forward",
-    count: int = 5,
-    most_tokens: int = 80,
-    temperature: float = 0.8,
-    seed: int = 0,
+    prompt: str,
+    direction: str,
+    count: int,
+    limit: int,
+    temperature: float,
+    seed: int,
 ) -> list[dict[str, Any]]:
-    """Lines that start with `prompt` or, backward, end with it. `ended` is false for one cut at `most_tokens`."""
+    """Lines that start with `prompt` or, backward, end with it. `ended` is false for one cut at `limit` tokens."""
     check_softmax(model)
     if not 0 <= temperature < math.inf:
         raise ElmoError(f"A temperature of {temperature} has no meaning. Give 0, for the likeliest text, or more.")
@@ -55,7 +54,7 @@ def sample(
     given = tokenizer.encode_text([words])[0][:-1].tolist()
     x = lm.token_encoder.embed_prompt(lm.token_weights, words[::order], given[::order], backend)
     for number in range(count):
-        drawn = _draw(lm, x, most_tokens, temperature, np.random.default_rng([seed, number]), backend)
+        drawn = _draw(lm, x, limit, temperature, np.random.default_rng([seed, number]), backend)
         ids = [index for index in drawn if index != END]
         if tokenizer.unit == "word":  # the prompt's words may be outside the vocabulary
             text = " ".join([*words[::order], *(tokenizer.names[index] for index in ids)][::order])

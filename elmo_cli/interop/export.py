@@ -31,7 +31,8 @@ def _step(outer: Graph, cell: Cell, shape: Architecture) -> Any:
         gates = g("Mul", gates, cell.gain.view(4, -1))
     i, f, candidate, o = g.many(4, "Split", g("Add", g("Flatten", gates), cell.bias), axis=1)
     c = g("Add", g("Mul", g("Sigmoid", f), c), g("Mul", g("Sigmoid", i), g("Tanh", candidate)))
-    h = g("Mul", g("Sigmoid", o), g("Tanh", c := g.clip(c, cell.cell_clip)))
+    c = g.clip(c, cell.cell_clip)
+    h = g("Mul", g("Sigmoid", o), g("Tanh", c))
     if cell.projection is not None:
         h = g.clip(g("MatMul", h, cell.projection), cell.projection_clip)
     outputs = [g("Identity", name) for name in (h, c, h)]
@@ -47,7 +48,8 @@ def _direction(g: Graph, model: LanguageModel, x: str, first: np.ndarray, batch:
         state = [g.repeat_for_batch(part[0].cpu().numpy(), batch) for part in start]
         z = g("MatMul", below, cell.input_weight)
         h = g.many(3, "Scan", *state, z, body=_step(g, cell, model.shape), num_scan_inputs=1)[2]
-        layers.append(below := g("Add", h, below) if depth and model.shape.residual else h)
+        below = g("Add", h, below) if depth and model.shape.residual else h
+        layers.append(below)
     stack = g("Concat", *(g("Unsqueeze", layer, [2]) for layer in layers), axis=2)
     return g("Transpose", g("Slice", stack, [1], [2**62], [0]), perm=[1, 0, 2, 3])
 
@@ -75,7 +77,7 @@ def build_graph(model: Pretrained) -> Any:
     )
 
 
-def export(model: Pretrained, out: Path, overwrite: bool = False, inputs: Sequence[Path] = ()) -> dict[str, Any]:
+def export(model: Pretrained, out: Path, overwrite: bool, inputs: Sequence[Path]) -> dict[str, Any]:
     needed = 4 * sum(weight.numel() for name, weight in model.network.named_parameters() if "softmax" not in name)
     if needed > _MAX_BYTES:
         raise ElmoError(

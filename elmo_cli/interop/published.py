@@ -16,6 +16,7 @@ from elmo_cli.documents.running import running_text
 from elmo_cli.documents.source import AUTOMATIC
 from elmo_cli.errors import ElmoError, log, require
 from elmo_cli.kernels.backend import Backend
+from elmo_cli.kernels.choose import choose_backend
 from elmo_cli.model.folder import Pretrained, save_model
 from elmo_cli.model.language_model import DIRECTIONS, BiLM
 from elmo_cli.tokens.spelling import CLOSING, OPENING, spell
@@ -128,9 +129,8 @@ def _reorder_gates(gates: np.ndarray) -> np.ndarray:
 def _layer_tensors(shape: Architecture, read: _Weights, direction: int, depth: int) -> Iterator[tuple[str, np.ndarray]]:
     stacked, alone = f"RNN_{direction}/RNN/MultiRNNCell/Cell{depth}/LSTMCell", f"RNN_{direction}/RNN/LSTMCell"
     cell = alone if shape.layers == 1 and f"{alone}/W_0" in read.unread else stacked
-    weight, bias = (
-        _reorder_gates(read(f"{cell}/{k}", *s, 4 * shape.cells)) for k, s in (("W_0", [2 * shape.width]), ("B", []))
-    )
+    weight = _reorder_gates(read(f"{cell}/W_0", 2 * shape.width, 4 * shape.cells))
+    bias = _reorder_gates(read(f"{cell}/B", 4 * shape.cells))
     bias[shape.cells : 2 * shape.cells] += 1  # TensorFlow adds this to the forget gate as it runs
     yield from {"input_weight": weight[: shape.width], "recurrent_weight": weight[shape.width :], "bias": bias}.items()
     if shape.cells != shape.width:
@@ -145,10 +145,9 @@ def read_published(options: Path, weights: Path) -> Pretrained:
         with h5py.File(weights, "r") as file:
             read = _Weights(file, weights, options)
             if "char_embed" not in read.unread:
-                trained = any(key.startswith("RNN_") for key in read.unread)
-                found = (
-                    "a model trained on word ids" if trained else f"something else ({', '.join(list(read.unread)[:3])})"
-                )
+                found = f"something else ({', '.join(list(read.unread)[:3])})"
+                if any(key.startswith("RNN_") for key in read.unread):
+                    found = "a model trained on word ids"
                 raise ElmoError(f"{weights} has no char_embed: it holds {found}. {_SUPPORTED}")
             tensors = {f"encoder.{name}": array for name, array in _encoder_tensors(shape, read)}
             for number, direction in enumerate(DIRECTIONS):
@@ -202,25 +201,18 @@ def files_of(folder: Path) -> tuple[Path, Path]:
 
 
 def import_model(
-    options: Path,
-    weights: Path,
-    out: Path,
-    backend: Backend | None = None,
-    warm_up: Path | None = None,
-    encoding: str | None = None,
-    overwrite: bool = False,
+    options: Path, weights: Path, out: Path, is_warm: bool, warm_up: Path | None, encoding: str | None, overwrite: bool
 ) -> Pretrained:
-    """With a `backend`, the model gets a warm start state, from the text in `warm_up` or a built-in one."""
+    """If `is_warm`, the model gets a warm start state, from the text in `warm_up` or a built-in one."""
     with storage.claim(out):
         storage.check_folder_output(out, storage.MODEL, overwrite, filter(None, [options, weights, warm_up]))
         model = read_published(options, weights)
-        if backend:
+        if is_warm:
             lines = list(running_text(warm_up, encoding, AUTOMATIC)) if warm_up else _WARM_UP
-            if not 0 < (words := sum(len(line.split()) for line in lines)) <= _MAX_WARM_UP_WORDS:
-                raise ElmoError(
-                    f"{warm_up} has {words:,} words. Give a few lines, of 1 to {_MAX_WARM_UP_WORDS:,} words."
-                )
-            model = warmed_up(model, lines, backend)
+            words = sum(len(line.split()) for line in lines)
+            if not 0 < words <= _MAX_WARM_UP_WORDS:
+                raise ElmoError(f"{warm_up} has {words:,} words. Give a few lines, of 1 to {_MAX_WARM_UP_WORDS:,}.")
+            model = warmed_up(model, lines, choose_backend())
         with storage.new_folder(out) as folder:
             save_model(folder, model)
     return model

@@ -43,7 +43,8 @@ if hasattr(os, "register_at_fork"):  # Windows cannot fork
 def lowered_threads(count: int) -> Iterator[None]:
     """Sets this thread's count. Its outermost block ends by restoring the usual one."""
     with _LOCK:
-        _OPEN.append(block := (threading.get_ident(), usual_threads()))
+        block = threading.get_ident(), usual_threads()
+        _OPEN.append(block)
         before = torch.get_num_threads()
         _set_threads(count)
     try:

@@ -11,6 +11,7 @@ from elmo_cli.version import __version__
 
 CARD = "README.md"
 
+_MEMORY = " Its vocabulary holds words\nof that text, and it may be able to repeat passages."
 _TEMPLATE = """\
 ---
 library_name: elmo-cli
@@ -63,7 +64,9 @@ def card(shape: Architecture, unit: str, summary: Mapping[str, Any]) -> str:
         "parameters": f"{shape.parameters:,}",
     }
     if corpus := summary.get("corpus"):
-        names = ", ".join(map(_code, corpus["sources"][:10])) + " and more" * (len(corpus["sources"]) > 10)
+        names = ", ".join(map(_code, corpus["sources"][:10]))
+        if len(corpus["sources"]) > 10:
+            names += " and more"
         facts["text"] = f"{counted(corpus['words'], 'word')}, from {names}"
     if summary.get("adapted_from"):
         facts["adapted from"] = f"{_code(summary['adapted_from'])}, whose licence still applies"
@@ -75,5 +78,5 @@ def card(shape: Architecture, unit: str, summary: Mapping[str, Any]) -> str:
             f"{summary['valid_perplexity']:,.6g}, over {summary['valid_tokens']:,} tokens"
         )
     rows = "\n".join(f"| {key} | {value} |" for key, value in facts.items())
-    memory = " Its vocabulary holds words\nof that text, and it may be able to repeat passages." * encoder.has_softmax
+    memory = _MEMORY if encoder.has_softmax else ""
     return _TEMPLATE.format(memory=memory, origin=f"It was {encoder.origin} with elmo {__version__}.", rows=rows)

@@ -1,9 +1,9 @@
 """From lines of words to each word's layers. Embedding, the tasks and the adapters all go through this."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,11 +12,11 @@ from elmo_cli.errors import ElmoError, is_out_of_memory, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.layers import Layers
-from elmo_cli.model.sweep import by_length, sweep
+from elmo_cli.model.sweep import Line, by_length, chunks, sweep
 from elmo_cli.model.token_encoder import Lines, Tokens
 
-_CHUNK_BYTES = 64 << 20  # a chunk's vectors, unless one line or document is longer
-_CHUNK_WORDS = 10_000  # a chunk's minimum, so that batches can be made of lines of similar length
+CHUNK_BYTES = 64 << 20  # a chunk's vectors, unless one line or document is longer
+CHUNK_WORDS = 10_000  # a chunk's minimum, so that batches can be made of lines of similar length
 
 
 class _Sequence(NamedTuple):
@@ -45,18 +45,9 @@ class Encoder:
         """The shape of one word's vectors: (outputs, 2D)."""
         return len(self.layers.weights), 2 * self.model.config.width
 
-    def chunks(self, lines: Iterable[Sequence[str]]) -> Iterator[Lines]:
-        """Groups of lines whose vectors fit in memory, cut only where no state is carried across."""
-        limit = max(_CHUNK_BYTES // (4 * math.prod(self.row)), _CHUNK_WORDS)
-        chunk, size = [], 0
-        for words in lines:
-            chunk.append(words)
-            size += len(words) + 1
-            if size >= limit and (self.context == "line" or not words):
-                yield chunk
-                chunk, size = [], 0
-        if chunk:
-            yield chunk
+    def chunks(self, lines: Iterable[Line], length: Callable[[Any], int] = len) -> Iterator[list[Line]]:
+        """Groups of lines whose vectors fit in memory. `length` gives a line's number of words."""
+        return chunks(lines, length, max(CHUNK_BYTES // (4 * math.prod(self.row)), CHUNK_WORDS), self.context)
 
     def encode(self, lines: Lines, first_line: int = 0, zeros: Callable[..., np.ndarray] = _zeros) -> np.ndarray:
         """(words, outputs, 2D) for the words of all lines, in order. A word is the mean of its pieces.

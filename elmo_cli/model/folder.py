@@ -46,7 +46,8 @@ class Pretrained:
             return self
         tokenizer, size = self.tokenizer, self.config.vocab_size
         if self.network.token_encoder.open_vocabulary:
-            size = (tokenizer := WordTokenizer([])).size
+            tokenizer = WordTokenizer([])
+            size = tokenizer.size
         with torch.device("meta"):
             network = BiLM(replace(self.network.shape, vocab_size=size), has_softmax=False)
         weights = self.network.state_dict()

@@ -15,6 +15,9 @@ class ScalarMix(nn.Module):
 
     `layer_norm` first standardises each layer of each word by itself, never across a batch. `dropout` applies to
     the result, in training. `penalty` is the strength of `penalty()`.
+
+    >>> ScalarMix(2)([torch.tensor([1.0, 2.0]), torch.tensor([3.0, 6.0])]).tolist()
+    [2.0, 4.0]
     """
 
     @checked

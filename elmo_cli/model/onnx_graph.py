@@ -26,8 +26,8 @@ class Graph:
     def constant(self, value: Any) -> str:
         array = np.asarray(value.detach().cpu() if isinstance(value, Tensor) else value)
         array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64, copy=False)
-        self.constants.append(self.onnx.numpy_helper.from_array(array, name := self.name()))
-        return name
+        self.constants.append(self.onnx.numpy_helper.from_array(array, self.name()))
+        return self.constants[-1].name
 
     def many(self, count: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
         names = [x if isinstance(x, str) else self.constant(x) for x in inputs]

@@ -1,7 +1,7 @@
 """Running a language model over sequences of any length, in windows of bounded size."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -10,8 +10,10 @@ from torch import Tensor
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.language_model import LanguageModel
 
-_WINDOW = 2048  # positions computed at once, which bounds memory whatever a sequence's length
+WINDOW = 2048  # positions computed at once, which bounds memory whatever a sequence's length
 _WINDOW_CELLS = 1 << 20  # the limit on positions times cells, which shortens a wide model's window
+
+Line = TypeVar("Line")
 
 
 class Window(NamedTuple):
@@ -34,7 +36,7 @@ def sweep(
     state = model.start_state(len(sequences))
     step = 0
     while step < len(sizes):
-        window = sizes[step : step + max(min(_WINDOW, _WINDOW_CELLS // model.shape.cells) // sizes[step], 1)]
+        window = sizes[step : step + max(min(WINDOW, _WINDOW_CELLS // model.shape.cells) // sizes[step], 1)]
         steps, rows = np.nonzero(np.arange(window[0]) < window[:, None])
         places = starts[rows] + step + steps
         with torch.no_grad():
@@ -45,6 +47,19 @@ def sweep(
             layers, state = model(x, state, window.tolist(), backend, lookup=lookup)
         yield Window(places, layers)
         step += len(window)
+
+
+def chunks(lines: Iterable[Line], length: Callable[[Line], int], limit: int, context: str) -> Iterator[list[Line]]:
+    """Groups of lines with about `limit` words. In the context `document`, a group ends only at a blank line."""
+    chunk, size = [], 0
+    for line in lines:
+        chunk.append(line)
+        size += length(line) + 1
+        if size >= limit and (context == "line" or not length(line)):
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 def by_length(lengths: Sequence[int] | np.ndarray, size: int) -> list[np.ndarray]:

@@ -17,7 +17,7 @@ from elmo_cli.tokens.spelling import CLOSING, OPENING
 from elmo_cli.tokens.tokenizer import END, Tokenizer
 from elmo_cli.tokens.words import clean
 
-_CACHE_BYTES = 128 << 20
+CACHE_BYTES = 128 << 20
 _BATCH_WORDS = 256
 
 
@@ -80,7 +80,7 @@ class WordEncoder(TokenEncoder):
             for word in words:
                 cache.vectors.move_to_end((word, backend))
             found = np.stack([cache.vectors[word, backend] for word in words], 1)
-            while len(cache.vectors) * (found[:, 0].nbytes + 300) > _CACHE_BYTES:
+            while len(cache.vectors) * (found[:, 0].nbytes + 300) > CACHE_BYTES:
                 cache.vectors.popitem(last=False)
         return found
 

@@ -46,7 +46,7 @@ class WordVectors:
     def _computed(self, words: Sequence[str]) -> np.ndarray:
         """Each half has a mean square of 1. A word that was pretrained in parts, such as `U.S.`, is their mean."""
         parts = list(map(self._tokenizer.parts, words))
-        rows = [rows_of(key_of(part), len(self.table)) for own in parts for part in own]
+        rows = [rows_of(key_of(part), len(self.table)) for word_parts in parts for part in word_parts]
         used, ids = np.unique(np.fromiter(chain.from_iterable(rows), np.int64), return_inverse=True)
         table, counts = torch.from_numpy(self.table[used]).flatten(1).float(), torch.tensor(list(map(len, rows)))
         means = functional.embedding_bag(torch.from_numpy(ids), table, counts.cumsum(0) - counts, mode="sum")
@@ -57,8 +57,9 @@ class WordVectors:
 
     def of(self, words: Sequence[str]) -> np.ndarray:
         """(words, size), in float16."""
-        if len(known := self._known) > _MOST_KEPT:
-            known = self._known = {}  # not cleared, since other threads may be reading it
+        if len(self._known) > _MOST_KEPT:
+            self._known = {}  # not cleared, since other threads may be reading it
+        known = self._known
         new = [word for word in dict.fromkeys(words) if word not in known]
         for part in (new[start : start + _AT_ONCE] for start in range(0, len(new), _AT_ONCE)):
             known.update(zip(part, map(bytes, self._computed(part)), strict=True))

@@ -42,7 +42,7 @@ def token_work(config: Config) -> float:
 
 
 def vector_updates(config: Config, share: float, workers: int, gpu: bool) -> int:
-    """How many updates of the word vectors take this share of the run's time. Only minutes heed the `workers`."""
+    """How many updates of the word vectors take this share of the run's time. `workers` counts only with --minutes."""
     if config.minutes:
         seconds = 60 * config.minutes * min(workers, 2) / 2
     else:

@@ -25,7 +25,7 @@ def count_tokens(stream: Stream, vocab_size: int) -> np.ndarray:
     return counts
 
 
-def _neighbours(stream: Stream, rank: np.ndarray, rows: int) -> Tensor:
+def count_neighbours(stream: Stream, rank: np.ndarray, rows: int) -> Tensor:
     """(rows, 2, contexts): how often each context is just before and just after each id, both by frequency rank."""
     contexts = min(_CONTEXTS, rows)
     table = np.zeros((rows + 1) * 2 * contexts, np.float32)
@@ -72,7 +72,7 @@ def randomise(network: BiLM, seed: int) -> None:
         elif name.endswith(".bias"):
             weight.zero_().view(4, -1)[1] = 1  # the forget gate starts open
         else:
-            weight.fill_(name.endswith("gain"))
+            weight.fill_(1 if name.endswith("gain") else 0)
 
 
 @torch.no_grad()
@@ -81,7 +81,7 @@ def initialise(network: BiLM, stream: Stream, counts: np.ndarray, seed: int, bac
     randomise(network, seed)
     by_frequency = np.argsort(-counts, kind="stable")
     frequent = torch.from_numpy(by_frequency[: min(np.count_nonzero(counts), _MAX_COUNTED_IDS)])
-    table = _neighbours(stream, np.argsort(by_frequency), len(frequent))
+    table = count_neighbours(stream, np.argsort(by_frequency), len(frequent))
     vectors = _COUNTED_STD * _word_classes(table, network.shape.width, _torch_generator(seed), backend.wide)
     for model in network.directions:
         for weight in model.tables.values():

@@ -123,7 +123,8 @@ def run_loop(job: Job, progress: Progress) -> None:
 
             # Rank 0's clock decides the last step and the checkpoints. A signal to any rank stops them all.
             reports = team.all_gather((config.steps, job.clock.is_checkpoint_due(config.checkpoint_seconds), stop[:1]))
-            (total, overdue, _), signals = reports[0], [number for *_, received in reports for number in received]
+            total, overdue, _ = reports[0]
+            signals = [number for *_, received in reports for number in received]
             if total != run.config.steps:
                 run.config = schedule.with_total(run.config, run.step, total)
             run.seconds = job.clock.elapsed()

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -13,11 +13,11 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, check_softmax
 from elmo_cli.model.language_model import DIRECTIONS, BiLM
-from elmo_cli.model.sweep import by_length, sweep
+from elmo_cli.model.sweep import by_length, chunks, sweep
 from elmo_cli.tokens.shards import Counts
 from elmo_cli.tokens.tokenizer import END
 
-_CHUNK_WORDS = 100_000  # read at once; a longer document is held whole
+CHUNK_WORDS = 100_000  # read at once; a longer document is held whole
 
 
 def token_losses(
@@ -90,18 +90,6 @@ class Scores:
         }
 
 
-def _chunks(lines: Iterable[str], carry: bool) -> Iterator[list[tuple[str, ...]]]:
-    """Lists of lines, each a tuple of words. With `carry`, a chunk ends only at a blank line, as a document does."""
-    chunk, size = [], 0
-    for line in lines:
-        chunk.append(words := tuple(line.split()))
-        size += len(words) + 1
-        if size >= _CHUNK_WORDS and not (carry and words):
-            yield chunk
-            chunk, size = [], 0
-    yield chunk
-
-
 def _line_record(number: int, words: int, tokens: int, losses: Sequence[float]) -> str:
     record: dict[str, Any] = {"line": number, "words": words, "tokens": tokens}
     record |= {f"{name}_loss": loss for name, loss in zip(DIRECTIONS, losses, strict=True)}
@@ -112,16 +100,15 @@ def evaluate(
     model: Pretrained,
     lines: Iterable[str],
     backend: Backend,
-    *,
-    context: str = "document",
-    batch_size: int = 64,
-    per_line: IO[bytes] | None = None,
-    advance: Callable[[int], None] = lambda _tokens: None,
+    context: str,
+    batch_size: int,
+    per_line: IO[bytes] | None,
+    advance: Callable[[int], None],
 ) -> Scores:
     """Score every token once. `per_line` gets a JSON line for each line of input."""
     check_softmax(model)
     scores, carry, first_number = Scores(), context == "document", 1
-    for chunk in _chunks(lines, carry):
+    for chunk in chunks((tuple(line.split()) for line in lines), len, CHUNK_WORDS, context):
         filled = np.flatnonzero([len(words) for words in chunk])
         tokens, by_line = np.zeros(len(chunk), int), np.zeros((len(chunk), 2))
         if len(filled):

@@ -72,7 +72,8 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
     window, rows = chosen.get("window", 32 if tokens > 3e4 else 16), chosen.get("batch_size", rows)
     steps = max(math.ceil(tokens / (rows * window)), 1)
     rate = min(0.014 * (1000 / steps) ** 0.3, 0.016) * min(max(128 / width, 1) ** 0.7, 2)
-    rate *= 0.3 if situation.adapting else 1
+    if situation.adapting:
+        rate *= 0.3
     table_rate = (0.9 + 0.25 * min(repeats, 2)) * rate
     # The weight decay per step: enough to forget what one epoch memorised before the next.
     step_decay = min(0.022 * risk * (situation.corpus_tokens / (rows * window)) ** -0.5, 0.02)
@@ -127,7 +128,8 @@ def _fit_budget(settings: Settings, situation: Situation, width: int, work: floa
         return dataclasses.replace(config, steps=settings["steps"])
     if "epochs" in settings:
         return _recipe(settings, situation, width, settings["epochs"] * situation.corpus_tokens)
-    work *= 1 - _VECTOR_SHARE * bool(config.vector_size and not situation.keeps_vectors)
+    if config.vector_size and not situation.keeps_vectors:
+        work *= 1 - _VECTOR_SHARE
     return _recipe(settings, situation, width, min(work / cost.token_work(config), max_tokens(situation)))
 
 

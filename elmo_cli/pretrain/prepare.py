@@ -26,7 +26,7 @@ from elmo_cli.tokens.shards import TokenData
 from elmo_cli.tokens.tokenizer import load_tokenizer
 from elmo_cli.training.checkpoint import Checkpoint
 from elmo_cli.training.clock import Clock
-from elmo_cli.training.progress import SILENT, Progress
+from elmo_cli.training.progress import Progress
 
 _MAY_CHANGE = ("checkpoint_steps", "checkpoint_seconds", "accumulate")  # on resuming, as may the budget
 
@@ -38,13 +38,15 @@ def _describe(request: Request, data: TokenData) -> dict[str, Any]:
 
 
 def _name(model: Path | None) -> str | None:
-    return None if model is None else model.resolve().name if hub.name_in(model) is None else name_of(model)
+    if model is None:
+        return None
+    return model.resolve().name if hub.name_in(model) is None else name_of(model)
 
 
 def _inherit(settings: Settings, earlier: Pretrained, source: Path | None) -> Settings:
     """Add the settings that the --from model fixes."""
     fixed = {key: getattr(earlier.network.shape, key) for key in SHAPE_KEYS} | {"unit": earlier.tokenizer.unit}
-    if earlier.network.token_encoder.open_vocabulary:  # it can read any word, so its softmax is made for the new text's
+    if earlier.network.token_encoder.open_vocabulary:  # its softmax is rebuilt over the new text's words
         del fixed["vocab_size"]
     if not earlier.network.token_encoder.has_softmax:
         log.warning(f"{source} was imported and has no softmax, so it gets a new one over this corpus's words.")
@@ -88,7 +90,7 @@ def _plan_for_minutes(
     return config
 
 
-def new_job(request: Request, folder: Path, backend: Backend, progress: Progress = SILENT) -> Job:
+def new_job(request: Request, folder: Path, backend: Backend, progress: Progress) -> Job:
     """Plan a run, and create `folder` atomically with its checkpoint at step 0."""
     earlier = load_model(request.start_from) if request.start_from else None
     if earlier and not earlier.network.shape.imported:
@@ -110,17 +112,17 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
         tokenizer, (stream, _), ranks = data.tokenizer, validation.separate(data), request.team.size
         if "valid" not in data.streams and len(stream) == len(data.streams["train"]):
             log.warning("The corpus is too small to hold any out, so validation uses the training text.")
-        counts, is_gpu = count_tokens(stream, tokenizer.size), backend.device != "cpu"
+        counts = count_tokens(stream, tokenizer.size)
         situation = plan.Situation(
             tokenizer.unit,
             tokenizer.size,
             len(stream),
             backend.workers,
-            earlier is not None,
-            ranks,
-            is_gpu,
-            vectors is not None,
-            cost.memory_of(backend.device),
+            adapting=earlier is not None,
+            ranks=ranks,
+            gpu=backend.device != "cpu",
+            keeps_vectors=vectors is not None,
+            gpu_bytes=cost.memory_of(backend.device),
         )
         if "minutes" in settings:
             config = _plan_for_minutes(settings, request.started, situation, data, counts, backend)
@@ -162,7 +164,8 @@ def assemble(
     tokenizer, (stream, passages) = data.tokenizer, validation.separate(data)
     network = (network or BiLM(run.config.architecture, tokenizer.names)).to(backend.device)
     trainer = Trainer(network, stream, counts, tokenizer.free_standing(), run.config, backend, request.team)
-    return Job(folder, run, trainer, tokenizer, passages, Clock(request.started - run.seconds * bool(run.step)))
+    spent = run.seconds if run.step else 0
+    return Job(folder, run, trainer, tokenizer, passages, Clock(request.started - spent))
 
 
 def _change_budget(run: Run, key: str, value: float) -> None:
@@ -199,7 +202,8 @@ def resume_job(request: Request, folder: Path, checkpoint: Checkpoint[Run], back
     for key in changed.keys() & {*BUDGETS}:
         _change_budget(run, key, changed[key])
     data = load_data(request, folder / TOKENS, run.config.most_characters, tokenizer, request.out, run.data)
-    run.warn_if_other_backend(backend := run.as_begun(backend))
+    backend = run.as_begun(backend)
+    run.warn_if_other_backend(backend)
     if (ranks := request.team.size) != run.ranks:
         log.warning(
             f"The run had {counted(run.ranks, 'process')} and now has {ranks}, so it will not match bit for bit."

@@ -27,7 +27,7 @@ ADVICE = {
 def plan_text(run: Run, backend: Backend) -> str:
     config = run.config
     cells = "" if config.cells == config.width else f" ({config.cells} cells)"
-    processes = f" in each of {run.ranks} processes" * (run.ranks > 1)
+    processes = f" in each of {run.ranks} processes" if run.ranks > 1 else ""
     length, epochs = counted(config.steps, "step"), config.steps * config.step_tokens / run.corpus_tokens
     if config.minutes:
         length = f"about {length} in {counted(round(config.minutes, 4), 'minute')}"

@@ -1,14 +1,13 @@
 """What `elmo train` was asked to do, and the token data that it names."""
 
 import math
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from elmo_cli import storage
 from elmo_cli.config import Settings
-from elmo_cli.documents.source import AUTOMATIC, Layout
+from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.ranks import ALONE, Team
 from elmo_cli.tokens import corpus
@@ -25,17 +24,17 @@ class Request:
 
     sources: Sequence[Path]
     out: Path
-    settings: Settings = field(default_factory=dict)
-    valid: Path | None = None
-    start_from: Path | None = None
-    encoding: str | None = None
-    resume: bool = False
-    overwrite: bool = False
-    started: float = field(default_factory=time.monotonic)  # when the budget began to run
-    layout: Layout = AUTOMATIC
-    workers: int = 1  # processes that may encode text
+    settings: Settings
+    valid: Path | None
+    start_from: Path | None
+    encoding: str | None
+    resume: bool
+    overwrite: bool
+    started: float  # time.monotonic() when the budget began to run
+    layout: Layout
+    workers: int  # processes that may encode text
+    config_file: Path | None  # where `settings` came from
     team: Team = ALONE
-    config_file: Path | None = None  # where `settings` came from
 
     def allow_for_compiling(self, seconds: float) -> None:
         """Compiling happens once on a machine. It counts against --minutes unless it takes over a third of them."""
@@ -58,10 +57,8 @@ def checksums(data: TokenData) -> dict[str, str]:
 
 
 def _other_text(request: Request, scratch: Path) -> ElmoError:
-    kept = (
-        f" If they are gone, copy {scratch} elsewhere and give that as the corpus."
-        * (scratch / "train-00000.npy").exists()
-    )
+    has_copy = (scratch / "train-00000.npy").exists()
+    kept = f" If they are gone, copy {scratch} elsewhere and give that as the corpus." if has_copy else ""
     return ElmoError(
         f"The corpus or the --valid text is not what {request.out} was started on. Give the same files, "
         f"or train a new model on these with --from {request.out}.{kept}"
@@ -113,7 +110,8 @@ def load_data(
             corpus.check_choices(stored, unit, size, first)
         if request.valid:
             _encode(scratch, request, stored, limit, expected)
-    (data := reopen_data(request, scratch)).verify()
+    data = reopen_data(request, scratch)
+    data.verify()
     if expected and checksums(data) != expected:
         raise _other_text(request, scratch)
     return data

@@ -36,16 +36,16 @@ class Learner:
 
     def __init__(self, model: LanguageModel, batches: Batches, sampler: Sampler, backend: Backend, team: Team) -> None:
         self._model, self._batches, self._sampler, self._backend, self._team = model, batches, sampler, backend, team
-        self._config, self._direction = (config := batches.config), batches.direction
-        self._rules = rules_for(model, config, backend)
-        self._rows = np.array_split(np.arange(config.batch_size), config.lanes)
+        self._config, self.direction = batches.config, batches.direction
+        self.rules = rules_for(model, self._config, backend)
+        self._rows = np.array_split(np.arange(self._config.batch_size), self._config.lanes)
         self._carried = [model.zero_state(len(rows)) for rows in self._rows]
         self._last_loss = torch.zeros(1, device=backend.device)
 
     def tensors(self) -> dict[str, Tensor]:
         """Everything that the next step depends on. Copying into these restores it."""
         tensors = {"last_loss": self._last_loss}
-        for name, rule in self._rules.items():
+        for name, rule in self.rules.items():
             tensors[name] = rule.weight
             tensors |= {f"{name}.{key}": value for key, value in rule.state.items()}
         for lane, layers in enumerate(self._carried):
@@ -57,7 +57,7 @@ class Learner:
         """Give every rank the weights of rank 0, and each lane's LSTM state from the rank that ran the lane."""
         for name, tensor in self.tensors().items():
             lane = int(name.split(".")[1]) if name.startswith("carried.") and not starting else 0
-            self._team.broadcast_tensor(tensor, lane % self._team.size, self._direction)
+            self._team.broadcast_tensor(tensor, lane % self._team.size, self.direction)
 
     def _table_rows(self, inputs: Tensor, targets: Tensor, sampled: Tensor) -> list[tuple[str, Tensor]]:
         """The name of each embedding table that a step reads, with the ids that it reads there."""
@@ -72,11 +72,11 @@ class Learner:
         """A lane's part of the batch's mean loss and gradient, at this dropout rate. N is T times the lane's rows."""
         model, config, rows = self._model, self._config, self._rows[lane]
         inputs, targets, keep = (self._tensor(part[:, rows]) for part in batch)  # (N,) each
-        sampled, rng = self._tensor(sample.ids), seeded(config.seed, DROPOUT, self._direction, step, lane)
+        sampled, rng = self._tensor(sample.ids), seeded(config.seed, DROPOUT, self.direction, step, lane)
 
         # Rows are copied out of the tables, so that gradients are as small as what was used.
         used = self._table_rows(inputs, targets, sampled)
-        copies = [self._rules[name].weight.index_select(0, ids).requires_grad_() for name, ids in used]
+        copies = [self.rules[name].weight.index_select(0, ids).requires_grad_() for name, ids in used]
         x, (target_weight, sampled_weight) = model.tokens(inputs, self._backend, copies[:-2]), copies[-2:]
 
         def dropout(below: Tensor, depth: int) -> Tensor:
@@ -102,12 +102,12 @@ class Learner:
     def gradients(self, step: int, dropout: float, map_: Map = map) -> tuple[float, list[Gradient]]:
         """The mean loss of the step's batch, and the gradient of each weight. Advances the carried state."""
         batch = self._batches.at(step)
-        sample = self._sampler.draw(seeded(self._config.seed, SAMPLING, self._direction, step))
+        sample = self._sampler.draw(seeded(self._config.seed, SAMPLING, self.direction, step))
         local, loss, sums = range(self._team.rank, len(self._rows), self._team.size), 0.0, list[Gradient]()
         for group in np.array_split(local, min(self._config.accumulate, len(local))):
             lanes = list(map_(lambda lane: self._lane(step, lane, batch, sample, dropout), group.tolist()))
-            named = [*zip(self._rules, sums, strict=False), *(pair for _, pairs in lanes for pair in pairs)]
-            sums = list(map_(sum_gradients, [[part for key, part in named if key == name] for name in self._rules]))
+            named = [*zip(self.rules, sums, strict=False), *(pair for _, pairs in lanes for pair in pairs)]
+            sums = list(map_(sum_gradients, [[part for key, part in named if key == name] for name in self.rules]))
             loss = sum((part for part, _ in lanes), loss)
         return self._reduce(loss, sums, batch, sample) if self._team.size > 1 else (loss, sums)
 
@@ -116,10 +116,10 @@ class Learner:
         used = self._table_rows(*map(self._tensor, (batch.inputs, batch.targets, sample.ids)))
         parts = [
             part if part.rows is None else part.expanded(torch.cat([ids for key, ids in used if key == name]).unique())
-            for name, part in zip(self._rules, local, strict=True)
+            for name, part in zip(self.rules, local, strict=True)
         ]
         flat = torch.cat([*(part.values.flatten() for part in parts), parts[0].values.new_tensor([loss])])
-        self._team.all_reduce(flat, self._direction)
+        self._team.all_reduce(flat, self.direction)
         sums = zip(parts, flat[:-1].split([part.values.numel() for part in parts]), strict=True)
         return float(flat[-1]), [Gradient(total.view(part.values.shape), part.rows) for part, total in sums]
 
@@ -134,9 +134,9 @@ class Learner:
         def update(name: str, gradient: Gradient) -> None:
             if norm > limit:
                 gradient.values.mul_(limit / norm)
-            self._rules[name].update(gradient, step, self._rules[name].rate * intensity.rate)
+            self.rules[name].update(gradient, step, self.rules[name].rate * intensity.rate)
 
-        list(map_(update, self._rules, gradients))
+        list(map_(update, self.rules, gradients))
         self._last_loss.fill_(loss)
         return loss
 

@@ -50,7 +50,7 @@ def _folder_to_resume(request: Request) -> Path | None:
                 "Add --overwrite to continue it, or delete that folder."
             )
         return replacement
-    # A finished model is what --overwrite is to replace: its run was stopped before its first checkpoint.
+    # With --overwrite, a finished model in `out` is the old one: the new run stopped before its first checkpoint.
     return None if request.overwrite and (out / SUMMARY).exists() else out
 
 
@@ -145,7 +145,8 @@ def _complete(job: Job, progress: Progress) -> None:
         # With the clock's decisions recorded in `pace`, the saved config repeats the run exactly.
         save_config(folder, dataclasses.replace(run.config, minutes=None))
         keep_newest(folder)
-        write_metrics(job, final := _final_validation(job))
+        final = _final_validation(job)
+        write_metrics(job, final)
         summary = _summarise(job, final)
         _write_card(folder, card(run.config.architecture, run.config.unit, summary))
         storage.write_text(folder / SUMMARY, json.dumps(summary, indent=1) + "\n")
@@ -153,12 +154,8 @@ def _complete(job: Job, progress: Progress) -> None:
 
 def _check_worth_replacing(job: Job, out: Path) -> None:
     run = job.run
-    if (
-        job.folder != out
-        and (out / WEIGHTS).exists()
-        and run.config.minutes
-        and run.step < min(_FEW_STEPS, run.most_steps)
-    ):
+    replaces_a_model = job.folder != out and (out / WEIGHTS).exists()
+    if replaces_a_model and run.config.minutes and run.step < min(_FEW_STEPS, run.most_steps):
         raise ElmoError(
             f"--minutes {run.config.minutes:g} allowed only {counted(run.step, 'step')}, too few to learn from, "
             f"so {out} is as it was. Repeat the command with --resume and more --minutes."
@@ -177,8 +174,8 @@ def follow(request: Request, backend: Backend) -> None:
     run_loop(job, SILENT)
 
 
-def train(request: Request, backend: Backend, progress: Progress = SILENT) -> dict[str, Any]:
-    """Train, alone or as rank 0. Returns the summary, which is also saved in the model's folder."""
+def train(request: Request, backend: Backend, progress: Progress) -> None:
+    """Train, alone or as rank 0."""
     with storage.claim(request.out), restarts.earlier_work_kept(_replacement(request.out)):
         check_request(request)
         job = _open(request, backend, progress)
@@ -191,5 +188,3 @@ def train(request: Request, backend: Backend, progress: Progress = SILENT) -> di
         if job.folder != request.out:
             restarts.discard_earlier(job.folder)
             storage.replace_folder(job.folder, request.out.resolve())
-        summary: dict[str, Any] = json.loads((request.out / SUMMARY).read_bytes())
-    return summary

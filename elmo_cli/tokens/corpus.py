@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
@@ -19,8 +18,8 @@ from elmo_cli.errors import ElmoError, log
 from elmo_cli.tokens import vocabulary
 from elmo_cli.tokens.encoding import write_shards
 from elmo_cli.tokens.repeats import SeenLines
-from elmo_cli.tokens.shards import DOCUMENT_END, Counts, Split, Stream, TokenData, open_data, write_description
-from elmo_cli.tokens.tokenizer import END, Tokenizer, load_tokenizer
+from elmo_cli.tokens.shards import Counts, Split, Stream, TokenData, open_data, write_description
+from elmo_cli.tokens.tokenizer import Tokenizer, load_tokenizer
 
 _SAMPLE_CHARACTERS = 12_000_000  # the size of the sample from which pieces are learned
 _STRETCH = 20_000  # consecutive characters in each part of a sample
@@ -157,7 +156,7 @@ def _sample(lines: Iterable[str], fraction: float) -> Iterator[str]:
                 yield part
             filled += len(part) + 1
             if filled >= _STRETCH:
-                owed += filled * (fraction - taking)
+                owed += filled * (fraction - 1 if taking else fraction)
                 filled, taking = 0, owed >= 0
                 if taking:
                     yield ""  # the text jumps here, so a new document starts
@@ -202,12 +201,12 @@ def write_data(
     """
     inputs = {name: paths for name, paths in {"train": files, "valid": valid_files}.items() if paths}
     # A copy of the text, since it is needed more than once and a pipe can be read only once.
-    texts, note = {name: folder / f"{name}.txt" for name in inputs}, folder / _PROGRESS
+    texts, progress_file = {name: folder / f"{name}.txt" for name in inputs}, folder / _PROGRESS
     if not _has_progress(folder):
         with closing(SeenLines()) as seen:
             if valid_files:
                 lines = _read(valid_files, encoding, layout)
-                is_held_out = valid_files != files  # one who names a file twice asks for the training text's score
+                is_held_out = valid_files != files  # if they are the same files, validate on the training text
                 _spool(texts["valid"], seen.noting(lines) if is_held_out else lines, advance)
             lines = _read(files, encoding, layout)
             size = _spool(texts["train"], lines if keep_repeats else seen.new(lines), advance) if files else 0
@@ -225,22 +224,22 @@ def write_data(
                 "over. --set most_characters=0 encodes all of it."
             )
             _spool(texts["train"], _sample(_reread(texts["train"]), fraction), advance)
-        storage.write_bytes(note, msgspec.json.encode({name: (0, Split()) for name in inputs}))
+        storage.write_bytes(progress_file, msgspec.json.encode({name: (0, Split()) for name in inputs}))
     if not storage.kind_of(folder):
         _encode_texts(folder, texts, workers, advance)
-    for path in (*texts.values(), note):
+    for path in (*texts.values(), progress_file):
         path.unlink(missing_ok=True)
 
 
 def _encode_texts(folder: Path, texts: dict[str, Path], workers: int, advance: Advance) -> None:
     """progress.json has, for each split, the bytes of its text that are encoded and the shards that hold them."""
     storage.remove_partials_within(folder)
-    tokenizer, note = load_tokenizer(folder), folder / _PROGRESS
-    progress = storage.parse(storage.read_json(note), dict[str, tuple[int, Split]], note)
+    tokenizer, progress_file = load_tokenizer(folder), folder / _PROGRESS
+    progress = storage.parse(storage.read_json(progress_file), dict[str, tuple[int, Split]], progress_file)
     for name, (start, split) in progress.items():
         for done in write_shards(texts[name], name, tokenizer, split, start, workers):
             progress[name] = done, split
-            storage.write_bytes(note, msgspec.json.encode(progress))
+            storage.write_bytes(progress_file, msgspec.json.encode(progress))
             advance(f"encoding: {split.counts.words:,} words", done / texts[name].stat().st_size)
         if split.counts.unknown:
             log.warning(
@@ -251,14 +250,9 @@ def _encode_texts(folder: Path, texts: dict[str, Path], workers: int, advance: A
 
 
 def _decoded(stream: Stream, tokenizer: Tokenizer) -> Iterator[str]:
-    line: list[int] = []
-    for index in islice(chain.from_iterable(chunk.tolist() for chunk in stream.chunks()), 1, None):
-        if index > END:
-            line.append(index)
-            continue
-        yield tokenizer.decode(line)
-        line = []
-        if index == DOCUMENT_END:
+    for ids, ends_document in stream.lines():
+        yield tokenizer.decode(ids.tolist())
+        if ends_document:
             yield ""
 
 

@@ -19,9 +19,9 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.tokens.shards import DOCUMENT_END, Counts, Split, shard_path
 from elmo_cli.tokens.tokenizer import Tokenizer, load_tokenizer
 
-_SHARD_TOKENS = 1 << 22
-_CHUNK_BYTES = 1 << 20
-_BYTES_PER_WORKER = 6 << 20  # less would not pay for starting one
+SHARD_TOKENS = 1 << 22
+CHUNK_BYTES = 1 << 20
+BYTES_PER_WORKER = 6 << 20  # less would not pay for starting one
 _MAX_WORKERS = 61  # Windows allows no more
 
 Chunk = tuple[int, int, bool]  # its first byte, one past its last, and whether it ends the file
@@ -33,7 +33,7 @@ def _chunks(text: Path, start: int) -> Iterator[Chunk]:
     size = text.stat().st_size
     with text.open("rb") as file:
         while start < size:
-            file.seek(min(start + _CHUNK_BYTES, size - 1))
+            file.seek(min(start + CHUNK_BYTES, size - 1))
             file.readline()
             stop = file.tell()
             while (line := file.readline()) and line.decode().isspace():
@@ -111,12 +111,12 @@ def write_shards(text: Path, name: str, tokenizer: Tokenizer, split: Split, star
     digest, waiting = hashlib.sha256(), list[np.ndarray]()
     for index in range(len(split.shards)):
         digest.update(np.load(shard_path(text.parent, name, index)).data)
-    workers = min(workers, (size - start) // _BYTES_PER_WORKER, _MAX_WORKERS)
+    workers = min(workers, (size - start) // BYTES_PER_WORKER, _MAX_WORKERS)
     with closing(_encoded(tokenizer, text, _chunks(text, start), workers)) as chunks:
         for ids, counts, stop in chunks:
             waiting.append(ids.astype(dtype))
             split.counts += counts
-            if stop == size or sum(map(len, waiting)) >= _SHARD_TOKENS:
+            if stop == size or sum(map(len, waiting)) >= SHARD_TOKENS:
                 shard, waiting = np.concatenate(waiting), []
                 path = shard_path(text.parent, name, len(split.shards))
                 with storage.new_file(path) as partial, partial.open("wb") as file:

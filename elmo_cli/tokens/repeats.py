@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from elmo_cli.errors import ElmoError
 from elmo_cli.tokens.words import LONG_NUMBER
 
-_SHORTEST = 20  # characters; a shorter line, such as "Yes." or a heading, recurs by nature
+SHORTEST_REPEAT = 20  # characters; a shorter line, such as "Yes." or a heading, recurs by nature
 
 
 class SeenLines:
@@ -24,7 +24,7 @@ class SeenLines:
     def _add(self, line: str) -> bool:
         """Whether the line is new, or too short to tell."""
         key = line.replace(" ", "") if line.isprintable() else "".join(line.split())
-        if len(key) < _SHORTEST and not LONG_NUMBER.search(key):
+        if len(key) < SHORTEST_REPEAT and not LONG_NUMBER.search(key):
             return True
         try:
             return self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (hash(key.casefold()),)).rowcount > 0

@@ -8,6 +8,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from tokenize import TokenError
 from typing import Annotated, Any, Literal
@@ -20,6 +21,7 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.tokens.tokenizer import END, UNKNOWN, UNKNOWN_WORD, Tokenizer, load_tokenizer
 
 DOCUMENT_END = -1  # in memory, whatever the dtype on disk
+_CHUNK = 1 << 20  # ids read at once
 
 
 @dataclass
@@ -99,9 +101,18 @@ class Stream:
         stored = np.concatenate([np.asarray(view) for view in self.views(start, stop)])
         return np.where(stored == np.iinfo(stored.dtype).max, DOCUMENT_END, stored.astype(np.int64))
 
-    def chunks(self, size: int = 1 << 20) -> Iterator[np.ndarray]:
-        for start in range(0, len(self), size):
-            yield self.read(start, start + size)
+    def chunks(self) -> Iterator[np.ndarray]:
+        for start in range(0, len(self), _CHUNK):
+            yield self.read(start, start + _CHUNK)
+
+    def lines(self) -> Iterator[tuple[np.ndarray, bool]]:
+        """Each line's ids, and whether it ends a document."""
+        rest = np.zeros(0, np.int64)
+        for chunk in self.chunks():
+            ids = np.concatenate([rest, chunk])
+            breaks = np.flatnonzero(ids <= END).tolist()
+            yield from ((ids[start + 1 : stop], ids[stop] == DOCUMENT_END) for start, stop in pairwise(breaks))
+            rest = ids[breaks[-1] :]
 
 
 @dataclass

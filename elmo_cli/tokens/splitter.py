@@ -13,7 +13,7 @@ from elmo_cli.tokens.words import ADDRESS, SPLITS, as_written, unicode_words, wo
 
 _MOST_JOINED = 12  # parts of a known word, such as the five of 1996-08-22
 _MOST_CHARACTERS = 24  # of a known word in a script without spaces
-_CACHED_RUNS, _CACHED_CHARACTERS = 50_000, 30  # the most runs between spaces that are kept, and the longest
+CACHED_RUNS, CACHED_CHARACTERS = 50_000, 30  # the most runs between spaces that are kept, and the longest
 _UNSPACED = regex.compile(r"\p{Line_Break=SA}")  # Thai, Lao, Khmer, Burmese and their like
 _MARK = regex.compile(r"[\p{P}\p{S}]")
 # A run between spaces, without the punctuation at its edges. An abbreviation such as U.N. keeps its last stop.
@@ -35,7 +35,8 @@ class Splitter:
         for word in self._known if generalise else ():
             for mark in _MARK.finditer(word) if _MARK.sub("", word) else ():
                 where = "first" if mark.start() == 0 else "last" if mark.end() == len(word) else "inside"
-                uses[mark[0], where] += counts[word] * (not ADDRESS.match(word))
+                if not ADDRESS.match(word):
+                    uses[mark[0], where] += counts[word]
         self._attached = {use for use, count in uses.items() if count > counts.get(use[0], 0) and use[0] not in "'’"}
         self._generalise = generalise
         self._has_spaces = generalise and any(" " in word.strip() for word in self._known)
@@ -81,9 +82,9 @@ class Splitter:
         return list(chain.from_iterable(self._runs.get(run) or self._split_run(run) for run in line.split(" ") if run))
 
     def _split_run(self, run: str) -> list[str]:
-        if len(self._runs) >= _CACHED_RUNS:
+        if len(self._runs) >= CACHED_RUNS:
             self._runs.clear()
-        return self._runs.setdefault(run, self._split(run)) if len(run) <= _CACHED_CHARACTERS else self._split(run)
+        return self._runs.setdefault(run, self._split(run)) if len(run) <= CACHED_CHARACTERS else self._split(run)
 
     def _split(self, line: str) -> list[str]:
         parts, words, first = self._parts(line), list[str](), 0
@@ -92,7 +93,8 @@ class Splitter:
             for other in range(first + 1, min(first + _MOST_JOINED, len(parts))):
                 if parts[other][0] > parts[other - 1][1] and not self._has_spaces:
                     break
-                last = other if self._knows(line[start : parts[other][1]]) else last
+                if self._knows(line[start : parts[other][1]]):
+                    last = other
             word, first = line[start : parts[last][1]], last + 1
             words += self._segmented(word) if self._segments and _UNSPACED.search(word) else self._without_clitic(word)
         return words
@@ -117,7 +119,9 @@ class Splitter:
             best[start] = min([*known, (unknown + 1, count + is_known, start + 1 if is_known else end, False)])
         start = 0
         while start < len(cuts) - 1:
-            yield run[cuts[start] : cuts[start := best[start][2]]]
+            end = best[start][2]
+            yield run[cuts[start] : cuts[end]]
+            start = end
 
 
 class VocabularySplitter(Splitter):

@@ -146,7 +146,7 @@ class PieceTokenizer(Tokenizer):
     def __init__(self, proto: bytes, marks: str, spaced: bool) -> None:
         super().__init__()
         self._proto, self._spaced = proto, spaced
-        self._processor = processor = sentencepiece.SentencePieceProcessor(model_proto=proto)
+        processor = sentencepiece.SentencePieceProcessor(model_proto=proto)
         self._pieces = [processor.id_to_piece(index) for index in range(processor.get_piece_size())]
         self._first_mark = len(self._pieces)
         self._marks = tuple(marks)
@@ -163,16 +163,17 @@ class PieceTokenizer(Tokenizer):
     def _encode(self, word: str) -> bytes:
         ids = []
         for chunk in word.split() or [" "]:  # a word that was given whole may hold spaces, or nothing else
-            parts, prefix = [part for part in self._split(chunk) if part], " " * self._spaced
+            parts = [part for part in self._split(chunk) if part]
+            prefix = " " if self._spaced else ""
             for index, part in enumerate(parts):
                 if part in self._marks:
-                    form = _GLUED_LEFT * (index > 0) + _GLUED_RIGHT * (index < len(parts) - 1)
+                    form = (_GLUED_LEFT if index > 0 else 0) | (_GLUED_RIGHT if index < len(parts) - 1 else 0)
                     ids.append(_packed([self._first_mark + MARK_FORMS * self._marks.index(part) + form]))
                 elif part == SPACE:  # the character itself, which SentencePiece would read as a space
                     ids.append(_packed(self._first_byte + byte for byte in (prefix + SPACE).encode()))
                 else:
                     ids.append(self._run(prefix + part))
-                prefix = " " * (part in self._marks)
+                prefix = " " if part in self._marks else ""
         return b"".join(ids)
 
     def decode(self, ids: Sequence[int]) -> str:

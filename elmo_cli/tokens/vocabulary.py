@@ -107,7 +107,7 @@ def _runs(words: Counter[str], marks: str, letters: list[str], spaced: bool) -> 
         word = LONG_NUMBER.sub(lambda number: re.sub(r"(?<=\d)", " ", number[0]), word)
         for run in find(word):
             starts = spaced and (run.start() == 0 or word[run.start() - 1] in marks)
-            runs[" " * starts + run[0]] += count
+            runs[" " + run[0] if starts else run[0]] += count
     return runs
 
 

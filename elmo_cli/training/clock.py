@@ -5,7 +5,7 @@ import time
 
 class Clock:
     def __init__(self, origin: float) -> None:
-        """`origin` is the time.monotonic() at which the run would have begun, had it never been stopped."""
+        """`origin` is the run's start as a time.monotonic(), moved back by the time spent before resuming."""
         self._origin, self._saved_at = origin, time.monotonic()
 
     def elapsed(self) -> float:

@@ -28,7 +28,7 @@ def discard_earlier(folder: Path) -> None:
     shutil.rmtree(_aside(folder), ignore_errors=True)
 
 
-def _repeats_less_far(new: Path, old: Path) -> bool:
+def _is_behind(new: Path, old: Path) -> bool:
     """Whether `new` is the same run as `old` and is behind it, as when the command was only repeated."""
     with suppress(ElmoError):
         runs = (load_newest(f, lambda saved, _: (saved["settings"], saved["data"])) for f in (new, old))
@@ -39,7 +39,7 @@ def _repeats_less_far(new: Path, old: Path) -> bool:
 
 def _settle(folder: Path) -> None:
     old = _aside(folder)
-    if not steps_saved(folder) or (old.exists() and _repeats_less_far(folder, old)):
+    if not steps_saved(folder) or (old.exists() and _is_behind(folder, old)):
         shutil.rmtree(folder, ignore_errors=True)
         if old.exists():
             old.rename(folder)
@@ -48,8 +48,8 @@ def _settle(folder: Path) -> None:
 
 @contextmanager
 def earlier_work_kept(folder: Path) -> Iterator[None]:
-    """A run that was set aside comes back if the new one ends with less to show. After a kill, it does so next time."""
-    _settle(folder)
+    """Restore a run that was set aside if the new one saves no checkpoint, or is behind it."""
+    _settle(folder)  # in case the last command was killed
     try:
         yield
     finally:

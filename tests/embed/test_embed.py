@@ -79,11 +79,11 @@ def test_a_very_long_line_among_short_ones_is_not_padded(embed, monkeypatch):
 @pytest.mark.parametrize("context", ["line", "document"])
 def test_windows_chunks_and_spilling_to_disk_change_nothing(embed, monkeypatch, context):
     text = " ".join(made_up_text(200).split()) + "\n" + made_up_text(40)
-    monkeypatch.setattr(sweep, "_WINDOW", 10**6)
+    monkeypatch.setattr(sweep, "WINDOW", 10**6)
     whole = np.concatenate(embed(text, "--context", context))
-    monkeypatch.setattr(sweep, "_WINDOW", 13)
-    monkeypatch.setattr(encoder, "_CHUNK_BYTES", 20_000)
-    monkeypatch.setattr(files, "_IN_MEMORY_BYTES", 100_000)
+    monkeypatch.setattr(sweep, "WINDOW", 13)
+    monkeypatch.setattr(encoder, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(files, "IN_MEMORY_BYTES", 100_000)
     assert_array_equal(np.concatenate(embed(text, "--context", context)), whole)
 
 

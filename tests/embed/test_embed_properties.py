@@ -29,8 +29,8 @@ def test_rows_out_match_words_in(elmo, model, write, tmp_path, seed, split):
 def test_batching_and_chunking_change_nothing(model, monkeypatch, seed):
     loaded, lines, chance = Elmo.load(model), any_lines(seed), random.Random(seed)
     expected, order = loaded.embed(lines), chance.sample(range(len(lines)), len(lines))
-    monkeypatch.setattr(sweep, "_WINDOW", chance.randint(1, 50))
-    monkeypatch.setattr(encoder, "_CHUNK_BYTES", 0)
-    monkeypatch.setattr(encoder, "_CHUNK_WORDS", chance.randint(1, 50))
+    monkeypatch.setattr(sweep, "WINDOW", chance.randint(1, 50))
+    monkeypatch.setattr(encoder, "CHUNK_BYTES", 0)
+    monkeypatch.setattr(encoder, "CHUNK_WORDS", chance.randint(1, 50))
     found = loaded.embed([lines[place] for place in order], batch_size=chance.randint(1, 9))
     assert all(np.array_equal(array, expected[place]) for array, place in zip(found, order, strict=True))

@@ -15,7 +15,6 @@ from helpers.text import made_up_text
 
 from elmo_cli import Elmo
 from elmo_cli.explore import neighbors
-from elmo_cli.explore.sample import sample
 from elmo_cli.model import encoder
 from elmo_cli.pretrain.perplexity import token_losses
 from elmo_cli.pretrain.report import verdict
@@ -23,7 +22,7 @@ from elmo_cli.tokens.words import SPLITS
 
 
 def test_info_finds_what_will_hurt_and_leaves_clean_data_alone(elmo, write, tmp_path, monkeypatch):
-    monkeypatch.setattr("elmo_cli.tokens.repeats._SHORTEST", 10**6)  # stored data may have repeated lines
+    monkeypatch.setattr("elmo_cli.tokens.repeats.SHORTEST_REPEAT", 10**6)  # stored data may have repeated lines
     clean = list(dict.fromkeys(filter(None, made_up_text(300).splitlines())))
     texts = {"clean": clean[:200], "dirty": [*clean[:200], *clean[:7], *clean[200:203], "a cat " * 1100, "q9zx" * 30]}
     for name, lines in texts.items():
@@ -61,14 +60,14 @@ def test_neighbors_are_those_of_a_plain_search(elmo, model, write, monkeypatch, 
     lines = list(dict.fromkeys(made_up_text(40).splitlines()))
     loaded, text = Elmo.load(model), write("text", "\n".join(lines))
     wanted = loaded.embed([re.sub("[][]", " ", query)], split="unicode")[0][start : start + count].sum(0)
-    monkeypatch.setattr(encoder, "_CHUNK_BYTES", 0)
-    monkeypatch.setattr(encoder, "_CHUNK_WORDS", 50)
+    monkeypatch.setattr(encoder, "CHUNK_BYTES", 0)
+    monkeypatch.setattr(encoder, "CHUNK_WORDS", 50)
     layers = elmo("neighbors", model, text, query, "--top", 4, "--json").json["layers"]
     for depth in (1, 2):
         uses = [
-            (own @ wanted[depth] / np.linalg.norm(own) / np.linalg.norm(wanted[depth]), number)
+            (use @ wanted[depth] / np.linalg.norm(use) / np.linalg.norm(wanted[depth]), number)
             for number, array in enumerate(loaded.embed(lines, split="unicode"), 1)
-            for own in (array[first : first + count, depth].sum(0) for first in range(len(array) - count + 1))
+            for use in (array[first : first + count, depth].sum(0) for first in range(len(array) - count + 1))
         ]
         found, expected = layers[depth]["neighbors"], sorted(uses, reverse=True)[:4]
         assert [use["cosine"] for use in found] == pytest.approx([cosine for cosine, _ in expected], abs=1e-4)
@@ -118,10 +117,7 @@ def test_samples_follow_the_prompt_the_direction_and_the_seed(elmo, model):
 def test_samples_are_drawn_with_the_models_own_chances(model):
     loaded = Elmo.load(model)
     tokenizer, network = loaded.model.tokenizer, loaded.model.network
-    counts = Counter(
-        line["text"]
-        for line in sample(loaded.model, loaded.backend, prompt="The", count=1500, most_tokens=1, temperature=1)
-    )
+    counts = Counter(line["text"] for line in loaded.sample("The", lines=1500, tokens=1, temperature=1)["samples"])
     prompt = tokenizer.encode_text([["The"]])[0][:-1].tolist()
     passages = [np.array([0, *prompt, index]) for index in range(2, tokenizer.size)]
     chances = np.exp(-token_losses(network, passages, loaded.backend)[0].reshape(len(passages), -1)[:, -1])
@@ -168,7 +164,7 @@ def test_train_leaves_curves_a_card_logs_and_advice_that_runs(elmo, corpus, tmp_
         "train", text, "-o", out, "--steps", 30, *TINY, "--set", "validations=3", "--tensorboard", tmp_path / "logs"
     )
     rows = [json.loads(row) for row in (out / "metrics.jsonl").read_text().splitlines()]
-    points = next(own["points"] for tag, own in Page(out / "curves.html").tags if tag == "polyline")
+    points = next(attributes["points"] for tag, attributes in Page(out / "curves.html").tags if tag == "polyline")
     heights = [float(point.split(",")[1]) for point in points.split()]
     assert np.corrcoef(heights, [row["valid_loss"] for row in rows])[0, 1] < -0.9999
     logged = EventAccumulator(str(tmp_path / "logs")).Reload().Scalars("valid/loss")

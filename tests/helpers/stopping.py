@@ -30,7 +30,7 @@ def during_step(monkeypatch, number, action):
     real = Learner.step
 
     def step(self, current, *rest):
-        if current == number and self._direction == 0:
+        if current == number and self.direction == 0:
             action(self)
         return real(self, current, *rest)
 

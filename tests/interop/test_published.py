@@ -89,7 +89,7 @@ def test_tensorflows_vectors_with_state_carried():
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "int8"])
 def test_a_line_depends_on_nothing_else(imported, monkeypatch, precision):
     together = Elmo.load(imported, precision=precision).embed([*LINES, LINES[0]])
-    monkeypatch.setattr(word_encoder, "_CACHE_BYTES", 1000)
+    monkeypatch.setattr(word_encoder, "CACHE_BYTES", 1000)
     elmo = Elmo.load(imported, precision=precision, threads=1)
     for words, found in reversed(list(zip([*LINES, LINES[0]], together, strict=True))):
         np.testing.assert_array_equal(elmo.embed([words])[0], found)
@@ -295,7 +295,7 @@ def test_blank_lines_alone_run_in_onnx_and_an_iterator_is_a_batch(elmo, files, i
         assert elmo("export", source, "-o", tmp_path / "x.onnx", "--overwrite").code == 0
         (found,) = onnxruntime.InferenceSession(tmp_path / "x.onnx").run(None, Elmo.load(source).onnx_inputs(["", ""]))
         assert len(found) == 2 and not found.any()
-    assert [own.shape[1] for own in ElmoEmbedder(*files).embed_batch(map(str.split, ["a b", "c"]))] == [2, 1]
+    assert [array.shape[1] for array in ElmoEmbedder(*files).embed_batch(map(str.split, ["a b", "c"]))] == [2, 1]
 
 
 @pytest.mark.parametrize("name", ["model.hdf5", "model.h5", "elmo_2x1024_weights.hdf5", "seqvec.hdf5"])

@@ -25,7 +25,7 @@ def ids_of(model, lines):
 @pytest.mark.parametrize("backend", ["auto", "reference"])
 @pytest.mark.parametrize("context", ["document", "line"])
 def test_perplexity_equals_an_independent_float64_computation(elmo, model, write, monkeypatch, backend, context):
-    monkeypatch.setattr(perplexity, "_CHUNK_WORDS", 50)
+    monkeypatch.setattr(perplexity, "CHUNK_WORDS", 50)
     found = elmo("eval", model, write("text", TEXT), "--context", context, "--backend", backend, "--json").json
     lines = [line for line in TEXT.splitlines() if line]
     groups = [[line] for line in lines] if context == "line" else [part.splitlines() for part in TEXT.split("\n\n")]

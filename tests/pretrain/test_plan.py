@@ -83,7 +83,7 @@ def slowing_clock(monkeypatch):
     clock, real = {"now": 0.0, "fail": float("inf")}, Learner.step
 
     def step(self, *arguments):
-        if self._direction == 0:
+        if self.direction == 0:
             clock["now"] += 0.2 if clock["now"] < 20 else 0.5
             assert clock["now"] < clock["fail"]
         return real(self, *arguments)

@@ -37,9 +37,9 @@ main(sys.argv[2:])
 
 
 def free_port():
-    with socket.socket() as own:
-        own.bind(("127.0.0.1", 0))
-        return own.getsockname()[1]
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def torchrun(*arguments):
@@ -97,7 +97,7 @@ def test_a_containers_quota_limits_the_cores(monkeypatch, quota, cores):
 
 def assert_same_step(folder, other):
     """After one step the optimizer's means are multiples of the gradient, and a table's scales are of its squares."""
-    found, expected = (load_checkpoint(own).tensors for own in (folder, other))
+    found, expected = (load_checkpoint(path).tensors for path in (folder, other))
     names = [name for name in expected if name.endswith((".mean", ".square", ".embedding", "last_loss"))]
     assert len(names) > 20
     for name in names:
@@ -125,7 +125,7 @@ def test_a_killed_process_ends_the_run_and_resuming_equals_an_unbroken_one(unbro
     codes, said = srun(signal.SIGKILL, *arguments, "-o", tmp_path / "m")
     assert codes == [1, -signal.SIGKILL] and "Another process" in said[0] and "Traceback" not in said[0]
     assert "Resuming from step 20" in torchrun(*arguments, "-o", tmp_path / "m", "--resume")[1]
-    found, expected = (load_checkpoint(own).tensors for own in (tmp_path / "m", folder / "model"))
+    found, expected = (load_checkpoint(path).tensors for path in (tmp_path / "m", folder / "model"))
     assert all(torch.equal(found[name], tensor) for name, tensor in expected.items())
 
 

@@ -54,7 +54,7 @@ def test_the_activation_penalty_adds_the_gradient_of_the_top_layers_mean_square(
     for penalty in (0, 0.5):
         learner, batches, _ = forward_learner(model, activation_penalty=penalty)
         learner.tensors()["last_loss"].fill_(6)
-        gradients.append(dict(zip(learner._rules, learner.gradients(0, 0)[1], strict=True))[name].values)
+        gradients.append(dict(zip(learner.rules, learner.gradients(0, 0)[1], strict=True))[name].values)
     bias, squares = oracle.w[name], []
     for change in (1e-5, -1e-5):
         oracle.w[name] = bias + change
@@ -83,6 +83,6 @@ def test_no_state_is_carried_across_the_end_of_a_document(model, direction):
 
 
 def test_initial_embeddings_count_the_neighbours_on_each_side():
-    counts = initialise._neighbours(Stream([np.array([2, 3, 4, 2, 3], np.uint16)]), np.array([4, 3, 0, 1, 2]), 3)
+    counts = initialise.count_neighbours(Stream([np.array([2, 3, 4, 2, 3], np.uint16)]), np.array([4, 3, 0, 1, 2]), 3)
     before, after = [[0, 0, 1], [2, 0, 0], [0, 1, 0]], [[0, 2, 0], [0, 0, 1], [1, 0, 0]]
     assert counts.transpose(0, 1).tolist() == [before, after]

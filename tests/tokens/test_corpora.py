@@ -49,7 +49,7 @@ def save(form, columns, path):
 
 @pytest.mark.parametrize("form", ["jsonl", "csv", "tsv", "parquet", "arrow", "saved", "splits"])
 def test_every_kind_of_data_set_is_its_text(elmo, model, write, tmp_path, monkeypatch, form):
-    monkeypatch.setattr(files, "_STREAMED_SAMPLE", 25)
+    monkeypatch.setattr(files, "_STREAMED_ROWS", 25)
     path, plain = save(form, COLUMNS, tmp_path / f"[a] notes.{form}"), write("plain", "\n\n".join(DOCUMENTS))
     assert elmo("tokenize", path, "--text-column", "note", "-o", tmp_path / "a").code == 0
     assert elmo("tokenize", plain, "-o", tmp_path / "b").code == 0
@@ -122,7 +122,7 @@ def test_plain_text_does_not_import_the_data_engines(corpus, tmp_path):
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    for name, size in {"_SHARD_TOKENS": 500, "_CHUNK_BYTES": 300, "_BYTES_PER_WORKER": 100}.items():
+    for name, size in {"SHARD_TOKENS": 500, "CHUNK_BYTES": 300, "BYTES_PER_WORKER": 100}.items():
         monkeypatch.setattr(encoding, name, size)
 
 

@@ -13,7 +13,7 @@ from elmo_cli.tokens.shards import plain
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_tokenizing_gives_any_text_back(write, tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(encoding, "_CHUNK_BYTES", 1 + 50 * seed)
+    monkeypatch.setattr(encoding, "CHUNK_BYTES", 1 + 50 * seed)
     lines = visible_lines(seed, 300)
     data = tokenize([write("text", "\n".join(lines))], tmp_path / "data", layout=Layout("text"))
     expected = [" ".join(unicodedata.normalize("NFC", line).split()) for line in lines]

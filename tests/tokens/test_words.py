@@ -66,7 +66,7 @@ def test_unseen_words_follow_the_training_files_habits(known, line, words):
 
 @pytest.mark.parametrize("generalise", [False, True])
 def test_splitting_run_by_run_is_the_same_as_splitting_the_line(generalise, monkeypatch):
-    monkeypatch.setattr("elmo_cli.tokens.splitter._CACHED_RUNS", 50)
+    monkeypatch.setattr("elmo_cli.tokens.splitter.CACHED_RUNS", 50)
     split = splitter("U.S.", "e-mail", "n't", "l'", "#a", "a.", "www.a.b", "ไทย", generalise=generalise)
     parts, chance = [*"   \t\x1c\u0301.-'#@a1北", "U.S", "mail", "n't", "www.", "ไทย", "x" * 30], random.Random(0)
     for _ in range(500):
