@@ -93,7 +93,7 @@ def _plan_for_minutes(
 def new_job(request: Request, folder: Path, backend: Backend, progress: Progress) -> Job:
     """Plan a run, and create `folder` atomically with its checkpoint at step 0."""
     earlier = load_model(request.start_from) if request.start_from else None
-    if earlier and not earlier.network.shape.imported:
+    if earlier and earlier.network.token_encoder.has_softmax:  # an imported model is given a new softmax
         check_softmax(earlier)
     settings = _inherit(request.settings, earlier, request.start_from) if earlier else request.settings
     if has_open_vocabulary(settings):
