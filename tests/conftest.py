@@ -1,3 +1,5 @@
+from unittest import mock
+
 import pytest
 from helpers.commands import TINY, Result, run_main
 from helpers.labelled import SMALL, as_conll, as_jsonl, nested, tagged
@@ -72,4 +74,5 @@ def spans(model, tmp_path_factory):
 def parser(model, tmp_path_factory):
     """The folder of a task that has learned `treebank.treebank`."""
     folder = tmp_path_factory.mktemp("parse")
-    return fit_folder(model, folder, "parse", "train.conllu", treebank(70), "--epochs", 14, "--set", "depth=1")
+    with mock.patch("elmo_cli.tasks.parse.segmenter_head.MOST_EPOCHS", 30):
+        return fit_folder(model, folder, "parse", "train.conllu", treebank(70), "--epochs", 14, "--set", "depth=1")

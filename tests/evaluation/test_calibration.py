@@ -31,4 +31,4 @@ def test_overconfident_predictions_are_calibrated_and_stay_the_same(annotation):
     schema.calibration = fit_curve(dev, annotation, schema)
     bent = [(gold, calibrated(found, annotation, schema)) for gold, found in test]
     assert schema.calibration[0] == pytest.approx(1 / 3, abs=0.06) and {LABEL.of(found) for _, found in bent} == {"a"}
-    assert calibration_error(bent, annotation, schema) < 0.04 < 0.1 < calibration_error(test, annotation, schema)
+    assert calibration_error(bent, annotation) < 0.04 < 0.1 < calibration_error(test, annotation)

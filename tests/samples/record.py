@@ -1,4 +1,4 @@
-"""Record what a release stores and offers, for tests/test_released.py. Run it once, and never over an old record.
+"""Record what a release stores, for tests/test_released.py. Run it once, and never over an old record.
 
 PYTHONPATH=RELEASED_CODE:tests python tests/samples/record.py tests/samples/VERSION
 """

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import labelled
 from helpers.text import NOUNS
+from seqeval.metrics import f1_score
 
 from elmo_cli import Elmo, Task
 from elmo_cli.documents.document import from_words
@@ -29,14 +30,18 @@ def articles(count, seed):
 @pytest.fixture(scope="module")
 def task(model, tmp_path_factory):
     (train := tmp_path_factory.mktemp("context") / "train.conll").write_text("".join(articles(150, 0)))
-    settings = {"hidden": 16, "projection": 0, "dropout": 0.0, "learning_rate": 0.01, "epochs": 8}
+    settings = {"hidden": 16, "projection": 0, "dropout": 0.0, "learning_rate": 0.01, "epochs": 6, "threads": 1}
     return Task.fit(model, train, task="tag", out=train.with_name("task"), **settings)
 
 
 def test_a_label_that_only_another_sentence_gives_is_learned(task, write):
     text = "".join(articles(40, 1))
     assert task.evaluate(write("documents.conll", text))["score"] > 95
-    assert 60 < task.evaluate(write("sentences.conll", text.replace("-DOCSTART- O\n\n", "")))["score"] < 85
+    # Without their documents the short sentences are copies, which eval would merge.
+    text = text.replace("-DOCSTART- O\n\n", "")
+    gold = [sentence.split()[1::2] for sentence in text.strip().split("\n\n")]
+    found = [record["tags"] for record in task.predict_file(write("sentences.conll", text))["predictions"]]
+    assert 0.6 < f1_score(gold, found) < 0.85
 
 
 def test_a_prediction_depends_on_its_own_document_alone(task, write):

@@ -40,7 +40,7 @@ def test_the_temperature_is_found_though_the_true_label_is_often_not_kept():
     for logits in generator.normal(0, 1.5, (500, len(LABELS))):
         gold = LABELS[generator.choice(len(LABELS), p=softmax(logits))]
         pairs.append((Document("x", annotations={"label": gold}), predicted(softmax(2 * logits))))
-    assert sum(gold.label not in found.probabilities for gold, found in pairs) > 200
+    assert sum(LABEL.of(gold) not in found.probabilities for gold, found in pairs) > 200
     assert fit_curve(pairs, LABEL, SCHEMA)[0] == pytest.approx(0.5, abs=0.05)
 
 

@@ -132,7 +132,7 @@ def test_a_bucket_cannot_tell_a_rare_word_from_many_that_it_never_saw(fitted):
 def test_a_word_is_common_by_its_documents_and_not_by_its_uses():
     def common(*documents):
         examples = [Example([Document(text, tuple(text.split()), group=group)], None) for text, group in documents]
-        return Rarity(examples, 3).common(lambda text: text.words)
+        return Rarity(examples, 3, are_sentences=False).common(lambda text: text.words)
 
     notes = [("Jo a", "1"), ("Jo b", "1"), ("Jo Jo c", "1"), ("Jo a d", "2"), ("a e", "3")]
     assert common(*notes) == {"a"}

@@ -159,7 +159,8 @@ def test_the_folder_has_a_report_and_can_be_replaced(parser, elmo, tmp_path):
     assert elmo("predict", copy, "-").refused("segmenter.safetensors is damaged")
 
 
-def test_a_partly_annotated_file_in_a_script_without_spaces_trains_on_what_it_has(elmo, write, tmp_path):
+def test_a_partly_annotated_file_in_a_script_without_spaces_trains_on_what_it_has(elmo, write, tmp_path, monkeypatch):
+    monkeypatch.setattr("elmo_cli.tasks.parse.segmenter_head.MOST_EPOCHS", 30)
     chance, words = random.Random(0), {"天气": "NOUN", "我们": "PRON", "图书馆": "NOUN", "去": "VERB", "很好": "ADJ"}
     rows = (
         [
