@@ -9,10 +9,14 @@ from elmo_cli.errors import ElmoError
 from elmo_cli.training.checkpoint import FOLDER, load_newest, newest_first
 
 
+def stages_saved(folder: Path) -> list[Path]:
+    """The folder of each stage of the run that has a checkpoint."""
+    return sorted(place.parent for place in folder.rglob(FOLDER) if newest_first(place.parent))
+
+
 def steps_saved(folder: Path) -> list[int]:
     """The step of the newest checkpoint of each stage of the run."""
-    stages = (newest_first(place.parent) for place in folder.rglob(FOLDER))
-    return [int(paths[0].stem.removeprefix("step-")) for paths in stages if paths]
+    return [int(newest_first(stage)[0].stem.removeprefix("step-")) for stage in stages_saved(folder)]
 
 
 def _aside(folder: Path) -> Path:
@@ -31,7 +35,8 @@ def discard_earlier(folder: Path) -> None:
 def _is_behind(new: Path, old: Path) -> bool:
     """Whether `new` is the same run as `old` and is behind it, as when the command was only repeated."""
     with suppress(ElmoError):
-        runs = (load_newest(f, lambda saved, _: (saved["settings"], saved["data"])) for f in (new, old))
+        stages = (min(stages_saved(folder), default=folder) for folder in (new, old))
+        runs = (load_newest(stage, lambda saved, _: (saved["settings"], saved["data"])) for stage in stages)
         first, second = (saved and saved.run for saved in runs)
         return first == second and sum(steps_saved(new)) < sum(steps_saved(old))
     return False
