@@ -1,4 +1,4 @@
-"""Coreference: which mentions are kept, and the score of clusters."""
+"""Coreference: which mentions are kept, how they are linked, and the score of clusters."""
 
 import random
 
@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 import scorch.scores
 
+from elmo_cli.documents.document import from_words
+from elmo_cli.tasks import coref
+from elmo_cli.tasks.coref.data import ClustersSchema
 from elmo_cli.tasks.coref.mentions import likeliest
 from elmo_cli.tasks.coref.score import cluster_score
 
@@ -44,3 +47,17 @@ def test_clusters_are_scored_as_scorch_does():
         }.items():
             expected = [100 * part for part in scorer(*sets)]
             assert [ours.labels[name][key] for key in ("recall", "precision", "f1")] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("singletons", "alone"), [(False, []), (True, [[(1, 2)]])])
+def test_a_chain_of_antecedents_is_one_cluster(singletons, alone):
+    """The fourth word links to the third, and that to the first. Of the two others, only one is a likely mention."""
+    ranked = {
+        "antecedents": np.array([[0, 0], [0, 0], [1, 0], [2, 1], [3, 2]]),
+        "links": np.eye(3)[[0, 0, 2, 1, 0]],  # no antecedent, or one of the two above
+        "logits": np.array([1, 1, 1, 1, -1]),
+    }
+    examples = list(coref.KIND.examples([from_words("abcde")]))
+    schema = ClustersSchema(longest=1, density=1, singletons=singletons)
+    (clusters,) = coref.KIND.decode(examples, {"0.candidates": np.ones(5)}, schema, lambda *_: ranked)
+    assert clusters == [[(0, 1), (2, 3), (3, 4)], *alone]
