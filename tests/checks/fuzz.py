@@ -53,7 +53,7 @@ SEEDS = [
 def labelled_reader(kind):
     def read(path):
         with suppress(ElmoError):
-            documents = read_documents(open_source(path, streamed=True), kind.wanted)[0]
+            documents = read_documents(open_source(path, streamed=True), kind.wanted())[0]
             list(examples_of(kind, documents, Vocabulary.of([]).splitter(True)))
         examples = read_labelled(kind, open_source(path), SPLITS["unicode"])[0]
         schema = kind.schema(examples, "a", Layout())

@@ -66,7 +66,7 @@ def main(folder, count):
     torch.optim.AdamW([torch.zeros(1)])  # imports what fitting does
     for training in (True, False):
         choose_backend(training=training, threads=1)
-    encoding._SHARD_TOKENS, encoding._CHUNK_BYTES = 10_000, 20_000
+    encoding.SHARD_TOKENS, encoding.CHUNK_BYTES = 10_000, 20_000
     logging.disable()
     for name, text in {
         "small": made_up_text(400),
