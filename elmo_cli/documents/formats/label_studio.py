@@ -31,7 +31,7 @@ _BOOKKEEPING = (REVIEWED, "annotator", "annotation_id", "created_at", "updated_a
 _ANNOTATIONS = ("annotations", "completions")  # the second is the older name
 _NUMBERS = ("rating", "number")
 _KINDS = {RANGES: "spans", TAGS: "spans", LABEL: "choices", LABELS: "choices", VALUE: "numbers"}
-_TASKS = {"spans": "spans", "choices": "classify or multilabel", "numbers": "regress"}
+_TASKS = {"spans": "--task spans", "choices": "--task classify or multilabel", "numbers": "--task regress"}
 
 
 class _Control(NamedTuple):
@@ -92,7 +92,7 @@ def _choose_control(source: Source, head: Sequence[Row], wanted: Wanted) -> _Con
         return None
     if not controls:
         return _Control(stated or names["from_name"], names["to_name"], kind or "")
-    listing = "; ".join(f"{name} on {target}, for --task {_TASKS[kind]}" for name, target, kind in controls)
+    listing = "; ".join(f"{name} on {target}, for {_TASKS[kind]}" for name, target, kind in controls)
     raise ElmoError(f"A task learns one control, and {source.name} has: {listing}. Choose with --task and --label.")
 
 
