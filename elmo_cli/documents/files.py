@@ -19,7 +19,7 @@ from elmo_cli.documents.tables.table import Table
 from elmo_cli.errors import ElmoError, log
 
 _HEAD_LINES = 300  # that the format is told from
-_STREAMED_ROWS = 2000  # that the columns of a streamed file are chosen from
+STREAMED_ROWS = 2000  # that the columns of a streamed file are chosen from
 
 
 def _suffix(path: Path) -> str:
@@ -36,7 +36,7 @@ def open_source(
         raise ElmoError(f"The format {layout.format} is not known. Choose {', '.join(INPUT_NAMES)}.")
     if isinstance(path, Rows):
         return Source(path.name, json.FORMAT.name, iter(()), layout, records=path.records)
-    source = Source(name_of(path), layout.format, iter(()), layout, sniff_rows=_STREAMED_ROWS if streamed else None)
+    source = Source(name_of(path), layout.format, iter(()), layout, sniff_rows=STREAMED_ROWS if streamed else None)
     if path != STDIN and arrow.is_data_set(path):
         return replace(source, format=json.FORMAT.name, records=arrow.records_of_data_set(path))
     source, is_auto = replace(source, path=None if path == STDIN else path, encoding=encoding), layout.format == "auto"

@@ -49,7 +49,7 @@ def save(form, columns, path):
 
 @pytest.mark.parametrize("form", ["jsonl", "csv", "tsv", "parquet", "arrow", "saved", "splits"])
 def test_every_kind_of_data_set_is_its_text(elmo, model, write, tmp_path, monkeypatch, form):
-    monkeypatch.setattr(files, "_STREAMED_ROWS", 25)
+    monkeypatch.setattr(files, "STREAMED_ROWS", 25)
     path, plain = save(form, COLUMNS, tmp_path / f"[a] notes.{form}"), write("plain", "\n\n".join(DOCUMENTS))
     assert elmo("tokenize", path, "--text-column", "note", "-o", tmp_path / "a").code == 0
     assert elmo("tokenize", plain, "-o", tmp_path / "b").code == 0
