@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeGuard
 
-from elmo_cli.documents.document import Record, Value
+from elmo_cli.documents.document import Value
 from elmo_cli.documents.numerals import unit_of
 from elmo_cli.documents.reading.visible import clean
 
@@ -94,7 +94,7 @@ def structured(cell: Value) -> Value:
     return cell
 
 
-def is_annotated(record: Record) -> bool:
+def is_annotated(record: Mapping[str, Value]) -> bool:
     """Label Studio's minimal export has no key for the labels of a task that was annotated as having none."""
     return record.get("annotation_id") not in (None, "")
 

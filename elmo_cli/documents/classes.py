@@ -10,7 +10,7 @@ from elmo_cli.documents.annotations.base import Annotation
 from elmo_cli.documents.cells import is_number
 from elmo_cli.documents.document import Document, Tally
 
-_SHORTEST_CASELESS = 3  # characters; in shorter labels, such as the chords Am and AM, case tells classes apart
+_SHORTEST_CASELESS = 3  # in shorter labels and in codes, such as the chords Am7 and AM7, case tells classes apart
 
 
 def _plain(label: str, keeps_case: bool) -> str:
@@ -18,22 +18,29 @@ def _plain(label: str, keeps_case: bool) -> str:
     if whole := re.fullmatch(r"(-?\d+)[.,]0", label):
         return whole[1]
     plain = "".join(unicodedata.normalize("NFC", label).split())
-    return plain if keeps_case or len(plain) < _SHORTEST_CASELESS else plain.casefold()
+    is_code = len(plain) < _SHORTEST_CASELESS or any(map(str.isdigit, plain))
+    return plain if keeps_case or is_code else plain.casefold()
 
 
 def _value(label: str) -> float | str:
+    if label.lower() in ("true", "false"):
+        return float(label.lower() == "true")
     return float(label.replace(",", ".")) if is_number(label) and len(label) < 16 else label
 
 
 def with_one_spelling(
-    documents: Sequence[Document], annotation: Annotation[Any], known: Iterable[str], tally: Tally
+    documents: Sequence[Document],
+    annotation: Annotation[Any],
+    known: Iterable[str],
+    tally: Tally,
+    keeps_case: bool = False,
 ) -> Iterator[Document]:
     """Each class as `known` spells it, or else as most of the documents do. All the documents are labelled.
 
     A number that is not known is the known class of the same value, unless the documents have that spelling too.
     """
     counts = Counter(label for document in documents for label in annotation.labels_in(annotation.of(document)))
-    known, keeps_case = dict.fromkeys(known), annotation.is_case_sensitive
+    known, keeps_case = dict.fromkeys(known), keeps_case or annotation.is_case_sensitive
     preferred = [*known, *(label for label, _ in counts.most_common())]
     spellings = {_plain(label, keeps_case): label for label in reversed(preferred)}
     absent = {_value(label): label for label in known if label not in counts}

@@ -5,14 +5,16 @@ from itertools import groupby
 from typing import Any
 
 from elmo_cli.documents.annotations.base import LEAST_DOUBTED, Annotation
-from elmo_cli.documents.annotations.marks import decisions_of, has_mark, mark_of
-from elmo_cli.documents.document import PREDICTED, REVIEWED, Document, Tally
-from elmo_cli.documents.source import Columns, Layout
+from elmo_cli.documents.annotations.marks import EARLIER, decisions_of, has_mark, is_corrected, mark_of
+from elmo_cli.documents.cells import is_annotated
+from elmo_cli.documents.document import REVIEWED, Document, Tally
+from elmo_cli.documents.source import Columns, Source
 from elmo_cli.errors import ElmoError
 
 _PREDICTED_COLUMNS = {"", "label", "labels", "value", "spans", "entities", "tags", "tag", "upos", "xpos", "ner"}
 _PREDICTED_COLUMNS |= {"namedentity value"}  # in WebAnno's format
 _CHANCE = 1e-4  # a run that is less likely than this is no accident
+_LEAST_CHARACTERS = 3000  # a few long documents count as many short texts do
 
 
 def _accepted(documents: list[Document], tally: Tally) -> list[Document]:
@@ -29,15 +31,26 @@ def _accepted(documents: list[Document], tally: Tally) -> list[Document]:
     return kept
 
 
-def _unlikely_run(flags: Sequence[bool]) -> range:
-    """The longest run of True, if it is a tenth of all or 300, and chance does not explain it."""
-    longest, start = range(0), 0
-    for flag, run in groupby(flags):
-        found = range(start, start := start + len(list(run)))
-        longest = max(longest, found, key=len) if flag else longest
-    elsewhere = (sum(flags) - len(longest) + 1) / (len(flags) - len(longest) + 2)
-    is_long = len(longest) >= max(LEAST_DOUBTED, min(len(flags) / 10, 300))
-    return longest if is_long and elsewhere ** len(longest) < _CHANCE else range(0)
+def _unlikely_run(documents: Sequence[Document], flags: Sequence[bool]) -> range:
+    """A run of True that chance does not explain.
+
+    Real corpora have bursts, such as a table without names. So a run has to be a tenth of all, or 300, unless it is
+    where a person would have stopped: at the end of a file of whole texts.
+    """
+    start, total = 0, sum(flags)
+    for flag, members in groupby(flags):
+        run = range(start, start := start + len(list(members)))
+        if not flag:
+            continue
+        chance = ((total - len(run) + 1) / (len(flags) - len(run) + 2)) ** len(run)
+        if len(run) >= max(LEAST_DOUBTED, min(len(flags) / 10, 300)) and chance < _CHANCE:
+            return run
+        last = documents[run[-1]]
+        ends_file = run.stop == len(flags) or documents[run.stop].place.file != last.place.file
+        is_long = len(run) >= LEAST_DOUBTED or sum(len(documents[n].text) for n in run) >= _LEAST_CHARACTERS
+        if ends_file and is_long and not last.words and chance < _CHANCE**2:
+            return run
+    return range(0)
 
 
 def _two_readings(first: Document, found: str, if_kept: str, if_skipped: str) -> ElmoError:
@@ -49,43 +62,61 @@ def _two_readings(first: Document, found: str, if_kept: str, if_skipped: str) ->
 
 def _unchecked(documents: list[Document], annotation: Annotation[Any], doubtful: str) -> list[Document]:
     """The predictions that nobody has accepted. A person who corrected one is taken to have read those before it."""
-    predictions = [d for d in documents if has_mark(d) and not d.fields.get(REVIEWED) and doubtful != "keep"]
-    are_unchanged = [d.fields[PREDICTED] == mark_of(d, annotation) for d in predictions]
+    predictions = [d for d in documents if has_mark(d) and not d.fields.get(REVIEWED)]
+    are_unchanged = [not is_corrected(document, annotation) for document in predictions]
     read = max((n + 1 for n, same in enumerate(are_unchanged) if not same and doubtful == "auto"), default=0)
-    if run := _unlikely_run(are_unchanged[:read]):
+    if run := _unlikely_run(predictions[:read], are_unchanged[:read]):
         found = f"from here, {len(run):,} predictions in a row are unchanged, while many others were corrected"
         raise _two_readings(predictions[run[0]], found, "they were checked and are right", "nobody checked them")
     return [d for d, same in zip(predictions[read:], are_unchanged[read:], strict=True) if same]
+
+
+def _only_predictions(first: Document) -> ElmoError:
+    columns = [key for key in first.fields if key.removeprefix("input_") in _PREDICTED_COLUMNS - {key}]
+    advice = f"For the labels that came with the texts, add --label {columns[0]}. " if columns else ""
+    return ElmoError(
+        f"{first.place.file} holds elmo's predictions, and none has been corrected, so they are not the truth. "
+        f"{advice}If you have checked them and all are right, add --doubtful keep."
+    )
+
+
+def _without_predictions(
+    documents: list[Document], annotation: Annotation[Any], column: str, doubtful: str, tally: Tally
+) -> list[Document]:
+    if column.startswith("input_") and all(d.fields.get(EARLIER) == mark_of(d, annotation) for d in documents):
+        raise _only_predictions(documents[0])  # the labels that came with the texts were predictions too
+    if column not in _PREDICTED_COLUMNS and not _PREDICTED_COLUMNS.isdisjoint(documents[0].fields):
+        return documents  # the predictions are in another column
+    unchecked = _unchecked(documents, annotation, doubtful)
+    left_out = set(map(id, unchecked))
+    kept = [document for document in documents if id(document) not in left_out]
+    if unchecked and all(is_untouched(document, annotation) and not has_mark(document) for document in kept):
+        raise _only_predictions(documents[0])
+    what = "predictions after the last corrected one, left out as unchecked (--doubtful keep takes them)"
+    tally.add(what, *(document.place for document in unchecked))
+    return kept
 
 
 def labelled_by_people(
     documents: list[Document],
     annotation: Annotation[Any],
     columns: Columns | None,
-    layout: Layout,
+    source: Source,
     known: Collection[str],
     tally: Tally,
 ) -> list[Document]:
     """Those of one file that somebody labelled. `known` are the labels of the task that is to be scored on them."""
-    column = ((columns and columns.label_name) or "").lower()
-    kept = []
-    for document in annotation.without_unknown(_accepted(documents, tally), column, layout, known, tally):
+    column, layout, kept = ((columns and columns.label_name) or "").lower(), source.layout, []
+    if source.format not in ("csv", "tsv"):  # in a table, "answer" is just a column
+        documents = _accepted(documents, tally)
+    for document in annotation.without_unknown(documents, column, layout, known, tally):
         if annotation.of(document) is None:
             tally.add("examples with no label, left out", document.place)
         else:
-            kept.append(document)
-    unchecked = _unchecked(kept, annotation, layout.doubtful) if column in _PREDICTED_COLUMNS else []
-    if unchecked and len(unchecked) == len(kept):
-        inputs = [key for key in kept[0].fields if key.removeprefix("input_") in _PREDICTED_COLUMNS - {key}]
-        raise ElmoError(
-            f"{kept[0].place.file} holds elmo's predictions, and none has been corrected, so they are not the truth. "
-            + (f"For the labels that came with the texts, add --label {inputs[0]}. " if inputs else "")
-            + "If you have checked them and all are right, add --doubtful keep."
-        )
-    what = "predictions after the last corrected one, left out as unchecked (--doubtful keep takes them)"
-    tally.add(what, *(document.place for document in unchecked))
-    left_out = set(map(id, unchecked))
-    return [document for document in kept if id(document) not in left_out]
+            kept.append(document.reviewed() if is_annotated(document.fields) else document)
+    if not kept or layout.doubtful == "keep":
+        return kept
+    return _without_predictions(kept, annotation, column, layout.doubtful, tally)
 
 
 def is_untouched(document: Document, annotation: Annotation[Any]) -> bool:
@@ -103,7 +134,7 @@ def finished(documents: list[Document], annotation: Annotation[Any], doubtful: s
         tally.add("texts with nothing labelled, left out", *(document.place for document in empty))
         return others
     readings = "they were read, and have nothing to label", "nobody has labelled them yet"
-    if run := _unlikely_run(flags):
+    if run := _unlikely_run(documents, flags):
         found = (
             f"from here, {len(run):,} texts in a row have nothing labelled, unlike the {len(flags) - len(run):,} others"
         )

@@ -82,9 +82,9 @@ def _unseen(task: Pipeline, documents: Iterable[Document]) -> Iterator[Document]
     seen = set[str]()
     with Tally() as tally:
         for document in (document for document in documents if document.text.strip()):
-            if (digest := checks.digest(document)) in task.trained_on:
+            if checks.is_among(document, task.trained_on):
                 tally.add("texts that the task was fitted on, passed over", document.place)
-            elif digest in seen:
+            elif (digest := checks.exact_digest(document)) in seen:
                 tally.add("repeated texts, passed over", document.place)
             else:
                 seen.add(digest)

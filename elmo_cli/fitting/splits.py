@@ -1,11 +1,11 @@
 """Dividing examples into those to train on and those to score on, so that no text stands on both sides."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
+from elmo_cli.documents.reading.visible import wording
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.example import Example, Examples
@@ -15,9 +15,7 @@ _MIN_CLASS_SIZE = 4  # a class of this size gets a dev example, however rare it 
 
 
 def _wording(example: Example[object]) -> str:
-    """What copies have in common, if they differ only in case, spaces or punctuation."""
-    text = unicodedata.normalize("NFKC", "".join(word for text in example.texts for word in text.words)).casefold()
-    return "".join(character for character in text if unicodedata.category(character)[0] not in "PZC") or text
+    return wording("".join(word for text in example.texts for word in text.words))
 
 
 def without_copies(examples: Examples, of: Examples) -> Examples:

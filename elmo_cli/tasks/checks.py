@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from elmo_cli.documents.document import Document, Tally
-from elmo_cli.documents.reading.visible import clean
+from elmo_cli.documents.reading.visible import clean, wording
 from elmo_cli.errors import counted
 from elmo_cli.tasks.counts import counts_of, in_words
 from elmo_cli.tasks.example import Example
@@ -27,10 +27,22 @@ def summary(examples: Sequence[Example[object]], labels: Counter[str], has_spans
     )
 
 
+def _hash(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=6).hexdigest()
+
+
 def digest(document: Document) -> str:
-    """A hash of the text without its spaces, by which a training example is recognised without storing it."""
-    texts = ("".join(clean(text.text).split()) for text in (document, document.second) if text)
-    return hashlib.blake2b("\n".join(texts).encode(), digest_size=6).hexdigest()
+    """A hash of the wording, by which a training example is recognised without storing it."""
+    return _hash("\n".join(wording(text.text) for text in (document, document.second) if text))
+
+
+def exact_digest(document: Document) -> str:
+    """The same of the text as it is, but for its spaces. Version 2 of a task has these."""
+    return _hash("\n".join("".join(clean(text.text).split()) for text in (document, document.second) if text))
+
+
+def is_among(document: Document, seen: frozenset[str]) -> bool:
+    return digest(document) in seen or exact_digest(document) in seen
 
 
 def digests(examples: Iterable[Example[object]]) -> frozenset[str]:
@@ -42,7 +54,7 @@ def digests(examples: Iterable[Example[object]]) -> frozenset[str]:
 
 def are_new(examples: Sequence[Example[object]], seen: frozenset[str], where: str) -> list[bool]:
     """Whether each is not among the `seen` digests. A warning counts the others."""
-    flags = [not (seen and all(digest(document) in seen for document in example.documents)) for example in examples]
+    flags = [not (seen and all(is_among(document, seen) for document in example.documents)) for example in examples]
     with Tally() as tally:
         repeated = (example.place for example, is_new in zip(examples, flags, strict=True) if not is_new)
         tally.add(f"examples that are also in {where}, which inflates the score", *repeated)

@@ -48,16 +48,16 @@ def read_gold(
         read.append(source)
         firsts.append(found[0])
         with Tally() as tally:
-            found = gold.labelled_by_people(found, kind.annotation, columns, source.layout, known, tally)
+            found = gold.labelled_by_people(found, kind.annotation, columns, source, known, tally)
         documents += (replace(d, group=f"{number} {d.group}") if number and d.group else d for d in found)
     if not documents:
         raise _nothing_labelled(kind, firsts[0].place)
     if not as_written:
+        annotation, doubtful = kind.annotation, read[0].layout.doubtful
         with Tally() as tally:
-            documents = copies.merged(
-                list(with_one_spelling(documents, kind.annotation, known, tally)), kind.annotation, tally
-            )
-            documents = gold.finished(documents, kind.annotation, read[0].layout.doubtful, tally)
+            documents = list(with_one_spelling(documents, annotation, known, tally, keeps_case=doubtful == "keep"))
+            documents = copies.merged(documents, annotation, doubtful, tally)
+            documents = gold.finished(documents, annotation, doubtful, tally)
     return Gold(documents, training_columns, " and ".join(source.name for source in read), read[0].format)
 
 

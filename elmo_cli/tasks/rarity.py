@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from elmo_cli.documents.document import Document
+from elmo_cli.documents.reading.visible import wording
 from elmo_cli.tasks.example import Example
 from elmo_cli.tokens.words import key_of
 
@@ -33,13 +34,13 @@ def _document_numbers(examples: Sequence[Example[object]], least: int, are_sente
 
 
 class Rarity:
-    """Copies of a text belong to the first document that has it, whatever their case and their digits."""
+    """Copies of a text belong to the first document that has it, whatever their case, punctuation and digits."""
 
     def __init__(self, examples: Sequence[Example[object]], least: int, are_sentences: bool) -> None:
         """A `least` of 0 gives the tables that a fit of version 2 began with."""
-        self.least, firsts = least, dict[tuple[str, ...], int]()
+        self.least, firsts = least, dict[str, int]()
         self.texts = [  # each with the number of its document
-            (text, firsts.setdefault(tuple(map(key_of, text.words)), number))
+            (text, firsts.setdefault(wording("".join(map(key_of, text.words))), number))
             for example, number in zip(examples, _document_numbers(examples, least, are_sentences), strict=True)
             for text in example.texts
         ]

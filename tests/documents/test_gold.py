@@ -129,3 +129,57 @@ def test_a_class_is_the_same_however_its_number_was_saved(write, task):
     path = write("a.csv", as_csv([("a b", "1.0"), ("c d", "0.0"), ("e f", "2.50"), ("g h", "TRUE")]))
     found = gold(task, path, known=["0", "1", "2.5", "True"])
     assert [LABEL.of(d) or LABELS.of(d)[0] for d in found] == ["1", "0", "2.5", "True"]
+
+
+def test_a_class_that_nobody_chose_is_no_label(write):
+    rows = [{"text": f"text number {n}", "label": [["x", "y"][n % 2]] * (n < 4)} for n in range(30)]
+    assert [LABEL.of(d) for d in gold("classify", write("a.jsonl", as_jsonl(rows)))] == ["x", "y", "x", "y"]
+
+
+def test_bare_tags_mark_spans_of_one_kind(write):
+    (found,) = gold("spans", write("a.conll", "a O\ndry B\ncough I\nand O\nfever B\n"))
+    assert [(found.text[start:end], label) for start, end, label, _ in RANGES.of(found)] == [
+        ("dry cough", "SPAN"),
+        ("fever", "SPAN"),
+    ]
+
+
+def test_rows_with_one_item_each_add_up(write):
+    rows = [("a b", "red"), ("c d", "red"), ("a b", "blue")]
+    assert [LABELS.of(d) for d in gold("multilabel", write("a.csv", as_csv(rows)))] == [["red", "blue"], ["red"]]
+    rows = [{"text": "Ife in Oslo", "spans": [span]} for span in ([7, 11, "LOC"], [0, 3, "PER"])]
+    (found,) = gold("spans", write("b.jsonl", as_jsonl(rows)))
+    assert [span.label for span in RANGES.of(found)] == ["PER", "LOC"]
+    rows = [("Where?", "Ife is in Oslo", answer) for answer in ("", "Oslo", "in Oslo")]
+    (found,) = gold("qa", write("c.csv", as_csv(rows, "question,context,answer")))
+    assert [answer.text for answer in found.annotations["answers"]] == ["Oslo", "in Oslo"]
+
+
+def test_texts_whose_labels_depend_on_another_column_are_refused(write):
+    rows = [(f"meal number {n}", aspect, label) for n in range(15) for aspect, label in (("food", "x"), ("price", "y"))]
+    with pytest.raises(ElmoError, match="14 others come again with other labels"):
+        gold("classify", write("a.csv", as_csv(rows, "text,aspect,label")))
+
+
+def test_a_partial_copy_yields_to_a_whole_one(write):
+    copies = [(["Ife", "in", "Oslo"], ["B-PER", "O", last]) for last in ("-", "B-LOC")]
+    assert [d.annotations["tags"][2] for d in gold("tag", write("a.conll", as_conll(copies)))] == ["B-LOC"]
+
+
+def test_a_short_unfinished_end_is_refused_and_evenly_spread_negatives_are_not(write):
+    done = write("a.csv", as_csv((f"text number {n}", "red|blue" if n % 2 else "red") for n in range(400)))
+    with pytest.raises(ElmoError, match="12 texts in a row"):
+        gold("multilabel", done, write("b.jsonl", as_jsonl({"text": f"more {n}", "label": []} for n in range(12))))
+    sparse = write("c.csv", as_csv((f"text number {n}", "" if n % 5 else "red|blue") for n in range(100)))
+    assert len(gold("multilabel", sparse)) == 100
+    questions = [(f"Who is {n}?", "Ife is here", "Ife" * (n < 20)) for n in range(50)]
+    with pytest.raises(ElmoError, match="30 texts in a row"):
+        gold("qa", write("d.csv", as_csv(questions, "question,context,answer")))
+
+
+def test_codes_keep_their_case_and_a_tables_answer_is_just_a_column(write):
+    rows = [("a b", "reject", "AM7"), ("c d", "accept", "Am7"), ("e f", "accept", "Na"), ("g h", "accept", "??")]
+    found = gold("classify", write("a.csv", as_csv(rows, "text,answer,label")))
+    assert [LABEL.of(document) for document in found] == ["AM7", "Am7", "Na"]
+    path = write("b.csv", as_csv([("a b", "True"), ("c d", "False")]))
+    assert [LABEL.of(document) for document in gold("classify", path, known=["0", "1"])] == ["1", "0"]

@@ -112,3 +112,19 @@ def test_the_text_beside_brats_annotations_is_an_input_too(tagger, write):
     with pytest.raises(ElmoError, match="input"):
         tagger.predict_file(annotations, text, out_format="pubtator", overwrite=True)
     assert text.read_text() == "The cat sees a dog."
+
+
+def test_predictions_are_known_under_another_name_or_kind_or_after_a_second_pass(classifier, model, tmp_path):
+    found = classifier.predict([f"The cat rests {n}" for n in range(20)])
+    renamed = [{"text": row["text"], "mood": row["label"], "predicted_by": row["predicted_by"]} for row in found]
+    for given, label in ((renamed, "mood"), (classifier.predict(found), "input_label")):
+        with pytest.raises(ElmoError, match="none has been corrected"):
+            classifier.evaluate(given, label=label)
+    with pytest.raises(ElmoError, match="none has been corrected"):
+        fitted(model, [row | {"label": [row["label"], "x"]} for row in found], "multilabel", tmp_path / "task")
+    assert classifier.evaluate([row | {"annotation_id": 7} for row in found])["examples"] == 20
+
+
+def test_training_texts_are_known_in_another_case(classifier, caplog):
+    classifier.evaluate([row | {"text": row["text"].upper() + "!"} for row in rows("classify", 5, 1)])
+    assert "also in the training data, which inflates the score: 5" in caplog.text

@@ -64,6 +64,7 @@ def normal_words(text: str) -> list[str]:
 
 class _Answers(Annotation[Sequence[Answer]]):
     has_offsets = True
+    may_be_empty = True
     groups_are_texts = False
     pair_keys = ("question", "context")
     header_names = ()
@@ -75,6 +76,8 @@ class _Answers(Annotation[Sequence[Answer]]):
         """A prediction has its answer twice. Where the two differ, its mark tells which of them a person changed."""
         answers = _answers_in(document.place, record)
         document = self.put(document, answers, group=as_text(value_in(record, "title")) or document.text)
+        if record.get("is_impossible") is True:
+            document = document.reviewed()
         if answers is None or not {"confidence", "answer", "answers"} <= record.keys():
             return document
         listed = [as_label(answer.text) for answer in answers] or [""]
@@ -108,6 +111,10 @@ class _Answers(Annotation[Sequence[Answer]]):
 
     def decisions(self, document: Document) -> Iterable[object]:
         return [answer.text for answer in self.of(document) or () if answer.text]
+
+    def united(self, values: Sequence[Sequence[Answer]], is_one_a_row: bool) -> list[Answer]:
+        """A question may have several right answers."""
+        return list(dict.fromkeys(answer for value in values for answer in value))
 
     def outcomes(self, gold: Document, found: Document) -> Iterator[Outcome]:
         """Right if it is one of the true answers, by SQuAD's exact match."""

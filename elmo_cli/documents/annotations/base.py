@@ -67,6 +67,11 @@ class Annotation(Generic[T]):
     pair_keys: ClassVar = ("text_a", "text_b")  # of two texts, in the order in which they are written
     header_names: ClassVar[Collection[str]] = NAMES_OF_WORDS  # that make a first row a header, besides the common ones
 
+    @property
+    def family(self) -> str:
+        """Annotations of one family make the same `decisions` of the same prediction."""
+        return self.name
+
     def of(self, document: Document) -> T | None:
         """None where it is not known."""
         value: T | None = document.annotations.get(self.name)
@@ -158,6 +163,10 @@ class Annotation(Generic[T]):
 
     def median(self, values: Sequence[T]) -> T | None:
         """Of the values that one text's copies have. Without one, they vote."""
+        return None
+
+    def united(self, values: Sequence[T], is_one_a_row: bool) -> T | None:
+        """All that one text's copies say, if they add to each other. `is_one_a_row` if no row has several items."""
         return None
 
     def labels_in(self, value: T) -> Iterable[str]:

@@ -1,5 +1,6 @@
 """One class for a whole text."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TypeVar
 
@@ -15,7 +16,7 @@ from elmo_cli.documents.tables.targets import HotColumns, one_hot_columns
 
 T = TypeVar("T")
 
-_SYMBOLS = {"-", "--", "_", "?"}
+_DASHES = re.compile(r"[-_?–—]+")
 _PLACEHOLDERS = {"#n/a", "n/a", "null", "nan", "<na>", "#ref!", "#value!", "unlabeled", "unlabelled"}
 
 
@@ -37,17 +38,17 @@ class Classes(Annotation[T]):
     def _placeholders(self, documents: list[Document], known: Collection[str], doubtful: str) -> set[str]:
         """The labels that stand for "no label". None do if under two classes would remain."""
         places = {label: document.place for document in reversed(documents) for label in self.classes(document)}
-        has_symbols = any(not any(map(str.isalnum, label)) for label in {*known, *places} - _SYMBOLS)
-        names = _PLACEHOLDERS if has_symbols else _PLACEHOLDERS | _SYMBOLS
-        found = {label for label in places if label.casefold() in names | {"na"} and label not in known}
+        found = {label for label in places if label.casefold() in _PLACEHOLDERS or label == "NA"}
+        if all(_DASHES.fullmatch(label) or any(map(str.isalnum, label)) for label in {*known, *places}):
+            found.update(filter(_DASHES.fullmatch, places))  # beside + or !, a - or a ? is a class
+        found.difference_update(known)
         if doubtful == "keep" or (not known and len(places) - len(found) < 2):
             return set()
-        for label in found:
-            if label.casefold() == "na" and doubtful == "auto" and not known:
-                raise places[label].error(
-                    f"the label {label!r} could be a class, or mean that the text has none. Add --doubtful keep to "
-                    "learn it, or --doubtful skip to leave those texts out."
-                )
+        if "NA" in found and doubtful == "auto" and not known:
+            raise places["NA"].error(
+                "the label 'NA' could be a class, or mean that the text has none. Add --doubtful keep to learn it, "
+                "or --doubtful skip to leave those texts out."
+            )
         return found
 
     def without_unknown(
@@ -66,12 +67,12 @@ class _Label(Classes[str]):
     header_names = ()  # pos may be a class
 
     def from_cell(self, cell: Value, place: Place) -> str | None:
-        if isinstance(cell, dict) or (isinstance(cell, list) and len(cell) != 1):
+        if isinstance(cell, dict) or (isinstance(cell, list) and len(cell) > 1):
             raise place.error(
                 f"the label is {as_text(cell)[:40]!r}, and an example can have one. "
                 "Keep one, or give --task multilabel."
             )
-        return as_label(cell) or None
+        return None if cell == [] else as_label(cell) or None
 
     def labelled_reader(self, table: Table, wanted: Wanted) -> Reader:
         sample, layout, training = table.sample, table.source.layout, wanted.training_columns

@@ -86,9 +86,13 @@ class _Labels(Classes[Sequence[str]]):
         }
 
     def signs_of_neglect(self, labelled: list[Document], empty: list[Document]) -> tuple[Document, str] | None:
-        if len(empty) <= max(len(labelled), LEAST_DOUBTED):
+        """Mostly empty rows are usual in a table. In an export of doccano, which adds `Comments`, they are a sign."""
+        if "Comments" not in empty[0].fields or len(empty) <= max(len(labelled), LEAST_DOUBTED):
             return None
         return empty[0], f"{len(empty):,} of {counted(len(labelled) + len(empty), 'text')} have no label"
+
+    def united(self, values: Sequence[Sequence[str]], is_one_a_row: bool) -> list[str] | None:
+        return list(dict.fromkeys(label for value in values for label in value)) if is_one_a_row else None
 
     def labels_in(self, value: Sequence[str]) -> Sequence[str]:
         return value

@@ -12,6 +12,8 @@ from elmo_cli.documents.cells import as_label
 from elmo_cli.documents.document import PREDICTED, Document
 from elmo_cli.errors import ElmoError
 
+EARLIER = f"input_{PREDICTED}"
+
 _MARK = re.compile(r"elmo-[0-9a-f]{8}")
 
 
@@ -25,8 +27,13 @@ def decisions_of(document: Document, annotation: Annotation[Any]) -> list[str]:
     return [unicodedata.normalize("NFC", str(item)) for item in annotation.decisions(document)]
 
 
+def _checksum(text: str) -> str:
+    return f"{zlib.crc32(text.encode(errors='replace')):08x}"
+
+
 def mark_of(document: Document, annotation: Annotation[Any]) -> str:
-    return f"elmo-{zlib.crc32(' '.join(decisions_of(document, annotation)).encode(errors='replace')):08x}"
+    """Two digits for the kind of annotation, and six for what it says."""
+    return f"elmo-{_checksum(annotation.family)[:2]}{_checksum(' '.join(decisions_of(document, annotation)))[:6]}"
 
 
 def has_mark(document: Document) -> bool:
@@ -34,8 +41,11 @@ def has_mark(document: Document) -> bool:
 
 
 def is_corrected(document: Document, annotation: Annotation[Any]) -> bool:
-    """Whether it was a prediction, and has changed since."""
-    return has_mark(document) and document.fields[PREDICTED] != mark_of(document, annotation)
+    """Whether it was a prediction, and has changed since. For another kind's prediction, that cannot be told."""
+    if not has_mark(document):
+        return False
+    then, now = str(document.fields[PREDICTED]), mark_of(document, annotation)
+    return then != now and then[:-6] == now[:-6]
 
 
 def edited_copy(document: Document, shown: str, read: str) -> ElmoError:
@@ -46,14 +56,14 @@ def edited_copy(document: Document, shown: str, read: str) -> ElmoError:
 
 
 def marked(document: Document, annotation: Annotation[Any]) -> Document:
-    """An earlier prediction's mark is replaced, and a user's column of that name is kept under another."""
+    """An earlier prediction's mark, or a user's column of that name, is kept under another."""
     fields = dict(document.fields)
     if PREDICTED in fields:
-        before = fields.pop(PREDICTED)
-        if not has_mark(document):
-            fields[f"input_{PREDICTED}"] = before
+        fields[EARLIER] = fields.pop(PREDICTED)
     return replace(document, fields={**fields, PREDICTED: mark_of(document, annotation)})
 
 
 def without_mark(document: Document) -> Document:
-    return replace(document, fields={key: value for key, value in document.fields.items() if key != PREDICTED})
+    return replace(
+        document, fields={key: value for key, value in document.fields.items() if key not in (PREDICTED, EARLIER)}
+    )

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from elmo_cli.documents.annotations.base import Outcome, Reader, Scale, Wanted, rounded
 from elmo_cli.documents.annotations.spans import Spans, matched
 from elmo_cli.documents.annotations.tags import TAGS
-from elmo_cli.documents.cells import is_annotated
 from elmo_cli.documents.document import PREDICTED, Document, Range, Record, Tally
 from elmo_cli.documents.source import Columns
 from elmo_cli.documents.tables.spans import SpanCells, has_spans
@@ -39,8 +39,6 @@ class _Ranges(Spans[Sequence[Range]]):
         cells = SpanCells(table, chosen, wanted.training_columns)
 
         def read(document: Document, record: Record, tally: Tally) -> Document:
-            if is_annotated(record) and PREDICTED not in record:
-                document = document.reviewed()
             return self.put(document, cells.ranges(document, record, tally))
 
         return Reader(chosen._replace(project=cells.project or None), read)
@@ -61,6 +59,11 @@ class _Ranges(Spans[Sequence[Range]]):
         for document in documents:
             is_known = NOT_KNOWN.isdisjoint(self.labels_in(self.ranges(document)))
             yield document if is_known else self.put(document, None)
+
+    def united(self, values: Sequence[Sequence[Range]], is_one_a_row: bool) -> list[Range] | None:
+        """Spans that overlap are disagreements."""
+        ranges = sorted({span for value in values for span in value})
+        return ranges if is_one_a_row and all(a.end <= b.start for a, b in pairwise(ranges)) else None
 
     def labels_in(self, value: Sequence[Range]) -> list[str]:
         return [span.label for span in value]

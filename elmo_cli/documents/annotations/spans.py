@@ -67,6 +67,10 @@ class Spans(Annotation[T]):
     may_be_empty = True
     raw_text_unit = "paragraph"
 
+    @property
+    def family(self) -> str:
+        return "spans"
+
     def ranges(self, document: Document) -> Sequence[Range]:
         raise NotImplementedError
 
@@ -90,6 +94,5 @@ class Spans(Annotation[T]):
         found, missed = ([d for d in side if not names.isdisjoint(_WORD.findall(d.text))] for side in (labelled, empty))
         if len(missed) < LEAST_DOUBTED or len(missed) / len(empty) <= _MOST_SLIPS * len(found) / len(labelled):
             return None
-        return missed[
-            0
-        ], f"{len(missed):,} texts like this one have nothing labelled, but hold words that are labelled elsewhere"
+        sign = f"{len(missed):,} texts like this one have nothing labelled, but hold words that are labelled elsewhere"
+        return missed[0], sign

@@ -35,8 +35,12 @@ class _Tags(Spans[Sequence[str]]):
     is_case_sensitive = True
 
     def ranges(self, document: Document) -> list[Range]:
-        spans = document.spans or dict.fromkeys(spans_of(self.of(document) or (), "IO"), 1.0)
-        return [Range(*span, float(confidence or 0)) for span, confidence in in_characters(document, spans).items()]
+        """Bare B and I mark spans of one kind, which has no name of its own."""
+        tags = self.of(document) or ()
+        is_bare = "B" in tags and {"B", "I", "O", *NOT_KNOWN}.issuperset(tags)
+        spans = document.spans or dict.fromkeys(spans_of(tags, None if is_bare else "IO"), 1.0)
+        found = in_characters(document, spans).items()
+        return [Range(start, end, label or "SPAN", float(confidence or 0)) for (start, end, label), confidence in found]
 
     def reader(self, table: Table, wanted: Wanted) -> Reader:
         sample, layout, training = table.sample, table.source.layout, wanted.training_columns

@@ -27,6 +27,7 @@ _AFTER = regex.compile(r"[\p{Ll}\p{Lo}][\p{L}\p{M}]{1,40}")
 _UNBROKEN = regex.compile(rf"[\w-]++(?<=-){_LINE_END}[\w-]+|([\w-]+)")
 
 Knows = Callable[[str], bool]  # whether a string is a word of the language
+_NO_WORDING = regex.compile(r"[\p{P}\p{Z}\p{C}]+")
 
 
 def words_in(text: str) -> Knows:
@@ -91,3 +92,9 @@ def clean(text: str, knows: Knows = lambda _word: False) -> str:
     if "\n" in text or "\r" in text or _may_hide(text):
         text = Visible(text, knows).text
     return unicodedata.normalize("NFC", text)
+
+
+def wording(text: str) -> str:
+    """What copies of a text have in common, if they differ only in case, spaces or punctuation."""
+    folded = unicodedata.normalize("NFKC", clean(text)).casefold()
+    return _NO_WORDING.sub("", folded) or "".join(folded.split())
