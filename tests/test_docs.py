@@ -105,3 +105,15 @@ def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         headings = re.findall(r"^#+ (.*)", (page.parent / (name or page.name)).read_text("utf-8"), re.M)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_the_source_that_a_page_names_exists(page):
+    """A path starts from the repository or the package. In "`name` in `path`", the file must have the name."""
+    text = " ".join(page.read_text("utf-8").split())
+    ending = r"(?:\.py|\.sh|/)" if page.stem in ("architecture", "contributing") else r"\.py"
+    for name, path in re.findall(rf"(?:`(\w+)` in )?`([\w./-]+{ending})`", text):
+        places = [folder / path for folder in (ROOT, ROOT / "elmo_cli", ROOT / "elmo_cli/tasks/tag")]
+        found = next((place for place in places if place.exists()), None)
+        assert found, path
+        assert not name or re.search(rf"\b{name}\b", found.read_text("utf-8")), f"{name} in {path}"
