@@ -103,13 +103,16 @@ def _announce(source: Source, chosen: Columns | None) -> None:
 
 def _sentences(source: Source, sentences: Iterator[Document], chosen: Columns | None) -> Iterator[str]:
     _announce(source, chosen)
-    group = None
+    group, are_sequences = None, has_sequences(source)
     for sentence in sentences:
         if group not in (None, sentence.group):
             yield ""
         group = sentence.group
-        yield " ".join(sentence.words or sentence.text.split())
-        if has_sequences(source):
+        if not sentence.words:  # a whole text, as in a row of a table
+            yield from _documents(iter([[sentence.text]]))
+            continue
+        yield " ".join(sentence.words)
+        if are_sequences:
             yield ""
 
 

@@ -1,7 +1,7 @@
 """Spans as tags, in each scheme."""
 
-import itertools
 import random
+from itertools import pairwise
 
 import pytest
 
@@ -17,12 +17,13 @@ def test_every_scheme_gives_the_same_spans(tags):
     assert spans_of(["I-PER", "I-LOC"]) == [(0, 1, "PER"), (1, 2, "LOC")]
 
 
+@pytest.mark.parametrize("joiner", "-_")
 @pytest.mark.parametrize("scheme", ["IOB1", "BIO", "BIOES", "BILOU", "BMES"])
-def test_schemes_round_trip_and_are_recognised(scheme):
-    chance, written = random.Random(0), []
-    for _ in range(100):
-        edges = sorted({0, *chance.sample(range(13), 6), 12})
-        spans = [Span(a, b, chance.choice("XY")) for a, b in itertools.pairwise(edges) if chance.random() < 0.7]
-        written.append(tags_of(spans, 12, scheme))
-        assert spans_of(written[-1]) == spans
-    assert scheme_of(written) == scheme
+def test_tag_schemes_give_any_spans_back(scheme, joiner):
+    chance, sequences = random.Random(0), []
+    for _ in range(300):
+        cuts = sorted({0, 9, *chance.sample(range(9), chance.randint(0, 8))})
+        spans = [Span(a, b, chance.choice(["X", "B-Y"])) for a, b in pairwise(cuts) if chance.random() < 0.7]
+        sequences.append(tags_of(spans, 9, scheme, joiner))
+        assert spans_of(sequences[-1]) == spans
+    assert scheme_of(sequences, joiner) == scheme

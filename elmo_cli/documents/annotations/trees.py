@@ -1,7 +1,7 @@
 """A dependency tree for each sentence, with its words' lemmas, tags and features."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from elmo_cli.documents.annotations.base import Annotation, Outcome, Reader, Scale, Wanted, rounded
@@ -48,8 +48,8 @@ class Tree(NamedTuple):
         return next((value.strip() for name, _, value in pairs if name.split() in ([key], [key, "id"])), None)
 
     def by_token(self) -> list[tuple[Token, Sequence[Word]]]:
-        end = 0
-        return [(token, self.words[end : (end := end + token.words)]) for token in self.tokens]
+        ends = accumulate(token.words for token in self.tokens)
+        return [(token, self.words[end - token.words : end]) for token, end in zip(self.tokens, ends, strict=True)]
 
 
 def has_no_space_after(token: Token, words: Sequence[Word]) -> bool:

@@ -124,7 +124,10 @@ def read_sentences(source: Source, names: list[str] | None, blocks: Iterator[Blo
     tagged = list(documents)
     tags = {tag for document in tagged for tag in TAGS.of(document) or ()}
     if OUTSIDE not in tags and not are_span_tags(tags):
-        raise ElmoError(f"The tags of {source.name}, such as {min(tags)!r}, mark no spans. Name others with --label.")
+        raise ElmoError(
+            f"The tags of {source.name} in column {columns.title(columns.label or 0)}, such as {min(tags)!r}, mark no "
+            "spans. Name others with --label."
+        )
     return (RANGES.put(TAGS.put(document, None), TAGS.ranges(document)) for document in tagged), columns
 
 

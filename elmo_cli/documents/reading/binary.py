@@ -42,7 +42,7 @@ class _Streams(io.RawIOBase):
         return True
 
     def _next_stream(self) -> bytes:
-        padding, rest = b"\0" * (self._start is lzma.LZMADecompressor), self._decompressor.unused_data
+        padding, rest = b"\0" if self._start is lzma.LZMADecompressor else b"", self._decompressor.unused_data
         while not rest.lstrip(padding):
             if not (rest := self._file.read(1 << 16)):
                 return b""

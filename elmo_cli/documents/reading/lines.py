@@ -193,7 +193,8 @@ def _decoded(path: Path, encoding: str | None, lenient: bool) -> Iterator[str]:
                 if line.startswith("\ufeff"):
                     marked = _MarkedLine(line[1:].rstrip("\r\n"))
                     marked.end = line[1 + len(marked) :] or "\n"
-                    yield from [marked] * bool(line[1:])
+                    if line[1:]:
+                        yield marked
                 elif line.endswith(("\r\n", "\r")):
                     yield _CrLine(line[:-1]) if line[-1] == "\r" else _CrlfLine(line[:-2])
                 elif line := line.removesuffix("\x1a"):  # DOS's end-of-file mark

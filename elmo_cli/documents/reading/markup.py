@@ -48,7 +48,9 @@ def _unescaped(text: str) -> str:
 
 def without_tags(line: str) -> str:
     """A line of plain text without what was left in it of a web page, such as <br /> and &amp;."""
-    return _unescaped(_TAG.sub(lambda tag: " " * bool(tag["block"]), line) if "<" in line or "\x1b" in line else line)
+    if "<" in line or "\x1b" in line:
+        line = _TAG.sub(lambda tag: " " if tag["block"] else "", line)
+    return _unescaped(line)
 
 
 class _Blocks:
@@ -62,7 +64,7 @@ class _Blocks:
     def start(self, tag: str, attributes: Mapping[str, str | None]) -> None:
         tag = tag.rpartition("}")[2]
         self._in_choice |= tag == "choice"
-        if self._is_unread("choice/" * self._in_choice + tag):
+        if self._is_unread(f"choice/{tag}" if self._in_choice else tag):
             self._skipped.append(tag)
         elif tag in ("lb", "pb", "cb"):
             self.data("\xad\n" if attributes.get("break") == "no" else "\n")
@@ -146,7 +148,10 @@ def _vrt(source: Source) -> Iterator[str]:
         if line.strip() and not _TAG_LINE.match(line):
             words.append(_unescaped(line.strip().partition("\t")[0]))
         elif end := re.match(r"\s*($|</(s|sent|sentence|p|paragraph|(text|doc))>)", line):
-            yield from [" ".join(words)] * bool(words) + [""] * bool(end[3])
+            if words:
+                yield " ".join(words)
+            if end[3]:
+                yield ""
             words = []
 
 

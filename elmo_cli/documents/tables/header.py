@@ -115,7 +115,7 @@ def _by_values(named: list[tuple[str, list[str]]], known: set[str]) -> bool | No
     """`named` has each cell of the row with the cells below it. A name is not one of its column's values."""
     if len(named) > 1 and [cell for cell, _ in named] == [*map(str, range(len(named)))]:  # as pandas writes them
         return any(not any(map(is_number, column)) for _, column in named)
-    if any(column.count(cell) > len(column) / 10 * (plain_name(cell) in known) for cell, column in named):
+    if any(column.count(cell) > (len(column) / 10 if plain_name(cell) in known else 0) for cell, column in named):
         return False
     fits = [bool(readings(cell)) for cell, column in named if column and all(map(readings, column))]
     fits += [is_span_tag(cell.upper()) for cell, column in named if are_span_tags(column)]

@@ -6,6 +6,7 @@ import random
 import zipfile
 
 import pytest
+from helpers.random_text import SEEDS, any_lines
 from helpers.reading import examples_in
 
 from elmo_cli import ElmoError
@@ -16,7 +17,7 @@ from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.classes import with_one_spelling
 from elmo_cli.documents.document import Document, Tally
-from elmo_cli.documents.files import open_source, read_documents
+from elmo_cli.documents.files import open_source, read_documents, table_in
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.sequences import with_tables
 from elmo_cli.documents.source import Layout, Rows
@@ -253,3 +254,22 @@ def test_uniprots_ids_match_by_accession_or_name(write, headers, ids):
     values = write("a.tsv", table([("Entry", "value"), (ids[1], 0.5), (ids[0], 2)], "\t"))
     ((rows,),) = with_tables([[fasta, values]], Layout(), None)
     assert [(e.documents[0].text, e.gold) for e in examples_in("regress", rows)] == [("MKVLA", 2), ("GSHMK", 0.5)]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("streamed", [False, True])
+def test_any_table_that_python_writes_is_read_back(tmp_path, seed, delimiter, streamed):
+    lines = any_lines(seed)
+    rows = [
+        [f"label {n % 3}", f"a{line}\n{lines[n - 1]}b" if n % 4 == 1 else f"a{line}b"] for n, line in enumerate(lines)
+    ]
+    with (tmp_path / "a.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows([["label", "text"], *rows])
+    found = table_in(open_source(tmp_path / "a.csv", streamed=streamed), Wanted())
+    assert [list(row.values()) for _, row in found.rows] == rows
+
+
+def test_a_cell_keeps_a_byte_order_mark_that_starts_one_of_its_lines(write):
+    path = write("a.csv", 'text,label\n"Ida\n\ufeffrows",x\n')
+    assert documents(path, LABEL)[0].text == "Ida\n\ufeffrows"

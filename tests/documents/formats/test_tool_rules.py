@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 from helpers.labelled import as_jsonl
-from test_tools import covered, read, written
+from helpers.reading import covered, read, written
 
 from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.labels import LABELS

@@ -5,18 +5,13 @@ from dataclasses import replace
 
 import pytest
 from helpers.labelled import as_jsonl
+from helpers.reading import covered, read, written
 
-from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.labels import LABELS
 from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Document, Range
-from elmo_cli.documents.files import open_source, read_documents
-from elmo_cli.documents.formats.base import TaskInfo
-from elmo_cli.documents.outputs import Output, writer_for
-from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
-from elmo_cli.tokens.words import SPLITS
 
 TEXTS = {
     "😀 Zoe\u0308 left\r\nNew\r\nYork_City [x]": [("Zoe\u0308", "PER"), ("New\r\nYork_City", "LOC"), ("York", "A|B")],
@@ -45,20 +40,6 @@ DOCUMENTS = [
     )
     for n, (text, spans) in enumerate(TEXTS.items())
 ]
-
-
-def read(path, annotation=RANGES, **layout):
-    return list(read_documents(open_source(path, Layout(**layout)), Wanted(annotation, labelled=True))[0])
-
-
-def covered(path, **layout):
-    return [[(d.text[start:end], label) for start, end, label, _ in RANGES.of(d)] for d in read(path, **layout)]
-
-
-def written(path, format, documents, annotation=RANGES):
-    writer = writer_for(Output(path, format), TaskInfo(Wanted(annotation), marks_spans=True))
-    writer.deliver(document.split(SPLITS["unicode"]) for document in documents)
-    return path
 
 
 def accepted(path, format):

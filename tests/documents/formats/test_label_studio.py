@@ -12,6 +12,7 @@ from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import REVIEWED
 from elmo_cli.documents.files import open_source, read_documents
+from elmo_cli.documents.running import running_text
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
 
@@ -132,3 +133,8 @@ def test_label_studio_accepts_predictions_for_the_project_that_they_are_for(elmo
         (prediction,), project = written["predictions"], interface(config)
         assert project.validate_task({"data": written["data"]})
         assert prediction["result"] and project.validate_prediction(prediction, return_errors=True) == []
+
+
+def test_an_exports_texts_are_a_corpus(write):
+    path = write("a.json", json.dumps([task(1, "Ida rows home", []), task(2, "Bo digs", [])]))
+    assert list(running_text(path, None, Layout(text=("note",)))) == ["Ida rows home", "", "Bo digs", ""]
