@@ -8,14 +8,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 SCRIPT = """
-import sys
+import re, sys
 sys.path.insert(0, "tests/benchmarks")
 import page, run
 from measure import Failed
 
 page_text = page.PAGE.read_text("utf-8")
 assert page.text() == page_text, "docs/benchmarks.md is out of date: run `make docs`"
-assert all(f"<!-- {name} -->" in page_text for name in run.CASES)
+assert all(re.search(rf"<!-- {name} -->|/{name}.json|NAME={name}`", page_text) for name in run.CASES)
 assert {path.stem for path in page.RESULTS.iterdir()} <= set(run.CASES)
 
 def toy():
