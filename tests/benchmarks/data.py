@@ -100,6 +100,9 @@ SOURCES = {
         "Klausen et al. 2019; Elnaggar et al. 2021",
         "https://github.com/agemagician/ProtTrans",
     ),
+    "protein/uniprot-500.fasta": Source(
+        "500 sequences, among the planner's corpora", "the UniProt Consortium", "https://www.uniprot.org/"
+    ),
     "published-elmo": Source(
         "`allennlp-fixtures/`: a tiny bilm-tf model and TensorFlow's vectors, for a test",
         "the Allen Institute for AI",

@@ -163,10 +163,14 @@ def english_problems():
 
 
 def english():
+    """On a model pretrained for 30 minutes on english/. For AG News and CoNLL-2003 the raw text is the other training
+    examples, and there is no dev file. SST-5 has all its labels and no raw text.
+    """
     return compare([with_minutes, no_flags], english_problems())
 
 
 def english_peers():
+    """The problems of the case `english`, with no language model."""
     return compare([baseline, fasttext, linear], english_problems())
 
 
@@ -190,6 +194,7 @@ def suggestion_rounds(problem, seed):
 
 
 def suggestions():
+    """Igbo entities: two rounds of `suggest` beside random sentences, after a start from 100 random ones."""
     problem = igbo()
     for rounds in zip(*(list(suggestion_rounds(problem, seed)) for seed in SEEDS), strict=True):
         names, scores, words = zip(*rounds, strict=True)

@@ -28,7 +28,9 @@ def tiny_model(folder):
 
 
 def scale():
-    """`train` takes as many steps on both corpora, so its time shows what their size costs before the first."""
+    """Whole commands, and the peak memory of their largest process. `train` takes as many steps on both corpora, so its
+    time shows what their size costs before the first.
+    """
     folder = workspace("scale")
     lines = [line for name in ENGLISH for line in lines_of(public(name))]
     lines = [line for start in range(100) for line in lines[start::100]]  # so that every size is the same mixture
@@ -49,7 +51,9 @@ def scale():
 
 
 def fitting():
-    """Inputs whose cost could grow with their square. Memory is beyond that of the smallest fit."""
+    """`fit --baseline` for two epochs, on inputs whose cost could grow with their square. Memory is beyond that of the
+    smallest fit.
+    """
     folder, chance = workspace("growth"), random.Random(0)
 
     def fit(task, records):
@@ -73,7 +77,7 @@ def fitting():
 
 
 def neighbors():
-    """CPU time is the best of three. Memory is the peak of what Python and NumPy allocate."""
+    """A tiny model on one thread. CPU time is the best of three, and memory the peak that Python and NumPy allocate."""
     folder, chance = workspace("neighbors"), random.Random(0)
     model = Elmo.load(tiny_model(folder), threads=1)
 

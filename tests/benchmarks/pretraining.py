@@ -83,7 +83,9 @@ def plot(curves):
 
 
 def against_flair():
-    """Flair trains each direction in a run of its own. Only the forward run is made, and its times are doubled."""
+    """Held-out bits per byte of the forward model, from 4M words of Wikipedia. Flair trains a character LSTM of 384
+    units, a run for each direction: its times are those of the forward run, doubled, and leave out its start-up.
+    """
     folder = workspace("flair")
     train, valid = wikipedia(folder, 4_000_000)
     elmo("train", train, "--minutes", 1, "--out", folder / "model")
@@ -95,6 +97,7 @@ def against_flair():
 
 
 def planner():
+    """Held-out bits per byte of the forward model after half a minute, as planned and with one setting changed."""
     folder = workspace("planner")
     chinese = [
         write_lines(folder / f"chinese-{part}.txt", ("".join(sentence["words"]) for sentence in tagged(name)))
@@ -115,6 +118,7 @@ def planner():
 
 
 def design():
+    """The forward model, from two layers of width 96, after 600 steps on the Penn Treebank."""
     data, model = ptb_tokens(), workspace("design") / "model"
     common = assignments("steps=600 width=96 learning_rate=0.016 embedding_rate=0.014")
     changes = "layer_norm=false", "residual=false", "layers=1", "layers=3", "layers=4", "layers=4 residual=false"
@@ -125,7 +129,9 @@ def design():
 
 
 def characters():
-    """Perplexities would not compare, since a word softmax scores rare words as <unk>. So a tagger is the judge."""
+    """Each gets one core for two minutes on 1M words of Wikipedia. An entity tagger from 1,000 sentences is the judge,
+    since a word softmax scores rare words as <unk> and perplexities would not compare.
+    """
     folder = workspace("characters")
     text, _ = wikipedia(folder, 1_000_000)
     train = write_records(folder / "train.jsonl", random.Random(0).sample(tagged(CONLL[0]), 1000))

@@ -1,7 +1,7 @@
 """`make bench`: run.py NAME... runs those cases, and `run.py list` lists them.
 
 A case is a function that yields the rows of its tables, each a dict from a column's heading to its cell. A run replaces
-results/NAME.json, and the tables that docs/benchmarks.md shows of it.
+results/NAME.json, and any tables that docs/benchmarks.md shows of it. The function's docstring goes into that file.
 """
 
 import json
@@ -104,7 +104,8 @@ def run(name):
     if missing := data.missing(case.data):
         print(f"Skipped {name}. Set ELMO_DATA to a folder that holds:", *missing, sep="\n  ")
         return
-    result, failure = conditions(case) | {"rows": []}, None
+    method = " ".join((case.measure.__doc__ or case.about).split())
+    result, failure = {"method": method, **conditions(case), "rows": []}, None
     try:
         for row in case.measure():
             print("; ".join(f"{heading}: {cell}" for heading, cell in row.items()), flush=True)

@@ -136,6 +136,8 @@ def conll_tagger_f1(*flags):
 
 
 def precisions():
+    """The CoNLL-2003 tagger's test F1, and the mean cosine over words in the LSTM layer where it is lowest."""
+
     def lstm_layers(precision):
         sentences = [sentence["words"] for sentence in tagged(CONLL[2])[::10]]
         vectors = np.concatenate(Elmo.load(english_model(), precision=precision).embed(sentences))[:, 1:]

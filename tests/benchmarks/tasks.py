@@ -84,6 +84,10 @@ def annotation():
 
 
 def against_baseline():
+    """Test scores on the English model; a point or two may be chance. These are not the ELMo paper's benchmarks: SICK
+    is a hundredth of SNLI, questions are learned from SQuAD's dev file and Amazon reviews, LitBank has singletons and a
+    split of our own, and the EWT's roles lack a few documents.
+    """
     questions = ["qa/squad-dev-v1.1.json", "qa/amazon_reviews_v1.0.json", None, "qa/new_wiki_v1.0.json"]
     for name, task, (*train, dev, test), flags in (
         ("SICK entailment, accuracy", "pair", SICK, ["--label", "entailment_judgment"]),
