@@ -1,10 +1,7 @@
-from unittest import mock
-
 import pytest
 from helpers.commands import TINY, Result, run_main
 from helpers.labelled import SMALL, as_conll, as_jsonl, nested, tagged
 from helpers.text import made_up_text
-from helpers.treebank import treebank
 
 from elmo_cli import Task
 
@@ -68,11 +65,3 @@ def spans(model, tmp_path_factory):
     """The folder of a task that has learned `labelled.nested`."""
     folder = tmp_path_factory.mktemp("spans")
     return fit_folder(model, folder, "spans", "train.jsonl", as_jsonl(nested(80)), "--epochs", 10)
-
-
-@pytest.fixture(scope="session")
-def parser(model, tmp_path_factory):
-    """The folder of a task that has learned `treebank.treebank`."""
-    folder = tmp_path_factory.mktemp("parse")
-    with mock.patch("elmo_cli.tasks.parse.segmenter_head.MOST_EPOCHS", 30):
-        return fit_folder(model, folder, "parse", "train.conllu", treebank(70), "--epochs", 14, "--set", "depth=1")

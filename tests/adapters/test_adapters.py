@@ -1,7 +1,7 @@
 """Other libraries' interfaces, with those libraries. `make test-flair` installs Flair for its test."""
 
 import pickle
-import subprocess
+import re
 import sys
 
 import numpy as np
@@ -135,8 +135,14 @@ def test_the_embedding_pads_masks_and_trains_only_its_mix(model):
     assert all(weight.grad is None for weight in elmo.model.network.parameters())
 
 
-def test_each_is_optional():
-    script = "import sys; sys.modules.update(sklearn=None, flair=None); import elmo_cli; elmo_cli.{}"
-    for name, extra in {"ElmoTransformer": "sklearn", "ElmoFlairEmbeddings": "flair"}.items():
-        done = subprocess.run([sys.executable, "-c", script.format(name)], capture_output=True, text=True)
-        assert f"pip install '.[{extra}]'" in done.stderr
+@pytest.mark.parametrize(
+    ("name", "module", "extra"),
+    [("ElmoTransformer", "scikit_learn", "sklearn"), ("ElmoFlairEmbeddings", "flair", "flair")],
+)
+def test_each_is_optional(monkeypatch, name, module, extra):
+    """That importing elmo_cli needs neither is tested with the API."""
+    monkeypatch.delitem(sys.modules, f"elmo_cli.adapters.{module}", raising=False)
+    for loaded in [extra, *(key for key in sys.modules if key.startswith(f"{extra}."))]:
+        monkeypatch.setitem(sys.modules, loaded, None)
+    with pytest.raises(ElmoError, match=re.escape(f"pip install '.[{extra}]'")):
+        getattr(elmo_cli, name)

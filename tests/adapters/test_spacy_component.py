@@ -80,10 +80,10 @@ def test_spacy_scores_each_of_several_labels():
     assert nlp.evaluate([Example(nlp.make_doc(TEXT), gold)])["cats_f_per_type"].keys() == gold.cats.keys() != set()
 
 
-def test_spacy_gets_entities_span_groups_categories_tags_and_trees(parser, tagger, spans, tmp_path):
+def test_spacy_gets_entities_span_groups_categories_tags_and_trees(spans, tmp_path):
     nlp = spacy.blank("en")
-    for name, folder in {"parse": parser, "tag": tagger.folder, "classify": TASKS / "v2/tasks/classify"}.items():
-        nlp.add_pipe("elmo", name=name, config={"task": str(folder)})
+    for folder in ("v3/tasks/parse", "v2/tasks/tag", "v2/tasks/classify"):
+        nlp.add_pipe("elmo", name=Path(folder).name, config={"task": str(TASKS / folder)})
     doc, empty = nlp.pipe([" The cat  sees dogs. The dog likes cats.", ""])
     assert [sentence.text.strip() for sentence in doc.sents] == ["The cat  sees dogs.", "The dog likes cats."]
     dogs = doc[5]

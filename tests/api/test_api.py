@@ -141,8 +141,8 @@ def test_progress_is_shown_unasked_in_a_notebook_but_not_in_a_log(model, task, t
     assert any(cell.startswith("Plan: ") for cell in cells)
 
 
-def test_importing_the_api_does_not_load_torch():
-    script = "import sys; from elmo_cli import Elmo, Task; assert 'torch' not in sys.modules"
+def test_importing_the_api_loads_neither_torch_nor_an_extra():
+    script = "import sys; from elmo_cli import Elmo, Task; assert not {'torch', 'sklearn', 'flair'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

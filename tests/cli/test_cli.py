@@ -10,7 +10,7 @@ from helpers.commands import TINY
 
 from elmo_cli import __version__
 from elmo_cli.config import gather, presets
-from elmo_cli.kernels import choose
+from elmo_cli.kernels.cpu.fused import FusedBackend
 from elmo_cli.pretrain import plan
 
 
@@ -139,7 +139,7 @@ def test_a_newer_or_false_config_is_refused(elmo, model, corpus, tmp_path, chang
     assert elmo("eval", path.parent, corpus).refused(phrase)
 
 
-def test_the_locale_changes_nothing(write, tmp_path):
+def test_the_locale_changes_nothing(elmo, write, tmp_path, monkeypatch):
     text = write("text", "кот спит дома.\nпёс видит кота.\n" * 40)
     narrow = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONIOENCODING": "cp1252"}
     script = (
@@ -150,15 +150,17 @@ def test_the_locale_changes_nothing(write, tmp_path):
     )
     commands = [
         f"tokenize {text} -o д",
-        "train д -o м --steps 3",
+        "train д -o м --steps 3 --precision fp32 --threads 1",
         f"eval м {text} --per-line s",
         f"embed м {text} -o x.npy",
     ]
-    for name, environment in {"wide": {"PYTHONUTF8": "1"}, "narrow": narrow}.items():
+    for name in ("wide", "narrow"):
         (tmp_path / name).mkdir()
-        subprocess.run(
-            [sys.executable, "-c", script, *commands], cwd=tmp_path / name, env=os.environ | environment, check=True
-        )
+    subprocess.run(
+        [sys.executable, "-c", script, *commands], cwd=tmp_path / "narrow", env=os.environ | narrow, check=True
+    )
+    monkeypatch.chdir(tmp_path / "wide")
+    assert [elmo(*command.split()).code for command in commands] == [0] * 4
     for file in ("д/train-00000.npy", "м/weights.safetensors", "s", "x.npy", "x.words.jsonl"):
         assert (tmp_path / "wide" / file).read_bytes() == (tmp_path / "narrow" / file).read_bytes()
 
@@ -173,5 +175,5 @@ def test_a_closed_pipe_leaves_no_traceback(model):
 
 
 def test_sigterm_is_not_taken_for_a_fault_of_the_kernels(elmo, model, corpus, monkeypatch):
-    monkeypatch.setattr(choose, "FusedBackend", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(FusedBackend, "__init__", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
     assert elmo("eval", model, corpus).code == 128 + signal.SIGTERM

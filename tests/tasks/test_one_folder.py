@@ -182,7 +182,7 @@ def tasks_named_by(node):
         return strings_in(ast.walk(node))
     if isinstance(node, ast.keyword) and node.arg in ("task", "kind"):
         return strings_in([node.value])
-    if isinstance(node, ast.Call) and ast.unparse(node.func) == "kind_named":
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "kind_named":
         return strings_in(node.args)
     names = (getattr(node, field, None) for field in ("id", "attr", "name", "arg"))
     return {word for name in names if isinstance(name, str) for word in words_in(name)} - ORDINARY_WORDS

@@ -114,6 +114,6 @@ def test_many_kinds_of_span_are_learned_and_decoded_legally(model, tmp_path):
         for first in ("the", "a", "one", "this", "that")
         for n in range(70)
     ]
-    small = {"hidden": 24, "projection": 0, "learning_rate": 0.03, "epochs": 12, "word_dropout": 0, "dropout": 0}
+    small = {"hidden": 24, "projection": 0, "learning_rate": 0.03, "epochs": 8, "word_dropout": 0, "dropout": 0}
     fitted = Task.fit(model, rows[70:], dev=rows[:70], task="tag", out=tmp_path / "task", threads=1, **small)
     assert fitted.fitted.network.head.crf is None and fitted.summary["score"] > 90

@@ -3,8 +3,10 @@ import random
 import re
 import shutil
 import unicodedata
+from unittest import mock
 
 import pytest
+from helpers.commands import run_main
 from helpers.labelled import SMALL, as_conll, as_jsonl, tagged
 from helpers.treebank import conllu, official_errors, official_scores, treebank
 
@@ -26,6 +28,16 @@ ELLIPSIS = """# newdoc id = d1
 7	.	_	_	_	_	_	_	3:punct	_
 
 """
+
+
+@pytest.fixture(scope="module")
+def parser(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parse")
+    (folder / "train.conllu").write_text(treebank(70))
+    flags = ["--task", "parse", "-o", folder / "parser", "--epochs", 14, "--threads", 1, "--set", "depth=1", *SMALL]
+    with mock.patch("elmo_cli.tasks.parse.segmenter_head.MOST_EPOCHS", 30):
+        assert run_main("fit", model, folder / "train.conllu", *flags) == 0
+    return folder / "parser"
 
 
 def rows_of(text):
@@ -145,8 +157,11 @@ def test_a_text_with_no_end_is_cut_with_a_notice_and_a_given_sentence_refused(el
     path = write("long.txt", "cat sees dogs " * 400)
     run = elmo("predict", parser, path, "--json")
     sentences = run.json["predictions"][0]["sentences"]
-    assert sum(len(own["words"]) for own in sentences) == 1200 and max(len(own["words"]) for own in sentences) <= 250
-    assert all([word["head"] for word in own["words"]].count(0) == 1 for own in sentences)
+    assert (
+        sum(len(sentence["words"]) for sentence in sentences) == 1200
+        and max(len(sentence["words"]) for sentence in sentences) <= 250
+    )
+    assert all([word["head"] for word in sentence["words"]].count(0) == 1 for sentence in sentences)
     assert re.search(r"was cut: \d+ \(first: line 1 after character \d", run.err)
     assert elmo("predict", parser, path, "--pretokenized").refused("line 1", "1,200 words", "limit is 1,000")
 
@@ -172,7 +187,9 @@ def test_a_partly_annotated_file_in_a_script_without_spaces_trains_on_what_it_ha
     flags = ["--task", "parse", "-o", tmp_path / "p", "--baseline", "--epochs", 8, "--set", "depth=1", *SMALL, "--json"]
     run = elmo("fit", "none", write("zh.conllu", "".join(map(conllu, rows))), *flags)
     assert run.json["metric"] == "upos" and "no # text and no SpaceAfter" in run.err
-    found = [w for own in Task.load(tmp_path / "p").predict(["我们去图书馆"])[0]["sentences"] for w in own["words"]]
+    found = [
+        w for sentence in Task.load(tmp_path / "p").predict(["我们去图书馆"])[0]["sentences"] for w in sentence["words"]
+    ]
     assert [(w["form"], w["upos"], w["lemma"], w["head"]) for w in found] == [
         (w, words[w], None, None) for w in ("我们", "去", "图书馆")
     ]

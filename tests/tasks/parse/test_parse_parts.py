@@ -56,9 +56,9 @@ def random_treebank(text, chance):
         words = [chance.choices("aAb", k=chance.randint(2, 3)) if chance.random() < 0.3 else [t] for t in tokens]
         order = chance.sample(range(1, sum(map(len, words)) + 1), sum(map(len, words)))
         heads, rows, number = {word: chance.choice(order[:n] or [0]) for n, word in enumerate(order)}, [], 0
-        for token, own in zip(tokens, words, strict=True):
-            rows += [(f"{number + 1}-{number + len(own)}", token, *"______")] * (len(own) > 1)
-            for number, word in enumerate(own, number + 1):  # noqa: B020
+        for token, forms in zip(tokens, words, strict=True):
+            rows += [(f"{number + 1}-{number + len(forms)}", token, *"______")] * (len(forms) > 1)
+            for number, word in enumerate(forms, number + 1):  # noqa: B020
                 cells = map(chance.choice, ("ab_", ["NOUN", "X"], ["_", "Case=Nom", "Case=Nom|Typo=Yes"]))
                 rows.append((number, word, *cells, heads[number], chance.choice(["obj", "obl", "obl:x"]), "_"))
         sentences.append(conllu(rows))
