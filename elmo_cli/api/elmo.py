@@ -119,18 +119,15 @@ class Elmo(Stored):
         from elmo_cli.pretrain.train import check_request, follow, train
 
         given = inputs.corpus_of(corpus, valid, encoding, inputs.layout_of(format, text_column, None, header))
-        with given as (files, valid_file, layout), inputs.listener(progress, logs) as listener:
+        with given as files, inputs.listener(progress, logs) as listener:
             request = Request(
-                sources=files,
+                corpus=files,
                 out=out,
                 settings=chosen,
-                valid=valid_file,
                 start_from=inputs.path_or_none(start_from),
-                encoding=encoding,
                 resume=resume,
                 overwrite=overwrite,
                 started=started,
-                layout=layout,
                 workers=workers or ranks.allowed_cores(),
                 config_file=Path(config) if config and Path(config).is_file() else None,
             )
@@ -172,11 +169,11 @@ class Elmo(Stored):
         from elmo_cli.pretrain.scored_text import scored_text
 
         given = inputs.corpus_of(corpus, None, encoding, inputs.layout_of(format, text_column, label, header))
-        with given as (files, _, layout), inputs.listener(progress) as listener, ExitStack() as stack:
+        with given as files, inputs.listener(progress) as listener, ExitStack() as stack:
             file = None
             if out := inputs.path_or_none(per_line):
-                file = stack.enter_context(storage.output_file(out, overwrite, [*files, *self._files()]))
-            lines, stored, tokens = scored_text(files, encoding, self.model.tokenizer, self.folder, layout)
+                file = stack.enter_context(storage.output_file(out, overwrite, [*files.sources, *self._files()]))
+            lines, stored, tokens = scored_text(files, self.model.tokenizer, self.folder)
             advance = listener.counter("tokens", tokens)
             scores = evaluate(self.model, lines, self.backend, context, batch_size, file, advance)
         scores.counts = stored or scores.counts

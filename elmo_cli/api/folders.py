@@ -41,20 +41,9 @@ def tokenize(
     from elmo_cli.tokens import corpus as text
 
     given = inputs.corpus_of(corpus, valid, encoding, inputs.layout_of(format, text_column, None, header))
-    with given as (files, valid_file, layout), inputs.listener(progress) as listener:
-        data = text.tokenize(
-            files,
-            Path(out),
-            valid=valid_file,
-            unit=unit,
-            vocab_size=vocab_size,
-            tokenizer_from=inputs.path_or_none(tokenizer),
-            encoding=encoding,
-            overwrite=overwrite,
-            layout=layout,
-            workers=workers or ranks.allowed_cores(),
-            advance=listener.update,
-        )
+    with given as files, inputs.listener(progress) as listener:
+        reused, workers = inputs.path_or_none(tokenizer), workers or ranks.allowed_cores()
+        data = text.tokenize(files, Path(out), unit, vocab_size, reused, overwrite, workers, listener.update)
     counts = {name: asdict(split.counts) for name, split in data.splits.items()}
     vocabulary = {"unit": data.tokenizer.unit, "vocab_size": data.tokenizer.size}
     return {**vocabulary, **counts["train"], "valid": counts.get("valid")}

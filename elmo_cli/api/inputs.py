@@ -17,6 +17,7 @@ from elmo_cli.training.progress import SILENT, Progress, console, show_progress
 if TYPE_CHECKING:
     from elmo_cli.documents.memory import Texts
     from elmo_cli.documents.source import Input, Layout
+    from elmo_cli.tokens.corpus import CorpusFiles
 
 _IN_MEMORY = "text in memory"  # the name of its file, in messages and the model card
 _ITEMS_INSPECTED = 1000  # to tell paths from text
@@ -108,10 +109,10 @@ def _corpus_files(corpus: Corpus, argument: str, encoding: str | None, stack: Ex
 
 
 @contextmanager
-def corpus_of(
-    corpus: Corpus, valid: Corpus | None, encoding: str | None, layout: "Layout"
-) -> Iterator[tuple[list[Path], Path | None, "Layout"]]:
-    """The training files, the validation file and their layout. The format of text in memory is never guessed."""
+def corpus_of(corpus: Corpus, valid: Corpus | None, encoding: str | None, layout: "Layout") -> Iterator["CorpusFiles"]:
+    """The format of text in memory is never guessed."""
+    from elmo_cli.tokens.corpus import CorpusFiles
+
     with ExitStack() as stack:
         files = _corpus_files(corpus, "corpus", encoding, stack)
         valid_files = [] if valid is None else _corpus_files(valid, "valid", encoding, stack)
@@ -119,7 +120,7 @@ def corpus_of(
             raise ElmoError(f"valid has {len(valid_files)} paths. Give one file, or the folder that holds them.")
         if layout.format == "auto" and not layout.text and all(path.name == _IN_MEMORY for path in files + valid_files):
             layout = layout_of("text")
-        yield files, valid_files[0] if valid_files else None, layout
+        yield CorpusFiles(files, valid_files[0] if valid_files else None, encoding, layout)
 
 
 def layout_of(

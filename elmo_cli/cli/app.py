@@ -42,7 +42,7 @@ def _explain(error: OSError) -> str:
 
 
 def _terminate(_number: int, _frame: object) -> None:
-    """Unwind, so that half-written output is removed. Training puts its own handler in this one's place."""
+    """Unwind, so that half-written output is removed. Training replaces this handler while it runs."""
     raise Terminated
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elmo_cli.tokens.shards import Stream, TokenData, plain
+from elmo_cli.tokens.shards import Stream, TokenData, model_ids
 
 _MIN_DUPLICATE = 5  # tokens; shorter lines repeat by chance
 _LONG_LINE = 2000  # tokens
@@ -30,7 +30,7 @@ def _broken_words(data: TokenData) -> tuple[dict[str, int], float]:
     words = [
         word
         for start in starts
-        for word in tokenizer.decode(plain(stream.read(start, start + _SAMPLE_TOKENS)).tolist()).split()
+        for word in tokenizer.decode(model_ids(stream.read(start, start + _SAMPLE_TOKENS)).tolist()).split()
     ]
     pieces = tokenizer.encode_words([words])[0][1]
     many = pieces >= _MANY_PIECES

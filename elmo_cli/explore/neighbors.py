@@ -18,7 +18,7 @@ from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
-from elmo_cli.tokens.corpus import is_data, lines_to_score
+from elmo_cli.tokens.corpus import CorpusFiles, lines_to_score
 from elmo_cli.tokens.words import SPLITS, clean, word_offsets
 
 _CONTEXT = 60  # characters shown on each side of a word
@@ -74,9 +74,9 @@ def parse_query(text: str, split: str) -> Query:
 
 def passages(corpus: Path, model: Pretrained, owner: Path, encoding: str | None, layout: Layout) -> Iterator[Passage]:
     """The corpus's lines. Those of a plain text file are as written, and have line numbers."""
-    for path in [corpus] if is_data([corpus]) else files_in([corpus]):
-        if is_data([path]):
-            lines, is_numbered = lines_to_score([path], None, model.tokenizer, owner, splits=("train",))[0], False
+    for path in [corpus] if CorpusFiles([corpus]).is_data else files_in([corpus]):
+        if CorpusFiles([path]).is_data:
+            lines, is_numbered = lines_to_score(CorpusFiles([path]), model.tokenizer, owner, ["train"])[0], False
         else:
             opened = open_source(path, layout, encoding, streamed=True)
             source = without_markup(opened)

@@ -18,7 +18,7 @@ _is_forked = False
 
 
 def usual_threads() -> int:
-    """The count that the program has outside our blocks."""
+    """Torch's thread count outside any `lowered_threads` block."""
     opened = _OPEN[:1]
     return opened[0][1] if opened else torch.get_num_threads()
 

@@ -1,4 +1,4 @@
-"""The character encoder of Kim et al. 2016, as ELMo has it: convolutions, highways and a projection."""
+"""ELMo's character encoder: convolutions, highways and a projection (Kim et al. 2016, arxiv.org/abs/1508.06615)."""
 
 from collections.abc import Callable, Sequence
 

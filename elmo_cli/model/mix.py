@@ -1,4 +1,4 @@
-"""A learned weighted sum of a word's layers (Peters et al. 2018, equation 1)."""
+"""A learned weighted sum of a word's layers (Peters et al. 2018, arxiv.org/abs/1802.05365, equation 1)."""
 
 from collections.abc import Sequence
 

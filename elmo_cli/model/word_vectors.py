@@ -1,4 +1,4 @@
-"""A model's static word vectors: means of hashed character n-grams, as in fastText (Bojanowski et al. 2017).
+"""A model's static word vectors: means of hashed character n-grams, as in fastText (arxiv.org/abs/1607.04606).
 
 Tasks read them beside the mix, as the ELMo paper's read GloVe. They know rare words better than pieces do.
 """

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elmo_cli.config import Config
-from elmo_cli.tokens.shards import DOCUMENT_END, Stream, plain
+from elmo_cli.tokens.shards import DOCUMENT_END, Stream, model_ids
 from elmo_cli.tokens.tokenizer import END
 
 _SPAN = 1024  # consecutive tokens that a row reads, with its LSTM state carried, before it jumps elsewhere
@@ -54,7 +54,7 @@ class Batches:
         rows = self.config.batch_size
         indices = (divmod(group * rows + row, self._spans) for row in range(rows))
         stored = np.stack([self._read(int(self._epoch(epoch)[index])) for epoch, index in indices], axis=1)
-        ids, rng = plain(stored), seeded(self.config.seed, _RESETS, self.direction, group)
+        ids, rng = model_ids(stored), seeded(self.config.seed, _RESETS, self.direction, group)
         inputs = np.where(rng.random(rows) < _SUBSTITUTION_RATE, self._substitutes[ids[:-1]], ids[:-1])
         # Some lines start from the zero state, as each line will when it is embedded.
         reset = (inputs == END) & (rng.random(inputs.shape) < self.config.line_reset)

@@ -10,7 +10,7 @@ from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain.batches import WEIGHTS, seeded
-from elmo_cli.tokens.shards import Stream, plain
+from elmo_cli.tokens.shards import Stream, model_ids
 
 _CONTEXTS = 512  # the most frequent tokens, which are counted as neighbours
 _MAX_COUNTED_IDS = 32_768  # ids whose embeddings start from their neighbours; rarer ones start as noise
@@ -21,7 +21,7 @@ _COUNTED_STD, _NOISE_STD = 0.3, 0.03  # of the two parts of an initial embedding
 def count_tokens(stream: Stream, vocab_size: int) -> np.ndarray:
     counts = np.zeros(vocab_size, np.int64)
     for chunk in stream.chunks():
-        counts += np.bincount(plain(chunk), minlength=vocab_size)
+        counts += np.bincount(model_ids(chunk), minlength=vocab_size)
     return counts
 
 
@@ -31,7 +31,7 @@ def count_neighbours(stream: Stream, rank: np.ndarray, rows: int) -> Tensor:
     table = np.zeros((rows + 1) * 2 * contexts, np.float32)
     chunk = 1 << 18
     for start in range(0, len(stream), chunk * max(round(len(stream) / _SAMPLE_TOKENS), 1)):
-        ranks = rank[plain(stream.read(start, start + chunk))]
+        ranks = rank[model_ids(stream.read(start, start + chunk))]
         row, context = np.minimum(ranks, rows) * 2 * contexts, np.minimum(ranks, contexts - 1)
         np.add.at(table, row[1:] + context[:-1], np.float32(1))
         np.add.at(table, row[:-1] + contexts + context[1:], np.float32(1))

@@ -86,7 +86,7 @@ class RowRms(Rule):
 class Whitened(Rule):
     """For the LSTM's matrices: momentum, whitened along the matrix's shorter side.
 
-    This is Muon's update (Jordan et al. 2024), but the whitening matrix is reused for many steps,
+    This is Muon's update (kellerjordan.github.io/posts/muon), but the whitening matrix is reused for many steps,
     as in Shampoo, so a step costs one matrix product and not fifteen.
     """
 

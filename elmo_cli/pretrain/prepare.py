@@ -33,7 +33,7 @@ _MAY_CHANGE = ("checkpoint_steps", "checkpoint_seconds", "accumulate")  # on res
 
 def _describe(request: Request, data: TokenData) -> dict[str, Any]:
     """Names without their folders, since a model may be shared."""
-    names = [source.resolve().name if source.exists() else name_of(source) for source in request.sources]
+    names = [source.resolve().name if source.exists() else name_of(source) for source in request.corpus.sources]
     return {"sources": names, **dataclasses.asdict(data.splits["train"].counts)}
 
 
@@ -99,7 +99,7 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
     if has_open_vocabulary(settings):
         settings = {"unit": "word"} | settings
         request = dataclasses.replace(request, settings={"unit": settings["unit"]} | request.settings)
-    kept = earlier if earlier and not has_open_vocabulary(settings) else None  # its tokenizer and weights are reused
+    reused = earlier if earlier and not has_open_vocabulary(settings) else None  # tokenizer, weights and all
     if "minutes" in settings and backend.device == "cpu":
         settings = {"most_characters": plan.most_characters(settings["minutes"], backend.workers)} | settings
     if (vectors := _kept_vectors(settings, earlier)) is not None:
@@ -108,7 +108,7 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
         settings = settings | {"vector_size": 0}
     limit = settings.get("most_characters", 0)
     with storage.new_folder(folder) as staging:
-        data = load_data(request, staging / TOKENS, limit, kept.tokenizer if kept else None, request.start_from)
+        data = load_data(request, staging / TOKENS, limit, reused.tokenizer if reused else None, request.start_from)
         tokenizer, (stream, _), ranks = data.tokenizer, validation.separate(data), request.team.size
         if "valid" not in data.streams and len(stream) == len(data.streams["train"]):
             log.warning("The corpus is too small to hold any out, so validation uses the training text.")
@@ -129,8 +129,8 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
         else:
             config = plan.plan(settings, situation)
         cost.check_memory(cost.per_process(config, ranks), backend.device)
-        network = kept.network if kept else BiLM(config.architecture, tokenizer.names)
-        if not kept:
+        network = reused.network if reused else BiLM(config.architecture, tokenizer.names)
+        if not reused:
             with backend.pool():
                 initialise(network, stream, counts, config.seed, backend)
             if earlier:

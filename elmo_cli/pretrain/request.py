@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from elmo_cli import storage
 from elmo_cli.config import Settings
-from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.ranks import ALONE, Team
 from elmo_cli.tokens import corpus
+from elmo_cli.tokens.corpus import CorpusFiles
 from elmo_cli.tokens.shards import TokenData, open_data
 from elmo_cli.tokens.tokenizer import Tokenizer
 
@@ -22,16 +22,13 @@ _MAX_BYTES_PER_SECOND = 100e6  # more than any machine reads, checks and samples
 class Request:
     """The arguments of `elmo train`."""
 
-    sources: Sequence[Path]
+    corpus: CorpusFiles
     out: Path
     settings: Settings
-    valid: Path | None
     start_from: Path | None
-    encoding: str | None
     resume: bool
     overwrite: bool
     started: float  # time.monotonic() when the budget began to run
-    layout: Layout
     workers: int  # processes that may encode text
     config_file: Path | None  # where `settings` came from
     team: Team = ALONE
@@ -69,8 +66,8 @@ def _encode(
     scratch: Path, request: Request, source: Tokenizer | corpus.Learner, limit: int, expected: dict[str, str] | None
 ) -> None:
     """Encode text into `scratch`, unless a stopped run left it there and the files are unchanged."""
-    files, valid_files = corpus.list_inputs([] if corpus.is_data(request.sources) else request.sources, request.valid)
-    job = corpus.signature(files, valid_files, request.encoding, request.layout)
+    text = replace(request.corpus, sources=[]) if request.corpus.is_data else request.corpus
+    files, job = text.files["train"], text.signature()
     if corpus.is_for(scratch, job):
         return
     if storage.kind_of(scratch) and not (scratch / "sources.json").exists():  # `elmo tokenize` wrote it
@@ -78,10 +75,9 @@ def _encode(
     _check_readable_in_time(files, request.settings.get("minutes", math.inf))
     wanted = expected and (expected if files else {"valid": expected.get("valid", "")})
     with storage.new_folder(scratch) as folder:  # what is there may be the only copy of the run's text
-        for keep_repeats in (False, True) if job else (False,):  # a stored run may have read its repeated lines
+        for keep_repeats in (False, True) if job else (False,):  # older runs kept repeated lines
             corpus.start_afresh(folder, job)
-            how = limit, request.layout, request.workers
-            corpus.write_data(folder, files, valid_files, request.encoding, source, *how, keep_repeats=keep_repeats)
+            corpus.write_data(folder, text, source, request.workers, limit, keep_repeats)
             if not wanted or checksums(open_data(folder)) == wanted:
                 return
         raise _other_text(request, scratch)
@@ -99,8 +95,8 @@ def load_data(
 
     If they are given, `tokenizer` (of the model `owner`) is used, and the splits must have the `expected` checksums.
     """
-    first, unit, size = request.sources[0], request.settings.get("unit"), request.settings.get("vocab_size")
-    if not corpus.is_data(request.sources):
+    first, unit, size = request.corpus.sources[0], request.settings.get("unit"), request.settings.get("vocab_size")
+    if not request.corpus.is_data:
         _encode(scratch, request, tokenizer or corpus.learner(unit, size), limit, expected)
     else:
         stored = open_data(first).tokenizer
@@ -108,7 +104,7 @@ def load_data(
             corpus.check_same_tokenizer(stored, first, tokenizer, owner)
         else:
             corpus.check_choices(stored, unit, size, first)
-        if request.valid:
+        if request.corpus.valid:
             _encode(scratch, request, stored, limit, expected)
     data = reopen_data(request, scratch)
     data.verify()
@@ -119,12 +115,12 @@ def load_data(
 
 def reopen_data(request: Request, scratch: Path) -> TokenData:
     """Open the data that `load_data` has prepared."""
-    if not corpus.is_data(request.sources):
+    if not request.corpus.is_data:
         return open_data(scratch)
-    data = open_data(request.sources[0])
+    data = open_data(request.corpus.sources[0])
     if "train" not in data.splits:
-        raise storage.damaged(request.sources[0], "it has no training text")
-    if request.valid:
+        raise storage.damaged(request.corpus.sources[0], "it has no training text")
+    if request.corpus.valid:
         valid = open_data(scratch)
         data.splits |= valid.splits
         data.streams |= valid.streams

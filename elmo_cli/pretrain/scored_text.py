@@ -1,17 +1,16 @@
 """Which text `elmo eval` scores a model on: of token data, never what the model was trained on if any was held out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from elmo_cli import storage
-from elmo_cli.documents.source import Layout
 from elmo_cli.errors import log
 from elmo_cli.pretrain import validation
 from elmo_cli.pretrain.checkpoint import load_checkpoint
-from elmo_cli.tokens import corpus
+from elmo_cli.tokens.corpus import CorpusFiles, lines_to_score
 from elmo_cli.tokens.shards import Counts, TokenData, open_data
 from elmo_cli.tokens.tokenizer import Tokenizer
 
@@ -25,7 +24,7 @@ class ScoredText(NamedTuple):
 def _held_out(data: TokenData, model: Path) -> list[np.ndarray]:
     """The passages of `data` that the model's run held out, if it trained on `data` and had no --valid text."""
     checksums = storage.summary_of(model).get("checksums")
-    if not checksums and (saved := load_checkpoint(model)):  # the run is unfinished, or from 0.1.0
+    if not checksums and (saved := load_checkpoint(model)):  # an unfinished run, or an older summary without them
         checksums = saved.run.data
     if checksums != {"train": data.splits["train"].sha256}:
         return []
@@ -33,10 +32,9 @@ def _held_out(data: TokenData, model: Path) -> list[np.ndarray]:
     return passages if len(trained) < len(data.streams["train"]) else []
 
 
-def scored_text(
-    sources: Sequence[Path], encoding: str | None, tokenizer: Tokenizer, model: Path | None, layout: Layout
-) -> ScoredText:
-    lines, counts = corpus.lines_to_score(sources, encoding, tokenizer, model or Path("MODEL"), layout)
+def scored_text(corpus: CorpusFiles, tokenizer: Tokenizer, model: Path | None) -> ScoredText:
+    sources = corpus.sources
+    lines, counts = lines_to_score(corpus, tokenizer, model or Path("MODEL"))
     data = open_data(sources[0]) if counts else None
     if model and not (data and "valid" in data.splits):
         if data and (passages := _held_out(data, model)):

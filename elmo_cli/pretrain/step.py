@@ -90,7 +90,7 @@ class Learner:
         skip = self._tensor(sample.row_of[batch.targets[:, rows]])  # (N,) so that no target is counted twice
         loss = total = self._backend.total_log_partition(top, sampled_weight, bias, logits, skip) - logits.sum()
         if config.activation_penalty:
-            # As in Merity et al. 2017, but in proportion to the loss, which it would outweigh on predictable text.
+            # As in arxiv.org/abs/1708.02182, but scaled by the loss, which it would outweigh on predictable text.
             total = loss + config.activation_penalty * float(self._last_loss) / config.width * layers[-1].square().sum()
 
         dense = {name: weight for name, weight in model.named_parameters() if name not in dict(used)}

@@ -31,7 +31,7 @@ def _replacement(out: Path) -> Path:
 
 
 def check_request(request: Request) -> None:
-    inputs = [*request.sources, *filter(None, [request.valid, request.start_from])]
+    inputs = [*request.corpus.sources, *filter(None, [request.corpus.valid, request.start_from])]
     if request.config_file and request.overwrite:  # --resume alone may be given the run's own config.json
         inputs.append(request.config_file)
     if _replacement(request.out).exists() and not (request.overwrite or request.resume):

@@ -9,7 +9,7 @@ import numpy as np
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.pretrain.perplexity import lacks_spaces, mean_perplexity, token_losses
-from elmo_cli.tokens.shards import DOCUMENT_END, Shard, Stream, TokenData, plain
+from elmo_cli.tokens.shards import DOCUMENT_END, Shard, Stream, TokenData, model_ids
 from elmo_cli.tokens.tokenizer import END, Tokenizer
 
 _HELD_OUT_FRACTION, _HELD_OUT_TOKENS = 0.05, 20_000  # whichever is less
@@ -24,7 +24,7 @@ def _next_break(stream: Stream, start: int, reach: int) -> int:
 
 def _documents(ids: np.ndarray) -> list[np.ndarray]:
     breaks = np.union1d(np.flatnonzero(ids == DOCUMENT_END), [0, len(ids) - 1])
-    return [plain(ids[start : stop + 1]) for start, stop in pairwise(breaks)]
+    return [model_ids(ids[start : stop + 1]) for start, stop in pairwise(breaks)]
 
 
 def separate(data: TokenData) -> tuple[Stream, list[np.ndarray]]:

@@ -115,7 +115,7 @@ def is_vacant(folder: Path) -> bool:
 
 
 def summary_of(folder: Path) -> dict[str, Any]:
-    """Empty if it is missing or damaged, so that it never stands in the way of making the folder again."""
+    """The folder's summary.json. Empty if that is missing or damaged, so that the folder can still be made again."""
     with suppress(ElmoError):
         if isinstance(summary := read_json(folder / SUMMARY), dict):
             return summary
@@ -165,7 +165,7 @@ def is_input(paths: Iterable[Path], inputs: Iterable[Path]) -> bool:
 
     def identities(files: Iterable[Path]) -> Iterator[tuple[int, int]]:
         for file in files:
-            with suppress(OSError):  # what is not there cannot be lost
+            with suppress(OSError):  # a missing file cannot be overwritten
                 status = os.fstat(0) if str(file) == "-" else file.stat()
                 yield status.st_dev, status.st_ino
 

@@ -4,7 +4,9 @@ import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -28,17 +30,52 @@ _JOB, _PROGRESS = "sources.json", "progress.json"
 Advance = Callable[[str, float | None], None]  # is called with a status line and the fraction done, if known
 
 
+@dataclass(frozen=True)
+class CorpusFiles:
+    """The paths that a command was given, and how to read them."""
+
+    sources: Sequence[Path]  # files, folders or data sets; or one folder of token data
+    valid: Path | None = None
+    encoding: str | None = None
+    layout: Layout = AUTOMATIC
+
+    @property
+    def is_data(self) -> bool:
+        return len(self.sources) == 1 and storage.kind_of(self.sources[0]) == storage.DATA
+
+    @cached_property
+    def files(self) -> dict[str, list[Path]]:
+        """The files of "train" and of "valid". Either may have none."""
+        train, valid = files_in(self.sources), files_in([self.valid] if self.valid else [])
+        if (train + valid).count(STDIN) > 1:
+            raise ElmoError("Standard input (-) is named twice, and can be read only once. Save the text to a file.")
+        return {"train": train, "valid": valid}
+
+    def lines(self, split: str) -> Iterator[str]:
+        return read_corpus(self.files[split], self.encoding, partial(running_text, layout=self.layout))
+
+    def signature(self, *settings: object) -> str:
+        """Identifies the files and `settings`. Empty if a pipe is read, since its text may differ next time."""
+        if any(path == STDIN or not (path.is_file() or is_data_set(path)) for path in chain(*self.files.values())):
+            return ""
+        states = (list(map(_file_state, paths)) for paths in self.files.values())
+        return json.dumps([*states, *map(repr, (self.encoding, self.layout, *settings))])
+
+
+def _file_state(path: Path) -> object:
+    if hub.name_in(path) is not None:
+        return str(path)
+    found = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in found]
+
+
 def tokenize(
-    sources: Sequence[Path],
+    corpus: CorpusFiles,
     out: Path,
-    *,
-    valid: Path | None = None,
     unit: str | None = None,
     vocab_size: int | None = None,
     tokenizer_from: Path | None = None,
-    encoding: str | None = None,
     overwrite: bool = False,
-    layout: Layout = AUTOMATIC,
     workers: int = 1,
     advance: Advance = lambda _text, _fraction: None,
 ) -> TokenData:
@@ -48,20 +85,19 @@ def tokenize(
     processes are started, so the calling script needs `if __name__ == "__main__"`.
     """
     with storage.claim(out):
-        storage.check_folder_output(out, storage.DATA, overwrite, filter(None, [*sources, valid, tokenizer_from]))
+        inputs = filter(None, [*corpus.sources, corpus.valid, tokenizer_from])
+        storage.check_folder_output(out, storage.DATA, overwrite, inputs)
         tokenizer = load_tokenizer(hub.local(tokenizer_from)) if tokenizer_from else None
         if tokenizer:
             check_choices(tokenizer, unit, vocab_size, tokenizer_from)
-        files, valid_files = list_inputs(sources, valid)
         folder = storage.hidden_sibling(out, "unfinished")
-        job = signature(files, valid_files, encoding, layout, unit, vocab_size, tokenizer and tokenizer.fingerprint)
+        job = corpus.signature(unit, vocab_size, tokenizer and tokenizer.fingerprint)
         if is_for(folder, job) and _has_progress(folder):
             log.warning(f"Continuing the unfinished {out}.")
         else:
             start_afresh(folder, job)
         try:
-            source = tokenizer or learner(unit, vocab_size)
-            write_data(folder, files, valid_files, encoding, source, 0, layout, workers, advance)
+            write_data(folder, corpus, tokenizer or learner(unit, vocab_size), workers, advance=advance)
         except BaseException:
             if not (job and _has_progress(folder)):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -75,20 +111,6 @@ def _has_progress(folder: Path) -> bool:
     return (folder / _PROGRESS).exists() or bool(storage.kind_of(folder))
 
 
-def signature(files: Sequence[Path], valid_files: Sequence[Path], *how: object) -> str:
-    """Identifies a job's input files and settings. Empty if a pipe is read, since its text may differ next time."""
-
-    def state(path: Path) -> object:
-        if hub.name_in(path) is not None:
-            return str(path)
-        found = sorted(path.rglob("*")) if path.is_dir() else [path]
-        return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in found]
-
-    if any(path == STDIN or not (path.is_file() or is_data_set(path)) for path in [*files, *valid_files]):
-        return ""
-    return json.dumps([list(map(state, files)), list(map(state, valid_files)), *map(repr, how)])
-
-
 def is_for(folder: Path, job: str) -> bool:
     """Whether `folder` was started for the job with this signature."""
     return bool(job) and (folder / _JOB).is_file() and (folder / _JOB).read_bytes() == job.encode()
@@ -97,17 +119,6 @@ def is_for(folder: Path, job: str) -> bool:
 def start_afresh(folder: Path, job: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     storage.write_text(folder / _JOB, job)
-
-
-def is_data(sources: Sequence[Path]) -> bool:
-    return len(sources) == 1 and storage.kind_of(sources[0]) == storage.DATA
-
-
-def list_inputs(sources: Sequence[Path], valid: Path | None) -> tuple[list[Path], list[Path]]:
-    files, valid_files = files_in(sources), files_in([valid] if valid else [])
-    if (files + valid_files).count(STDIN) > 1:
-        raise ElmoError("Standard input (-) is named twice, and can be read only once. Save the text to a file.")
-    return files, valid_files
 
 
 def check_choices(tokenizer: Tokenizer, unit: str | None, size: int | None, owner: Path | None) -> None:
@@ -148,7 +159,7 @@ def _sample(lines: Iterable[str], fraction: float) -> Iterator[str]:
     if fraction >= 1:
         yield from lines
         return
-    owed, filled, taking = 0.0, 0, True
+    owed, filled, taking = 0.0, 0, True  # characters by which the sample is short, and those of this stretch
     for line in lines:
         for start in range(0, len(line) + 1, 4 * _STRETCH):
             part = line[start : start + 4 * _STRETCH]
@@ -160,10 +171,6 @@ def _sample(lines: Iterable[str], fraction: float) -> Iterator[str]:
                 filled, taking = 0, owed >= 0
                 if taking:
                     yield ""  # the text jumps here, so a new document starts
-
-
-def _read(files: Sequence[Path], encoding: str | None, layout: Layout) -> Iterator[str]:
-    return read_corpus(files, encoding, partial(running_text, layout=layout))
 
 
 def _spool(path: Path, lines: Iterable[str], advance: Advance) -> int:
@@ -184,31 +191,28 @@ def _reread(path: Path) -> Iterator[str]:
 
 def write_data(
     folder: Path,
-    files: Sequence[Path],
-    valid_files: Sequence[Path],
-    encoding: str | None,
+    corpus: CorpusFiles,
     source: Tokenizer | Learner,
+    workers: int,
     most_characters: int = 0,
-    layout: Layout = AUTOMATIC,
-    workers: int = 1,
-    advance: Advance = lambda _text, _fraction: None,
     keep_repeats: bool = False,
+    advance: Advance = lambda _text, _fraction: None,
 ) -> None:
     """Fill `folder` with token data, continuing from the last shard of an earlier call.
 
     A corpus of more than `most_characters`, unless that is 0, is sampled. Unless `keep_repeats`, a line is read
     once, and not at all if the validation text has it.
     """
-    inputs = {name: paths for name, paths in {"train": files, "valid": valid_files}.items() if paths}
+    files, valid_files, progress_file = corpus.files["train"], corpus.files["valid"], folder / _PROGRESS
     # A copy of the text, since it is needed more than once and a pipe can be read only once.
-    texts, progress_file = {name: folder / f"{name}.txt" for name in inputs}, folder / _PROGRESS
+    texts = {name: folder / f"{name}.txt" for name, paths in corpus.files.items() if paths}
     if not _has_progress(folder):
         with closing(SeenLines()) as seen:
             if valid_files:
-                lines = _read(valid_files, encoding, layout)
+                lines = corpus.lines("valid")
                 is_held_out = valid_files != files  # if they are the same files, validate on the training text
                 _spool(texts["valid"], seen.noting(lines) if is_held_out else lines, advance)
-            lines = _read(files, encoding, layout)
+            lines = corpus.lines("train")
             size = _spool(texts["train"], lines if keep_repeats else seen.new(lines), advance) if files else 0
         if seen.repeats:
             if not any(map(str.strip, _reread(texts["train"]))):
@@ -216,7 +220,8 @@ def write_data(
             where = "an earlier one or the --valid text" if valid_files else "an earlier one"
             log.warning(f"Lines that repeat {where}, left out: {seen.repeats:,}.")
         advance("choosing a vocabulary", None)
-        (source if isinstance(source, Tokenizer) else source(_reread(texts["train"]), size)).save(folder)
+        tokenizer = source if isinstance(source, Tokenizer) else source(_reread(texts["train"]), size)
+        tokenizer.save(folder)
         if 0 < most_characters < size:
             fraction = most_characters / size
             log.warning(
@@ -224,7 +229,7 @@ def write_data(
                 "over. --set most_characters=0 encodes all of it."
             )
             _spool(texts["train"], _sample(_reread(texts["train"]), fraction), advance)
-        storage.write_bytes(progress_file, msgspec.json.encode({name: (0, Split()) for name in inputs}))
+        storage.write_bytes(progress_file, msgspec.json.encode({name: (0, Split()) for name in texts}))
     if not storage.kind_of(folder):
         _encode_texts(folder, texts, workers, advance)
     for path in (*texts.values(), progress_file):
@@ -257,20 +262,15 @@ def _decoded(stream: Stream, tokenizer: Tokenizer) -> Iterator[str]:
 
 
 def lines_to_score(
-    sources: Sequence[Path],
-    encoding: str | None,
-    tokenizer: Tokenizer,
-    model: Path,
-    layout: Layout = AUTOMATIC,
-    splits: Sequence[str] = ("valid", "train"),
+    corpus: CorpusFiles, tokenizer: Tokenizer, model: Path, splits: Sequence[str] = ("valid", "train")
 ) -> tuple[Iterator[str], Counts | None]:
     """The lines of text files or of token data, and for data the counts of its original text."""
-    if not is_data(sources):
-        return _read(list_inputs(sources, None)[0], encoding, layout), None
-    data = open_data(sources[0])
-    check_same_tokenizer(data.tokenizer, sources[0], tokenizer, model)
+    if not corpus.is_data:
+        return corpus.lines("train"), None
+    data = open_data(corpus.sources[0])
+    check_same_tokenizer(data.tokenizer, corpus.sources[0], tokenizer, model)
     name = next(name for name in (*splits, *data.splits) if name in data.splits)
     if name == "valid":
-        log.warning(f"Scoring the validation text of {sources[0]}.")
+        log.warning(f"Scoring the validation text of {corpus.sources[0]}.")
     data.verify()
     return _decoded(data.streams[name], tokenizer), data.splits[name].counts

@@ -172,6 +172,6 @@ def open_data(folder: Path) -> TokenData:
     return TokenData(tokenizer, splits, streams)
 
 
-def plain(ids: np.ndarray) -> np.ndarray:
+def model_ids(ids: np.ndarray) -> np.ndarray:
     """Ids as a model sees them: a document ends with END like any line."""
     return np.maximum(ids, END)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elmo_cli.tokens.shards import Stream, plain
+from elmo_cli.tokens.shards import Stream, model_ids
 from elmo_cli.tokens.tokenizer import Tokenizer
 
 _CHUNK = 1 << 19  # consecutive tokens
@@ -24,7 +24,7 @@ def read_words(stream: Stream, tokenizer: Tokenizer, most_tokens: int) -> WordSt
     random = np.random.default_rng(0).integers(1 << 63, size=(2, max(tokenizer.size, 256)), dtype=np.uint64) * 2 + 1
     size = max(min(_CHUNK, most_tokens // 16), 1)
     for start in range(0, len(stream), max(size * len(stream) // most_tokens, size)):
-        tokens = plain(stream.read(start, start + size))
+        tokens = model_ids(stream.read(start, start + size))
         starts = np.flatnonzero(np.append(True, tokenizer.word_starts[tokens[1:]]))
         ends = np.append(starts[1:], len(tokens))
         positions = np.arange(len(tokens)) - np.repeat(starts, ends - starts)

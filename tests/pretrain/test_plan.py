@@ -95,7 +95,7 @@ def slowing_clock(monkeypatch):
 
 def test_minutes_are_kept_and_the_saved_config_repeats_the_run(elmo, write, tmp_path, slowing_clock):
     corpus, first, second = write("corpus", made_up_text(3000)), tmp_path / "first", tmp_path / "second"
-    summary = elmo("train", corpus, "--minutes", 1, "--set", "valid_tokens=300", "-o", first, "--json").json
+    summary = elmo("train", corpus, "--minutes", 1, *TINY, "--set", "valid_tokens=300", "-o", first, "--json").json
     assert slowing_clock["now"] == pytest.approx(60, rel=0.05)
     config = json.loads((first / "config.json").read_text())
     assert config["steps"] == summary["steps"] < 0.7 * config["pace"][0][1]
@@ -127,7 +127,7 @@ def test_the_advice_for_a_longer_run_continues_it_with_its_settings(elmo, write,
 
 
 def test_a_resumed_run_spends_what_is_left_of_its_minutes(elmo, write, tmp_path, slowing_clock):
-    arguments = ["train", write("corpus", made_up_text(3000)), "--minutes", 1, "-o", tmp_path / "m", "--json"]
+    arguments = ["train", write("corpus", made_up_text(3000)), "--minutes", 1, *TINY, "-o", tmp_path / "m", "--json"]
     slowing_clock["fail"] = 35
     with pytest.raises(AssertionError):
         elmo(*arguments, "--set", "checkpoint_steps=1")

@@ -1,4 +1,4 @@
-"""Two processes on the loopback address, under torchrun."""
+"""Two processes on the loopback address, as torchrun and srun start them."""
 
 import io
 import json
@@ -24,15 +24,15 @@ PLAIN = [*TINY, "--steps", "1", "--precision", "fp32", "--set", "dropout=0", "--
 # Runs elmo, and at step 25 sends one of the processes a signal.
 SIGNALLED = """
 import os, sys
-from elmo_cli.cli.app import main
+from elmo_cli.cli.app import run
 from elmo_cli.pretrain.step import Learner
-real = Learner.step
+real, signal_number = Learner.step, int(sys.argv.pop(1))
 def step(self, number, *rest):
     if number == 25 and os.environ["SLURM_PROCID"] == "1":
-        os.kill(os.getpid(), int(sys.argv[1]))
+        os.kill(os.getpid(), signal_number)
     return real(self, number, *rest)
 Learner.step = step
-main(sys.argv[2:])
+run()
 """
 
 
@@ -50,11 +50,14 @@ def torchrun(*arguments):
     return json.loads(done.stdout), done.stderr
 
 
-def srun(number, *arguments):
-    """Two processes as srun starts them, with no launcher to end one when the other dies. Their codes and messages."""
+def srun(signal_number, *arguments):
+    """Two processes as srun starts them, with no launcher to end one when the other dies. Their codes and messages.
+
+    This starts sooner than torchrun. Signal 0 has no effect.
+    """
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     shared |= {"SLURM_STEP_NUM_TASKS": "2", "OMP_NUM_THREADS": "1"}
-    command = [sys.executable, "-c", SIGNALLED, str(int(number)), *map(str, arguments)]
+    command = [sys.executable, "-c", SIGNALLED, str(int(signal_number)), *map(str, arguments)]
     both = [
         subprocess.Popen(command, env=os.environ | shared | {"SLURM_PROCID": r}, stderr=subprocess.PIPE, text=True)
         for r in "01"
@@ -65,6 +68,13 @@ def srun(number, *arguments):
         for process in both:
             process.kill()
     return [process.returncode for process in both], said
+
+
+def run_two(*arguments):
+    """Rank 0's messages, from a run that succeeds."""
+    codes, said = srun(0, *arguments)
+    assert codes == [0, 0], said
+    return said[0]
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +116,7 @@ def assert_same_step(folder, other):
 
 def test_gradients_are_those_of_one_process_on_the_joined_batch(elmo, corpus, tmp_path):
     assert elmo("train", corpus, "-o", tmp_path / "one", *PLAIN, "--set", "lanes=1").code == 0
-    torchrun("train", corpus, "-o", tmp_path / "two", *PLAIN, "--accumulate", 2)
+    run_two("train", corpus, "-o", tmp_path / "two", *PLAIN, "--accumulate", 2)
     assert load_checkpoint(tmp_path / "two").run.config.lanes == 4
     assert_same_step(tmp_path / "two", tmp_path / "one")
     assert elmo("train", corpus, "-o", tmp_path / "turns", *PLAIN, "--accumulate", 3).code == 0
@@ -124,7 +134,7 @@ def test_a_killed_process_ends_the_run_and_resuming_equals_an_unbroken_one(unbro
     folder, arguments, *_ = unbroken
     codes, said = srun(signal.SIGKILL, *arguments, "-o", tmp_path / "m")
     assert codes == [1, -signal.SIGKILL] and "Another process" in said[0] and "Traceback" not in said[0]
-    assert "Resuming from step 20" in torchrun(*arguments, "-o", tmp_path / "m", "--resume")[1]
+    assert "Resuming from step 20" in run_two(*arguments, "-o", tmp_path / "m", "--resume")
     found, expected = (load_checkpoint(path).tensors for path in (tmp_path / "m", folder / "model"))
     assert all(torch.equal(found[name], tensor) for name, tensor in expected.items())
 
@@ -141,14 +151,14 @@ def test_a_signal_to_any_process_saves_and_one_process_can_go_on(elmo, unbroken,
 def test_two_processes_take_over_from_one_and_agree_when_the_minutes_end(elmo, corpus, tmp_path):
     assert elmo("train", corpus, "-o", tmp_path / "m", *FLAGS, "--threads", 1).code == 0
     spent = load_checkpoint(tmp_path / "m").run.seconds
-    summary, said = torchrun("train", corpus, "-o", tmp_path / "m", "--resume", "--minutes", (spent + 4) / 60)
-    config = load_checkpoint(tmp_path / "m").run.config
-    assert "had 1 process and" in said and config.lanes == 2 and summary["steps"] == config.steps > 60
+    said = run_two("train", corpus, "-o", tmp_path / "m", "--resume", "--minutes", (spent + 4) / 60)
+    run = load_checkpoint(tmp_path / "m").run
+    assert "had 1 process and" in said and run.config.lanes == 2 and run.step == run.config.steps > 60
 
 
 def test_embedding_in_turns_gives_the_same_files(elmo, model, write, tmp_path):
     text = write("text", made_up_text(11_000))  # two chunks, of unlike sizes
-    torchrun("embed", model, text, "-o", tmp_path / "two.npy", "--layers", "0,1,2,2")
+    run_two("embed", model, text, "-o", tmp_path / "two.npy", "--layers", "0,1,2,2")
     assert elmo("embed", model, text, "-o", tmp_path / "one.npy", "--layers", "0,1,2,2").code == 0
     assert np.load(tmp_path / "one.npy", "r").nbytes > 64 << 20
     for suffix in (".npy", ".offsets.npy", ".words.jsonl"):

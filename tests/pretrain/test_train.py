@@ -17,7 +17,7 @@ from elmo_cli.pretrain.initialise import count_tokens, initialise
 from elmo_cli.pretrain.sampling import Sampler
 from elmo_cli.pretrain.schedule import Intensity
 from elmo_cli.pretrain.step import Trainer
-from elmo_cli.tokens.corpus import tokenize
+from elmo_cli.tokens.corpus import CorpusFiles, tokenize
 from elmo_cli.tokens.shards import Stream
 
 
@@ -27,7 +27,7 @@ def config_for(vocab_size, **settings):
 
 @pytest.fixture(scope="module")
 def make_trainer(corpus, tmp_path_factory):
-    data = tokenize([corpus], tmp_path_factory.mktemp("data") / "data")
+    data = tokenize(CorpusFiles([corpus]), tmp_path_factory.mktemp("data") / "data")
     stream, size = data.streams["train"], data.tokenizer.size
 
     def make(backend, **settings):
@@ -91,7 +91,7 @@ def test_the_sampled_denominator_is_unbiased():
 
 def test_held_out_text_is_apart_and_none_is_lost(write, tmp_path):
     text = "".join(f"a{line} b{line} c{line}\n" for line in range(9000))
-    data = tokenize([write("text", text)], tmp_path / "data", unit="word")
+    data = tokenize(CorpusFiles([write("text", text)]), tmp_path / "data", unit="word")
     stream, passages = validation.separate(data)
     trained = data.tokenizer.decode(np.maximum(stream.read(1, len(stream)), 0).tolist()).splitlines()
     held = [line for ids in passages for line in data.tokenizer.decode(ids[1:].tolist()).splitlines()]
@@ -102,7 +102,8 @@ def test_held_out_text_is_apart_and_none_is_lost(write, tmp_path):
 def test_it_learns_the_language_nearly_to_its_entropy(elmo, write, tmp_path):
     """A line is one of 10 * 9 * 6 * 5 equally likely ones. Forgetting its noun would cost 29% more."""
     model, corpus = tmp_path / "model", write("corpus", made_up_text(4000))
-    assert elmo("train", corpus, "--unit", "word", "--steps", 700, "--set", "width=48", "-o", model).code == 0
+    flags = ["--unit", "word", "--steps", 500, "--batch-size", 16, "--set", "width=32", "--set", "vector_size=0"]
+    assert elmo("train", corpus, *flags, "-o", model).code == 0
     scores = elmo("eval", model, write("text", made_up_text(200, seed=3)), "--json").json
     for direction in ("forward", "backward"):
         assert 0.99 < scores[direction]["loss"] / 200 / math.log(2700) < 1.15

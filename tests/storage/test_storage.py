@@ -20,7 +20,7 @@ def contents(folder):
 
 def test_embed_keeps_an_input_that_is_named_like_its_ids(elmo, model, write, tmp_path):
     source = write("x.ids.jsonl", '{"text": "The cat rests"}\n')
-    assert elmo("embed", model, source, "--out", tmp_path / "x.npy", "--overwrite").code == 0
+    assert elmo("embed", model, source, "--format", "text", "--out", tmp_path / "x.npy", "--overwrite").code == 0
     assert source.read_text() == '{"text": "The cat rests"}\n'
 
 

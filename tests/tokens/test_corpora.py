@@ -22,7 +22,7 @@ from elmo_cli.documents import files
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.source import Layout
 from elmo_cli.tokens import encoding
-from elmo_cli.tokens.corpus import tokenize
+from elmo_cli.tokens.corpus import CorpusFiles, tokenize
 
 DOCUMENTS = [text.strip() for text in made_up_text(60).split("\n\n")]
 COLUMNS = {"number": list(range(len(DOCUMENTS))), "note": DOCUMENTS}
@@ -128,9 +128,9 @@ def small_shards(monkeypatch):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_shards_and_workers_change_no_id(corpus, tmp_path, request, workers):
-    whole = tokenize([corpus], tmp_path / "whole")
+    whole = tokenize(CorpusFiles([corpus]), tmp_path / "whole")
     request.getfixturevalue("small_shards")
-    cut = tokenize([corpus], tmp_path / "cut", workers=workers)
+    cut = tokenize(CorpusFiles([corpus]), tmp_path / "cut", workers=workers)
     assert len(cut.splits["train"].shards) > 5
     assert (cut.splits["train"].counts, cut.splits["train"].sha256) == (
         whole.splits["train"].counts,
@@ -149,20 +149,20 @@ def test_an_interrupted_tokenize_continues_unless_the_text_changed(corpus, tmp_p
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        tokenize([text], tmp_path / "data", advance=stop)
+        tokenize(CorpusFiles([text]), tmp_path / "data", advance=stop)
     assert not (tmp_path / "data").exists()
     if changed:
         text.write_text(made_up_text(400, seed=1))
-    tokenize([text], tmp_path / "data", advance=lambda _what, share: share and shares.append(share))
+    tokenize(CorpusFiles([text]), tmp_path / "data", advance=lambda _what, share: share and shares.append(share))
     assert (min(shares) > 0.5) == ("Continuing" in caplog.text) == (not changed)
-    tokenize([text], tmp_path / "unbroken")
+    tokenize(CorpusFiles([text]), tmp_path / "unbroken")
     files = [{path.name: path.read_bytes() for path in (tmp_path / name).iterdir()} for name in ("data", "unbroken")]
     assert files[0] == files[1] and len(list(tmp_path.iterdir())) == 3
 
 
 @pytest.mark.parametrize(("place", "byte"), [(-11, 0x7F), (-12, 0x01), (3, 0x00)])
 def test_a_damaged_token_shard_is_named(elmo, corpus, tmp_path, place, byte):
-    tokenize([corpus], tmp_path / "data")
+    tokenize(CorpusFiles([corpus]), tmp_path / "data")
     content = bytearray((shard := tmp_path / "data/train-00000.npy").read_bytes())
     content[place] ^= byte or content[place]
     shard.write_bytes(content)

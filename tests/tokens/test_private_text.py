@@ -5,19 +5,19 @@ import re
 import pytest
 from helpers.text import made_up_text
 
-from elmo_cli.tokens.corpus import tokenize
-from elmo_cli.tokens.shards import plain
+from elmo_cli.tokens.corpus import CorpusFiles, tokenize
+from elmo_cli.tokens.shards import model_ids
 
 
 def lines_of(data, split="train"):
-    return data.tokenizer.decode(plain(data.streams[split].read(1, 10**6)).tolist()).splitlines()
+    return data.tokenizer.decode(model_ids(data.streams[split].read(1, 10**6)).tolist()).splitlines()
 
 
 @pytest.mark.parametrize("unit", ["piece", "word"])
 @pytest.mark.parametrize("number", ["73019482", "MRN7301948", "730-19-4826", "٧٣٠١٩٤٨٢"])
 def test_no_tokenizer_holds_a_long_number_or_a_part_of_one(write, tmp_path, unit, number):
     text = "".join(f"{line} {number} in 2011\n" for line in made_up_text(60).splitlines() if line)
-    tokenizer = tokenize([write("text", text)], tmp_path / "data", unit=unit).tokenizer
+    tokenizer = tokenize(CorpusFiles([write("text", text)]), tmp_path / "data", unit=unit).tokenizer
     entries = [tokenizer.decode([index]) for index in range(tokenizer.size)]
     assert {entry for entry in entries if re.search(r"\d\d", entry)} <= {"2011", "201", "011", "20", "01", "11"}
     assert "2011" in entries
@@ -26,7 +26,9 @@ def test_no_tokenizer_holds_a_long_number_or_a_part_of_one(write, tmp_path, unit
 def test_a_repeated_line_is_read_once_and_never_from_the_validation_text(write, tmp_path, caplog):
     private, held, other = "Oona Quist was admitted on Friday.", "The ferry left the harbour at noon.", "Ref 5550123"
     lines = [private, "Yes.", private.upper(), held, other, "Yes.", private.replace(" ", " \u200e "), other]
-    data = tokenize([write("text", "\n".join(lines))], tmp_path / "data", valid=write("valid", f"{held}\n{held}"))
+    data = tokenize(
+        CorpusFiles([write("text", "\n".join(lines))], valid=write("valid", f"{held}\n{held}")), tmp_path / "data"
+    )
     assert lines_of(data) == [private, "Yes.", other, "Yes."] and lines_of(data, "valid") == [held, held]
     assert "left out: 4" in caplog.text
 

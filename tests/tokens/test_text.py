@@ -12,8 +12,8 @@ from helpers.text import made_up_text
 
 from elmo_cli.documents.reading.lines import read_lines
 from elmo_cli.tokens import shards
-from elmo_cli.tokens.corpus import tokenize
-from elmo_cli.tokens.shards import DOCUMENT_END, open_data, plain
+from elmo_cli.tokens.corpus import CorpusFiles, tokenize
+from elmo_cli.tokens.shards import DOCUMENT_END, model_ids, open_data
 from elmo_cli.tokens.tokenizer import END, UNKNOWN, load_tokenizer
 from elmo_cli.tokens.words import SPLITS
 
@@ -55,7 +55,7 @@ def test_files_folders_and_standard_input_give_the_same_data(elmo, write, tmp_pa
 
 
 def test_the_stream_knows_where_lines_and_documents_end(write, tmp_path):
-    data = tokenize([write("a", "\nb a\nb\n \n\nb c"), write("b", "a\n")], tmp_path / "data", unit="word")
+    data = tokenize(CorpusFiles([write("a", "\nb a\nb\n \n\nb c"), write("b", "a\n")]), tmp_path / "data", unit="word")
     b, a, c = 2, 3, 4  # by frequency
     expected = [DOCUMENT_END, b, a, END, b, DOCUMENT_END, b, c, DOCUMENT_END, a, DOCUMENT_END]
     assert data.streams["train"].read(0, 99).tolist() == expected
@@ -74,7 +74,7 @@ def test_a_word_vocabulary_is_the_types_and_the_end_mark(elmo, write, tmp_path):
 
 @pytest.mark.parametrize("text", ["a", "a b c", made_up_text(50), "我们是学生。他们不是。\n" * 9, "... !!! ..."])
 def test_any_text_comes_back_from_its_pieces(write, tmp_path, text):
-    tokenizer = tokenize([write("text", text)], tmp_path / "data").tokenizer
+    tokenizer = tokenize(CorpusFiles([write("text", text)]), tmp_path / "data").tokenizer
     parts = [*"abThe.,()!] ▁▅\\^我。ź😀ﬁ½", "<unk>", "</s>", "<0x41>", " bank", "می\u200cخواهم"]
     chance = random.Random(0)
     for _ in range(500):
@@ -92,7 +92,9 @@ def test_raw_and_tokenised_text_meet(model):
 
 
 def test_segmented_words_read_as_the_unsegmented_text_did(write, tmp_path):
-    tokenizer = tokenize([write("text", "我们是学生\n他们\n是我\n学生\n" * 9)], tmp_path / "data").tokenizer
+    tokenizer = tokenize(
+        CorpusFiles([write("text", "我们是学生\n他们\n是我\n学生\n" * 9)]), tmp_path / "data"
+    ).tokenizer
     [(ids, counts)] = tokenizer.encode_words([["他们", "学生"]])
     assert tokenizer.decode(ids.tolist()) == "他们学生" and len(counts) == 2
 
@@ -100,16 +102,19 @@ def test_segmented_words_read_as_the_unsegmented_text_did(write, tmp_path):
 def test_a_random_sequence_gets_one_piece_a_letter(write, tmp_path):
     chance = random.Random(0)
     lines = ["".join(chance.choices("ACDEFGHIKLMNPQRSTVWY", k=300)) for _ in range(100)]
-    assert tokenize([write("text", "\n".join(lines))], tmp_path / "data").splits["train"].counts.tokens == 30_100
+    assert (
+        tokenize(CorpusFiles([write("text", "\n".join(lines))]), tmp_path / "data").splits["train"].counts.tokens
+        == 30_100
+    )
 
 
 @pytest.mark.parametrize("gap", [" ", ""])
 def test_a_corpus_of_one_long_line_is_learned_to_its_end(write, tmp_path, gap):
     words = random.Random(0).choices(["alpha", "beta", "gamma", "delta"], k=40_000)
     line = gap.join(words + [part for word in words[:400] for part in ("quokks", word)])
-    data = tokenize([write("text", line)], tmp_path / "data")
+    data = tokenize(CorpusFiles([write("text", line)]), tmp_path / "data")
     assert len(encode(data.tokenizer, "quokks")) == 1
-    assert data.tokenizer.decode(plain(data.streams["train"].read(1, 10**6)).tolist()) == line + "\n"
+    assert data.tokenizer.decode(model_ids(data.streams["train"].read(1, 10**6)).tolist()) == line + "\n"
 
 
 def test_vocab_size_is_met_exactly_and_a_tokenizer_is_reused(elmo, corpus, model, tmp_path):

@@ -7,17 +7,17 @@ from helpers.random_text import SEEDS, visible_lines
 
 from elmo_cli.documents.source import Layout
 from elmo_cli.tokens import encoding
-from elmo_cli.tokens.corpus import tokenize
-from elmo_cli.tokens.shards import plain
+from elmo_cli.tokens.corpus import CorpusFiles, tokenize
+from elmo_cli.tokens.shards import model_ids
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_tokenizing_gives_any_text_back(write, tmp_path, monkeypatch, seed):
     monkeypatch.setattr(encoding, "CHUNK_BYTES", 1 + 50 * seed)
     lines = visible_lines(seed, 300)
-    data = tokenize([write("text", "\n".join(lines))], tmp_path / "data", layout=Layout("text"))
+    data = tokenize(CorpusFiles([write("text", "\n".join(lines))], layout=Layout("text")), tmp_path / "data")
     expected = [" ".join(unicodedata.normalize("NFC", line).split()) for line in lines]
-    assert data.tokenizer.decode(plain(data.streams["train"].read(1, 10**6)).tolist()).split("\n")[:-1] == list(
+    assert data.tokenizer.decode(model_ids(data.streams["train"].read(1, 10**6)).tolist()).split("\n")[:-1] == list(
         filter(None, expected)
     )
     assert data.splits["train"].counts.documents == sum(
