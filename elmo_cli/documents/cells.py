@@ -56,7 +56,7 @@ def trimmed(cell: Value) -> Value:
 def as_label(cell: Value) -> str:
     """Without invisible characters. Control codes stay, since a terminal is shown them as escapes."""
     text = as_text(cell)
-    return (text if text.isascii() else _WITHOUT_CONTROLS.sub(lambda run: clean(run[0]), text)).strip()
+    return (clean(text) if text.isprintable() else _WITHOUT_CONTROLS.sub(lambda run: clean(run[0]), text)).strip()
 
 
 def as_value(cell: Any) -> Value:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, tee
+from typing import Any
 
 from elmo_cli.documents.annotations.base import NOTHING, Reader, Wanted
 from elmo_cli.documents.annotations.tags import TAGS
@@ -54,10 +55,14 @@ def _read_words(table: Table, wanted: Wanted) -> tuple[Iterator[Document], Colum
     return map(with_rows, sentences), chosen
 
 
-def _text(place: Place, cell: Value) -> Document:
+def _text(place: Place, cell: Value, **others: Any) -> Document:
     if isinstance(cell, dict) or (isinstance(cell, list) and any(isinstance(item, dict) for item in cell)):
         raise place.error(f"{as_text(cell)[:40]} is not text. Write each example as an object, or give --text-column.")
-    return from_words(cell) if is_words(cell) else Document(as_text(cell))
+    return (
+        replace(from_words(cell), place=place, **others)
+        if is_words(cell)
+        else Document(as_text(cell), place=place, **others)
+    )
 
 
 def _words(place: Place, record: Record, keys: list[str], split: Split | None, labelled: bool) -> Document:
@@ -93,18 +98,18 @@ def _documents(table: Table, reader: Reader, wanted: Wanted) -> Iterator[Documen
                 continue
             cells = [trimmed(record.get(key)) if is_trimmed else record.get(key) for key in keys]
             fields = {key: value for key, value in record.items() if key not in used}
-            if annotation.needs_words:
-                found = _words(place, record, keys, split, wanted.labelled)
-                if record.get(text_key := key_in(record, "text")) == found.text:
-                    fields.pop(text_key, None)
-            elif is_pair:
-                found = annotation.paired(_text(place, cells[0]), _text(place, cells[1]))
-            else:
-                found = _text(place, cells[0] if len(cells) == 1 else " ".join(map(as_text, cells)))
             rows = () if wanted.labelled else [{renamed.get(key, key): cell for key, cell in record.items()}]
-            document = Document(
-                found.text, found.words, found.sentences, found.second, fields=fields, rows=rows, place=place
-            )
+            if annotation.needs_words:
+                document = _words(place, record, keys, split, wanted.labelled)
+                if record.get(text_key := key_in(record, "text")) == document.text:
+                    fields.pop(text_key, None)
+                document = replace(document, fields=fields, rows=rows, place=place)
+            elif is_pair:
+                first, second = (_text(place, cell) for cell in cells)
+                document = replace(annotation.paired(first, second), fields=fields, rows=rows)
+            else:
+                cell = cells[0] if len(cells) == 1 else " ".join(map(as_text, cells))
+                document = _text(place, cell, fields=fields, rows=rows)
             yield reader.read(document, record, tally) if reader.read else document
 
 
