@@ -1,9 +1,8 @@
 """`Task`: fitting a task on a model, and using it."""
 
 import os
-import time
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, Self, Union
@@ -13,6 +12,7 @@ from elmo_cli.api.elmo import Elmo
 from elmo_cli.api.stored import Stored
 from elmo_cli.arguments import Count, PathLike, Rule, checked
 from elmo_cli.errors import ElmoError, log
+from elmo_cli.training.budget import Budget
 from elmo_cli.training.progress import SILENT, Progress
 
 if TYPE_CHECKING:
@@ -24,10 +24,27 @@ if TYPE_CHECKING:
     from elmo_cli.tasks.pipeline import Running
 
 
+@contextmanager
+def _folder_of(model: Elmo | PathLike) -> Iterator[Path]:
+    """A loaded model is saved again, since its folder may have changed or gone."""
+    from elmo_cli.model.folder import save_model
+
+    if not isinstance(model, Elmo):
+        yield Path(model)
+        return
+    with TemporaryDirectory() as folder:
+        save_model(Path(folder), model.model)
+        yield Path(folder)
+
+
 class Task(Stored):
     """A fitted tagger, classifier or other task.
 
     Keywords are the flags of the command of the same name. `progress` is True to show it, or your own `Progress`.
+
+    >>> task = Task.load("tagger")
+    >>> [round(weight, 2) for weight in task.mix]
+    [0.51, 0.28, 0.21]
     """
 
     @checked
@@ -78,6 +95,7 @@ class Task(Stored):
         minutes: types.Minutes | None = None,
         unlabelled: types.Examples | None = None,
         folds: Count | None = None,
+        config: str | None = None,
         layers: types.LayerChoice = "all",
         compare_layers: bool = False,
         baseline: bool = False,
@@ -103,40 +121,53 @@ class Task(Stored):
         """Fit a task on labelled examples, into the folder `out`.
 
         `settings` are the keys of `--set`, such as `head` and `epochs`. They override `assignments`, as in "epochs=3".
-        """
-        began = time.monotonic()  # importing torch counts against `minutes`
-        from elmo_cli.config import parse_assignments
-        from elmo_cli.fitting import fit
-        from elmo_cli.model.folder import save_model
+        Both override the preset that `config` names, such as "residues" for a tagger.
 
-        chosen = parse_assignments(assignments or ()) | inputs.settings_of(settings)
-        with ExitStack() as stack:
-            files = inputs.examples_in(train, "train")
-            dev_files = [] if isinstance(dev, str | None) and not dev else inputs.examples_in(dev, "dev")
-            if len(dev_files) > 1:
-                raise ElmoError(f"dev has {len(dev_files)} paths. Give one.")
-            if isinstance(model, Elmo):  # its folder may have changed, or gone, since it was loaded
-                save_model(folder := Path(stack.enter_context(TemporaryDirectory())), model.model)
-            else:
-                folder = Path(model)
-            request = fit.Request(folder, files, task, Path(out), dev_files[0] if dev_files else None, chosen)
-            request.layers, request.baseline, request.split = inputs.layer_choice(layers), baseline, split
-            request.layout = inputs.layout_of(format, text_column, label, header, tags, doubtful)
-            request.encoding = encoding
-            request.vectors, request.overwrite, request.resume = inputs.path_or_none(vectors), overwrite, resume
-            request.minutes, request.began, request.compare_layers = minutes, began, compare_layers
-            request.folds = folds
-            request.unlabelled = [] if unlabelled is None else inputs.unlabelled_in(unlabelled, "unlabelled")
-            listener = stack.enter_context(inputs.listener(progress))
-            training, exact = fit.choose_backends(backend, precision, str(device), threads)
-            fit.fit(request, training, exact, listener)
+        >>> Task.fit(elmo, "train.conll", task="tag", out="new-tagger", dev="train.conll", epochs=1).summary["metric"]
+        'span_f1'
+        """
+        budget = Budget(minutes)  # first, since importing torch counts against it
+        from elmo_cli.fitting.fit import choose_backends, fit
+        from elmo_cli.fitting.request import Request
+        from elmo_cli.tasks.settings import chosen_settings
+
+        dev_files = [] if isinstance(dev, str | None) and not dev else inputs.examples_in(dev, "dev")
+        if len(dev_files) > 1:
+            raise ElmoError(f"dev has {len(dev_files)} paths. Give one.")
+        with _folder_of(model) as folder, inputs.listener(progress) as listener:
+            request = Request(
+                model=folder,
+                train=inputs.examples_in(train, "train"),
+                task=task,
+                out=Path(out),
+                dev=dev_files[0] if dev_files else None,
+                unlabelled=[] if unlabelled is None else inputs.unlabelled_in(unlabelled, "unlabelled"),
+                preset=config,
+                settings=chosen_settings(assignments or (), inputs.settings_of(settings)),
+                layers=inputs.layer_choice(layers),
+                compare_layers=compare_layers,
+                folds=folds,
+                baseline=baseline,
+                vectors=inputs.path_or_none(vectors),
+                split=split,
+                layout=inputs.layout_of(format, text_column, label, header, tags, doubtful),
+                encoding=encoding,
+                overwrite=overwrite,
+                resume=resume,
+            )
+            training, exact = choose_backends(backend, precision, str(device), threads)
+            fit(request, budget, training, exact, listener)
         return cls._open(request.out, exact)
 
     @checked
     def predict(
         self, inputs: types.Data, *, batch_size: Count = 64, pretokenized: bool = False
     ) -> list[dict[str, Any]]:
-        """A record for each input: a string or a list of words (two for `pair` and `qa`), or a row of a table."""
+        """A record for each input: a string or a list of words (two for `pair` and `qa`), or a row of a table.
+
+        >>> task.predict(["The dog sees a cat"])[0]["tags"]
+        ['B-WHO', 'I-WHO', 'O', 'O', 'B-WHOM']
+        """
         from elmo_cli.tasks.predict import at_spaces, documents_in, records_of
 
         given = documents_in(self.fitted, inputs)
@@ -160,7 +191,11 @@ class Task(Stored):
         overwrite: bool = False,
         progress: Progress | bool | None = False,
     ) -> dict[str, Any]:
-        """Label a file, and return what `elmo predict --json` prints. Without `out`, that holds the predictions."""
+        """Label a file, and return what `elmo predict --json` prints. Without `out`, that holds the predictions.
+
+        >>> task.predict_file("corpus.txt", "tagged.jsonl")["examples"]
+        100
+        """
         from elmo_cli.tasks.predict import predict_file
 
         layout, output = inputs.layout_of(format, text_column, None, header), self._output(out, out_format, overwrite)
@@ -186,7 +221,11 @@ class Task(Stored):
         overwrite: bool = False,
         progress: Progress | bool | None = False,
     ) -> dict[str, Any]:
-        """Score labelled examples. Returns what `elmo eval TASK FILE --json` prints."""
+        """Score labelled examples. Returns what `elmo eval TASK FILE --json` prints.
+
+        >>> round(task.evaluate("train.conll")["score"])
+        100
+        """
         from elmo_cli.evaluation.evaluate import evaluate
 
         layout = inputs.layout_of(format, text_column, label, header, doubtful=doubtful)
@@ -226,6 +265,9 @@ class Task(Stored):
         """Choose the texts of a file, a table or a list that are most worth labelling, and predict for them.
 
         Returns what `elmo suggest --json` prints. Without `out`, that holds the `predictions`, the most useful first.
+
+        >>> task.suggest("corpus.txt", "next.jsonl", count=5)["examples"]
+        5
         """
         from elmo_cli.evaluation.suggest import suggest
 

@@ -82,7 +82,7 @@ def embed(
 
     Example: elmo embed model sentences.txt --out vectors.npy
     """
-    chosen = [options["layers"]] * (options["layers"] != "all")
+    chosen = [] if options["layers"] == "all" else [options["layers"]]
     chosen += [name for name in ("all", "top", "average") if options.pop(name)]
     if len(chosen) > 1:
         raise ElmoError(f"The layers are chosen twice, as {' and as '.join(chosen)}. Give only one.")
@@ -90,7 +90,7 @@ def embed(
     with show_progress() as progress:
         options["mix"] = options["mix"] and Task.load(options["mix"], backend=options["backend"])
         result = Elmo.load(model, **_hardware(options)).embed_file(sentences, progress=progress, **options)
-    shape = f", of shape {tuple(result['shape'])}" * (options["out"].suffix == ".npy")
+    shape = f", of shape {tuple(result['shape'])}" if options["out"].suffix == ".npy" else ""
     counts = f"{counted(result['words'], 'word')} on {counted(result['lines'], 'line')}"
     show(result, as_json, f"Wrote {options['out']}{shape}: {counts}, {results.speed(result)}.")
 

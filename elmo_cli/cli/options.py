@@ -76,6 +76,7 @@ OPTIONS: dict[str, Any] = {
     "fit.task": _one_of(types.TaskName, "It says what to learn."),
     "fit.out": _out("TASK"),
     "fit.dev": _option(Path, "Examples for early stopping; by default a tenth of TRAIN.", "FILE"),
+    "fit.config": _option(str, "A preset of the task's settings: residues, for a tag on each residue.", "NAME"),
     "fit.head": _option(Literal["bilstm", "linear"], "bilstm by default; linear probes the vectors alone."),
     "fit.layers": _option(str, "The layers to mix.", "all|top|average|0,2"),
     "compare_layers": _switch("--compare-layers", "Also fit on each layer alone, and show those dev scores."),

@@ -75,7 +75,8 @@ def _scores(result: Result) -> Iterator[str]:
     if scores := result.get("scores"):
         yield from table([["", *scores], ["F1", *(f"{score:.2f}" for score in scores.values())]])
     others = ", ".join(f"{key} {result[key]:.2f}" for key in _OTHER_SCORES if key in result)
-    yield f"{result['metric']}: {result.get('dev_score', result['score']):.2f}" + f" ({others})" * bool(others)
+    main = f"{result['metric']}: {result.get('dev_score', result['score']):.2f}"
+    yield f"{main} ({others})" if others else main
     if folds := result.get("folds"):
         yield f"Cross-validated: {result['score']:.2f}, the mean of {', '.join(f'{score:.2f}' for score in folds)}."
     if "interval" in result:
@@ -111,7 +112,8 @@ def fitting(summary: Result, out: Path, dev: Path | None) -> Iterator[str]:
 
     where = "held out of the training file" if summary["held_out"] else f"of {dev}"
     examples = f"the {in_words(summary, 'dev_')} {where}"
-    examples += ", which also chose when to stop" * summary.get("early_stopping", True)
+    if summary.get("early_stopping", True):
+        examples += ", which also chose when to stop"
     yield f"Fitted {out} in {duration(summary['seconds'])}. On {examples}:"
     yield from _scores(summary)
     yield f"Mix: {mix(summary)}."
@@ -129,5 +131,7 @@ def neighbors(result: Result, name_files: bool) -> Iterator[str]:
     for layer in result["layers"]:
         yield f"Layer {layer['layer']}{'' if layer['layer'] else ' (no context)'}"
         for use in layer["neighbors"]:
-            place = ", ".join(filter(None, [use["file"] * name_files, use["line"] and f"line {use['line']:,}"]))
+            place = ", ".join(
+                filter(None, [use["file"] if name_files else "", use["line"] and f"line {use['line']:,}"])
+            )
             yield f"  {use['cosine']:.3f}  {use['context']}  {place and f'({place})'}".rstrip()

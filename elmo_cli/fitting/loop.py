@@ -2,15 +2,12 @@
 
 import copy
 import functools
-import hashlib
 import itertools
 import math
 import signal
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic
 
@@ -20,13 +17,13 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from elmo_cli.errors import ElmoError, Terminated
+from elmo_cli.fitting.results import Result
+from elmo_cli.fitting.state import FitState
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.tasks.arrays import in_batches
-from elmo_cli.tasks.lesson import Loss, Net
-from elmo_cli.tasks.metrics import Score
-from elmo_cli.tasks.settings import Settings
-from elmo_cli.training.checkpoint import RunState, save_checkpoint
-from elmo_cli.training.clock import Clock
+from elmo_cli.tasks.lesson import Lesson, Net
+from elmo_cli.training.budget import Budget
+from elmo_cli.training.checkpoint import save_checkpoint
 from elmo_cli.training.interrupts import deferred_signals
 from elmo_cli.training.progress import Progress, duration
 
@@ -44,38 +41,6 @@ _MIX_RATE_FACTOR = 5.0  # times the learning rate, for the mix and the CRF's tra
 _EMBEDDING_RATE_FACTOR = 3  # for the word embeddings, each of which is seldom updated
 
 
-def fingerprint(values: Iterable[object]) -> str:
-    """A checksum of values whose repr is the same in every process, so not of sets of strings."""
-    digest = hashlib.sha256()
-    for value in values:
-        digest.update(repr(value).encode())
-    return digest.hexdigest()[:16]
-
-
-@dataclass(kw_only=True)
-class FitState(RunState):
-    settings: dict[str, Any]  # with `data`, what a resumed fit must have in common with this one
-    data: dict[str, str]  # a checksum of each input
-    threads: int  # of the first command: they fix the lanes, so a resumed fit is exact with any number
-    losses: list[float] = field(default_factory=list)  # of the steps since the last validation
-    steps: int = 0  # in all: those of the settings, or as many as the time allows
-    stops_early: bool = True  # whether the dev score chooses the weights
-    plan: dict[str, int] = field(default_factory=dict)  # what was decided for this stage by the clock
-
-    @property
-    def fingerprint(self) -> str:
-        return fingerprint([self.settings, self.data])
-
-    @property
-    def best(self) -> dict[str, Any] | None:
-        """The last validation with the highest score, or simply the last."""
-        return max(reversed(self.metrics), key=lambda row: self.stops_early and row["score"], default=None)
-
-    def has_stalled(self, patience: int) -> bool:
-        scores = [row["score"] for row in self.metrics]
-        return self.stops_early and max(scores, default=0) > 0 and len(scores) - 1 - int(np.argmax(scores)) >= patience
-
-
 def _adamw(tensors: Sequence[Sequence[Tensor]], step: int, rate: float, decay: float) -> None:
     """Update each (weight, gradient, first moment, second moment) in place.
 
@@ -88,45 +53,34 @@ def _adamw(tensors: Sequence[Sequence[Tensor]], step: int, rate: float, decay: f
 
 
 class Fitter(Generic[Net]):
-    """Trains `network` on examples of which it knows only `sizes`, the words in each."""
-
-    def __init__(self, network: Net, sizes: Sequence[int], settings: Settings, state: FitState, folder: Path):
+    def __init__(self, lesson: Lesson[Net], state: FitState, folder: Path):
         """Checkpoints go to `folder`. To resume, give a checkpoint's state, and restore its tensors to `tensors()`."""
-        self.state, self._network, self._sizes, self._settings, self._folder = state, network, sizes, settings, folder
-        self._averaged, self.best = (copy.deepcopy(network, {id(network.given): network.given}) for _ in range(2))
-        self._words = sum(sizes)
-        self._weights = dict(network.named_parameters())
+        self.state, self._lesson, self._folder = state, lesson, folder
+        self._sizes, self._settings, self._words = lesson.sizes, lesson.settings, sum(lesson.sizes)
+        constants = {id(buffer): buffer for buffer in lesson.network.buffers()}  # which the copies share
+        self._averaged, self._best = (copy.deepcopy(lesson.network, dict(constants)) for _ in range(2))
+        self._weights = dict(lesson.network.named_parameters())
         self._moments = {name: (torch.zeros_like(w), torch.zeros_like(w)) for name, w in self._weights.items()}
-        self._epoch_steps = sum(1 for _ in in_batches(range(len(sizes)), sizes, settings.batch_size, _MIN_LANES))
-        self.planned_steps = math.ceil(settings.epochs * self._epoch_steps)
-        state.steps, state.stops_early = state.steps or self.planned_steps, settings.patience > 0
+        batches = in_batches(range(len(self._sizes)), self._sizes, self._settings.batch_size, _MIN_LANES)
+        self._epoch_steps = sum(1 for _ in batches)
+        self._planned_steps = math.ceil(self._settings.epochs * self._epoch_steps)
+        state.steps, state.stops_early = state.steps or self._planned_steps, self._settings.patience > 0
 
-    @property
-    def score(self) -> float:
-        """Of `best`, on the dev examples."""
-        assert self.state.best
-        return float(self.state.best["score"])
-
-    @property
-    def is_cut_short(self) -> bool:
-        """Whether it was the clock that ended it."""
-        return self.state.steps <= self.state.step < self.planned_steps
-
-    @property
-    def is_starved(self) -> bool:
-        """Whether the clock ended it so early that its weights are of no use."""
+    def result(self) -> Result[Net]:
+        """So far. Its network has the averaged weights with the best dev score."""
+        state, planned = self.state, self._planned_steps
+        is_cut_short = state.steps <= state.step < planned
         enough = min(_ENOUGH_STEPS, max(_ENOUGH_EPOCHS * self._epoch_steps, _WARMUP_STEPS))
-        is_early = self.is_cut_short and self.state.step < self.planned_steps / 2
-        return is_early and (self.state.step < enough or self.score <= 0)
-
-    @property
-    def words_read(self) -> float:
-        return self._words * self.state.step / self._epoch_steps
+        has_learned = state.step >= enough and state.best is not None and state.best["score"] > 0
+        is_starved = is_cut_short and state.step < planned / 2 and not has_learned
+        return Result(
+            self._best, state, planned, self._words * state.step / self._epoch_steps, is_cut_short, is_starved
+        )
 
     def tensors(self) -> dict[str, Tensor]:
         """Every tensor that training changes, by name."""
         tensors: dict[str, Tensor] = {}
-        for prefix, network in (("weight", self._network), ("averaged", self._averaged), ("best", self.best)):
+        for prefix, network in (("weight", self._lesson.network), ("averaged", self._averaged), ("best", self._best)):
             tensors |= {f"{prefix}.{name}": network.get_parameter(name) for name in self._weights}
         for name, (mean, square) in self._moments.items():
             tensors |= {f"exp_avg.{name}": mean, f"exp_avg_sq.{name}": square}
@@ -140,10 +94,10 @@ class Fitter(Generic[Net]):
         seed, sizes = self._settings.seed, self._sizes
         orders = (np.random.default_rng([seed, 0, epoch]).permutation(len(sizes)) for epoch in itertools.count())
         batches = in_batches(itertools.chain.from_iterable(orders), sizes, self._settings.batch_size, _MIN_LANES)
-        for batch in itertools.islice(batches, self.state.step, self.planned_steps):
+        for batch in itertools.islice(batches, self.state.step, self._planned_steps):
             yield sorted(batch, key=sizes.__getitem__)
 
-    def _gradients(self, loss: Loss, batch: list[int], pool: ThreadPoolExecutor) -> tuple[float, list[Tensor]]:
+    def _gradients(self, batch: list[int], pool: ThreadPoolExecutor) -> tuple[float, list[Tensor]]:
         """The batch's mean loss, and each weight's clipped gradient. Lanes are summed in a fixed order."""
         weights, words = list(self._weights.values()), sum(self._sizes[index] for index in batch)
         lanes = min(max(min(self.state.threads, words // _MIN_LANE_WORDS), _MIN_LANES), len(batch))
@@ -151,7 +105,7 @@ class Fitter(Generic[Net]):
         @torch.enable_grad()
         def run_lane(lane: int) -> tuple[float, int, Sequence[Tensor]]:
             generator = np.random.default_rng([self._settings.seed, 1, self.state.step, lane])
-            total, count = loss(batch[lane::lanes], generator)
+            total, count = self._lesson.loss(batch[lane::lanes], generator)
             return total.item(), count, torch.autograd.grad(total, weights, allow_unused=True, materialize_grads=True)
 
         losses, counts, by_lane = zip(*pool.map(run_lane, range(lanes)), strict=True)
@@ -183,62 +137,56 @@ class Fitter(Generic[Net]):
                 factor = _MIX_RATE_FACTOR if name.startswith("mix.") or name.endswith("transitions") else 1
                 groups[factor, weight.dim() > 1].append((weight, gradient, *self._moments[name]))
         for (factor, is_matrix), tensors in groups.items():
-            _adamw(tensors, step, factor * rate, self._settings.weight_decay * is_matrix)
+            _adamw(tensors, step, factor * rate, self._settings.weight_decay if is_matrix else 0.0)
         if step % _AVERAGE_EVERY == 0:  # a running mean that mostly reflects the last tenth of the steps so far
             for mean, weight in zip(self._averaged.parameters(), self._weights.values(), strict=True):
                 mean.lerp_(weight, 9 / (step // _AVERAGE_EVERY + 9))
         self.state.step += 1
 
-    def _validate(self, score: Score, progress: Progress) -> None:
+    def _validate(self, progress: Progress) -> None:
+        score = self._lesson.score(self._averaged)
         state, epoch, loss = self.state, self.state.step / self._epoch_steps, float(np.mean(self.state.losses))
         row: dict[str, Any] = {"step": state.step, "epoch": epoch, "seconds": state.seconds, "train_loss": loss}
         state.metrics.append(row | {"metric": score.metric, "score": score.score})
         state.losses = []
         if state.best is state.metrics[-1]:
-            self.best.load_state_dict(self._averaged.state_dict())
+            self._best.load_state_dict(self._averaged.state_dict())
         progress.say(
             f"epoch {epoch:.1f}  {duration(state.seconds)}  loss {loss:.3f}  dev {score.metric} {score.score:.2f}"
         )
 
-    def _is_validation_due(self, dev_words: int) -> bool:
+    def _is_validation_due(self) -> bool:
         """Each epoch, unless they would be too many or would take over a tenth of the time; and at the end."""
         step, steps = self.state.step, self.state.steps
-        affordable = steps / self._epoch_steps * self._words / (3 * dev_words)
+        affordable = steps / self._epoch_steps * self._words / (3 * self._lesson.dev_words)
         interval = math.ceil(max(min(self._epoch_steps, 1000), steps / min(max(affordable, 4), _MAX_VALIDATIONS)))
         since = len(self.state.losses)
         return step == steps or (since >= interval and steps - step >= interval / 2)
 
-    def run(
-        self,
-        loss: Loss,
-        score: Callable[[Net], Score],
-        dev_words: int,
-        backend: Backend,
-        progress: Progress,
-        seconds: float = math.inf,
-    ) -> None:
-        """Leaves the averaged weights with the highest `score` in `best`. It takes fewer steps if `seconds` need that.
+    def run(self, backend: Backend, budget: Budget, progress: Progress) -> None:
+        """It takes fewer steps if the budget needs that.
 
         Ctrl-C and SIGTERM are raised only between two steps, so that the caller can `save`.
         """
-        state, clock = self.state, Clock(time.monotonic() - self.state.seconds)
+        state, saved_at = self.state, self.state.seconds
+        start_time, seconds = budget.seconds_spent() - state.seconds, budget.seconds_left() + state.seconds
         with backend.pool() as pool, deferred_signals() as signals:
             for batch in self._batches():
                 if signals or state.step >= state.steps or state.has_stalled(self._settings.patience):
                     break
-                mean_loss, gradients = self._gradients(loss, batch, pool)
+                mean_loss, gradients = self._gradients(batch, pool)
                 self._update(gradients)
                 state.losses.append(mean_loss)
-                state.seconds = clock.elapsed()
+                state.seconds = budget.seconds_spent() - start_time
                 if state.step % _REPLAN_EVERY == 0 or state.seconds > seconds:
-                    affordable = min(state.step * seconds / state.seconds, self.planned_steps)
+                    affordable = min(state.step * seconds / state.seconds, self._planned_steps)
                     state.steps = max(int(affordable), state.step)
                 steps = state.steps
-                if self._is_validation_due(dev_words):
-                    self._validate(score(self._averaged), progress)
-                if clock.is_checkpoint_due(_CHECKPOINT_SECONDS):
+                if self._is_validation_due():
+                    self._validate(progress)
+                if state.seconds - saved_at >= _CHECKPOINT_SECONDS:
                     self.save()
-                    clock.mark_saved()
+                    saved_at = state.seconds
                 left = duration(state.seconds / state.step * (steps - state.step))
                 status = f"step {state.step:,}/{steps:,}  loss {mean_loss:.3f}  at most {left} left"
                 progress.update(status, state.step / steps)

@@ -7,8 +7,6 @@ from typing import NamedTuple
 import torch
 from msgspec import structs
 
-from elmo_cli.documents.annotations.labels import LABELS
-from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.formats.base import format_named
@@ -17,16 +15,16 @@ from elmo_cli.documents.source import Columns
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.fitting.request import Request
 from elmo_cli.fitting.shareable import tables_for
-from elmo_cli.fitting.splits import hold_out, without_copies
+from elmo_cli.fitting.splits import Copies, folds_of, hold_out
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.datasets import labelled_examples, read_gold
 from elmo_cli.tasks.example import Examples, count_documents
 from elmo_cli.tasks.fitted import Fitted
-from elmo_cli.tasks.kind import AnyKind, Schema, kind_named
+from elmo_cli.tasks.kind import AnyKind, Schema
 from elmo_cli.tasks.pipeline import LEARNED
-from elmo_cli.tasks.settings import Settings, checked, resolve
-from elmo_cli.tasks.vocabulary import with_vectors
+from elmo_cli.tasks.settings import Settings, resolve
+from elmo_cli.tasks.vocabulary import Vectors, Vocabulary, read_vectors, with_vectors
 from elmo_cli.tokens.words import SPLITS, is_unsplit
 from elmo_cli.training.progress import Progress
 
@@ -56,7 +54,8 @@ class Data(NamedTuple):
     schema: Schema
     split: str
     columns: Columns | None
-    as_written: bool  # with every copy, as a fit that version 0.1.0 began needs them in order to go on
+    vectors: Vectors | None
+    copies: Copies
 
     def labels(self, kind: AnyKind) -> list[list[str]]:
         return [list(kind.labels(example, self.schema)) for example in self.train]
@@ -69,9 +68,9 @@ def _are_sequences(documents: Sequence[Document]) -> bool:
     return sum(map(len, texts)) >= 5 * len(texts) > 0 and not are_words and all(map(RESIDUES.issuperset, texts))
 
 
-def _apart(train: Examples, dev: Examples) -> tuple[Examples, Examples | None]:
+def _apart(train: Examples, dev: Examples, copies: Copies) -> tuple[Examples, Examples | None]:
     """The dev file is scored as it is, so the training examples give up its texts, if enough are left."""
-    kept = without_copies(train, dev)
+    kept = copies.without(train, dev)
     if len(kept) <= len(train) / 10:
         log.warning(f"{dev[0].place.file} has nearly all the training texts, so a tenth is held out in its place.")
         return train, None
@@ -81,12 +80,12 @@ def _apart(train: Examples, dev: Examples) -> tuple[Examples, Examples | None]:
     return kept, dev
 
 
-def read_data(request: Request, progress: Progress, as_written: bool = False) -> Data:
-    kind, split_name, layout = kind_named(request.task), request.split, request.layout
+def read_data(request: Request, progress: Progress, copies: Copies) -> Data:
+    kind, split_name, layout = request.kind, request.split, request.layout
     paths, dev_paths = with_tables([request.train, [request.dev] if request.dev else []], layout, request.encoding)
     sources = (open_source(path, layout, request.encoding) for path in paths)
-    documents, columns, name, format = read_gold(kind, sources, as_written=as_written)
-    has_residues = kind.annotation in (LABELS, VALUE) or paths[0] not in request.train
+    documents, columns, name, format = read_gold(kind, sources, as_written=not copies.are_merged)
+    has_residues = kind.reads_sequences or paths[0] not in request.train
     if not split_name and has_residues and not kind.wanted().needs_words and _are_sequences(documents):
         log.warning(f"The texts of {name} are sequences, so each residue is a word.")
         split_name = "characters"
@@ -97,33 +96,47 @@ def read_data(request: Request, progress: Progress, as_written: bool = False) ->
     labels = Counter(label for example in train for label in kind.labels(example, schema))
     progress.say(checks.summary(train, labels, kind.marks_spans(schema)))
     for path in dev_paths:
-        gold = read_gold(kind, [open_source(path, layout, request.encoding)], columns, schema, as_written)
+        gold = read_gold(kind, [open_source(path, layout, request.encoding)], columns, schema, not copies.are_merged)
         dev = labelled_examples(kind, gold.documents, split, schema)
-        train, dev = (train, dev) if as_written else _apart(train, dev)
-    return Data(train, dev, name, schema, split_name or _split_for(kind, train, name), columns, as_written)
+        train, dev = _apart(train, dev, copies)
+    split_name, vectors = split_name or _split_for(kind, train, name), None
+    if request.vectors:
+        vocabulary = Vocabulary.of(text for example in train for text in example.texts)
+        vectors = read_vectors(vocabulary, request.vectors, request.encoding)
+    return Data(train, dev, name, schema, split_name, columns, vectors, copies)
+
+
+def folds_for(request: Request, data: Data) -> list[Examples]:
+    if not request.folds:
+        return []
+    kind = request.kind
+    folds = folds_of(data.train, data.labels(kind), request.folds, data.name, data.copies)
+    if min(map(len, folds)) < kind.least_scored:
+        raise ElmoError(
+            f"The score needs {kind.least_scored} examples in each fold of {data.name}. Give fewer --folds."
+        )
+    return folds
 
 
 def untrained(request: Request, model: Pretrained | None, data: Data, device: str) -> tuple[Fitted, Examples, Examples]:
     """An untrained task, with its training and dev examples."""
-    kind, chosen = kind_named(request.task), checked(request.settings, "The fit's settings")
-    train, dev = (
-        (data.train, data.dev) if data.dev else hold_out(data.train, data.labels(kind), data.name, data.as_written)
-    )
+    kind, chosen = request.kind, dict(request.settings)
+    train, dev = (data.train, data.dev) if data.dev else hold_out(data.train, data.labels(kind), data.name, data.copies)
     schema, split, columns = data.schema, data.split, data.columns
     held = [] if data.dev else dev
     if count_documents(dev) < _MIN_DEV_EXAMPLES and sum(example.size for example in dev) < _MIN_DEV_WORDS:
         chosen.setdefault("patience", 0)
     least, given = chosen.get("min_documents", Settings.min_documents), None
     schema, vocabulary = tables_for(kind, schema, train, held if split == LEARNED else None, least, request.baseline)
-    if request.vectors:
-        vocabulary, given = with_vectors(vocabulary, request.vectors, request.encoding)
+    if data.vectors:
+        vocabulary, given = with_vectors(vocabulary, data.vectors)
         if chosen.setdefault("word_size", given.shape[1]) != given.shape[1]:
             raise ElmoError(f"{request.vectors} has vectors of {given.shape[1]} numbers. Leave word_size out.")
     has_articles = sum(bool(example.article) for example in train) > len(train) / 2
     if model and has_articles and kind.marks_spans(schema) and chosen.get("head") != "linear":
         chosen.setdefault("document_context", True)
     settings = resolve(
-        kind.defaults_for(schema), chosen, len(train), sum(example.size for example in train), request.baseline
+        request.defaults(schema), chosen, len(train), sum(example.size for example in train), request.baseline
     )
     task = Fitted(
         kind=kind,

@@ -1,123 +1,105 @@
 """Self-training (Yarowsky 1995; Xie et al. 2020): teachers label raw text, and one student learns from all of them.
 
-Each teacher labels its own share of the text. Their mistakes differ, so the student learns what a vote would say, at
-the cost of labelling the text once. In later rounds the student is the teacher.
+Each teacher labels its share of the text. Their mistakes differ, so the student learns what a vote would say, at the
+cost of labelling the text once. In the next round the student is the teacher.
 """
 
 import bisect
 import copy
-import time
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
+from pathlib import Path
 from statistics import fmean
 
-from elmo_cli.documents.annotations.label import LABEL
-from elmo_cli.documents.document import Document
 from elmo_cli.errors import counted
-from elmo_cli.fitting.loop import Fitter
-from elmo_cli.fitting.stages import Stages
+from elmo_cli.fitting.results import Result, Results
+from elmo_cli.fitting.state import Saved
+from elmo_cli.fitting.trainer import Trainer
 from elmo_cli.fitting.unlabelled import segmented
 from elmo_cli.tasks.counts import counts_of, in_words
 from elmo_cli.tasks.example import Examples
 from elmo_cli.tasks.network import Network
-from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.recipes import Role, Stage
+from elmo_cli.tasks.settings import Settings, resolve
+from elmo_cli.training.budget import Budget
 
-_TEACHERS, _WORDS = 3, 200_000  # without a budget
-_MAX_TEACHERS, _TEACHERS_SHARE = 8, 0.3  # with one
-_LEAST_STUDENT_TIME = 1.5  # times the first teacher's: it labels text, and then reads at least as many words
-_KEPT = (0.6, 0.8)  # of each class, the share that its teacher is surest of, in each round
+_WORDS = 200_000  # of raw text in a round, without --minutes
 _LABELLED_SHARE = 0.2  # the labelled examples are repeated until they are this share of the others
-_FINE_TUNING_EPOCHS, _FINE_TUNING_RATE = 1 / 8, 1 / 4  # times a teacher's
 
 
-def _most_confident(documents: list[Document], share: float) -> list[Document]:
-    """Taken class by class, so that an easy class cannot crowd out the others."""
-    classes = defaultdict(list)
-    for document in documents:
-        classes[LABEL.of(document)].append(document)
-    ranked = (sorted(members, key=lambda d: -max(d.probabilities.values())) for members in classes.values())
-    return [document for members in ranked for document in members[: max(round(share * len(members)), 1)]]
+class Students:
+    """Runs one round after another, each on as much of the raw text as there is time for."""
 
+    def __init__(self, trainer: Trainer, first: Result[Network], embedding_seconds: float) -> None:
+        """`first` is the first head, and `embedding_seconds` what the language models take for a word."""
+        self._trainer, self._first, self._raw, self._texts = trainer, first, trainer.raw, len(trainer.raw)
+        # A student passes over each word three times, but in larger batches. If it is slower, it takes fewer steps.
+        self._seconds_per_word = 2 * first.state.seconds / first.words_read + embedding_seconds
 
-def _labelled_by(teacher: Network, examples: Examples, stages: Stages, share: float) -> Examples:
-    kind, predictions = stages.task.kind, stages.task.predict_with([teacher], examples, stages.states, stages.training)
-    documents = [
-        d for pair in zip(examples, predictions, strict=True) for d in kind.annotate(*pair, stages.task.schema)
-    ]
-    return list(kind.examples(_most_confident(documents, share) if kind.annotation == LABEL else documents))
+    def _segment(self, saved: Saved | None, budget: Budget) -> None:
+        """Finding the words and sentences of raw texts takes time, so only as many as a student could read are cut."""
+        trainer = self._trainer
+        if saved:
+            self._texts = saved.run.plan.get("texts", self._texts)
+        else:
+            word_length = fmean(len(word) + 1 for example in trainer.train for word in example.texts[0].words)
+            parts = (example.documents[0].part for example in self._raw)
+            ends = list(accumulate(len(part.whole.text) if part and part.is_last else 0 for part in parts))
+            self._texts = bisect.bisect(ends, word_length * budget.seconds_left() / self._seconds_per_word)
+        self._raw = segmented(trainer.task, self._raw[: self._texts], trainer.dev, trainer.training)
 
+    def _affordable(self, budget: Budget) -> int:
+        """How many of the raw examples."""
+        words = budget.seconds_left() / self._seconds_per_word if budget.minutes else _WORDS
+        return bisect.bisect(list(accumulate(example.size for example in self._raw)), words)
 
-def _fine_tuned(stages: Stages, student: Network, train: Examples) -> Fitter:
-    """A short last stage on the labelled examples alone, which corrects some of what the teachers got wrong."""
-    usual = stages.task.settings
-    epochs, rate = _FINE_TUNING_EPOCHS * usual.epochs, _FINE_TUNING_RATE * usual.learning_rate
-    stages.progress.say("The student, on your examples alone")
-    settings = replace(usual, epochs=epochs, learning_rate=rate, patience=0)
-    return stages.run(train, settings, copy.deepcopy(student), examples=0)
+    def _labelled(self, raw: Examples, teachers: Sequence[Result[Network]], trusted_share: float) -> Examples:
+        trainer, task, labelled = self._trainer, self._trainer.task, Examples()
+        for number, teacher in enumerate(teachers):
+            examples = raw[number :: len(teachers)]
+            predictions = task.predict_with([teacher.network], examples, trainer.states, trainer.training)
+            pairs = zip(examples, predictions, strict=True)
+            documents = [document for pair in pairs for document in task.kind.annotate(*pair, task.schema)]
+            labelled += task.kind.examples(task.kind.trusted(documents, trusted_share))
+        return labelled
 
+    def _settings(self, stage: Stage, examples: Examples) -> Settings:
+        """Its examples are many and alike, so it takes few epochs and keeps the last.
 
-def _texts_to_segment(stages: Stages, train: Examples, raw: Examples, seconds_per_word: float) -> int:
-    """A parser's raw texts have no words yet, and finding those takes time. Only as many as a student could read."""
-    if saved := stages.saved():
-        return saved.run.plan.get("texts", len(raw))
-    word_length = fmean(len(word) + 1 for example in train for word in example.texts[0].words)
-    ends = list(accumulate(len(part.whole.text) if (part := e.documents[0].part) and part.is_last else 0 for e in raw))
-    return bisect.bisect(ends, word_length * stages.seconds_left() / seconds_per_word)
+        However little raw text there is, it reads as many words as a teacher did.
+        """
+        request, words = self._trainer.request, sum(example.size for example in examples)
+        sized = resolve(request.defaults(self._trainer.task.schema), request.settings, len(examples), words, False)
+        epochs = sized.epochs
+        if "epochs" not in request.settings:
+            epochs = round(max(epochs / 3, 3, self._first.words_read / words), 1)
+        return replace(stage.settings, batch_size=sized.batch_size, epochs=epochs, patience=0)
 
-
-def self_train(
-    stages: Stages, first: Fitter, train: Examples, raw: Examples, settings_for: Callable[[Examples], Settings]
-) -> Examples:
-    """Leaves the best stage in `stages.kept`, and returns the examples of `raw` that it used.
-
-    `first` is the ordinary fit: the first teacher.
-    """
-    most = _TEACHERS if stages.minutes is None else _MAX_TEACHERS
-    teachers = stages.with_other_seeds(first, train, "Teacher", most, _TEACHERS_SHARE)
-    count = read = used = 0  # raw examples: of this round, that its student has learned from, and that the kept one has
-    # A student passes over each word three times, but in larger batches. If it is slower, it takes fewer steps.
-    seconds_per_word = 2 * first.state.seconds / first.words_read + stages.embedding_seconds
-    texts = _texts_to_segment(stages, train, raw, seconds_per_word) if stages.task.segmenter else len(raw)
-    raw = segmented(stages.task, raw[:texts], stages.dev, stages.training) if stages.task.segmenter else raw
-    ends, fine_tunes = list(accumulate(example.size for example in raw)), stages.task.kind.fine_tunes
-    reserved = 1.5 * _FINE_TUNING_EPOCHS * first.state.seconds * fine_tunes
-    for number, share in enumerate(_KEPT):
-        seconds = (stages.seconds_left() - reserved) / (len(_KEPT) - number)
-        affordable = _WORDS if stages.minutes is None else seconds / seconds_per_word
-        planned = saved.run.plan["examples"] if (saved := stages.saved()) else bisect.bisect(ends, affordable)
-        if planned < max(count / 2, 1):  # a second round on much less text would be a step back
-            break
-        if not saved and stages.seconds_left() < _LEAST_STUDENT_TIME * first.state.seconds:
-            break
-        began, count = time.monotonic(), planned
-        stages.embed(raw[:count])
-        labelled = [
-            example
-            for index, teacher in enumerate(teachers)
-            for example in _labelled_by(teacher, raw[index : count : len(teachers)], stages, share)
-        ]
-        stages.embed(labelled)  # a teacher's share of a document is a new document
-        stages.progress.say(
-            f"Student {number + 1}, on {in_words(counts_of(labelled))} labelled by "
-            f"{counted(len(teachers), 'teacher')} and on yours"
+    def fit(
+        self, stage: Stage, folder: Path, saved: Saved | None, budget: Budget, results: Results, rounds_left: int
+    ) -> Result[Network] | None:
+        """None if the round is not worth running."""
+        trainer, earlier = self._trainer, results.of(Role.STUDENT)[-1:]
+        if trainer.task.segmenter and not earlier:
+            self._segment(saved, budget)
+        round_size = saved.run.plan["examples"] if saved else self._affordable(budget.part(1 / rounds_left))
+        raw = self._raw[:round_size]
+        if not raw or (earlier and len(raw) < len(earlier[0].raw) / 2):  # much less text would be a step back
+            return None
+        start_time, teachers = budget.seconds_spent(), earlier or [self._first, *results.of(Role.TEACHER)]
+        trainer.embed(raw, budget)
+        labelled = self._labelled(raw, teachers, stage.trusted_share)
+        trainer.embed(labelled, budget)  # a teacher's share of a document is a new document
+        trainer.progress.say(
+            f"{stage.title}, on {in_words(counts_of(labelled))} labelled by {counted(len(teachers), 'teacher')} "
+            "and on yours"
         )
-        both = labelled + train * max(round(_LABELLED_SHARE * len(labelled) / len(train)), 1)
-        start = copy.deepcopy(teachers[0]) if number and fine_tunes else None
-        time_share = 1 - reserved / max(stages.seconds_left(), 2 * reserved, 1)
-        student = stages.run(both, settings_for(both), start, time_share, examples=count, texts=texts)
-        if student.is_starved:
-            break
-        stages.keep_if_better(student, first)
-        read = max(read, count) if fine_tunes else count
-        used = read if stages.kept is student else used
-        teachers, seconds_per_word = (
-            [student.best],
-            max(time.monotonic() - began, student.state.seconds) / ends[count - 1],
+        both = labelled + trainer.train * max(round(_LABELLED_SHARE * len(labelled) / len(trainer.train)), 1)
+        settings, start = self._settings(stage, both), results.start_of(stage)
+        lesson = trainer.lesson(
+            copy.deepcopy(start.network) if start else trainer.new_network(settings), both, settings
         )
-    if fine_tunes and read and (used or first.state.stops_early):
-        student = _fine_tuned(stages, teachers[0], train)
-        stages.keep_if_better(student, first)
-        used = read if stages.kept is student else used
-    return raw[:used]
+        result = trainer.fit(lesson, folder, saved, budget, {"examples": round_size, "texts": self._texts})
+        self._seconds_per_word = (budget.seconds_spent() - start_time) / sum(example.size for example in raw)
+        return replace(result, raw=raw)

@@ -1,7 +1,8 @@
 """Dividing examples into those to train on and those to score on, so that no text stands on both sides."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -23,7 +24,23 @@ def without_copies(examples: Examples, of: Examples) -> Examples:
     return [example for example in examples if _wording(example) not in taken]
 
 
-def _units(examples: Examples, as_written: bool) -> list[list[int]]:
+class Copies:
+    """What counts as a copy of a text."""
+
+    are_merged = True  # when the labelled files are read
+
+    def key(self, article: Examples, group: str) -> Hashable:
+        """The same for the copies of an article, or of an example that stands alone and has no `group`."""
+        return "".join(map(_wording, article))
+
+    def without(self, examples: Examples, of: Examples) -> Examples:
+        return without_copies(examples, of)
+
+
+BY_WORDING = Copies()
+
+
+def _units(examples: Examples, copies: Copies) -> list[list[int]]:
     """Examples that are held out together: whole articles where there are enough, and copies of them or of a text."""
     sizes = Counter(example.documents[0].group for example in examples if example.documents[0].group)
     is_grouped = len(sizes) >= 20 and max(sizes.values()) <= len(examples) / 3
@@ -32,18 +49,17 @@ def _units(examples: Examples, as_written: bool) -> list[list[int]]:
         articles.setdefault((is_grouped and example.documents[0].group) or index, []).append(index)
     units: dict[object, list[int]] = {}
     for article in articles.values():
-        first = examples[article[0]]
-        exact = (is_grouped and first.documents[0].group) or tuple(text.words for text in first.texts)
-        units.setdefault(exact if as_written else "".join(_wording(examples[n]) for n in article), []).extend(article)
+        group = examples[article[0]].documents[0].group if is_grouped else ""
+        units.setdefault(copies.key([examples[index] for index in article], group), []).extend(article)
     return list(units.values()) if len(units) > 1 else [[index] for index in range(len(examples))]
 
 
 def folds_of(
-    examples: Examples, labels: Sequence[Sequence[str]], count: int, name: str, as_written: bool = False
+    examples: Examples, labels: Sequence[Sequence[str]], count: int, name: str, copies: Copies = BY_WORDING
 ) -> list[Examples]:
     """Stratified, in the units of `hold_out`, and the same for every seed. A fold's fit leaves out its copies."""
-    units, total = _units(examples, as_written), Counter(label for found in labels for label in set(found))
-    if count > len(units) or len(examples) - -(-len(examples) // count) < 2:
+    units, total = _units(examples, copies), Counter(label for found in labels for label in set(found))
+    if count > len(units) or len(examples) - math.ceil(len(examples) / count) < 2:
         what = "examples" if len(units) == len(examples) else "documents or distinct texts"
         raise ElmoError(
             f"--folds {count} is too many for the {len(units):,} {what} of {name}. Give fewer folds, or more examples."
@@ -56,7 +72,7 @@ def folds_of(
 
 
 def hold_out(
-    examples: Examples, labels: Sequence[Sequence[str]], name: str, as_written: bool = False
+    examples: Examples, labels: Sequence[Sequence[str]], name: str, copies: Copies = BY_WORDING
 ) -> tuple[Examples, Examples]:
     """Split into training and dev examples: a stratified tenth, whatever the seed. `labels` has each example's.
 
@@ -64,7 +80,7 @@ def hold_out(
     """
     if len(examples) < 2:
         raise ElmoError(f"{name} has one example, and some must be held out to stop on. Give more, or add --dev.")
-    units = _units(examples, as_written)
+    units = _units(examples, copies)
     units = [units[index] for index in np.random.default_rng(0).permutation(len(units))]
     classes = [sorted({label for index in unit for label in labels[index]}) for unit in units]
     total = Counter(label for found in classes for label in found)
@@ -91,4 +107,4 @@ def hold_out(
             f"(first: {first.where}). Label more of them, or give --dev."
         )
     train, dev = ([e for n, e in enumerate(examples) if (n in held) == side] for side in (False, True))
-    return train, dev if as_written else without_copies(dev, train) or dev  # two articles may share a sentence
+    return train, copies.without(dev, train) or dev  # two articles may share a sentence

@@ -5,13 +5,11 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import regex
 
-from elmo_cli.documents.annotations.frames import FRAMES
-from elmo_cli.documents.annotations.tags import TAGS
-from elmo_cli.documents.annotations.trees import TREES
 from elmo_cli.documents.document import Document, Tally, from_words
 from elmo_cli.documents.memory import Texts
 from elmo_cli.documents.reading.lines import files_in, name_of
@@ -56,12 +54,6 @@ def _sample(documents: Iterable[Document], seed: int) -> list[Document]:
     return [document for *_, document in sorted(heap)]
 
 
-def _sentences(document: Document) -> Iterator[Document]:
-    start = 0
-    for length in document.sentence_lengths():
-        yield replace(from_words(document.words[start : (start := start + length)]), place=document.place)
-
-
 def segmented(task: Fitted, raw: Examples, dev: Examples, backend: Backend) -> Examples:
     """A parser's examples, in random order, once its segmenter can cut the texts into sentences."""
     assert task.segmenter
@@ -71,15 +63,25 @@ def segmented(task: Fitted, raw: Examples, dev: Examples, backend: Backend) -> E
     return kept
 
 
-def _without_dev(sentences: Iterable[Example[object]], held: frozenset[str]) -> Examples:
+def _without_dev(examples: Iterable[Example[object]], held: frozenset[str]) -> Examples:
+    """A sentence also goes if the text that it is a part of is a dev example."""
     kept = Examples()
     with Tally() as tally:
-        for example in sentences:
-            if checks.digest(example.documents[0]) in held:
-                tally.add("unlabelled sentences that are also dev examples, left out", example.place)
-            else:
+        for example in examples:
+            if held.isdisjoint(checks.digests([example])):
                 kept.append(example)
+            else:
+                tally.add("unlabelled sentences that are also dev examples, left out", example.place)
     return kept
+
+
+def _with_words(task: Fitted, raw: Document, held: frozenset[str]) -> list[Document]:
+    """For a task that reads sentences, it is cut at every likely end, so that no dev sentence hides inside another."""
+    document = raw.split(task.splitter)
+    if raw.words or not task.kind.reads_sentences or checks.digest(raw) in held:
+        return [document]
+    bounds = pairwise(accumulate(document.sentence_lengths(), initial=0))
+    return [replace(from_words(document.words[start:end]), place=raw.place) for start, end in bounds]
 
 
 def _read(task: Fitted, given: Input | Texts, layout: Layout, encoding: str | None) -> Iterator[Document]:
@@ -95,26 +97,17 @@ def read_unlabelled(
     task: Fitted, inputs: Sequence[Input | Texts], layout: Layout, encoding: str | None, dev: Examples
 ) -> Examples:
     """Any labels in the files are ignored. Texts that are among the `dev` examples are left out."""
-    each = [own for given in inputs for own in ([given] if isinstance(given, Rows | Texts) else files_in([given]))]
+    each = [file for given in inputs for file in ([given] if isinstance(given, Rows | Texts) else files_in([given]))]
     parts = (part for given in each for document in _read(task, given, layout, encoding) for part in _parts(document))
     if not (sample := _sample((part for part in parts if clean(part.text).strip()), task.settings.seed)):
         name = name_of(inputs[0]) if isinstance(inputs[0], Path) else inputs[0].name
         raise ElmoError(f"{name} is empty, so --unlabelled has nothing to learn from. Give raw text.")
-    kept, held = list[Document](), checks.digests(dev)
-    with Tally() as tally:
-        for raw in sample:
-            document = raw if task.kind.annotation == TREES else raw.split(task.splitter)
-            is_cut = task.kind.annotation in (TAGS, FRAMES) and not raw.words and checks.digest(raw) not in held
-            for part in _sentences(document) if is_cut else [document]:
-                if checks.digest(part) in held:
-                    tally.add("unlabelled texts that are also dev examples, left out", part.place)
-                else:
-                    kept.append(part)
-    has_words = task.kind.annotation != TREES  # a parser's texts are not split yet
-    if not (
-        examples := [
-            example for example in _without_dev(task.kind.examples(kept), held) if not (example.is_blank and has_words)
-        ]
-    ):
+    held = checks.digests(dev)
+    if task.kind.has_segmenter:  # see `segmented`
+        examples: Iterable[Example[object]] = task.kind.examples(sample)
+    else:
+        documents = (document for raw in sample for document in _with_words(task, raw, held))
+        examples = (example for example in task.kind.examples(documents) if not example.is_blank)
+    if not (kept := _without_dev(examples, held)):
         raise ElmoError("All the unlabelled text is also among the dev examples. Give other text to --unlabelled.")
-    return examples
+    return kept

@@ -1,10 +1,11 @@
 """A task whose networks run in torch, on the states of its own copy of the language models."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -66,9 +67,11 @@ class Fitted(Pipeline):
         with PrivateGenerator(settings.seed):
             return Network(self.kind, self.schema, settings, self.vocabulary, sizes)
 
-    def adopt(self, networks: Sequence[Network]) -> None:
-        """Make these the task's, with the settings that the first was built from."""
-        self.networks, self.settings = list(networks), networks[0].settings
+    def with_networks(self, networks: Sequence[Network]) -> Self:
+        """A copy, with the settings that the first was built from."""
+        task = copy.copy(self)
+        task.networks, task.settings = list(networks), networks[0].settings
+        return task
 
     def states(self, folder: Path | None = None) -> States:
         """An empty cache of its language models' states."""

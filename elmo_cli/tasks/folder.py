@@ -18,9 +18,10 @@ from elmo_cli.errors import ElmoError, log
 from elmo_cli.model.folder import fill, load_model, save_model
 from elmo_cli.tasks.arrays import prefixed, unprefixed
 from elmo_cli.tasks.fitted import Fitted
-from elmo_cli.tasks.kind import MAX_HEADS, kind_named
+from elmo_cli.tasks.kind import kind_named
 from elmo_cli.tasks.network import Network
 from elmo_cli.tasks.pipeline import LEARNED
+from elmo_cli.tasks.recipes import MAX_HEADS
 from elmo_cli.tasks.settings import Settings, checked
 from elmo_cli.tasks.vocabulary import Vocabulary
 from elmo_cli.tensors import read_tensors, write_tensors

@@ -1,13 +1,13 @@
 """What a task's folder provides: from documents to features, and from scores back to documents."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -15,6 +15,7 @@ from elmo_cli.documents.annotations.base import Annotation, Wanted
 from elmo_cli.documents.document import Document, Split, Tally
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
+from elmo_cli.tasks import recipes
 from elmo_cli.tasks.arrays import Arrays
 from elmo_cli.tasks.example import Example, text_lengths
 from elmo_cli.tasks.metrics import Score
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from elmo_cli.kernels.backend import Backend
 
 MAX_LABELS = 10_000
-MAX_HEADS = 5  # whose scores a task may average
 
 
 class Schema(Struct, kw_only=True, omit_defaults=True, dict=True):
@@ -67,12 +67,15 @@ class Kind(ABC, Generic[S, Target, Prediction]):
     annotation: Annotation[Any]  # what it reads from files and puts into documents
     schema_type: type[S]
     defaults: Settings
+    presets: ClassVar[Mapping[str, Settings]] = {}  # other defaults, which `fit --config NAME` asks for
     no_gold: Any = ()  # the target of an example without a label
     texts = 1  # in each document
     reads_sentences = False  # whether an example is one sentence, and not a text of any length
     has_segmenter = False  # if so, its folder also has `segmenter_head.py`, with `load` and `lesson`
-    grows = False  # whether a fit with minutes to spare tries a larger head
-    fine_tunes = False  # whether a student goes on from the one before, and the last ends on labelled examples
+    has_confidences = True  # whether its predictions have any, which are then calibrated
+    reads_sequences = False  # whether a column of texts like proteins is split into residues without being asked
+    takes_tags_flag = False  # whether `--tags` means anything to it
+    least_scored = 1  # examples, for its score to mean anything
 
     @property
     def name(self) -> str:
@@ -113,8 +116,22 @@ class Kind(ABC, Generic[S, Target, Prediction]):
         """The schema with its tables of words or of parts of words, which may hold only what `rarity` finds common."""
         return schema
 
+    # How it is fitted.
+
+    def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
+        """The stages of a fit, in order. Each function of `recipes` gives none where the job does not call for them."""
+        return recipes.head(job) + recipes.self_training(job)
+
     def defaults_for(self, schema: S) -> Settings:
         return self.defaults
+
+    def preset_for(self, schema: S) -> str | None:
+        """One that seems to suit the data, which the user is then told of."""
+        return None
+
+    def trusted(self, documents: list[Document], share: float) -> list[Document]:
+        """Of the documents that a teacher labelled, those that a student learns from: all, or the surest `share`."""
+        return documents
 
     def head_name(self, schema: S, settings: Settings) -> str:
         return settings.head

@@ -23,4 +23,4 @@ class Lesson(Generic[Net]):
     loss: Loss
     score: Callable[[Net], Score]  # of a copy of the network, on the dev examples
     dev_words: int
-    least_epochs: float = 0  # if the clock allows fewer, the user is told
+    usual_epochs: float = 0  # if the clock allows under half of them, the user is told

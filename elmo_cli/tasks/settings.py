@@ -1,11 +1,22 @@
 """Every setting of a fit: what the user chose, and what suits the task and the size of its data."""
 
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from elmo_cli.config import Count, CountOrZero, Dropout, NonNegative, Positive, Switch, between, check_setting, one_of
+from elmo_cli.config import (
+    Count,
+    CountOrZero,
+    Dropout,
+    NonNegative,
+    Positive,
+    Switch,
+    between,
+    check_setting,
+    one_of,
+    parse_assignments,
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,11 @@ class Settings:
 def checked(chosen: Mapping[str, Any], where: str) -> dict[str, Any]:
     types = typing.get_type_hints(Settings, include_extras=True)
     return {key: check_setting(key, value, where, types) for key, value in chosen.items()}
+
+
+def chosen_settings(assignments: Iterable[str], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `--set`, and over them the flags."""
+    return checked(parse_assignments(assignments) | dict(keywords), "The fit's settings")
 
 
 def resolve(defaults: Settings, chosen: Mapping[str, Any], examples: int, words: int, baseline: bool) -> Settings:

@@ -23,7 +23,7 @@ from elmo_cli.tasks.network import Inputs, Network
 from elmo_cli.tasks.vocabulary import respelled
 from elmo_cli.tokens.words import key_of
 
-_IN_MEMORY_BYTES = 700 << 20
+IN_MEMORY_BYTES = 700 << 20
 _ARTICLE_DROPOUT = 0.2
 _LARGEST = float(np.finfo(np.float16).max)
 
@@ -60,7 +60,7 @@ class States:
             return
         new = sorted(dict.fromkeys(words for words in map(self._words, texts) if words not in self._offsets), key=len)
         done, total, row_bytes = 0, sum(map(len, new)), 2 * self._row[0] * self._row[1]
-        if self._file.seek(0, 2) + total * row_bytes > _IN_MEMORY_BYTES:
+        if self._file.seek(0, 2) + total * row_bytes > IN_MEMORY_BYTES:
             self._file.rollover()
         encoder = Encoder(self._model, self._layers, backend)
         for chunk in encoder.chunks(new):

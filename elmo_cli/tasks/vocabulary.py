@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain, groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import regex
@@ -114,21 +115,31 @@ class Vocabulary:
         return Splitter(Counter(self.counts) + Counter(self.held_out), self.key, generalise)
 
 
-def with_vectors(vocabulary: Vocabulary, path: Path, encoding: str | None) -> tuple[Vocabulary, np.ndarray]:
-    """From a GloVe or word2vec text file: the vocabulary with the file's commonest words, and a row for each id."""
-    found, size, passed = dict[str, np.ndarray](), 0, 0
+class Vectors(NamedTuple):
+    """Of a GloVe or word2vec text file."""
+
+    path: Path
+    by_word: dict[str, np.ndarray]  # in the file's order
+    left_out: int  # words
+
+
+def read_vectors(vocabulary: Vocabulary, path: Path, encoding: str | None) -> Vectors:
+    """Those of the file's commonest words, and of the words in `vocabulary`."""
+    found, taken, size, left_out = dict[str, np.ndarray](), set[str](), 0, 0
+    known = {respelled(key, apostrophe) for key in vocabulary.counts for apostrophe in "'’"} | vocabulary.counts.keys()
     for number, line in enumerate(read_lines(files_in([path])[0], encoding), 1):
         if not line.strip() or (number == 1 and re.fullmatch(r"\d+ \d+\s*", line)):
             continue
         size = size or len(line.split()) - 1
         word, *numbers = line.replace("\t", " ").rstrip(" ").rsplit(" ", size)
-        if vocabulary.key(word) in found:
+        if (key := vocabulary.key(word)) in taken:
             continue
-        if len(found) >= _MOST_GIVEN and vocabulary.key(word) not in vocabulary.counts:
-            passed += 1
+        if len(found) >= _MOST_GIVEN and key not in known:
+            left_out += 1
             continue
+        taken.add(key)
         try:
-            found[vocabulary.key(word)] = vector = np.array(numbers, np.float32)
+            found[word] = vector = np.array(numbers, np.float32)
         except ValueError:
             vector = np.zeros(0, np.float32)
         if not size or len(vector) != size or not np.isfinite(vector).all():
@@ -137,10 +148,19 @@ def with_vectors(vocabulary: Vocabulary, path: Path, encoding: str | None) -> tu
             )
     if not found:
         raise ElmoError(f"{path} is empty: it has no vectors. Give a GloVe or word2vec text file.")
+    return Vectors(path, found, left_out)
+
+
+def with_vectors(vocabulary: Vocabulary, vectors: Vectors) -> tuple[Vocabulary, np.ndarray]:
+    """The vocabulary with the file's commonest words, and a row for each id."""
+    found: dict[str, np.ndarray] = {}
+    for word, vector in vectors.by_word.items():
+        if len(found) < _MOST_GIVEN or vocabulary.key(word) in vocabulary.counts:
+            found.setdefault(vocabulary.key(word), vector)
     common = [key for key in vocabulary.counts if not key.startswith("B")]  # the others are buckets
-    shared = sum(key in found for key in common)
-    rest = f" Its {passed:,} rarest other words are left out." if passed else ""
-    log.warning(f"{path} has vectors for {shared:,} of the training text's {len(common):,} common words.{rest}")
+    shared, left_out = sum(key in found for key in common), vectors.left_out + len(vectors.by_word) - len(found)
+    rest = f" Its {left_out:,} rarest other words are left out." if left_out else ""
+    log.warning(f"{vectors.path} has vectors for {shared:,} of the training text's {len(common):,} common words.{rest}")
     counts = vocabulary.counts | {key: 0 for key in found if key not in vocabulary.counts}
-    zeros = np.zeros(size, np.float32)
+    zeros = np.zeros_like(vector)
     return replace(vocabulary, counts=counts), np.stack([zeros, *(found.get(key, zeros) for key in counts)])

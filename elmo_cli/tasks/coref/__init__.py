@@ -10,6 +10,7 @@ class Coref(Kind[data.ClustersSchema, Clusters, Clusters]):
     annotation = CLUSTERS
     schema_type = data.ClustersSchema
     defaults = Settings(hidden=96, depth=1, character_size=48, dropout=0.3, batch_size=2, epochs=24, patience=6)
+    has_confidences = False
 
     examples = staticmethod(data.examples)
     schema = staticmethod(data.schema)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from elmo_cli.documents.annotations.labels import LABELS
+from elmo_cli.tasks import recipes
 from elmo_cli.tasks.arrays import Arrays
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Kind
@@ -18,6 +19,7 @@ class Multilabel(Kind[LabelsSchema, Labels, Likeliest]):
     annotation = LABELS
     schema_type = LabelsSchema
     defaults = Settings(hidden=96, projection=128, dropout=0.3, word_dropout=0.5, epochs=7)
+    reads_sequences = True
 
     schema = staticmethod(data.schema)
     targets = staticmethod(data.targets)
@@ -31,6 +33,9 @@ class Multilabel(Kind[LabelsSchema, Labels, Likeliest]):
 
     def with_tables(self, schema: LabelsSchema, rarity: Rarity, baseline: bool) -> LabelsSchema:
         return with_bag(schema, rarity) if baseline else schema
+
+    def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
+        return recipes.head(job) + recipes.self_training(job) + recipes.more_heads(job)
 
     def features(self, examples: Sequence[Example[Labels]], schema: LabelsSchema, settings: Settings) -> Arrays:
         return text_features(examples, schema)

@@ -1,6 +1,7 @@
 """From raw text to a treebank: tokens, sentences, lemmas, morphology and dependency trees."""
 
 from elmo_cli.documents.annotations.trees import TREES, Tree
+from elmo_cli.tasks import recipes
 from elmo_cli.tasks.kind import Kind
 from elmo_cli.tasks.parse import data, decode, score
 from elmo_cli.tasks.settings import Settings
@@ -12,8 +13,6 @@ class Parse(Kind[data.TreesSchema, Tree, Tree]):
     defaults = Settings(depth=2, character_size=64, affix_size=32, epochs=14, batch_size=48)
     reads_sentences = True
     has_segmenter = True
-    grows = True
-    fine_tunes = True
 
     examples = staticmethod(data.examples)
     labels = staticmethod(data.labels)
@@ -26,6 +25,14 @@ class Parse(Kind[data.TreesSchema, Tree, Tree]):
     annotate = staticmethod(decode.annotate)
     decode = staticmethod(decode.decode)
     score = staticmethod(score.score)
+
+    def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
+        return [
+            recipes.Stage("segmenter", "The segmenter", recipes.Role.SEGMENTER, job.settings, share_of_time=0.2),
+            *recipes.head(job, "The parser"),
+            *recipes.self_training(job, warm_start=True),
+            *recipes.larger_head(job),
+        ]
 
 
 KIND = Parse()

@@ -36,8 +36,6 @@ _DEV_SENTENCES = 500
 
 
 class SegmenterNetwork(nn.Module):
-    given = None  # as the fitting loop asks of any network
-
     def __init__(self, segmenter: Segmenter) -> None:
         super().__init__()
         self.segmenter, about = segmenter, segmenter.about
@@ -123,5 +121,5 @@ def lesson(
         found = score_from_raw_text(dev[:_DEV_SENTENCES], partial(averaged.segment, backend=backend), schema)
         return Score("words", found.others["scores"]["words"], {}, {})
 
-    made = Lesson(network, [_WINDOW] * windows, chosen, loss, words_f1, len(ids), usual / 2)
+    made = Lesson(network, [_WINDOW] * windows, chosen, loss, words_f1, len(ids), usual)
     return made, structs.replace(schema, segmentation=text.segmenter.about)

@@ -1,5 +1,6 @@
 """What the tasks that choose one label have in common."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from elmo_cli.documents.annotations.label import LABEL
 from elmo_cli.documents.document import Document
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import log
+from elmo_cli.tasks import recipes
 from elmo_cli.tasks.arrays import Arrays
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Kind, Rescore, label_set
@@ -34,6 +36,17 @@ class OneLabel(Kind[TextSchema, str, Likeliest]):
                 f"{name} has {len(labels):,} labels for {len(examples):,} examples. Is --label the right column?"
             )
         return TextSchema(labels=labels, window=WINDOW if self.texts == 2 else 0)
+
+    def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
+        return recipes.head(job) + recipes.self_training(job) + recipes.more_heads(job)
+
+    def trusted(self, documents: list[Document], share: float) -> list[Document]:
+        """Taken class by class, so that an easy class cannot crowd out the others."""
+        classes = defaultdict(list)
+        for document in documents:
+            classes[LABEL.of(document)].append(document)
+        ranked = (sorted(members, key=lambda d: -max(d.probabilities.values())) for members in classes.values())
+        return [document for members in ranked for document in members[: max(round(share * len(members)), 1)]]
 
     def features(self, examples: Examples, schema: TextSchema, settings: Settings) -> Arrays:
         return text_features(examples, schema)

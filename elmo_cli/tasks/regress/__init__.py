@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from elmo_cli.documents.annotations.base import Wanted
 from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.document import Document
+from elmo_cli.tasks import recipes
 from elmo_cli.tasks.arrays import Arrays
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Kind, Rescore
@@ -19,6 +20,9 @@ class Regress(Kind[ValueSchema, float, float]):
     annotation = VALUE
     schema_type = ValueSchema
     no_gold = 0.0
+    has_confidences = False
+    reads_sequences = True
+    least_scored = 5  # for a correlation
     defaults = Settings(hidden=64, projection=128, dropout=0.2, word_dropout=0.3, epochs=8)
 
     schema = staticmethod(data.schema)
@@ -32,6 +36,9 @@ class Regress(Kind[ValueSchema, float, float]):
 
     def with_tables(self, schema: ValueSchema, rarity: Rarity, baseline: bool) -> ValueSchema:
         return with_bag(schema, rarity) if baseline and not (schema.pairs or schema.consensus) else schema
+
+    def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
+        return recipes.head(job) + recipes.self_training(job) + recipes.more_heads(job)
 
     def defaults_for(self, schema: ValueSchema) -> Settings:
         if schema.pairs:

@@ -1,6 +1,7 @@
 """Labelled ranges of characters, which may nest or overlap, in documents of any length."""
 
 from elmo_cli.documents.annotations.ranges import RANGES
+from elmo_cli.tasks import recipes
 from elmo_cli.tasks.kind import Kind
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.spans import data, decode, score
@@ -11,7 +12,6 @@ class Spans(Kind[SpansSchema, Ranges, decode.Found]):
     annotation = RANGES
     schema_type = SpansSchema
     defaults = Settings(character_size=64)
-    grows = True
 
     examples = staticmethod(data.examples)
     labels = staticmethod(data.labels)
@@ -21,6 +21,9 @@ class Spans(Kind[SpansSchema, Ranges, decode.Found]):
     annotate = staticmethod(decode.annotate)
     decode = staticmethod(decode.decode)
     score = staticmethod(score.score)
+
+    def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
+        return recipes.head(job) + recipes.self_training(job) + recipes.larger_head(job)
 
     def marks_spans(self, schema: SpansSchema) -> bool:
         return True

@@ -1,9 +1,11 @@
 """A label for each word: parts of speech, or named entities and other spans."""
 
 from collections.abc import Iterable
+from typing import ClassVar
 
 from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.document import Document, Split, sure_sentences
+from elmo_cli.tasks import recipes
 from elmo_cli.tasks.kind import Kind
 from elmo_cli.tasks.parts.tagging import Tagged
 from elmo_cli.tasks.settings import Settings
@@ -27,8 +29,9 @@ class Tag(Kind[TagSchema, Tags, Tagged]):
     annotation = TAGS
     schema_type = TagSchema
     defaults = Settings(character_size=64)
+    presets: ClassVar = {"residues": _FOR_RESIDUES}
     reads_sentences = True
-    grows = True
+    takes_tags_flag = True
 
     examples = staticmethod(data.examples)
     labels = staticmethod(data.labels)
@@ -43,8 +46,11 @@ class Tag(Kind[TagSchema, Tags, Tagged]):
         for document in documents:
             yield from [document] if document.words or schema.residues else sure_sentences(document.split(split))
 
-    def defaults_for(self, schema: TagSchema) -> Settings:
-        return _FOR_RESIDUES if schema.residues else self.defaults
+    def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
+        return recipes.head(job) + recipes.self_training(job) + recipes.larger_head(job)
+
+    def preset_for(self, schema: TagSchema) -> str | None:
+        return "residues" if schema.residues else None
 
     def marks_spans(self, schema: TagSchema) -> bool:
         return bool(schema.scheme)

@@ -8,17 +8,18 @@ import pytest
 import torch
 from torch.nn import Parameter, functional
 
-from elmo_cli.fitting.loop import FitState, Fitter
+from elmo_cli.fitting.loop import Fitter
+from elmo_cli.fitting.state import FitState
 from elmo_cli.kernels.backend import Backend
+from elmo_cli.tasks.lesson import Lesson
 from elmo_cli.tasks.settings import Settings
+from elmo_cli.training.budget import Budget
 from elmo_cli.training.progress import SILENT
 
 SIZES = [3, 1, 4, 1, 5, 9, 2, 6, 5, 3]
 
 
 class Toy(torch.nn.Module):
-    given = None
-
     def __init__(self):
         super().__init__()
         generator = torch.Generator().manual_seed(0)
@@ -32,16 +33,16 @@ class Toy(torch.nn.Module):
 
 
 def run(network, folder, scores, loss=None, **settings):
-    """Each validation takes the next of `scores`. Returns the fitter, and the weights that each validation saw."""
+    """Each validation takes the next of `scores`. Returns the result, and the weights that each validation saw."""
     state, seen = FitState(arithmetic="", settings={}, data={}, threads=1), []
 
     def score(averaged):
         seen.append(copy.deepcopy(averaged))
         return SimpleNamespace(metric="accuracy", score=scores[len(seen) - 1])
 
-    fitter = Fitter(network, SIZES, Settings(**settings), state, folder)
-    fitter.run(loss or network.loss, score, 1, Backend(), SILENT)
-    return fitter, seen
+    fitter = Fitter(Lesson(network, SIZES, Settings(**settings), loss or network.loss, score, 1), state, folder)
+    fitter.run(Backend(), Budget(), SILENT)
+    return fitter.result(), seen
 
 
 def lanes_of(folder, **settings):
@@ -56,7 +57,7 @@ def lanes_of(folder, **settings):
 
 
 def test_weights_and_their_average_are_those_of_torchs_optimizers(tmp_path):
-    fitter, found, lanes = lanes_of(tmp_path, batch_size=5, epochs=15, learning_rate=0.02, weight_decay=0.3)
+    result, found, lanes = lanes_of(tmp_path, batch_size=5, epochs=15, learning_rate=0.02, weight_decay=0.3)
     toy, average, rates = Toy(), Toy(), [0.02, 0.02, 0.1, 0.06]
     groups = [{"params": [toy.matrix]}, {"params": [toy.bias], "weight_decay": 0}, {"params": [toy.transitions]}]
     dense = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.3)
@@ -75,7 +76,7 @@ def test_weights_and_their_average_are_those_of_torchs_optimizers(tmp_path):
             mean.data += (weight.data - mean.data) * (step % 4 == 0) * 9 / (9 + step / 4)
     assert min(norms) < 1 < max(norms)  # some steps are clipped, and some are not
     torch.testing.assert_close(found.state_dict(), toy.state_dict())
-    torch.testing.assert_close(fitter.best.state_dict(), average.state_dict())
+    torch.testing.assert_close(result.network.state_dict(), average.state_dict())
 
 
 def test_each_epoch_reads_every_example_once_in_a_new_order_and_each_lane_has_its_own_dropout(tmp_path):
@@ -91,6 +92,6 @@ def test_each_epoch_reads_every_example_once_in_a_new_order_and_each_lane_has_it
     ids=["falls", "ties", "starts at zero"],
 )
 def test_it_stops_after_patience_and_keeps_the_best_weights(tmp_path, scores, validations, best):
-    fitter, seen = run(Toy(), tmp_path, scores, batch_size=2, epochs=6, patience=2)
-    assert len(seen) == validations and fitter.state.best["step"] == 5 * (best + 1)
-    assert [torch.equal(fitter.best.bias, other.bias) for other in seen] == [n == best for n in range(validations)]
+    result, seen = run(Toy(), tmp_path, scores, batch_size=2, epochs=6, patience=2)
+    assert len(seen) == validations and result.state.best["step"] == 5 * (best + 1)
+    assert [torch.equal(result.network.bias, other.bias) for other in seen] == [n == best for n in range(validations)]

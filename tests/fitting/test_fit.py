@@ -1,10 +1,11 @@
 """Fitting, scoring and predicting, for every task."""
 
 import csv
+import itertools
 import json
+import random
 import re
 import shutil
-import signal
 
 import numpy as np
 import pytest
@@ -13,9 +14,11 @@ from helpers import labelled
 from helpers.commands import replaced, run_main
 from helpers.labelled import SMALL
 from helpers.text import NOUNS
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
 from elmo_cli import Elmo, ElmoError, Task
-from elmo_cli.fitting.loop import Fitter
 from elmo_cli.model.folder import is_same_model, load_model
 from elmo_cli.tasks import states
 
@@ -183,7 +186,7 @@ def test_a_task_that_one_layer_solves_moves_the_mix_there(fit, monkeypatch):
 def test_the_seed_alone_decides_and_the_language_models_do_not_change(fit, model, tmp_path, monkeypatch):
     before = (model / "weights.safetensors").read_bytes()
     assert fit(out="a").code == fit("--seed", 1, out="b").code == 0
-    monkeypatch.setattr(states, "_IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(states, "IN_MEMORY_BYTES", 0)
     assert fit("--threads", 1, out="c").code == 0
     first, other, again = ((tmp_path / name / "head.safetensors").read_bytes() for name in "abc")
     assert first == again != other
@@ -217,17 +220,39 @@ def test_given_vectors_carry_over_to_words_that_training_lacks(model, write, tmp
         Task.fit(model, train, vectors=write("cut", "good 1 0\nbad 1\n"), overwrite=True, **options)
 
 
-def test_ctrl_c_keeps_the_best_weights_and_the_old_task(elmo, fit, tmp_path, monkeypatch):
-    def stop(*arguments, validate=Fitter._validate):
-        validate(*arguments)
-        signal.raise_signal(signal.SIGTERM)
-
+def test_ctrl_c_keeps_the_best_weights_and_the_old_task(elmo, fit, tmp_path, watcher):
     assert fit().code == 0
     old = (tmp_path / "task/head.safetensors").read_bytes()
-    monkeypatch.setattr(Fitter, "_validate", stop)
+    watcher.stop("epoch", 7)
     assert fit("--overwrite").refused("task-stopped-1 has the best weights")
     assert (tmp_path / "task/head.safetensors").read_bytes() == old
     assert elmo("eval", tmp_path / "task-stopped-1", tmp_path / "a.conll").code == 0
+
+
+def test_a_baseline_classifier_is_near_tf_idf_with_few_labels(model, tmp_path):
+    chance, letters = random.Random(0), "abcdefghijklmnopqrst"
+    common = ["".join(pair) for pair in itertools.product(letters, repeat=2)]
+
+    def row():
+        topic = chance.choice("wxyz")
+        words = chance.choices(common, k=25) + [topic + word for word in chance.choices(common[:40], k=3)]
+        return {"text": " ".join(chance.sample(words, 28)), "label": topic}
+
+    train, test = [row() for _ in range(120)], [row() for _ in range(300)]
+    peer = make_pipeline(TfidfVectorizer(), LinearSVC()).fit(*zip(*(r.values() for r in train), strict=True))
+    expected = 100 * peer.score(*zip(*(r.values() for r in test), strict=True))
+    task = Task.fit(model, train, dev=[row() for _ in range(9)], task="classify", out=tmp_path / "task", baseline=True)
+    assert expected > 60 and task.evaluate(test)["score"] > expected - 8
+
+
+def test_the_preset_for_residues_is_named_and_used_only_when_asked_for(fit, tmp_path):
+    chance = random.Random(0)
+    chains = [chance.choices("ACDEFG", k=12) for _ in range(20)]
+    text = labelled.as_conll((chain, ["H" if residue < "E" else "C" for residue in chain]) for chain in chains)
+    assert "add --config residues" in fit(text=text).err and "--config" not in fit(out="words").err
+    assert "--config" not in fit("--config", "residues", text=text, out="preset").err
+    plain, preset = (Task.load(tmp_path / name).fitted.settings for name in ("task", "preset"))
+    assert (plain.depth, preset.depth, preset.word_dropout, preset.hidden) == (1, 3, 0, 16)
 
 
 def test_new_labels_are_counted_and_wrong(elmo, fitted, write):
@@ -247,6 +272,7 @@ def test_new_labels_are_counted_and_wrong(elmo, fitted, write):
         ("--layers 5", None, "no layers '5'"),
         ("--layers top --baseline", None, "only one"),
         ("--set hiden=3", None, "Did you mean hidden?"),
+        ("--config tiny", None, "which has: residues"),
         ("--epochs 0", None, "more than 0"),
         ("--set learning_rate=1e18 --head linear", None, "not finite"),
     ],

@@ -2,7 +2,6 @@
 
 import pytest
 from helpers import labelled
-from test_self_training import Listener
 
 from elmo_cli import ElmoError, Task
 from elmo_cli.errors import Interrupted
@@ -15,9 +14,10 @@ def fit(model, out, **options):
     return Task.fit(model, ROWS[:30], dev=ROWS[30:], task="tag", out=out, **SMALL | options)
 
 
-def test_resuming_without_a_flag_of_the_first_command_is_refused(model, tmp_path):
+def test_resuming_without_a_flag_of_the_first_command_is_refused(model, tmp_path, watcher):
+    watcher.stop("Layer 1")
     with pytest.raises(Interrupted):
-        fit(model, tmp_path / "task", compare_layers=True, progress=Listener("Layer 1"))
+        fit(model, tmp_path / "task", compare_layers=True)
     with pytest.raises(ElmoError, match="compare_layers=True"):
         fit(model, tmp_path / "task", resume=True)
 

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
@@ -16,7 +17,6 @@ from helpers.commands import TINY, replaced, run_main
 from helpers.labelled import SMALL
 
 from elmo_cli import Task
-from elmo_cli.fitting import loop
 from elmo_cli.training import restarts
 
 FLAGS = ["--task", "tag", *SMALL, "--epochs", 4, "--batch-size", 8]  # 5 steps in an epoch
@@ -36,18 +36,13 @@ def unbroken(model, train):
 
 
 @pytest.fixture
-def fit(elmo, model, train, tmp_path, monkeypatch):
-    """Fits into tmp_path/task, and sends itself a signal in the middle of the step `stop`."""
+def fit(elmo, model, train, tmp_path, watcher):
+    """Fits into tmp_path/task, and sends itself a signal at the step `stop`."""
 
     def run(*flags, stop=None, number=signal.SIGINT, model=model, train=train, out="task"):
-        def update(self, gradients, real=loop.Fitter._update):
-            if self.state.step + 1 == stop:
-                signal.raise_signal(number)
-            real(self, gradients)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(loop.Fitter, "_update", update)
-            return elmo("fit", model, train, "-o", tmp_path / out, *replaced(FLAGS, *flags))
+        if stop:
+            watcher.stop(step=stop, action=lambda: signal.raise_signal(number))
+        return elmo("fit", model, train, "-o", tmp_path / out, *replaced(FLAGS, *flags))
 
     return run
 
@@ -74,16 +69,12 @@ def test_a_fit_stopped_in_its_last_step_keeps_its_best_weights(fit, unbroken, tm
     assert fit(stop=20).code == 130 and fit("--resume").code == 0 and result(tmp_path / "task") == unbroken
 
 
-def test_a_killed_fit_resumes_from_the_newest_sound_checkpoint(fit, unbroken, tmp_path, monkeypatch):
-    def kill(*_):
-        raise SystemExit(9)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
-        patch.setattr(loop.Fitter, "_validate", kill)
-        assert fit().code == 9
+def test_a_killed_fit_resumes_from_the_newest_sound_checkpoint(fit, unbroken, tmp_path, watcher):
+    watcher.step_seconds = 61  # a checkpoint is saved every minute
+    watcher.stop(step=4, action=lambda: sys.exit(9))
+    assert fit().code == 9
     assert fit().refused("--resume", "--overwrite")
-    newest = tmp_path / ".task.unfinished/checkpoints/step-0000000004.safetensors"
+    newest = tmp_path / ".task.unfinished/head/checkpoints/step-0000000004.safetensors"
     newest.write_bytes(newest.read_bytes()[:-4] + b"\1\2\3\4")
     assert "from step 3" in fit("--resume").err and result(tmp_path / "task") == unbroken
 
@@ -110,15 +101,14 @@ def test_resume_replaces_a_finished_task_only_with_overwrite(fit, unbroken, tmp_
     assert "from step 2" in fit("--resume", "--overwrite", "--seed", 1).err and result(tmp_path / "task") != unbroken
 
 
-def test_a_full_disk_at_the_last_save_costs_no_step(fit, unbroken, tmp_path, monkeypatch):
+def test_a_full_disk_at_the_last_save_costs_no_step(fit, unbroken, tmp_path, watcher, monkeypatch):
     def full(folder, _task):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
     with monkeypatch.context() as patch:
         patch.setattr("elmo_cli.fitting.fit.save_task", full)
         assert fit().refused("No space left", "--resume") and not (tmp_path / "task").exists()
-    monkeypatch.delattr(loop.Fitter, "_gradients")
-    assert fit("--resume").code == 0 and result(tmp_path / "task") == unbroken
+    assert fit("--resume").code == 0 and result(tmp_path / "task") == unbroken and round(watcher.now) == 20
 
 
 def test_a_new_start_that_fails_leaves_the_old_checkpoints(fit, unbroken, tmp_path):
@@ -147,14 +137,23 @@ def test_a_damaged_task_can_be_replaced(fit, train, unbroken, tmp_path, name, co
     assert fit("--overwrite").code == 0 and result(tmp_path / "task") == unbroken
 
 
-def test_more_threads_get_more_lanes_and_a_resumed_fit_keeps_them(fit, unbroken, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "_MIN_LANE_WORDS", 5)
-    assert fit("--threads", 4, out="whole").code == 0 and fit("--threads", 4, stop=7).code == 130
-    assert fit("--threads", 1, "--resume").code == 0
-    assert result(tmp_path / "task") == result(tmp_path / "whole") != unbroken
+def test_a_new_start_can_be_stopped_before_it_removes_the_old_checkpoints(fit, watcher, monkeypatch):
+    assert fit(stop=2).code == 130
+    with monkeypatch.context() as patch:
+        patch.setattr(watcher, "update", lambda *_: signal.raise_signal(signal.SIGTERM))
+        assert fit("--overwrite").refused("stop now and add --resume")
+    assert "Resuming from step 2" in fit("--resume").err
+
+
+def test_more_threads_get_more_lanes_and_a_resumed_fit_keeps_them(fit, write, tmp_path):
+    long = [(words * 20, tags * 20) for words, tags in labelled.tagged(20)]  # so that a batch has 960 words
+    fit = partial(fit, "--epochs", 2, train=write("long.conll", labelled.as_conll(long)))
+    assert fit("--threads", 4, out="whole").code == fit("--threads", 2, out="two").code == 0
+    assert fit("--threads", 4, stop=2).code == 130 and fit("--threads", 1, "--resume").code == 0
+    assert result(tmp_path / "task") == result(tmp_path / "whole") != result(tmp_path / "two")
     # Without dropout, only the order of the sums differs.
     for threads in (2, 4):
-        flags = ["--set", "dropout=0", "--set", "word_size=0", "--precision", "fp32", "--epochs", "1"]
+        flags = ["--set", "dropout=0", "--set", "word_size=0", "--precision", "fp32"]
         assert fit("--threads", threads, *flags, out=str(threads)).code == 0
     two, four = ([row["train_loss"] for row in result(tmp_path / name)[1]] for name in "24")
     assert two == pytest.approx(four, rel=1e-4)

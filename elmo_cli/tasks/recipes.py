@@ -1,0 +1,116 @@
+"""The stages of a fit, from which each task puts its recipe together. `fitting/stages.py` runs them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any
+
+from elmo_cli.tasks.settings import Settings
+
+HEAD = "head"  # the name of the stage that every recipe has, and that the later ones are measured against
+MAX_HEADS = 5  # whose scores a task may average
+_TEACHERS, _MOST_TEACHERS = 3, 8  # without --minutes and with them; the first head is one
+
+
+class Role(Enum):
+    """What a stage's network is for."""
+
+    SEGMENTER = auto()  # cuts raw text into sentences and words
+    CANDIDATE = auto()  # may become the task's
+    STUDENT = auto()  # a candidate that also learns from raw text
+    TEACHER = auto()  # labels raw text for the first student
+    MEMBER = auto()  # is averaged with the kept candidate
+    PROBE = auto()  # is only scored
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One network, trained in the one loop."""
+
+    name: str  # of the folder that has its checkpoints
+    title: str  # shown when it begins
+    role: Role
+    settings: Settings
+    share_of_time: float = 1  # of what is left when the first stage with this role begins, for all with this role
+    cost: float = 0  # times the first head's seconds: with less time left than that, the stage is skipped
+    only_after: str | None = None  # a stage that must have been run
+    instead_of: str | None = None  # a stage that must have been skipped
+    warm_start: bool = False  # whether it starts from the last student's weights, if there was one
+    trusted_share: float = 1  # for a student: see `Kind.trusted`
+    layer: int | None = None  # for a probe: the one layer that it reads
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a recipe may depend on."""
+
+    settings: Settings
+    chosen: Collection[str] = ()  # the keys of the settings that the user gave
+    has_minutes: bool = False
+    has_raw_text: bool = False
+    compared_layers: Sequence[int] = ()
+
+    @property
+    def wants_more_than_one_head(self) -> bool:
+        """Spare minutes go to raw text if there is any, and a linear probe stays what it is."""
+        return self.has_minutes and not self.has_raw_text and self.settings.head != "linear"
+
+
+def _reseeded(settings: Settings, number: int) -> Settings:
+    return replace(settings, seed=settings.seed + 1000 * (number - 1))
+
+
+def head(job: Job, title: str = "") -> list[Stage]:
+    """The ordinary fit; and for --compare-layers, the same on each layer alone."""
+    alone = replace(job.settings, mix_penalty=0.0)
+    probes = [Stage(f"layer-{n}", f"Layer {n} alone", Role.PROBE, alone, layer=n) for n in job.compared_layers]
+    return [Stage(HEAD, title, Role.CANDIDATE, job.settings), *probes]
+
+
+def more_heads(job: Job) -> list[Stage]:
+    """Heads from other seeds, whose scores are averaged."""
+    if not job.wants_more_than_one_head:
+        return []
+    numbers = range(2, MAX_HEADS + 1)
+    return [Stage(f"head-{n}", f"Head {n}", Role.MEMBER, _reseeded(job.settings, n), cost=1) for n in numbers]
+
+
+def larger_head(job: Job) -> list[Stage]:
+    """A head twice as wide, for up to twice the epochs. More dropout pays only if there is time for all of them."""
+    if not job.wants_more_than_one_head or "hidden" in job.chosen:
+        return []
+    keys = {"hidden", "projection", "epochs", "patience"}.difference(job.chosen)
+    doubled: dict[str, Any] = {key: 2 * getattr(job.settings, key) for key in keys}
+    hurried = full = replace(job.settings, **doubled)
+    if "dropout" not in job.chosen:
+        full = replace(full, dropout=round(1.5 * full.dropout, 2))
+    title = f"A larger head, of {full.hidden} cells"
+    return [
+        Stage("larger-head", title, Role.CANDIDATE, full, cost=3),
+        Stage("hurried-larger-head", title, Role.CANDIDATE, hurried, cost=1.5, instead_of="larger-head"),
+    ]
+
+
+def self_training(job: Job, warm_start: bool = False) -> list[Stage]:
+    """Teachers label raw text for a student, which then labels it for a second.
+
+    With `warm_start`, the second goes on from the first's weights, and ends with a short pass over the labelled
+    examples alone, which corrects some of what the teachers got wrong.
+    """
+    if not job.has_raw_text:
+        return []
+    usual, teachers = job.settings, _MOST_TEACHERS if job.has_minutes else _TEACHERS
+    stages = [
+        Stage(f"teacher-{n}", f"Teacher {n}", Role.TEACHER, _reseeded(usual, n), share_of_time=0.3, cost=1)
+        for n in range(2, teachers + 1)
+    ]
+    # A student labels text, and then reads at least as many words as the first head did.
+    first = Stage("student-1", "Student 1", Role.STUDENT, usual, cost=1.5, trusted_share=0.6)
+    if warm_start:
+        first = replace(first, share_of_time=0.95, warm_start=True)
+    stages += [first, replace(first, name="student-2", title="Student 2", only_after=first.name, trusted_share=0.8)]
+    if warm_start:
+        gentle = replace(usual, epochs=usual.epochs / 8, learning_rate=usual.learning_rate / 4, patience=0)
+        title = "The student, on your examples alone"
+        stages.append(Stage("fine-tuning", title, Role.CANDIDATE, gentle, only_after=first.name, warm_start=True))
+    return stages
