@@ -24,7 +24,7 @@ with atheris.instrument_imports(include=["elmo_cli"]):
     from elmo_cli.errors import ElmoError
     from elmo_cli.tasks.datasets import examples_of, read_labelled
     from elmo_cli.tasks.kind import kind_named
-    from elmo_cli.tasks.vocabulary import Vocabulary, with_vectors
+    from elmo_cli.tasks.vocabulary import Vocabulary, read_vectors
     from elmo_cli.tokens.words import SPLITS
 
     TASKS = [kind_named(name) for name in TaskName.__args__]
@@ -65,7 +65,7 @@ def labelled_reader(kind):
 READERS = [
     *map(labelled_reader, TASKS),
     lambda path: "".join(running_text(path, None, Layout())).encode(),
-    lambda path: with_vectors(Vocabulary.of([]), path, None),
+    lambda path: read_vectors(Vocabulary.of([]), path, None),
     lambda path: gather(str(path)),
 ]
 
