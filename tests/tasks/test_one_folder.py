@@ -215,5 +215,14 @@ def test_the_search_for_names_finds_code_and_not_advice(source, expected):
     assert sorted({task for task, _ in mentions(source)}) == expected
 
 
+def test_no_file_outside_a_tasks_folder_and_the_table_names_it():
+    found = []
+    for path in PACKAGE.rglob("*.py"):
+        source = re.sub(r"(?m)^TaskName = .*", "", path.read_text("utf-8"))
+        outside = [pair for pair in mentions(source) if not path.is_relative_to(PACKAGE / "tasks" / pair[0])]
+        found += [f"{path.relative_to(PACKAGE)}:{line} names {task}" for task, line in outside]
+    assert sorted(found) == []
+
+
 def test_the_table_lists_every_folder_that_has_a_head():
     assert sorted(path.parent.name for path in PACKAGE.glob("tasks/*/head.py")) == sorted(TASKS)
