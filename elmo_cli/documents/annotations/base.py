@@ -96,7 +96,8 @@ class Annotation(Generic[T]):
 
     def target_column(self, table: Table, wanted: "Wanted") -> int:
         sample, layout = table.sample, table.source.layout
-        others = sorted({*range(sample.width)} - {*sample.stated_texts(layout)})
+        texts = sample.stated_texts(layout) or sample.named(["text"])
+        others = [column for column in range(sample.width) if column not in texts]
         found = known_target(sample, layout, wanted.training_columns) or self.candidates(sample, others)
         if len(found) != 1:
             raise sample.unclear(f"the {self.description}", "--label")

@@ -273,3 +273,8 @@ def test_any_table_that_python_writes_is_read_back(tmp_path, seed, delimiter, st
 def test_a_cell_keeps_a_byte_order_mark_that_starts_one_of_its_lines(write):
     path = write("a.csv", 'text,label\n"Ida\n\ufeffrows",x\n')
     assert documents(path, LABEL)[0].text == "Ida\n\ufeffrows"
+
+
+def test_a_column_named_text_is_not_taken_for_the_labels(read):
+    rows = [(f"oar and {word}", f"x{n}|y{n}") for n, word in enumerate(["sail", "mast", "sail", "mast"])]
+    assert read(LABELS, [("text", "found"), *rows]) == [cell.split("|") for _, cell in rows]
