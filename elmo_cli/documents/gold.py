@@ -1,6 +1,6 @@
 """Which of a file's annotations are the truth: not those that nobody made, nor predictions that nobody checked."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -14,8 +14,9 @@ from elmo_cli.errors import ElmoError
 
 _PREDICTED_COLUMNS = {"", "label", "labels", "value", "spans", "entities", "tags", "tag", "upos", "xpos", "ner"}
 _PREDICTED_COLUMNS |= {"namedentity value"}  # in WebAnno's format
-_CHANCE = 1e-4  # a run that is less likely than this is no accident
-_LEAST_CHARACTERS = 3000  # a few long documents count as many short texts do
+_CHANCE = 0.01  # a file is less likely than this to have such a run by accident
+_LONGEST_BURST = 40  # sentences in a row with nothing to label; the longest seen in a real corpus had 31
+_LONG_TEXT, _LEAST_LONG_TEXTS = 500, 3  # characters, and how many such texts count as many short ones do
 
 
 def _accepted(documents: list[Document], tally: Tally) -> list[Document]:
@@ -32,26 +33,35 @@ def _accepted(documents: list[Document], tally: Tally) -> list[Document]:
     return kept
 
 
-def _unlikely_run(documents: Sequence[Document], flags: Sequence[bool]) -> range:
-    """A run of True that chance does not explain.
-
-    Real corpora have bursts, such as a table without names. So a run has to be a tenth of all, or 300, unless it is
-    where a person would have stopped: at the end of a file of whole texts.
-    """
+def _unlikely_runs(flags: Sequence[bool]) -> Iterator[range]:
+    """The runs of True that chance does not explain."""
     start, total = 0, sum(flags)
     for flag, members in groupby(flags):
         run = range(start, start := start + len(list(members)))
-        if not flag:
-            continue
-        chance = ((total - len(run) + 1) / (len(flags) - len(run) + 2)) ** len(run)
-        if len(run) >= max(LEAST_DOUBTED, min(len(flags) / 10, 300)) and chance < _CHANCE:
-            return run
-        last = documents[run[-1]]
-        ends_file = run.stop == len(flags) or documents[run.stop].place.file != last.place.file
-        is_long = len(run) >= LEAST_DOUBTED or sum(len(documents[n].text) for n in run) >= _LEAST_CHARACTERS
-        if ends_file and is_long and not last.words and chance < _CHANCE**2:
-            return run
-    return range(0)
+        elsewhere = (total - len(run) + 1) / (len(flags) - len(run) + 2)
+        if flag and elsewhere ** len(run) * len(flags) < _CHANCE:
+            yield run
+
+
+def _is_unfinished(
+    run: range, documents: list[Document], labelled: list[Document], annotation: Annotation[Any]
+) -> bool:
+    """Whether an unlikely run of empty texts is more than a burst, as a table without names is in a real corpus."""
+    texts = documents[run.start : run.stop]
+    if not annotation.comes_in_bursts:
+        return len(texts) >= LEAST_DOUBTED
+    if len(texts) >= _LONGEST_BURST:
+        return len(texts) >= min(len(documents) / 10, 300) or _ends_file(run, documents)
+    if not _ends_file(run, documents):
+        return False
+    if len(texts) >= _LEAST_LONG_TEXTS and all(len(text.text) >= _LONG_TEXT for text in texts):
+        return True
+    is_enough = len(texts) >= len(documents) / 3
+    return len(texts) >= LEAST_DOUBTED and (is_enough or bool(annotation.signs_of_neglect(labelled, texts, 3)))
+
+
+def _ends_file(run: range, documents: list[Document]) -> bool:
+    return run.stop == len(documents) or documents[run.stop].place.file != documents[run[-1]].place.file
 
 
 def _two_readings(first: Document, found: str, if_kept: str, if_skipped: str) -> ElmoError:
@@ -66,7 +76,9 @@ def _unchecked(documents: list[Document], annotation: Annotation[Any], doubtful:
     predictions = [d for d in documents if has_mark(d) and not d.fields.get(REVIEWED)]
     are_unchanged = [not is_corrected(document, annotation) for document in predictions]
     read = max((n + 1 for n, same in enumerate(are_unchanged) if not same and doubtful == "auto"), default=0)
-    if run := _unlikely_run(predictions[:read], are_unchanged[:read]):
+    for run in _unlikely_runs(are_unchanged[:read]):
+        if len(run) < max(LEAST_DOUBTED, read / 10):
+            continue
         found = f"from here, {len(run):,} predictions in a row are unchanged, while many others were corrected"
         raise _two_readings(predictions[run[0]], found, "they were checked and are right", "nobody checked them")
     return [d for d, same in zip(predictions[read:], are_unchanged[read:], strict=True) if same]
@@ -135,11 +147,11 @@ def finished(documents: list[Document], annotation: Annotation[Any], doubtful: s
         tally.add("texts with nothing labelled, left out", *(document.place for document in empty))
         return others
     readings = "they were read, and have nothing to label", "nobody has labelled them yet"
-    if run := _unlikely_run(documents, flags):
+    for run in (run for run in _unlikely_runs(flags) if _is_unfinished(run, documents, others, annotation)):
         found = (
             f"from here, {len(run):,} texts in a row have nothing labelled, unlike the {len(flags) - len(run):,} others"
         )
         raise _two_readings(documents[run[0]], found, *readings)
-    if signs := annotation.signs_of_neglect(others, empty):
+    if signs := annotation.signs_of_neglect(others, empty, LEAST_DOUBTED):
         raise _two_readings(*signs, *readings)
     return documents

@@ -183,3 +183,11 @@ def test_codes_keep_their_case_and_a_tables_answer_is_just_a_column(write):
     assert [LABEL.of(document) for document in found] == ["AM7", "Am7", "Na"]
     path = write("b.csv", as_csv([("a b", "True"), ("c d", "False")]))
     assert [LABEL.of(document) for document in gold("classify", path, known=["0", "1"])] == ["1", "0"]
+
+
+def test_a_burst_of_sentences_without_names_is_not_unfinished_work(write):
+    rows = [*map(visit, range(60)), *map(weather, range(25)), *map(visit, range(60, 90)), *map(weather, range(25, 45))]
+    assert len(gold("spans", write("a.jsonl", as_jsonl(rows)))) == 135
+    stories = [row | {"text": row["text"] + " And then it rained." * 30} for row in rows[54:69]]
+    with pytest.raises(ElmoError, match="9 texts in a row"):
+        gold("spans", write("b.jsonl", as_jsonl(stories)))

@@ -65,6 +65,7 @@ def normal_words(text: str) -> list[str]:
 class _Answers(Annotation[Sequence[Answer]]):
     has_offsets = True
     may_be_empty = True
+    comes_in_bursts = True
     groups_are_texts = False
     pair_keys = ("question", "context")
     header_names = ()

@@ -58,6 +58,7 @@ class Annotation(Generic[T]):
     has_offsets: ClassVar = False  # whether it points into the text, which is then read with its spaces
     needs_words: ClassVar = False  # whether it refers to words, which a labelled file then has to give
     may_be_empty: ClassVar = False  # whether an empty one could be a text that nobody has opened
+    comes_in_bursts: ClassVar = False  # whether finished work has long runs of empty sentences
     may_be_numbers: ClassVar = False  # whether its columns could add up to a row of totals
     joins_columns: ClassVar = False  # whether several columns of prose are one text, without being asked
     is_exclusive: ClassVar = False  # whether its `probabilities` add up to 1
@@ -154,8 +155,10 @@ class Annotation(Generic[T]):
         """Without what only stands for "not labelled". `column` is its column's name, and `known` a task's labels."""
         return documents
 
-    def signs_of_neglect(self, labelled: list[Document], empty: list[Document]) -> tuple[Document, str] | None:
-        """If the `empty` texts seem not to have been labelled yet: the first such, and the evidence in words."""
+    def signs_of_neglect(
+        self, labelled: list[Document], empty: list[Document], least: int
+    ) -> tuple[Document, str] | None:
+        """If at `least` so many `empty` texts seem not to be labelled yet: the first, and the evidence in words."""
         return None
 
     def subject(self, document: Document) -> Hashable:

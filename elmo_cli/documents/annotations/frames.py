@@ -55,6 +55,7 @@ class _Frames(Annotation[Sequence[Frame]]):
     has_offsets = True
     needs_words = True
     may_be_empty = True
+    comes_in_bursts = True
     raw_text_unit = "paragraph"
 
     def reader(self, table: Table, wanted: Wanted) -> Reader:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from elmo_cli.documents.annotations.base import LEAST_DOUBTED, Outcome, Reader, ReadRow, Wanted
+from elmo_cli.documents.annotations.base import Outcome, Reader, ReadRow, Wanted
 from elmo_cli.documents.annotations.label import Classes
 from elmo_cli.documents.cells import as_label, as_text, is_annotated, structured
 from elmo_cli.documents.document import Document, Record, Tally
@@ -85,9 +85,11 @@ class _Labels(Classes[Sequence[str]]):
             "probabilities": self.probabilities(document),
         }
 
-    def signs_of_neglect(self, labelled: list[Document], empty: list[Document]) -> tuple[Document, str] | None:
+    def signs_of_neglect(
+        self, labelled: list[Document], empty: list[Document], least: int
+    ) -> tuple[Document, str] | None:
         """Mostly empty rows are usual in a table. In an export of doccano, which adds `Comments`, they are a sign."""
-        if "Comments" not in empty[0].fields or len(empty) <= max(len(labelled), LEAST_DOUBTED):
+        if "Comments" not in empty[0].fields or len(empty) <= max(len(labelled), least):
             return None
         return empty[0], f"{len(empty):,} of {counted(len(labelled) + len(empty), 'text')} have no label"
 

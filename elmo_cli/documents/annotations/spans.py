@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from elmo_cli.documents.annotations.base import LEAST_DOUBTED, Annotation, Outcome, rounded
+from elmo_cli.documents.annotations.base import Annotation, Outcome, rounded
 from elmo_cli.documents.annotations.marks import plain_label
 from elmo_cli.documents.document import Document, Range, Record, Span, Value
 
@@ -65,6 +65,7 @@ class Spans(Annotation[T]):
 
     has_offsets = True
     may_be_empty = True
+    comes_in_bursts = True
     raw_text_unit = "paragraph"
 
     @property
@@ -83,7 +84,9 @@ class Spans(Annotation[T]):
         is_by_word = len(document.confidences) == len(document.words)
         return list(zip(document.words, document.confidences, strict=True)) if is_by_word else []
 
-    def signs_of_neglect(self, labelled: list[Document], empty: list[Document]) -> tuple[Document, str] | None:
+    def signs_of_neglect(
+        self, labelled: list[Document], empty: list[Document], least: int
+    ) -> tuple[Document, str] | None:
         """Empty texts with a word that is always in a span elsewhere, if there are too many for slips."""
         inside, anywhere = Counter[str](), Counter[str]()
         for document in labelled:
@@ -92,7 +95,7 @@ class Spans(Annotation[T]):
             anywhere.update(_WORD.findall(document.text))
         names = {word for word, count in inside.items() if count >= max(anywhere[word], 2)}
         found, missed = ([d for d in side if not names.isdisjoint(_WORD.findall(d.text))] for side in (labelled, empty))
-        if len(missed) < LEAST_DOUBTED or len(missed) / len(empty) <= _MOST_SLIPS * len(found) / len(labelled):
+        if len(missed) < least or len(missed) / len(empty) <= _MOST_SLIPS * len(found) / len(labelled):
             return None
         sign = f"{len(missed):,} texts like this one have nothing labelled, but hold words that are labelled elsewhere"
         return missed[0], sign
