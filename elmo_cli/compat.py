@@ -61,8 +61,14 @@ def _line(text: str) -> Line:
 class ElmoEmbedder:
     """Arrays have the layer axis first: (L + 1, words, 2D). Every sentence starts from the zero state.
 
-    >>> ElmoEmbedder("options.json", "weights.hdf5").embed_sentence(["The", "cat"]).shape
+    >>> embedder, batch = ElmoEmbedder("options.json", "weights.hdf5"), [["The", "cat"], ["a"]]
+    >>> embedder.embed_sentence(batch[0]).shape
     (3, 2, 12)
+    >>> [array.shape for array in embedder.embed_batch(batch)]  # embed_sentences yields the same
+    [(3, 2, 12), (3, 1, 12)]
+    >>> embedder.batch_to_embeddings(batch)[1].tolist()
+    [[1, 1], [1, 0]]
+    >>> embedder.embed_file(["The cat", "a"], "vectors.hdf5", "top")
     """
 
     @checked

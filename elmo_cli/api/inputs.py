@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from elmo_cli.documents.source import Input, Layout
     from elmo_cli.tokens.corpus import CorpusFiles
 
-_IN_MEMORY = "text in memory"  # the name of its file, in messages and the model card
 _ITEMS_INSPECTED = 1000  # to tell paths from text
 _FILE_NAME = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z][A-Za-z0-9]{0,6}|.+\.(txt|gz|[ct]sv|jsonl?|conllu?)")
 
@@ -96,6 +95,8 @@ def _write_lines(lines: Iterable[Any], path: Path, encoding: str, argument: str)
 
 def _corpus_files(corpus: Corpus, argument: str, encoding: str | None, stack: ExitStack) -> list[Path]:
     """The files to read. Text in memory is written to a temporary one, which lasts as long as `stack`."""
+    from elmo_cli.tokens.corpus import IN_MEMORY
+
     if isinstance(corpus, str | os.PathLike):
         return [Path(corpus)]
     refuse_table(corpus, argument)
@@ -103,7 +104,7 @@ def _corpus_files(corpus: Corpus, argument: str, encoding: str | None, stack: Ex
     head: list[Any] = list(islice(rest, _ITEMS_INSPECTED))
     if _are_paths(head, argument):
         return [path for path in examples_in(chain(head, rest), argument) if isinstance(path, Path)]
-    path = Path(stack.enter_context(TemporaryDirectory()), _IN_MEMORY)
+    path = Path(stack.enter_context(TemporaryDirectory()), IN_MEMORY)
     _write_lines(chain(head, rest), path, encoding or "utf-8", argument)
     return [path]
 
@@ -111,14 +112,14 @@ def _corpus_files(corpus: Corpus, argument: str, encoding: str | None, stack: Ex
 @contextmanager
 def corpus_of(corpus: Corpus, valid: Corpus | None, encoding: str | None, layout: "Layout") -> Iterator["CorpusFiles"]:
     """The format of text in memory is never guessed."""
-    from elmo_cli.tokens.corpus import CorpusFiles
+    from elmo_cli.tokens.corpus import IN_MEMORY, CorpusFiles
 
     with ExitStack() as stack:
         files = _corpus_files(corpus, "corpus", encoding, stack)
         valid_files = [] if valid is None else _corpus_files(valid, "valid", encoding, stack)
         if len(valid_files) > 1:
             raise ElmoError(f"valid has {len(valid_files)} paths. Give one file, or the folder that holds them.")
-        if layout.format == "auto" and not layout.text and all(path.name == _IN_MEMORY for path in files + valid_files):
+        if layout.format == "auto" and not layout.text and all(path.name == IN_MEMORY for path in files + valid_files):
             layout = layout_of("text")
         yield CorpusFiles(files, valid_files[0] if valid_files else None, encoding, layout)
 

@@ -10,7 +10,7 @@ from elmo_cli import storage
 from elmo_cli.errors import log
 from elmo_cli.pretrain import validation
 from elmo_cli.pretrain.checkpoint import load_checkpoint
-from elmo_cli.tokens.corpus import CorpusFiles, lines_to_score
+from elmo_cli.tokens.corpus import IN_MEMORY, CorpusFiles, lines_to_score
 from elmo_cli.tokens.shards import Counts, TokenData, open_data
 from elmo_cli.tokens.tokenizer import Tokenizer
 
@@ -42,7 +42,7 @@ def scored_text(corpus: CorpusFiles, tokenizer: Tokenizer, model: Path | None) -
             documents = (tokenizer.decode(ids[1:].tolist()).removesuffix("\n").split("\n") for ids in passages)
             held_out = (line for document in documents for line in (*document, ""))
             return ScoredText(held_out, None, validation.count(passages))
-        described = storage.summary_of(model).get("corpus")
-        if isinstance(described, dict) and described.get("sources") == [source.resolve().name for source in sources]:
+        described, names = storage.summary_of(model).get("corpus"), [source.resolve().name for source in sources]
+        if isinstance(described, dict) and described.get("sources") == names != [IN_MEMORY]:
             log.warning(f"{sources[0]} has the name of the training text. elmo info has the score on held-out text.")
     return ScoredText(lines, counts, counts.tokens if counts else None)

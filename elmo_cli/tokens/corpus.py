@@ -23,6 +23,7 @@ from elmo_cli.tokens.repeats import SeenLines
 from elmo_cli.tokens.shards import Counts, Split, Stream, TokenData, open_data, write_description
 from elmo_cli.tokens.tokenizer import Tokenizer, load_tokenizer
 
+IN_MEMORY = "text in memory"  # the name of the temporary file that holds it, in messages and the model card
 _SAMPLE_CHARACTERS = 12_000_000  # the size of the sample from which pieces are learned
 _STRETCH = 20_000  # consecutive characters in each part of a sample
 _JOB, _PROGRESS = "sources.json", "progress.json"

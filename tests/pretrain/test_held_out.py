@@ -33,3 +33,9 @@ def test_data_that_training_held_nothing_out_of_is_scored_whole(elmo, corpus, wr
     assert elmo("train", data, "--valid", valid, "--steps", 1, "-o", model, *TINY).code == 0
     run = elmo("eval", model, data, "--json")
     assert run.json["tokens"] == tokens and "name of the training text" in run.err
+
+
+def test_other_lines_in_memory_are_not_taken_for_the_training_text(tmp_path, caplog):
+    trained = Elmo.train(made_up_text(20).splitlines(), tmp_path / "model", steps=1, width=8, vector_size=0)
+    caplog.clear()
+    assert trained.evaluate(["The cat rests"])["words"] == 3 and not caplog.text

@@ -102,7 +102,7 @@ def test_held_out_text_is_apart_and_none_is_lost(write, tmp_path):
 def test_it_learns_the_language_nearly_to_its_entropy(elmo, write, tmp_path):
     """A line is one of 10 * 9 * 6 * 5 equally likely ones. Forgetting its noun would cost 29% more."""
     model, corpus = tmp_path / "model", write("corpus", made_up_text(4000))
-    flags = ["--unit", "word", "--steps", 500, "--batch-size", 16, "--set", "width=32", "--set", "vector_size=0"]
+    flags = ["--unit", "word", "--steps", 300, "--batch-size", 16, "--set", "width=32", "--set", "vector_size=0"]
     assert elmo("train", corpus, *flags, "-o", model).code == 0
     scores = elmo("eval", model, write("text", made_up_text(200, seed=3)), "--json").json
     for direction in ("forward", "backward"):
