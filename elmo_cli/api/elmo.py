@@ -1,6 +1,5 @@
 """`Elmo`: training a model, and all that can be done with one."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,6 +11,7 @@ from elmo_cli.api import inputs, types
 from elmo_cli.api.stored import Stored
 from elmo_cli.arguments import Count, PathLike, Rule, checked
 from elmo_cli.errors import ElmoError
+from elmo_cli.training.budget import Budget
 from elmo_cli.training.progress import Progress
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class Elmo(Stored):
         >>> Elmo.train("corpus.txt", "new-model", config="tiny", steps=5).summary["steps"]
         5
         """
-        started = time.monotonic()  # importing torch counts against `minutes`
+        budget = Budget()  # importing torch counts against `minutes`
         from elmo_cli.config import gather
 
         chosen = gather(str(config) if config else None, assignments or (), inputs.settings_of(settings))
@@ -127,15 +127,15 @@ class Elmo(Stored):
                 start_from=inputs.path_or_none(start_from),
                 resume=resume,
                 overwrite=overwrite,
-                started=started,
+                budget=budget,
                 workers=workers or ranks.allowed_cores(),
                 config_file=Path(config) if config and Path(config).is_file() else None,
             )
             if not ranks.is_follower():
                 check_request(request)
-            before = time.monotonic()
+            before = budget.seconds_spent()
             training = choose_backend(backend, precision, ranks.process_device(str(device)), threads, training=True)
-            request.allow_for_compiling(time.monotonic() - before)
+            request.allow_for_compiling(budget.seconds_spent() - before)
             with ranks.joined(training.device) as request.team:
                 if ranks.is_follower():
                     follow(request, training)

@@ -18,8 +18,8 @@ from elmo_cli.pretrain.cost import FLOAT32_SLOWDOWN, scoring_cost
 from elmo_cli.pretrain.step import Trainer
 from elmo_cli.tensors import write_tensors
 from elmo_cli.tokens.tokenizer import Tokenizer
+from elmo_cli.training.budget import Budget
 from elmo_cli.training.checkpoint import save_checkpoint
-from elmo_cli.training.clock import Clock
 from elmo_cli.training.interrupts import deferred_signals
 from elmo_cli.training.progress import Progress
 
@@ -36,7 +36,7 @@ class Job:
     trainer: Trainer
     tokenizer: Tokenizer
     passages: list[np.ndarray]  # all of the validation text
-    clock: Clock
+    budget: Budget
 
     def __post_init__(self) -> None:
         self.final_text = validation.final_text(self.passages)
@@ -45,7 +45,7 @@ class Job:
     def save(self) -> None:
         if not all(math.isfinite(tensor.sum()) for tensor in self.trainer.tensors().values()):
             raise _diverged(self.run)
-        self.run.seconds = self.clock.elapsed()
+        self.run.seconds = self.budget.seconds_spent()
         save_checkpoint(self.folder, self.run, self.trainer.tensors())
 
     def scoring_seconds(self, tokens: float) -> float:
@@ -83,7 +83,7 @@ def _validate(job: Job, passages: list[np.ndarray]) -> dict[str, Any]:
     row = {
         "step": run.step,
         "tokens": run.step * run.config.step_tokens,
-        "seconds": round(job.clock.elapsed(), 2),
+        "seconds": round(job.budget.seconds_spent(), 2),
         "learning_rate": run.config.learning_rate * schedule.intensity(run.config, run.step - 1).rate,
         "train_loss": run.loss,
         **result,
@@ -95,19 +95,19 @@ def _validate(job: Job, passages: list[np.ndarray]) -> dict[str, Any]:
     return row
 
 
-def _seconds_for_steps(job: Job, budget: float, valid_tokens: int) -> float:
-    """What is left of the budget, less the time for the remaining validations of `valid_tokens` each."""
+def _seconds_for_steps(job: Job, limit: float, valid_tokens: int) -> float:
+    """What is left of `limit` seconds, less the time for the remaining validations of `valid_tokens` each."""
     remaining = job.run.config.validations - len(job.run.metrics)
     scoring = max(remaining, 1) * valid_tokens + FLOAT32_SLOWDOWN * job.final_tokens
-    return budget - job.clock.elapsed() - job.scoring_seconds(scoring) - _EXIT_SECONDS
+    return limit - job.budget.seconds_spent() - job.scoring_seconds(scoring) - _EXIT_SECONDS
 
 
 def run_loop(job: Job, progress: Progress) -> None:
     """Train to the last step. Raises Interrupted, after saving, if any process is asked to stop."""
     run, team = job.run, job.trainer.team
     passages = validation.sample(job.passages, run.config.valid_tokens)
-    valid_tokens, budget = validation.count(passages), 60 * (run.config.minutes or 0)
-    pacer = schedule.Pacer(budget, run.most_steps)
+    valid_tokens, limit = validation.count(passages), 60 * (run.config.minutes or 0)
+    pacer, saved_at = schedule.Pacer(limit, run.most_steps), time.monotonic()
     with job.trainer.stepping() as take_step, deferred_signals() as stop:
         while run.step < run.config.steps:
             began, config = time.monotonic(), run.config
@@ -118,16 +118,17 @@ def run_loop(job: Job, progress: Progress) -> None:
             run.step += 1
             run.train_seconds += seconds
             run.loss += (loss - run.loss) / min(run.step, 50)
-            if budget and team.leads:
-                config = pacer.adjust(config, run.step, seconds, _seconds_for_steps(job, budget, valid_tokens))
+            if limit and team.leads:
+                config = pacer.adjust(config, run.step, seconds, _seconds_for_steps(job, limit, valid_tokens))
 
             # Rank 0's clock decides the last step and the checkpoints. A signal to any rank stops them all.
-            reports = team.all_gather((config.steps, job.clock.is_checkpoint_due(config.checkpoint_seconds), stop[:1]))
+            is_due = time.monotonic() - saved_at >= config.checkpoint_seconds
+            reports = team.all_gather((config.steps, is_due, stop[:1]))
             total, overdue, _ = reports[0]
             signals = [number for *_, received in reports for number in received]
             if total != run.config.steps:
                 run.config = schedule.with_total(run.config, run.step, total)
-            run.seconds = job.clock.elapsed()
+            run.seconds = job.budget.seconds_spent()
             report.show_step(run, progress)
 
             if team.leads and schedule.validation_due(run.config, run.step):
@@ -137,7 +138,7 @@ def run_loop(job: Job, progress: Progress) -> None:
                 job.trainer.synchronise()
                 if team.leads:
                     job.save()
-                job.clock.mark_saved()
+                saved_at = time.monotonic()
             if signals:
                 team.broadcast(None)  # wait for the save: a launcher kills the other ranks once one has exited
                 raise Interrupted(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import time
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +23,8 @@ from elmo_cli.pretrain.step import Trainer
 from elmo_cli.pretrain.word_vectors import can_learn_word_vectors, learn_word_vectors
 from elmo_cli.tokens.shards import TokenData
 from elmo_cli.tokens.tokenizer import load_tokenizer
+from elmo_cli.training.budget import Budget
 from elmo_cli.training.checkpoint import Checkpoint
-from elmo_cli.training.clock import Clock
 from elmo_cli.training.progress import Progress
 
 _MAY_CHANGE = ("checkpoint_steps", "checkpoint_seconds", "accumulate")  # on resuming, as may the budget
@@ -67,21 +66,21 @@ def _kept_vectors(settings: Settings, earlier: Pretrained | None) -> np.ndarray 
 
 
 def _plan_for_minutes(
-    settings: Settings, started: float, situation: plan.Situation, data: TokenData, counts: np.ndarray, backend: Backend
+    settings: Settings, budget: Budget, situation: plan.Situation, data: TokenData, counts: np.ndarray, backend: Backend
 ) -> Config:
     """Plan for a nominal machine, time that plan's steps on this one, and plan again."""
-    budget, ranks = settings["minutes"] * 60, situation.ranks
+    seconds, ranks = settings["minutes"] * 60, situation.ranks
     stream, passages = validation.separate(data)
-    guess = cost.per_process(plan.plan(settings, situation, budget * cost.NOMINAL_RATE * ranks), ranks)
+    guess = cost.per_process(plan.plan(settings, situation, seconds * cost.NOMINAL_RATE * ranks), ranks)
     cost.check_memory(guess, backend.device)
-    rate = cost.measure_rate(guess, stream, counts, backend, min(0.01 * budget + 0.1, 2))
+    rate = cost.measure_rate(guess, stream, counts, backend, min(0.01 * seconds + 0.1, 2))
     rate *= max(0.8 * ranks, 1)  # some time goes on the all-reduce
     scored = cost.FLOAT32_SLOWDOWN * validation.count(validation.final_text(passages))
     scoring = scored * cost.scoring_cost(guess) * cost.token_work(guess) / rate * ranks  # rank 0 does it alone
-    spent = time.monotonic() - started + scoring
-    config = plan.plan(settings, situation, max(0.95 * (budget - spent), 0.1) * rate)
+    spent = budget.seconds_spent() + scoring
+    config = plan.plan(settings, situation, max(0.95 * (seconds - spent), 0.1) * rate)
     step_seconds = config.step_tokens * cost.token_work(config) / rate
-    if spent + step_seconds > budget:
+    if spent + step_seconds > seconds:
         enough = math.ceil((spent + 10 * step_seconds + 2) / 6) / 10
         raise ElmoError(
             f"--minutes {settings['minutes']:g} is too short to finish a step: getting ready and validating take "
@@ -125,7 +124,7 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
             gpu_bytes=cost.memory_of(backend.device),
         )
         if "minutes" in settings:
-            config = _plan_for_minutes(settings, request.started, situation, data, counts, backend)
+            config = _plan_for_minutes(settings, request.budget, situation, data, counts, backend)
         else:
             config = plan.plan(settings, situation)
         cost.check_memory(cost.per_process(config, ranks), backend.device)
@@ -164,8 +163,9 @@ def assemble(
     tokenizer, (stream, passages) = data.tokenizer, validation.separate(data)
     network = (network or BiLM(run.config.architecture, tokenizer.names)).to(backend.device)
     trainer = Trainer(network, stream, counts, tokenizer.free_standing(), run.config, backend, request.team)
-    spent = run.seconds if run.step else 0
-    return Job(folder, run, trainer, tokenizer, passages, Clock(request.started - spent))
+    if run.step:
+        request.budget.charge(run.seconds)
+    return Job(folder, run, trainer, tokenizer, passages, request.budget)
 
 
 def _change_budget(run: Run, key: str, value: float) -> None:

@@ -13,6 +13,7 @@ from elmo_cli.tokens import corpus
 from elmo_cli.tokens.corpus import CorpusFiles
 from elmo_cli.tokens.shards import TokenData, open_data
 from elmo_cli.tokens.tokenizer import Tokenizer
+from elmo_cli.training.budget import Budget
 
 TOKENS = "tokens"  # the encoded corpus, in the model's folder until training ends
 _MAX_BYTES_PER_SECOND = 100e6  # more than any machine reads, checks and samples
@@ -28,7 +29,7 @@ class Request:
     start_from: Path | None
     resume: bool
     overwrite: bool
-    started: float  # time.monotonic() when the budget began to run
+    budget: Budget  # counts the time spent; the limit is the config's `minutes`, which a resumed run reads later
     workers: int  # processes that may encode text
     config_file: Path | None  # where `settings` came from
     team: Team = ALONE
@@ -37,7 +38,7 @@ class Request:
         """Compiling happens once on a machine. It counts against --minutes unless it takes over a third of them."""
         if seconds > max(self.settings.get("minutes", math.inf) * 60 / 3, 4):
             log.warning(f"Compiling the kernels took {seconds:.0f} s, once only. That is not counted in --minutes.")
-            self.started += seconds
+            self.budget.charge(-seconds)
 
 
 def _check_readable_in_time(files: Sequence[Path], minutes: float) -> None:

@@ -107,7 +107,7 @@ def _summarise(job: Job, final: dict[str, Any]) -> dict[str, Any]:
         "epochs": tokens / run.corpus_tokens,
         "verdict": report.verdict_of(run),
         "processes": run.ranks,
-        "seconds": job.clock.elapsed(),
+        "seconds": job.budget.seconds_spent(),
         "backend": job.trainer.backend.name,
         "precision": job.trainer.backend.precision,
     }

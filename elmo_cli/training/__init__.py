@@ -1,1 +1,1 @@
-"""What pretraining and fitting share: run state, the clock, checkpoints, interrupts and progress."""
+"""What pretraining and fitting share: run state, the budget, checkpoints, interrupts and progress."""

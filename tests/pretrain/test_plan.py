@@ -11,6 +11,7 @@ from helpers.text import made_up_text
 
 from elmo_cli.pretrain import cost, plan, schedule
 from elmo_cli.pretrain.step import Learner
+from elmo_cli.training.budget import Budget
 
 SIZES = [10**3, 10**5, 10**6, 3 * 10**7, 10**9]
 
@@ -90,6 +91,7 @@ def slowing_clock(monkeypatch):
 
     monkeypatch.setattr(Learner, "step", step)
     monkeypatch.setattr(time, "monotonic", lambda: clock["now"])
+    monkeypatch.setattr("elmo_cli.api.elmo.Budget", lambda: Budget(clock=time.monotonic))
     return clock
 
 
