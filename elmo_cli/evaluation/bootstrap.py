@@ -27,7 +27,7 @@ def resamples(*sides: Sequence[object]) -> Iterator[list[np.ndarray]]:
     indices, generator = [np.array([numbers[unit] for unit in side]) for side in sides], np.random.default_rng(0)
     for _ in range(_SAMPLES):
         counts = np.bincount(generator.integers(len(numbers), size=len(numbers)), minlength=len(numbers)).astype(float)
-        yield [counts[own] for own in indices]
+        yield [counts[side] for side in indices]
 
 
 def _middle(values: Sequence[float] | np.ndarray) -> list[float]:
@@ -41,10 +41,11 @@ def interval(score: Score, units: Sequence[object]) -> list[float]:
 
 def interval_of_mean(scores: Sequence[Score], units: Sequence[Sequence[object]]) -> list[float]:
     """The same for the mean of several scores, on different examples. Each counts as often as those were drawn."""
-    samples = (
-        [(s.of_sample(w), w.mean()) for s, w in zip(scores, own, strict=True) if w.any()] for own in resamples(*units)
-    )
-    return _middle([sum(score * weight for score, weight in own) / sum(w for _, w in own) for own in samples])
+    means = []
+    for sample in resamples(*units):
+        drawn = [(score.of_sample(n), n.mean()) for score, n in zip(scores, sample, strict=True) if n.any()]
+        means.append(sum(value * weight for value, weight in drawn) / sum(weight for _, weight in drawn))
+    return _middle(means)
 
 
 def paired_test(first: Score, second: Score, units: Sequence[object], other_units: Sequence[object]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Scoring a fitted task: the work of `elmo eval TASK`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -39,32 +39,35 @@ def pairs_of(task: Pipeline, examples: Sequence[Example[Any]], predictions: Sequ
 def score_of(
     task: Pipeline,
     examples: Sequence[Example[Any]],
-    predictions: Sequence[object],
+    predictions: Iterable[object],
     running: Running,
     gold_words: bool = False,
 ) -> Score:
-    """A task with a segmenter starts again from the raw text, unless it is given the gold words."""
+    """A task with a segmenter starts from the raw text and leaves `predictions` unread, unless `gold_words`."""
     if gold_words or not task.segmenter:
-        return task.kind.score(examples, predictions, task.schema)
+        return task.kind.score(examples, list(predictions), task.schema)
     return task.kind.score_from_raw_text(examples, partial(task.predict, running=running), task.schema)
 
 
-def _scored(
-    task: Pipeline, paths: Sequence[Input], layout: Layout, encoding: str | None, running: Running, gold_words: bool
-) -> tuple[list[Example[Any]], list[object], Score]:
+def _examples(task: Pipeline, paths: Sequence[Input], layout: Layout, encoding: str | None) -> list[Example[Any]]:
     sources = (open_source(path, layout, encoding) for path in paths)
     documents = read_gold(task.kind, sources, task.columns, task.schema).documents
-    examples = labelled_examples(task.kind, documents, task.splitter, task.schema)
-    predictions = [found for _, found in task.predict_stream(examples, running)]
-    return examples, predictions, score_of(task, examples, predictions, running, gold_words)
+    return labelled_examples(task.kind, documents, task.splitter, task.schema)
+
+
+def _predictions(task: Pipeline, examples: Sequence[Example[Any]], running: Running) -> Iterator[object]:
+    return (prediction for _, prediction in task.predict_stream(examples, running))
+
+
+def _kind_of(task: Pipeline) -> str:
+    return f"{task.kind.name} for pairs" if task.wanted.texts > task.kind.texts else task.kind.name
 
 
 def _check(task: Pipeline, paths: Sequence[Input], gold_words: bool, against: Pipeline | None) -> None:
     if gold_words and not task.segmenter:
         raise ElmoError(f"--gold-words is for a parser, and this task is {task.kind.name}. Leave it out.")
     if against and against.wanted != task.wanted:
-        one, other = (each.kind.name + " for pairs" * (each.wanted.texts > each.kind.texts) for each in (task, against))
-        raise ElmoError(f"One task is {one} and the other {other}. Give two of one kind.")
+        raise ElmoError(f"One task is {_kind_of(task)} and the other {_kind_of(against)}. Give two of one kind.")
     if against and STDIN in paths:
         raise ElmoError(
             "--against reads the examples once for each task, and standard input can be read only once. Give a file."
@@ -106,7 +109,9 @@ def evaluate(
             mistakes.check_name(errors)
             file = stack.enter_context(storage.output_file(errors, overwrite, inputs))
         (paths,) = with_tables([paths], layout, encoding)
-        examples, predictions, score = _scored(task, paths, layout, encoding, running, gold_words)
+        examples = _examples(task, paths, layout, encoding)
+        predictions = list(_predictions(task, examples, running))
+        score = score_of(task, examples, predictions, running, gold_words)
         is_new = checks.are_new(examples, task.trained_on, "the training data")
         checks.are_new(examples, task.unlabelled, "the unlabelled text")
         if score.score > 100 - 1e-6 and sum(is_new) * (1 - best_expected / 100) >= _SURE_MISTAKES:
@@ -119,7 +124,8 @@ def evaluate(
         result["calibration_error"] = calibration_error(pairs, task.kind.annotation)
         if against:
             with quietly():  # the file's faults have been told
-                theirs, _, other = _scored(against, paths, layout, encoding, running, gold_words)
+                theirs = _examples(against, paths, layout, encoding)
+                other = score_of(against, theirs, _predictions(against, theirs, running), running, gold_words)
             checks.are_new(theirs, against.trained_on, "the other task's training data")
             if other.metric != score.metric:
                 raise ElmoError(

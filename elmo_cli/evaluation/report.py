@@ -43,7 +43,7 @@ def report(summary: dict[str, Any], history: Sequence[dict[str, Any]], found: Sc
         rows = {f"{a or '(none)'} → {b or '(none)'}": [f"{count:,}"] for (a, b), count in wrong.most_common(10)}
         sections["The commonest confusions"] = pictures.table(["true → predicted", "times"], rows)
         sections["Confusions"] = _confusions(found.confusions)
-    chose = ", which also chose when to stop" * summary.get("early_stopping", True)
+    chose = ", which also chose when to stop" if summary.get("early_stopping", True) else ""
     where = f"as the mean of {len(summary['folds'])} folds" if "folds" in summary else f"on the dev examples{chose}"
     lead = f"{metric} {summary['score']:.2f} {where}."
     lead += " Its 95% interval is {:.2f} to {:.2f}.".format(*summary["interval"]) if "interval" in summary else ""

@@ -111,11 +111,6 @@ def _explain_choice(trainer: Trainer, results: Results) -> None:
         trainer.progress.say(f"{later[0].title}, {why}, so the task is the first.")
 
 
-def _score(task: Fitted, examples: Examples, trainer: Trainer, predictions: list[Any] | None = None) -> Score:
-    predictions = predictions or task.predict_with(task.networks, examples, trainer.states, trainer.exact)
-    return score_of(task, examples, predictions, Running(trainer.exact))
-
-
 def _finished(trainer: Trainer, results: Results) -> tuple[Fitted, Score]:
     """The task with the kept network, and with thresholds and calibration from the dev examples; and its dev score."""
     _explain_choice(trainer, results)
@@ -126,7 +121,7 @@ def _finished(trainer: Trainer, results: Results) -> tuple[Fitted, Score]:
     if task.kind.has_confidences:
         curve = fit_curve(pairs_of(task, trainer.dev, predictions), task.kind.annotation, task.schema)
         task.schema = structs.replace(task.schema, calibration=curve)
-    return task, _score(task, trainer.dev, trainer, predictions)
+    return task, score_of(task, trainer.dev, predictions, Running(trainer.exact))
 
 
 def _cross_validate(main: Trainer, data: Data, folds: list[Examples], budget: Budget) -> dict[str, Any]:
@@ -143,7 +138,9 @@ def _cross_validate(main: Trainer, data: Data, folds: list[Examples], budget: Bu
         folder = resume.unfinished_folder(request.out) / f"fold-{number}"
         results = Results(run_recipe(_recipe(trainer, share), trainer, folder, share))
         trainer.embed(fold, share)
-        scores.append(_score(_finished(trainer, results)[0], fold, trainer))
+        task = _finished(trainer, results)[0]
+        predictions = task.predict_with(task.networks, fold, main.states, main.exact)
+        scores.append(score_of(task, fold, predictions, Running(main.exact)))
     each = [score.score for score in scores]
     interval = bootstrap.interval_of_mean(scores, list(map(bootstrap.units_of, folds)))
     return {"folds": each, "score": sum(each) / len(each), "interval": interval}

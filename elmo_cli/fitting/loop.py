@@ -63,7 +63,7 @@ class Fitter(Generic[Net]):
         self._moments = {name: (torch.zeros_like(w), torch.zeros_like(w)) for name, w in self._weights.items()}
         batches = in_batches(range(len(self._sizes)), self._sizes, self._settings.batch_size, _MIN_LANES)
         self._epoch_steps = sum(1 for _ in batches)
-        self._planned_steps = math.ceil(self._settings.epochs * self._epoch_steps)
+        self._planned_steps = max(math.ceil(self._settings.epochs * self._epoch_steps), state.steps)
         state.steps, state.stops_early = state.steps or self._planned_steps, self._settings.patience > 0
 
     def result(self) -> Result[Net]:

@@ -15,7 +15,7 @@ _MAX_LISTED = 12
 
 def listing(counts: Counter[str]) -> str:
     """As "'spam' 12, 'ham' 7"."""
-    more = f" and {len(counts) - _MAX_LISTED:,} more" * (len(counts) > _MAX_LISTED)
+    more = f" and {len(counts) - _MAX_LISTED:,} more" if len(counts) > _MAX_LISTED else ""
     return ", ".join(f"{label[:30]!r} {count:,}" for label, count in counts.most_common(_MAX_LISTED)) + more
 
 

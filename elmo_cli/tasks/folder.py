@@ -66,7 +66,7 @@ def _checksums(folder: Path, task: Fitted) -> dict[str, str]:
     """The model's weights and pieces are not among these, since its fingerprint covers them."""
     of_model = [f"{MODEL}/{storage.MANIFESTS[kind]}" for kind in (storage.MODEL, storage.TOKENIZER) if task.model]
     found = {name: storage.json_checksum(storage.read_json(folder / name)) for name in (VOCABULARY, *of_model)}
-    for name in [HEAD, *[SEGMENTER] * bool(task.segmenter)]:
+    for name in [HEAD, SEGMENTER] if task.segmenter else [HEAD]:
         with (folder / name).open("rb") as file:
             found[name] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
     return found

@@ -106,7 +106,8 @@ class States:
         with self._lock:
             for text in texts:
                 self._file.seek(self._offsets[self._words(text)])
-                self._file.readinto(halves[start : (start := start + len(text.words))].ravel().data)
+                self._file.readinto(halves[start : start + len(text.words)].ravel().data)
+                start += len(text.words)
         return torch.from_numpy(halves if rows is None else halves[rows]).float()
 
     def _in_articles(self, examples: Sequence[Example[object]], last: Tensor, ctx: Context) -> Tensor:

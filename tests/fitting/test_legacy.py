@@ -36,6 +36,11 @@ def test_numbered_stages_resume_in_the_second_student(resume, watcher):
     assert round(watcher.now) == task.summary["steps"] - 1  # no other stage took a step
 
 
+def test_a_student_finishes_its_steps_if_the_raw_text_now_reads_as_fewer_examples(resume):
+    summary = resume("students", unlabelled=Path("raw.txt").read_text().splitlines()[:1]).summary
+    assert summary["steps"] == 10 and summary["unlabelled_examples"] == 1
+
+
 def test_heads_and_folds_resume_and_can_be_stopped_again_in_a_named_stage(resume, watcher):
     watcher.stop("Fold 2")
     with pytest.raises(Interrupted):

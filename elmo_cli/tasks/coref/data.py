@@ -33,7 +33,8 @@ def examples(documents: Iterable[Document]) -> Iterator[Example[Clusters]]:
             given, cluster_of = gold or [], dict[Mention, int]()
             repeated = [m for n, cluster in enumerate(given) for m in cluster if cluster_of.setdefault(m, n) != n]
             tally.add("mentions that are in two clusters, kept in the first", *[document.place] * len(repeated))
-            tally.add("documents with no mentions", *[document.place] * (gold == []))
+            if gold == []:
+                tally.add("documents with no mentions", document.place)
             clusters = (sorted({m for m in cluster if cluster_of[m] == n}) for n, cluster in enumerate(given))
             with_sentences = replace(document, sentences=tuple(document.sentence_lengths()))
             yield Example([with_sentences], list(filter(None, clusters)), gold is not None)

@@ -45,9 +45,9 @@ def characters_of(text: str) -> Characters:
     pieces = spaced_characters(text)
     numbers = {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
     table = np.array(list(map(_describe, numbers)), np.int64).reshape(-1, 7).T
-    sizes, own, *rest = table[:, np.fromiter(map(numbers.__getitem__, pieces), np.int64, len(pieces))]
+    sizes, lengths, *rest = table[:, np.fromiter(map(numbers.__getitem__, pieces), np.int64, len(pieces))]
     starts = len(text) - sizes.sum() + np.cumsum(sizes) - sizes
-    return Characters(starts, starts + own, *rest)
+    return Characters(starts, starts + lengths, *rest)
 
 
 def _shifted(values: np.ndarray, by: int) -> np.ndarray:

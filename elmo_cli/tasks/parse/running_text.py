@@ -24,7 +24,8 @@ def lacks_spacing(examples: Sequence[Example[Tree]]) -> bool:
 
 def _usual_gap(before: str, after: str, is_unspaced: bool) -> str:
     if is_unspaced:
-        return " " * (before[-1] + after[0]).isascii() * (before[-1] + after[0]).isalnum()
+        neighbours = before[-1] + after[0]
+        return " " if neighbours.isascii() and neighbours.isalnum() else ""
     return "" if _CLOSING.match(after) or _OPENING.match(before) else " "
 
 
@@ -36,10 +37,10 @@ def _tokens(example: Example[Tree], is_guessed: bool) -> Iterator[tuple[str, str
     forms = [text[token.start : token.end] for token in tree.tokens]
     if is_guessed:
         is_unspaced = len(_UNSPACED.findall(text)) > sum(map(len, forms)) / 4
-        gaps = [_usual_gap(*pair, is_unspaced) for pair in pairwise(forms)] + [" " * (not is_unspaced)]
+        gaps = [_usual_gap(*pair, is_unspaced) for pair in pairwise(forms)] + ["" if is_unspaced else " "]
     else:
         gaps = [text[token.end : end] for token, end in zip(tree.tokens, ends, strict=False)]
-        gaps.append(" " * (not has_no_space_after(*tree.by_token()[-1])))
+        gaps.append("" if has_no_space_after(*tree.by_token()[-1]) else " ")
     return zip(forms, gaps, strict=True)
 
 

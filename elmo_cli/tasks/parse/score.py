@@ -66,9 +66,10 @@ def _common(left: Sequence[str], right: Sequence[str]) -> Iterator[tuple[int, in
 def _multi_word_stretch(sides: tuple[list[_Placed], list[_Placed]], at: list[int]) -> list[range]:
     """The words of each side in the stretch of text that overlapping multi-word tokens cover. Moves `at` past them."""
     opener = int(not sides[0][at[0]].is_part)
-    own, other = sides[opener][at[opener]], sides[1 - opener][at[1 - opener]]
-    at[1 - opener] += not other.is_part and other.start < own.start
-    firsts, end = list(at), own.end
+    opening, other = sides[opener][at[opener]], sides[1 - opener][at[1 - opener]]
+    if not other.is_part and other.start < opening.start:
+        at[1 - opener] += 1
+    firsts, end = list(at), opening.end
     while True:
         nexts = [
             (words[n].start, side, words[n])
@@ -78,7 +79,9 @@ def _multi_word_stretch(sides: tuple[list[_Placed], list[_Placed]], at: list[int
         if not any(word.start < end if word.is_part else word.end <= end for *_, word in nexts):
             return list(map(range, firsts, at))
         _, side, word = min(nexts)
-        end, at[side] = max(end, word.end * word.is_part), at[side] + 1
+        if word.is_part:
+            end = max(end, word.end)
+        at[side] += 1
 
 
 def _aligned(gold: list[_Placed], found: list[_Placed]) -> dict[int, int]:

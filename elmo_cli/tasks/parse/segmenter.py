@@ -115,7 +115,7 @@ class Segmenter:
             if was_cut:
                 where = Place(document.place.file, f"{document.place.where} after character {ends[past - 1]:,}".strip())
                 tally.add(f"places where a sentence of over {LONGEST_SENTENCE} words was cut", where)
-            numbers = range(first, first := past)
+            numbers, first = range(first, past), past
             tokens = [Token(*bounds[n], len(words[n]), Word(forms[n]) if words[n][1:] else None) for n in numbers]
             trees.append(Tree(list(map(Word, chain.from_iterable(words[numbers.start : past]))), tokens))
         return TREES.put(document, trees, words=tuple(document.text[start:end] for start, end in bounds))
@@ -137,7 +137,8 @@ class Segmenter:
 
 def _as_written(words: str, form: str) -> str:
     """With the token's apostrophes, if the words have as many."""
-    marks = iter(written := _APOSTROPHE.findall(form))
+    written = _APOSTROPHE.findall(form)
+    marks = iter(written)
     return _APOSTROPHE.sub(lambda _: next(marks), words) if len(_APOSTROPHE.findall(words)) == len(written) else words
 
 
@@ -148,5 +149,7 @@ def _sentence_ends(odds: np.ndarray, sizes: Sequence[int]) -> Iterator[tuple[int
         while words[past] - words[first] > LONGEST_SENTENCE and past - first > 1:
             most = max(int(np.searchsorted(words, words[first] + LONGEST_SENTENCE, "right")) - 1, first + 1)
             least = (first + most) // 2
-            yield (first := least + int(odds[least:most].argmax()) + 1), True
-        yield (first := past), False
+            first = least + int(odds[least:most].argmax()) + 1
+            yield first, True
+        first = past
+        yield past, False

@@ -38,7 +38,8 @@ def with_tail(probabilities: np.ndarray) -> Likeliest:
     """The `MOST_LABELS` likeliest of a distribution, and a histogram of the rest."""
     kept = at_least(probabilities)
     others = np.delete(probabilities, kept.ids)
-    if not len(others := others[others > 0]):
+    others = others[others > 0]
+    if not len(others):
         return kept
     bins = (-_BINS_PER_NAT * np.log(others)).astype(np.int64)
     counts, sums = np.bincount(bins), np.bincount(bins, others)

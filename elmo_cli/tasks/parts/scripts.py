@@ -45,7 +45,8 @@ class Script(NamedTuple):
 
     def apply(self, form: str) -> str | None:
         """None if it does not fit the word, or leaves nothing of it."""
-        cased = _CASES[self.case](form := clean(form))
+        form = clean(form)
+        cased = _CASES[self.case](form)
         rest = cased[len(self.old_prefix) :]
         if not (cased.startswith(self.old_prefix) and rest.endswith(self.old_suffix)):
             return None

@@ -21,7 +21,7 @@ def agreement(answer: str, golds: Sequence[str]) -> tuple[float, float]:
         shared = (Counter(predicted) & Counter(other)).total()
         return 2 * shared / (len(predicted) + len(other)) if predicted and other else float(predicted == other)
 
-    return 100.0 * (predicted in others), 100 * max(map(f1, others))
+    return 100.0 if predicted in others else 0.0, 100 * max(map(f1, others))
 
 
 def score(

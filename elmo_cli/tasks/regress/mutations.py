@@ -35,7 +35,7 @@ def mutations(consensus: str, variant: str) -> tuple[Mutation, ...]:
     """Sequences of the same length, or of very different lengths, are compared site by site."""
     blocks = [(0, len(consensus), 0, len(variant))]
     if 0 < abs(len(variant) - len(consensus)) <= _SHARE * len(consensus):
-        a, b = ([own[n : n + _WORD] for n in range(len(own))] for own in (consensus, variant))
+        a, b = ([text[n : n + _WORD] for n in range(len(text))] for text in (consensus, variant))
         edits = SequenceMatcher(None, a, b, autojunk=False).get_opcodes()
         blocks = [edit[1:] for edit in edits if edit[0] != "equal"]
     return tuple(
@@ -51,7 +51,9 @@ def mutations(consensus: str, variant: str) -> tuple[Mutation, ...]:
 
 
 def is_variant(consensus: str, sequence: str) -> bool:
-    most = max(_SHARE * len(consensus), _FEW * (len(sequence) == len(consensus)))
+    most = _SHARE * len(consensus)
+    if len(sequence) == len(consensus):
+        most = max(most, _FEW)
     return len(mutations(consensus, sequence)) <= most
 
 
@@ -62,7 +64,7 @@ def consensus_of(texts: Sequence[Document]) -> str | None:
         return None
     sequences = list(map(residues_of, sample))
     length = Counter(map(len, sequences)).most_common(1)[0][0]
-    sites = zip(*(own for own in sequences if len(own) == length), strict=True)
+    sites = zip(*(sequence for sequence in sequences if len(sequence) == length), strict=True)
     consensus = "".join(Counter(site).most_common(1)[0][0] for site in sites)
-    others = sum(not is_variant(consensus, own) for own in sequences)
+    others = sum(not is_variant(consensus, sequence) for sequence in sequences)
     return consensus if others <= _SHARE * len(sample) else None

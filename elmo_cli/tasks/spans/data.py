@@ -54,7 +54,8 @@ def _cuts(document: Document, offsets: Sequence[tuple[int, int]]) -> Iterator[in
         ends_line = "\n" in gap and offsets[index - 1][1] + gap.index("\n") not in wraps
         is_sure = (index in likely and not is_short_form) or ends_line
         if (is_sure and not words[index][0].islower()) or gap.count("\n") > 1 or index - last >= _LONGEST_SENTENCE:
-            yield (last := index)
+            last = index
+            yield index
 
 
 def _sentences(document: Document) -> Iterator[Document]:
@@ -63,7 +64,8 @@ def _sentences(document: Document) -> Iterator[Document]:
     offsets, ranges, group = document.offsets(), sorted(RANGES.of(document) or ()), document.group
     firsts = [0, *_cuts(document, offsets)]
     starts = [0, *(offsets[first][0] for first in firsts[1:]), len(document.text)]
-    group = group or (str(document.place) or str(id(document))) * (len(firsts) > 1)
+    if not group and len(firsts) > 1:
+        group = str(document.place) or str(id(document))
     for (first, past), (start, end) in zip(pairwise([*firsts, len(offsets)]), pairwise(starts), strict=True):
         inside = ranges[bisect.bisect_left(ranges, (start,)) : bisect.bisect_left(ranges, (end,))]
         part = Part(document, start, past == len(offsets))
@@ -101,7 +103,8 @@ def levels_of(example: Example[Ranges]) -> list[list[Placed]]:
         if end <= len(text) and first < past:
             free = (level for level in levels if all(past <= p.span.start or first >= p.span.end for p in level))
             if (level := next(free, None)) is None:
-                levels.append(level := [])
+                level = []
+                levels.append(level)
             level.append(Placed(Span(first, past, label), text[start : ends[first]], text[starts[past - 1] : end]))
     return [sorted(level) for level in levels]
 

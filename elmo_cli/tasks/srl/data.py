@@ -32,7 +32,8 @@ class RolesSchema(Schema, kw_only=True):
 
 def examples(documents: Iterable[Document]) -> Iterator[Example[Frames]]:
     """If a file's first sentences have no predicates, it counts as unlabelled, and the head finds them."""
-    head = list(islice(documents := iter(documents), _LOOK_AHEAD))
+    documents = iter(documents)
+    head = list(islice(documents, _LOOK_AHEAD))
     has_frames = any(map(FRAMES.of, head))
     for document in chain(head, documents):
         frames = FRAMES.of(document)

@@ -38,7 +38,8 @@ def labels(example: Example[Tags], schema: TagSchema) -> Iterable[str]:
 def _marks_spans(examples: Sequence[Example[Tags]], counts: Counter[str], name: str) -> bool:
     """Tags mark spans if they have prefixes such as B-, or if O is the commonest and not all are single letters."""
     prefixed = [tag for tag in counts if re.match("[BI][-_].", tag)]
-    if strays := [tag for tag in sorted(counts) if not is_span_tag(tag)] * bool(prefixed):
+    strays = [tag for tag in sorted(counts) if not is_span_tag(tag)]
+    if strays and prefixed:
         place = next(example.place for example in examples if strays[0] in example.gold)
         problem = f"the tag {strays[0]!r} is not O and has no prefix such as B-."
         if len(strays) <= max(len(prefixed), 3):
@@ -49,8 +50,8 @@ def _marks_spans(examples: Sequence[Example[Tags]], counts: Counter[str], name: 
         return True
     commonest, count = counts.most_common(1)[0]
     are_ids = all(map(str.isdecimal, counts)) and len(counts) > 2 and commonest == "0" and count > counts.total() / 2
-    odd = [tag for tag in counts if re.fullmatch("[bi][-_].+|.+[-_][BI]", tag)] * (commonest in "Oo0")
-    if odd or are_ids:
+    odd = [tag for tag in counts if re.fullmatch("[bi][-_].+|.+[-_][BI]", tag)]
+    if (odd and commonest in "Oo0") or are_ids:
         raise ElmoError(
             f"The tags of {name}, such as {(odd or sorted(counts))[-1]!r}, seem to mark spans, which accuracy would "
             "flatter. Write them as B-PER, I-PER and O; or add --tags plain to score each word by itself."

@@ -20,7 +20,8 @@ def decode(examples: Sequence[Example[Tags]], scores: Arrays, schema: TagSchema,
 
 def predicted_spans(tagged: Tagged | None, gold: Tags, schema: TagSchema) -> list[Span]:
     """Without those on words whose `gold` is not known. In IO, two neighbours of one kind are one span."""
-    spans = spans_of(tags := tagged.tags if tagged else [])
+    tags = tagged.tags if tagged else []
+    spans = spans_of(tags)
     spans = spans_of(tags_of(spans, len(tags), "IO"), "IO") if schema.scheme == "IO" else spans
     return [span for span in spans if UNKNOWN not in gold[span.start : span.end]]
 
