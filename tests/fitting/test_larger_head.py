@@ -33,6 +33,11 @@ def test_the_larger_head_is_saved_with_its_settings_and_resumes_exactly(model, t
     assert (tmp_path / "broken/head.safetensors").read_bytes() == (tmp_path / "whole/head.safetensors").read_bytes()
 
 
+def test_enough_dev_examples_keep_the_first_head_if_the_larger_is_no_better(model, tmp_path, watcher):
+    fit(model, tmp_path / "task", patience=1, epochs=0.5, learning_rate=1e-9, dev=[{"words": ["a"], "tags": ["O"]}])
+    assert shape(tmp_path / "task")[0] == 128 and "did not raise the dev score" in watcher.lines[-2]
+
+
 def test_there_is_no_larger_head_without_time_for_it(model, tmp_path, watcher):
     fit(model, tmp_path / "task", minutes=0.3)
     assert shape(tmp_path / "task")[0] == 128 and not watcher.has_said("A larger")

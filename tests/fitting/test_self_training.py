@@ -29,19 +29,20 @@ def test_a_student_learns_its_teachers_labels(model, tmp_path, watcher):
     assert task.summary["unlabelled_examples"] > 30 and task.evaluate(ROWS[70:])["score"] > 90
 
 
-@pytest.mark.parametrize("stage", ["Teacher 2", "Student 2"])
-def test_a_resumed_fit_equals_an_unbroken_one(model, tmp_path, watcher, stage):
+def test_a_fit_stopped_in_a_teacher_and_then_in_a_student_equals_an_unbroken_one(model, tmp_path, watcher):
     fit(model, tmp_path / "whole")
-    watcher.stop(stage)
-    with pytest.raises(Interrupted):
-        fit(model, tmp_path / "broken")
+    for stage in ("Teacher 2", "Student 2"):
+        watcher.stop(stage)
+        with pytest.raises(Interrupted):
+            fit(model, tmp_path / "broken", resume=True)
     with pytest.raises(ElmoError, match="other unlabelled text"):
         fit(model, tmp_path / "broken", resume=True, unlabelled=RAW[1:])
     fit(model, tmp_path / "broken", resume=True)
     assert (tmp_path / "broken/head.safetensors").read_bytes() == (tmp_path / "whole/head.safetensors").read_bytes()
 
 
-def test_a_parser_ends_on_the_treebank_alone_and_resumes_there(model, write, tmp_path, watcher):
+def test_a_parser_ends_on_the_treebank_alone_and_resumes_there(model, write, tmp_path, watcher, monkeypatch):
+    monkeypatch.setattr("elmo_cli.tasks.parse.segmenter_head.MOST_EPOCHS", 10)
     train, raw = write("a.conllu", treebank(12)), re.findall("# text = (.*)", treebank(12, 1))
     options = {"task": "parse", "unlabelled": raw, "epochs": 2, "depth": 1, **SMALL}
     last = "The student, on your examples alone"
