@@ -11,8 +11,7 @@ from elmo_cli import Elmo, Task
 from elmo_cli.tokens.shards import open_data
 
 SAMPLES = sorted((Path(__file__).parent / "samples").glob("v*"))
-TASKS_2 = Path(__file__).parent / "samples/task-2"
-RECORD_2 = json.loads((TASKS_2 / "expected.json").read_bytes())
+TASK_SAMPLES = sorted((Path(__file__).parent / "samples").glob("task-*"))
 
 
 def same(found, expected):
@@ -47,19 +46,31 @@ def test_stored_tasks_keep_their_predictions(task):
     assert same(Task.load(task).predict([expected["input"]])[0], expected["prediction"])
 
 
-@pytest.mark.parametrize("name", RECORD_2["tasks"])
-def test_a_task_of_each_kind_in_version_2_keeps_its_predictions(name):
-    inputs, expected = RECORD_2["tasks"][name]
-    if name == "tag":  # raw text would be cut into sentences
+def record_of(sample):
+    return json.loads((sample / "expected.json").read_bytes())
+
+
+def short(path):
+    return f"{path.parents[1].name}-{path.name}"
+
+
+@pytest.mark.parametrize(
+    "task", [path for sample in TASK_SAMPLES for path in sorted(sample.glob("tasks/*"))], ids=short
+)
+def test_a_task_of_each_kind_in_each_version_keeps_its_predictions(task):
+    inputs, expected = record_of(task.parents[1])["tasks"][task.name]
+    if short(task) == "task-2-tag":  # raw text would be cut into sentences
         inputs = [{key: row[key] for key in ("text", "words")} for row in expected]
-    assert same(Task.load(TASKS_2 / "tasks" / name, precision="fp32").predict(inputs), expected)
+    assert same(Task.load(task, precision="fp32").predict(inputs), expected)
 
 
-@pytest.mark.parametrize("name", ["tag.conll", "spans.jsonl"])
-def test_an_unfinished_fit_in_version_2_resumes(elmo, name, tmp_path):
-    path = shutil.copytree(TASKS_2 / "unfinished", tmp_path / "unfinished") / name
-    flags = ["--task", path.stem, "--out", path.with_suffix(""), *RECORD_2["flags"].split(), "--resume", "--json"]
-    run = elmo("fit", TASKS_2 / "tasks/tag/model", path, *flags)
+@pytest.mark.parametrize(
+    "train", [path for sample in TASK_SAMPLES for path in sorted(sample.glob("unfinished/[a-z]*.*"))], ids=short
+)
+def test_an_unfinished_fit_in_each_version_resumes(elmo, train, tmp_path):
+    sample, path = train.parents[1], shutil.copytree(train.parent, tmp_path / "unfinished") / train.name
+    flags = ["--task", path.stem, "--out", path.with_suffix(""), *record_of(sample)["flags"].split()]
+    run = elmo("fit", sample / "tasks/tag/model", path, *flags, "--resume", "--json")
     assert "Resuming from step 10" in run.err and run.json["steps"] == 40 and run.json["score"] == 100
     assert Task.load(path.with_suffix("")).predict(["The cat sees a dogs"])[0]["spans"][0]["text"] == "The cat"
 

@@ -6,10 +6,11 @@ PYTHONPATH=RELEASED_CODE:tests python tests/samples/record_tasks.py tests/sample
 import json
 import os
 import shutil
-import signal
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
+from signal import SIGINT, raise_signal
 from unittest import mock
 
 from helpers import labelled
@@ -18,7 +19,7 @@ from helpers.text import made_up_text
 from helpers.treebank import treebank
 
 from elmo_cli import Task
-from elmo_cli.fitting.loop import Fitter
+from elmo_cli.api import Progress
 
 TRAIN = "--steps 60 --vocab-size 300 --set width=6 --set batch_size=8 --set window=12 --set vector_size=2"
 FIT = (
@@ -26,7 +27,12 @@ FIT = (
     "--set affix_size=0 --set character_size=4 --set dropout=0.05 --set learning_rate=0.03"
 )
 TEXTS = ["The cat sees a dog.", "The Quillon’s 12 birds likes atta river. The farmer doesn't rest."]
-INPUTS = {"pair": [[TEXTS[0], "The cat rests"], TEXTS], "qa": [["The cat sees what?", " ".join(TEXTS)]]}
+INPUTS = {
+    "pair": [[TEXTS[0], "The cat rests"], TEXTS],
+    "qa": [["The cat sees what?", " ".join(TEXTS)]],
+    "srl": ["The cat sees a dog that rests", *TEXTS],
+    "coref": ["The cat sees a dog. Then it rests. The cat likes a river. Then it rests.", *TEXTS],
+}
 
 
 def files():
@@ -54,13 +60,12 @@ def fit(model, path, out, flags=""):
     return run_main("fit", model, path, "--task", path.stem, "--out", out, *FIT.split(), *flags.split())
 
 
-def stop_at_step_10(update):
-    def stopping(self, *arguments):
-        update(self, *arguments)
-        if self.state.step == 10:
-            os.kill(os.getpid(), signal.SIGTERM)
+class Stopper(Progress):
+    """Stops a fit after its tenth step."""
 
-    return stopping
+    def update(self, text, fraction=None):
+        if text.startswith("step 10/"):
+            raise_signal(SIGINT)
 
 
 def record(scratch):
@@ -75,10 +80,10 @@ def record(scratch):
         inputs = INPUTS.get(out, TEXTS)
         expected[out] = inputs, Task.load(Path("tasks", out), precision="fp32").predict(inputs)
     Path("unfinished").mkdir()
-    for name in ("tag.conll", "spans.jsonl"):
-        path = Path(shutil.copy(scratch / name, "unfinished"))
-        with mock.patch.object(Fitter, "_update", stop_at_step_10(Fitter._update)):
-            assert fit(model, path, path.with_suffix("")) == 128 + signal.SIGTERM
+    path = Path(shutil.copy(scratch / "tag.conll", "unfinished"))
+    with mock.patch("elmo_cli.api.inputs.listener", lambda *_: nullcontext(Stopper())):
+        assert fit("tasks/tag/model", path, path.with_suffix("")) == 128 + SIGINT
+    shutil.rmtree("unfinished/tag-stopped-1")  # a task like the others, which resuming does not read
     Path("expected.json").write_text(json.dumps({"flags": FIT, "tasks": expected}, ensure_ascii=False) + "\n", "utf-8")
     for path in [*Path().rglob("*.html"), *Path().rglob("README.md")]:
         path.unlink()  # nothing reads these back
