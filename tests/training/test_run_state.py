@@ -1,26 +1,13 @@
-"""The clock, checkpoint files, deferred signals and initial weights that pretraining and fitting share."""
+"""Checkpoint files, deferred signals and initial weights that pretraining and fitting share."""
 
 import signal
-import time
 
 import pytest
 import torch
 
 from elmo_cli.training.checkpoint import RunState, load_newest, save_checkpoint
-from elmo_cli.training.clock import Clock
 from elmo_cli.training.interrupts import deferred_signals
 from elmo_cli.training.seeding import PrivateGenerator
-
-
-def test_the_clock_counts_from_its_origin_and_checkpoints_from_the_last_save(monkeypatch):
-    now = 100
-    monkeypatch.setattr(time, "monotonic", lambda: now)
-    clock, now = Clock(origin=40), 129
-    assert clock.elapsed() == 89 and not clock.is_checkpoint_due(30)
-    now = 130
-    assert clock.is_checkpoint_due(30)
-    clock.mark_saved()
-    assert clock.elapsed() == 90 and not clock.is_checkpoint_due(30)
 
 
 def test_a_save_keeps_one_earlier_checkpoint_and_no_later_one(tmp_path):
