@@ -233,7 +233,7 @@ def _fit(request: Request, budget: Budget, training: Backend, exact: Backend, pr
         return dict(storage.read_json(out / SUMMARY))
     if saved:
         resume.check_same_fit(out, saved, identity)
-        training = saved.as_begun(training)
+        training = saved.in_saved_precision(training)
         saved.warn_if_other_backend(training)
         identity = replace(identity, threads=saved.threads, arithmetic=str(training))
     elif request.resume:

@@ -202,7 +202,7 @@ def resume_job(request: Request, folder: Path, checkpoint: Checkpoint[Run], back
     for key in changed.keys() & {*BUDGETS}:
         _change_budget(run, key, changed[key])
     data = load_data(request, folder / TOKENS, run.config.most_characters, tokenizer, request.out, run.data)
-    backend = run.as_begun(backend)
+    backend = run.in_saved_precision(backend)
     run.warn_if_other_backend(backend)
     if (ranks := request.team.size) != run.ranks:
         log.warning(

@@ -169,7 +169,7 @@ def follow(request: Request, backend: Backend) -> None:
         raise ElmoError(
             f"Process {request.team.rank} cannot see {folder}. Put --out on a disk that all machines share."
         )
-    job = prepare.assemble(request, folder, run, counts, run.as_begun(backend))
+    job = prepare.assemble(request, folder, run, counts, run.in_saved_precision(backend))
     job.trainer.synchronise(starting=True)
     run_loop(job, SILENT)
 

@@ -26,7 +26,7 @@ class RunState:
     seconds: float = 0.0  # of wall time, over all the commands that worked on the run
     metrics: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
 
-    def as_begun(self, backend: Backend) -> Backend:
+    def in_saved_precision(self, backend: Backend) -> Backend:
         """`backend` in the precision that the run began with, unless the user chose one."""
         choices = (replace(backend, precision=precision) for precision in PRECISIONS if backend.is_timed)
         return next((choice for choice in choices if str(choice) == self.arithmetic), backend)
