@@ -48,6 +48,7 @@ def write_examples(folder: Path) -> None:
     files = {
         "corpus.txt": map(as_text, raw),
         "new.txt": ["She stopped codeine for pain.\n"],
+        "page.html": ["<html><body><p>She takes <b>aspirin</b>.</p></body></html>\n"],
         "new.csv": ["id,text\n", "n1,She stopped codeine for pain.\n"],
         "uses.csv": ["text,label\n", *map(as_row, train)],
         "train.conllu": map(as_conllu, train[:16]),
