@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from elmo_cli import ranks
-from elmo_cli.errors import counted as counted
 from elmo_cli.errors import printable, require
 
 _LOG_SECONDS = 10  # between status lines, where they cannot be redrawn in place

@@ -5,8 +5,9 @@ import sys
 import pytest
 from rich.console import Console
 
+from elmo_cli.errors import counted
 from elmo_cli.training import progress
-from elmo_cli.training.progress import Progress, counted, duration, show_progress
+from elmo_cli.training.progress import Progress, duration, show_progress
 
 
 def test_importing_it_loads_neither_torch_nor_rich():
