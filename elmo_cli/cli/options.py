@@ -68,9 +68,11 @@ OPTIONS: dict[str, Any] = {
     "embed.top": _switch("--top", "The same as --layers top."),
     "embed.average": _switch("--average", "The same as --layers average."),
     "embed.pool": _option(types.Pool, "mean and max give one row per line."),
-    "embed.split": _option(types.EmbedSplit, "How lines are split into words; auto follows --mix, or is whitespace."),
+    "embed.split": _option(
+        types.EmbedSplit, "How lines are split into words; auto follows --mix or a word vocabulary, or is whitespace."
+    ),
     "embed.mix": _option(Path, "One vector per word: this task's mix of the layers.", "TASK"),
-    "embed.format": _one_of(types.Format, "auto reads any text but FASTA as lines."),
+    "embed.format": _one_of(types.Format, "auto reads plain text, markup and FASTA; a table needs --text-column."),
     "embed.forget_sentences": _switch("--forget-sentences", "Leave sentence_to_index out of X.hdf5."),
     "embed.dtype": _option(types.Dtype, "The type of the stored vectors; float16 takes half the space."),
     "fit.task": _one_of(types.TaskName, "It says what to learn."),

@@ -64,7 +64,9 @@ def secondary_structure():
         records = ({"words": list(row["sequence"]), "tags": list(row["labels"])} for row in parts[part])
         files[part] = write_records(folder / f"structure-{part}.jsonl", records)
     model = protein_model("structure", parts["train"], 20)
-    tagger, seconds = fit(model, "tag", [files["train"]], files["dev"], "--tags", "plain", "--minutes", 15)
+    tagger, seconds = fit(
+        model, "tag", [files["train"]], files["dev"], "--tags", "plain", "--config", "residues", "--minutes", 15
+    )
     elmo("predict", tagger, files["test"], "--out", folder / "out.jsonl")
     is_right = []
     for tags, row in zip(predicted(folder / "out.jsonl", "tags"), parts["test"], strict=True):
