@@ -46,7 +46,7 @@ def files():
         "tag.conll": labelled.as_conll([*labelled.tagged(40), (["Quillon", "rests"], ["B-WHOM", "O"])]),
         "classify.csv": labelled.as_csv(labelled.classified(50)),
         "pair.csv": labelled.as_csv(labelled.paired(40), "text_a,text_b,label"),
-        "srl.conll": labelled.roles(30),
+        "srl.conll": labelled.roles(120),
         "qa.jsonl": labelled.as_jsonl(labelled.questions(15)),
         "coref.jsonl": labelled.as_jsonl(labelled.documents(15)),
         "multilabel.jsonl": labelled.as_jsonl({"text": text, "labels": [a, b]} for text, a, b in rows),
