@@ -20,7 +20,7 @@ def test_the_interval_covers_the_truth_and_the_paired_test_keeps_its_level(monke
 
     def system():
         right = generator.random(500) < generator.beta(1.4, 0.6, 100).repeat(5)
-        scores = iter(samples @ right / 5)
+        scores = iter(np.einsum("sn,n->s", samples, right / 5).tolist())  # @ would start threads
         return metrics.Score("accuracy", 100 * right.mean(), {}, {}, of_sample=lambda _weights: next(scores))
 
     for _ in range(1000):

@@ -11,6 +11,15 @@ from elmo_cli.tasks.parts.matching_head import Attention
 from elmo_cli.tasks.settings import Settings
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On a busy machine, torch's threads wait for each other at each of a thousand small steps."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 @pytest.mark.parametrize("window", [0, 1100])
 @torch.no_grad()
 def test_attention_in_blocks_equals_attention_written_out(window):
