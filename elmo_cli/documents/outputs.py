@@ -87,6 +87,8 @@ class Writer:
 def _format_for(suffix: str, task: TaskInfo) -> Format:
     writers = [format_named(name) for name, entry in FORMATS.items() if entry.writes]
     named = [format for format in writers if suffix in format.suffixes[:1]]
+    if suffix == ".ann":
+        raise ElmoError("brat's format is a folder of files. Name that with --out, and add --out-format brat.")
     if not named and suffix not in _REFUSED:
         return json.FORMAT
     for format in (*named, *(format for format in writers if suffix in format.shared_suffixes)):

@@ -20,11 +20,11 @@ from elmo_cli.evaluation.calibration import calibration_error
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.counts import counts_of
 from elmo_cli.tasks.datasets import labelled_examples, read_gold
-from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.example import Example, Examples
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.pipeline import Pipeline, Running
 
-_SURE_MISTAKES = 5  # a task that should make this many, and makes none, is being scored on its own predictions
+_SURE_MISTAKES = 5  # a task that should make this many, and makes under a tenth, is being scored on its own predictions
 
 
 def pairs_of(task: Pipeline, examples: Sequence[Example[Any]], predictions: Sequence[object]) -> Pairs:
@@ -74,13 +74,13 @@ def _check(task: Pipeline, paths: Sequence[Input], gold_words: bool, against: Pi
         )
 
 
-def _refuse_predictions(examples: Sequence[Example[Any]], best_expected: float, layout: Layout) -> None:
-    """For those that have lost their marks, or whose format has no place for them."""
-    if layout.doubtful != "keep":
+def _refuse_predictions(examples: Examples, new: int, score: float, best_expected: float) -> None:
+    """For those whose format has no place for a mark. `score` is on the `new` examples, which were not trained on."""
+    if new * (100 - best_expected) / 100 >= _SURE_MISTAKES and 100 - score <= (100 - best_expected) / 10:
         raise ElmoError(
-            f"Every label in {examples[0].place.file} is what this task predicts, though its dev score was at best "
-            f"{best_expected:.0f}, so they seem to be its own predictions. Give the true labels; or if these are, "
-            "add --doubtful keep."
+            f"This task scores {score:.0f} on {examples[0].place.file}, though its dev score was at best "
+            f"{best_expected:.0f}, so the labels seem to be its own predictions. Give the true labels; or if "
+            "these are, add --doubtful keep."
         )
 
 
@@ -114,13 +114,14 @@ def evaluate(
         score = score_of(task, examples, predictions, running, gold_words)
         is_new = checks.are_new(examples, task.trained_on, "the training data")
         checks.are_new(examples, task.unlabelled, "the unlabelled text")
-        if score.score > 100 - 1e-6 and sum(is_new) * (1 - best_expected / 100) >= _SURE_MISTAKES:
-            _refuse_predictions(examples, best_expected, layout)
+        unseen_score = score.of_sample(np.array(is_new, float)) if any(is_new) else score.score
+        if layout.doubtful != "keep":
+            _refuse_predictions(examples, sum(is_new), unseen_score, best_expected)
         units, pairs = bootstrap.units_of(examples), pairs_of(task, examples, predictions)
         result = {"task": task.kind.name, **score.as_dict(), "interval": bootstrap.interval(score, units)}
         result |= {**counts_of(examples), "words": sum(example.size for example in examples)}
         if any(is_new) and not all(is_new):
-            result["unseen_score"] = score.of_sample(np.array(is_new, float))
+            result["unseen_score"] = unseen_score
         result["calibration_error"] = calibration_error(pairs, task.kind.annotation)
         if against:
             with quietly():  # the file's faults have been told

@@ -102,7 +102,8 @@ def suggest(
 ) -> dict[str, Any]:
     """Without a target for the `output`, the result holds the suggestions, as `predictions`."""
     source = pool if isinstance(pool, Texts) else open_source(pool, layout, encoding, streamed=True)
-    writer = writer_for(output, info_of(task), ["" if isinstance(source, Texts) else source.format, task.schema.tool])
+    info = info_of(task)._replace(is_for_correcting=True)
+    writer = writer_for(output, info, ["" if isinstance(source, Texts) else source.format, task.schema.tool])
     result = dict[str, Any](pool=0)
 
     def chosen() -> Iterator[Document]:

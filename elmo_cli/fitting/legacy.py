@@ -1,8 +1,11 @@
 """Resuming a fit that version 0.1.0 began. Nothing else in `fitting/` knows how that version differed."""
 
+import shutil
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+from torch import nn
 
 from elmo_cli.errors import log
 from elmo_cli.fitting.request import Request
@@ -45,6 +48,8 @@ def identity_then(new: FitState, saved: FitState) -> FitState:
         del settings["min_documents"]
     data = dict(new.data)
     if data["unlabelled text"] and saved.data.get("unlabelled text"):
+        if data["unlabelled text"] != saved.data["unlabelled text"]:
+            log.warning("The unlabelled text now reads differently, or is another. The fit goes on with it as it is.")
         data["unlabelled text"] = saved.data["unlabelled text"]
     return replace(new, settings=settings, data=data)
 
@@ -72,3 +77,15 @@ def without_other_heads(saved: Saved | None) -> Saved | None:
     if saved:
         saved.tensors = {name: tensor for name, tensor in saved.tensors.items() if ".others." not in name}
     return saved
+
+
+def if_it_fits(saved: Saved | None, network: nn.Module) -> Saved | None:
+    """It took invisible characters for parts of words. Where the text has any, a stage's tables may be other ones."""
+    if not (saved and began(saved.run)):
+        return saved
+    shapes = {name: tensor.shape for name, tensor in saved.tensors.items()}
+    if all(shapes.get(f"weight.{name}") == weight.shape for name, weight in network.named_parameters()):
+        return saved
+    log.warning("Invisible characters are now read differently, so this stage of the stopped fit starts again.")
+    shutil.rmtree(saved.path.parent)
+    return None

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from elmo_cli.errors import ElmoError, Terminated, counted
+from elmo_cli.fitting import legacy
 from elmo_cli.fitting.loop import Fitter
 from elmo_cli.fitting.request import Request
 from elmo_cli.fitting.results import Result
@@ -104,6 +105,7 @@ class Trainer:
         must_learn: bool = False,
     ) -> Result[Net]:
         """Goes on from the `saved` checkpoint, so a stage that had finished is passed through without training."""
+        saved = legacy.if_it_fits(saved, lesson.network)
         state = saved.run if saved else replace(self.identity, metrics=[], losses=[], plan=plan or {})
         fitter, first_step = Fitter(lesson, state, folder), state.step
         if saved:

@@ -8,7 +8,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from elmo_cli.documents.annotations.marks import without_mark
 from elmo_cli.documents.document import Document, Place, Record
 from elmo_cli.documents.files import files_of, line_by_line, open_source, read_inputs
 from elmo_cli.documents.formats.base import TaskInfo
@@ -64,7 +63,7 @@ def predict_file(
         documents = at_spaces(writer.inputs(line_by_line(source))) if pretokenized else writer.inputs(source)
         for document in task.predict(documents, replace(running, advance=count)):
             result["examples"] += 1
-            yield document if writer.format.has_room_for_mark else without_mark(document)
+            yield document
 
     with closing(predicted()) as documents:
         result |= writer.deliver(documents, files_of(path))

@@ -87,8 +87,8 @@ def test_a_faultless_score_far_above_the_dev_score_is_refused(classifier):
     found = classifier.predict([f"The cat rests {n}" for n in range(60)])
     poor = Task.load(classifier.folder)
     poor.summary["interval"] = [50, 80]
-    with pytest.raises(ElmoError, match=r"at best 80, so they seem to be its own predictions"):
-        poor.evaluate([{"text": row["text"], "label": row["label"]} for row in found])
+    with pytest.raises(ElmoError, match=r"at best 80, so the labels seem to be its own predictions"):
+        poor.evaluate([{"text": row["text"], "label": "other" if row is found[0] else row["label"]} for row in found])
 
 
 def test_texts_of_the_dev_file_are_not_trained_on_and_eval_scores_new_texts_apart(model, tmp_path):
@@ -128,3 +128,12 @@ def test_predictions_are_known_under_another_name_or_kind_or_after_a_second_pass
 def test_training_texts_are_known_in_another_case(classifier, caplog):
     classifier.evaluate([row | {"text": row["text"].upper() + "!"} for row in rows("classify", 5, 1)])
     assert "also in the training data, which inflates the score: 5" in caplog.text
+
+
+def test_two_columns_of_tags_stay_two_columns_and_brat_needs_a_folder(tagger, write, tmp_path):
+    sentences = tagged(3)
+    path = write("a.conll", as_conll((words, ["O"] * len(words)) for words, _ in sentences))
+    tagger.predict_file(path, tmp_path / "found.tsv")
+    assert (tmp_path / "found.tsv").read_text() == as_conll(sentences).replace(" ", "\t")
+    with pytest.raises(ElmoError, match="--out-format brat"):
+        tagger.predict_file(path, tmp_path / "found.ann")

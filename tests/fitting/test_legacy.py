@@ -52,3 +52,9 @@ def test_heads_and_folds_resume_and_can_be_stopped_again_in_a_named_stage(resume
 def test_a_tagger_of_residues_resumes_with_the_settings_that_it_was_given_unasked(resume):
     assert_as_recorded(task := resume("residues"), "residues")
     assert task.fitted.settings.depth == 3
+
+
+def test_a_stage_whose_tables_have_changed_starts_again(resume, monkeypatch, caplog):
+    """Two of its words are now one, as where they differed by an invisible character."""
+    monkeypatch.setattr("elmo_cli.tasks.vocabulary.key_of", lambda word, _dotless_i: word.replace("G", "F"))
+    assert resume("residues").summary["steps"] > 0 and "stopped fit starts again" in caplog.text

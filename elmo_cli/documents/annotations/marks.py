@@ -61,9 +61,3 @@ def marked(document: Document, annotation: Annotation[Any]) -> Document:
     if PREDICTED in fields:
         fields[EARLIER] = fields.pop(PREDICTED)
     return replace(document, fields={**fields, PREDICTED: mark_of(document, annotation)})
-
-
-def without_mark(document: Document) -> Document:
-    return replace(
-        document, fields={key: value for key, value in document.fields.items() if key not in (PREDICTED, EARLIER)}
-    )

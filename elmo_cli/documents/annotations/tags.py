@@ -21,7 +21,9 @@ def _tags_in(cell: Value, key: str, document: Document) -> list[str]:
     if isinstance(tags, str):  # with spaces or commas between the tags, or with a character for each
         splits = (re.split(r"(?<=\S), ", tags), tags.split(), tags.split(","), [] if " " in tags else list(tags))
         tags = next((split for split in splits if len(split) == count and all(split)), None)
-    if isinstance(tags, list) and any(isinstance(item, list | dict) for item in tags):
+    if isinstance(tags, list) and (
+        any(isinstance(item, list | dict) for item in tags) or (key == "label" and not tags)
+    ):
         raise document.place.error(
             f'"{key}" holds spans by their offsets, and a tagger needs a tag for each word. Give --task spans.'
         )

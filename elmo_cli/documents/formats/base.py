@@ -31,6 +31,7 @@ class TaskInfo(NamedTuple):
     wanted: Wanted
     labels: Sequence[str] = ()
     marks_spans: bool = False  # by offsets, or by tags
+    is_for_correcting: bool = False  # if not, the output may go to a scorer that pairs its lines with the gold file's
 
     @property
     def annotation(self) -> Annotation[Any]:
@@ -72,7 +73,6 @@ class Format:
     annotations: Collection[Annotation[Any]] | None = None  # that it holds, of single texts; None is all, of pairs too
     is_tool: bool = False  # whether it is an annotation tool's, in which `suggest` then answers
     shared_suffixes: tuple[str, ...] = ()  # that its output may have, though they do not stand for it
-    has_room_for_mark: bool = True  # not if scorers pair its lines with those of the gold file
 
     def recognises(self, head: Head) -> bool:
         return self.sniff(head) if self.sniff else head.suffix in self.suffixes

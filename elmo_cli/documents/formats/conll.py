@@ -14,7 +14,7 @@ from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.annotations.tags import TAGS
 from elmo_cli.documents.cells import as_text, guarded, value_in
 from elmo_cli.documents.document import PREDICTED, Document, Tally
-from elmo_cli.documents.formats.base import Format, Head, Read
+from elmo_cli.documents.formats.base import Format, Head, Read, TaskInfo
 from elmo_cli.documents.formats.delimited import has_tagged_sentences, usual_width
 from elmo_cli.documents.reading.visible import clean
 from elmo_cli.documents.rows import brackets
@@ -147,8 +147,9 @@ def _as_cell(word: str) -> str:
     return re.sub(r"[\t\r\n]", " ", clean(word) if "\n" in word else word).strip(" ") or "_"
 
 
-def _mark(document: Document) -> str:
-    return f"# {PREDICTED} = {document.fields[PREDICTED]}\n" if PREDICTED in document.fields and document.words else ""
+def _mark(document: Document, task: TaskInfo) -> str:
+    is_marked = task.is_for_correcting and PREDICTED in document.fields and document.words
+    return f"# {PREDICTED} = {document.fields[PREDICTED]}\n" if is_marked else ""
 
 
 def _sentence(columns: Iterable[Sequence[str]]) -> str:
@@ -164,21 +165,23 @@ def _warning_of_lost_columns(documents: Iterable[Document], kept: Sequence[str] 
         log.warning(f"This layout has no room for the input's other columns: {', '.join(names)}. .jsonl and .csv do.")
 
 
-def write_tags(documents: Iterable[Document], for_spreadsheets: bool = False) -> Iterator[str]:
+def write_tags(documents: Iterable[Document], task: TaskInfo, for_spreadsheets: bool = False) -> Iterator[str]:
     for document in _warning_of_lost_columns(documents):
         columns = (map(_as_cell, cells) for cells in (document.words, TAGS.of(document) or ()))
-        yield _mark(document) + _sentence(list(map(guarded, cells) if for_spreadsheets else cells) for cells in columns)
+        yield _mark(document, task) + _sentence(
+            list(map(guarded, cells) if for_spreadsheets else cells) for cells in columns
+        )
 
 
-def write_frames(documents: Iterable[Document], with_words: bool = True) -> Iterator[str]:
+def write_frames(documents: Iterable[Document], task: TaskInfo, with_words: bool = True) -> Iterator[str]:
     """CoNLL-2005's columns."""
     for document in _warning_of_lost_columns(documents):
         words = list(map(_as_cell, document.words))
         columns = (list(map(_as_cell, cells)) for cells in brackets.frame_columns(FRAMES.of(document) or [], words))
-        yield _mark(document) + _sentence([words, *columns] if with_words else columns)
+        yield _mark(document, task) + _sentence([words, *columns] if with_words else columns)
 
 
-def write_clusters(documents: Iterable[Document]) -> Iterator[str]:
+def write_clusters(documents: Iterable[Document], task: TaskInfo) -> Iterator[str]:
     """CoNLL-2012's scorer pairs documents by name and part, so both stay as the input had them."""
     parts = Counter[str]()
     for count, document in enumerate(_warning_of_lost_columns(documents, ("doc_key", "id", "part"))):
@@ -188,7 +191,10 @@ def write_clusters(documents: Iterable[Document]) -> Iterator[str]:
         rows = zip(
             document.words, brackets.cluster_column(CLUSTERS.of(document) or [], len(document.words)), strict=True
         )
-        start, lines = re.sub(r"[\s()#]", "_", name), [f"#begin document ({name}); part {part:03d}\n", _mark(document)]
+        start, lines = (
+            re.sub(r"[\s()#]", "_", name),
+            [f"#begin document ({name}); part {part:03d}\n", _mark(document, task)],
+        )
         for length in document.sentence_lengths():
             lines += (
                 f"{start}\t{part}\t{n}\t{_as_cell(w)}\t{cell}\n" for n, (w, cell) in enumerate(islice(rows, length))
@@ -233,7 +239,7 @@ def _resembles(head: Head) -> bool:
     return not has_tagged_sentences(head) and (is_named or _has_a_word_a_line(head.lines))
 
 
-_WRITERS: dict[Annotation[Any], Callable[[Iterable[Document]], Iterator[str]]] = {
+_WRITERS: dict[Annotation[Any], Callable[[Iterable[Document], TaskInfo], Iterator[str]]] = {
     TAGS: write_tags,
     FRAMES: write_frames,
     CLUSTERS: write_clusters,
@@ -246,7 +252,6 @@ FORMAT: Format = Format(
     sniff=lambda _head: False,  # CoNLL-U and tables have those suffixes too
     resembles=_resembles,
     read=read,
-    write=lambda documents, task: _WRITERS[task.annotation](documents),
+    write=lambda documents, task: _WRITERS[task.annotation](documents, task),
     annotations=_WRITERS,
-    has_room_for_mark=False,
 )

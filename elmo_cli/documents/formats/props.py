@@ -8,7 +8,6 @@ FORMAT = Format(
     name="props",
     description="CoNLL-2005's propositions",
     suffixes=(".props",),
-    write=lambda documents, _task: conll.write_frames(documents, with_words=False),
+    write=lambda documents, task: conll.write_frames(documents, task, with_words=False),
     annotations=[FRAMES],
-    has_room_for_mark=False,
 )

@@ -12,12 +12,12 @@ from elmo_cli.documents.rows.table_rows import table_rows
 
 
 def write(documents: Iterable[Document], task: TaskInfo) -> Iterator[str]:
-    """A table; but if a tagger's input has no columns to keep, a word and its tag on each line."""
+    """A table; but for a tagger's raw text, two-column CoNLL or CoNLL-U, a word and its tag on each line."""
     rest = iter(documents)
     first = list(islice(rest, 1))
     columns = {key for document in first for key in chain(document.fields, *document.rows)} - {"word", PREDICTED}
-    if task.annotation == TAGS and not columns:
-        return conll.write_tags(chain(first, rest), for_spreadsheets=True)
+    if task.annotation == TAGS and (columns <= {"column_1", "column_2"} or {"form", "deprel"} <= columns):
+        return conll.write_tags(chain(first, rest), task, for_spreadsheets=True)
     return write_table("\t", table_rows(chain(first, rest), task.annotation))
 
 
