@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, filterfalse, pairwise
 from sys import intern
 from typing import Any, NamedTuple, TypeAlias
 
@@ -158,7 +158,8 @@ def from_words(words: Iterable[str], text: Value = None) -> Document:
 def sure_sentences(document: Document) -> Iterator[Document]:
     """Its parts, cut only where a sentence surely ends: not after `Dr.` or `U.S.`, nor before lower case."""
     words, has_capitals, firsts = document.words, not document.text.islower(), [0]
-    for index in accumulate(document.sentence_lengths()[:-1]):
+    may_have_several = "\n" in document.text or any(map(_SENTENCE_END.search, filterfalse(str.isalnum, words[:-1])))
+    for index in accumulate(document.sentence_lengths()[:-1] if may_have_several else ()):
         stem = words[index - 2]
         is_short = words[index - 1] == "." and len(stem) < 4 and stem.istitle()
         if not is_short and not (has_capitals and words[index][0].islower()):

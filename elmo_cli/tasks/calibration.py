@@ -4,6 +4,7 @@ A classifier's probabilities get a temperature (Guo et al. 2017), and other conf
 a prediction.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,9 +16,11 @@ from elmo_cli.documents.document import Document
 from elmo_cli.tasks.kind import Schema
 from elmo_cli.tasks.parts.likeliest import tail_of
 
+_LEAST = 1e-7  # probability, so that log odds are finite
+
 
 def log_odds(probabilities: Any) -> np.ndarray:
-    clipped = np.clip(np.asarray(probabilities, np.float64), 1e-7, 1 - 1e-7)
+    clipped = np.clip(np.asarray(probabilities, np.float64), _LEAST, 1 - _LEAST)
     return np.log(clipped / (1 - clipped))
 
 
@@ -36,7 +39,9 @@ def calibrated(document: Document, annotation: Annotation[Any], schema: Schema) 
     slope, offset = schema.calibration
 
     def platt_scale(confidences: Iterable[float]) -> list[float]:
-        return list((0.5 + 0.5 * np.tanh((slope * log_odds(list(confidences)) + offset) / 2)).tolist())
+        """Without NumPy, which is slower on a document's few numbers."""
+        clipped = (min(max(confidence, _LEAST), 1 - _LEAST) for confidence in confidences)
+        return [0.5 + 0.5 * math.tanh((slope * math.log(p / (1 - p)) + offset) / 2) for p in clipped]
 
     if annotation.is_exclusive and (known := document.probabilities):
         return replace(document, probabilities=dict(zip(known, tempered(known, slope)[:-1].tolist(), strict=True)))

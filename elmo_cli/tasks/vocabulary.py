@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import chain, groupby
+from itertools import chain, groupby, repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -104,12 +104,7 @@ class Vocabulary:
         return np.array([ids.get(key) or ids.get(bucket_of(key, self.buckets), UNKNOWN) for key in keys], np.int64)
 
     def spelling(self, word: str) -> list[int]:
-        known = self._character_ids
-        return [
-            _BEGIN,
-            *(known.get(character, UNKNOWN) for character in clean(word) or " "),
-            _END,
-        ]
+        return [_BEGIN, *map(self._character_ids.get, clean(word) or " ", repeat(UNKNOWN)), _END]
 
     def splitter(self, generalise: bool) -> Splitter:
         return Splitter(Counter(self.counts) + Counter(self.held_out), self.key, generalise)

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from elmo_cli.documents.annotations.base import Annotation, Outcome, rounded
@@ -75,10 +74,13 @@ class Spans(Annotation[T]):
     def ranges(self, document: Document) -> Sequence[Range]:
         raise NotImplementedError
 
+    def covered(self, document: Document) -> Iterator[tuple[str, str]]:
+        """Each span's text and label, in order."""
+        return ((document.text[start:end], label) for start, end, label, _ in sorted(self.ranges(document)))
+
     def decisions(self, document: Document) -> Iterator[object]:
         """By their text, since formats count offsets in different ways."""
-        for start, end, label, _ in sorted(self.ranges(replace(document, spans=None))):
-            yield "".join(document.text[start:end].split()), plain_label(label)
+        return (("".join(text.split()), plain_label(label)) for text, label in self.covered(document))
 
     def word_confidences(self, document: Document) -> list[tuple[str, float]]:
         is_by_word = len(document.confidences) == len(document.words)

@@ -15,6 +15,8 @@ from elmo_cli.documents.tables.word_lists import choose_tag_list, choose_word_li
 from elmo_cli.documents.tags import NOT_KNOWN, UNKNOWN, are_span_tags, is_span_tag, spans_of
 from elmo_cli.errors import counted
 
+_BARE = "SPAN"  # the label of a span whose tags name none
+
 
 def _tags_in(cell: Value, key: str, document: Document) -> list[str]:
     tags, count = structured(cell), len(document.words)
@@ -36,13 +38,19 @@ class _Tags(Spans[Sequence[str]]):
     needs_words = True
     is_case_sensitive = True
 
-    def ranges(self, document: Document) -> list[Range]:
+    def _spans(self, document: Document) -> list[Span]:
         """Bare B and I mark spans of one kind, which has no name of its own."""
         tags = self.of(document) or ()
         is_bare = "B" in tags and {"B", "I", "O", *NOT_KNOWN}.issuperset(tags)
-        spans = document.spans or dict.fromkeys(spans_of(tags, None if is_bare else "IO"), 1.0)
-        found = in_characters(document, spans).items()
-        return [Range(start, end, label or "SPAN", float(confidence or 0)) for (start, end, label), confidence in found]
+        return spans_of(tags, None if is_bare else "IO")
+
+    def ranges(self, document: Document) -> list[Range]:
+        found = in_characters(document, document.spans or dict.fromkeys(self._spans(document), 1.0)).items()
+        return [Range(start, end, label or _BARE, float(confidence or 0)) for (start, end, label), confidence in found]
+
+    def covered(self, document: Document) -> Iterator[tuple[str, str]]:
+        """From the words, which is quicker than finding their offsets."""
+        return (("".join(document.words[start:end]), label or _BARE) for start, end, label in self._spans(document))
 
     def reader(self, table: Table, wanted: Wanted) -> Reader:
         sample, layout, training = table.sample, table.source.layout, wanted.training_columns
