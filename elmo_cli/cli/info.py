@@ -23,6 +23,18 @@ def _perplexity(model: Result) -> str:
     return f"{'too large' if value is None else f'{value:,.5g}'} per {unit}, on the validation text (lower is better)"
 
 
+def _hash(model: Result) -> str:
+    if of_files := model["corpus"].get("sha256"):
+        return f"{of_files}, of its files"
+    return f"{model['checksums']['train']}, of its token ids"
+
+
+_RUN: dict[str, Callable[[Result], str]] = {
+    "Machine": lambda r: (
+        f"{counted(r['threads'], 'thread')} of {r['cpu']}" + ("" if r["device"] == "cpu" else f", and {r['device']}")
+    ),
+    "Software": lambda r: ", ".join(f"{name} {r['versions'][name]}" for name in ("elmo", "python", "torch")),
+}
 _MODEL: dict[str, Callable[[Result], str]] = {
     "Model": lambda m: f"{m['parameters']:,} parameters, {counted(m['layers'] - 1, 'LSTM layer')} in each direction",
     "Vectors": lambda m: f"{m['layers']} per word, each of {m['dimension']:,} numbers",
@@ -32,9 +44,11 @@ _MODEL: dict[str, Callable[[Result], str]] = {
     "Imported": lambda m: m["imported"] and f"published weights; each line starts from the {m['start_state']} state",
     "Adapted from": lambda m: m["adapted_from"],
     "Corpus": lambda m: f"{_names(m['corpus']['sources'])}: {_counts(m['corpus'], 'line word')}",
+    "SHA-256": _hash,
     "Training": lambda m: f"{_counts(m, 'step token')}, in {duration(m['seconds'])}",
     "Unfinished": lambda m: "" if m["finished"] else "repeat its elmo train command with --resume",
     "Perplexity": _perplexity,
+    **_RUN,
 }
 _TASK: dict[str, Callable[[Result], str]] = {
     "Task": lambda t: f"{t['task']}, with a {t['settings']['head']} head",
@@ -46,6 +60,7 @@ _TASK: dict[str, Callable[[Result], str]] = {
     ),
     "Mix": mix,
     "Model": lambda t: _MODEL["Model"](t["model"]),
+    **_RUN,
 }
 _DATA: dict[str, Callable[[Result], str]] = {
     "Token data": lambda d: f"a vocabulary of {counted(d['vocab_size'], d['unit'])}",
@@ -61,7 +76,7 @@ def info_lines(described: Result) -> Iterator[str]:
             text = line(described)
         except KeyError:  # it does not apply to this folder, or an older release did not record it
             continue
-        except (TypeError, ValueError, OverflowError):
+        except (TypeError, ValueError, OverflowError, AttributeError):
             text = "damaged; --json shows what is stored"
         if text:
             yield f"{name:<14}{text}"

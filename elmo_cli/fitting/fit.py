@@ -42,6 +42,7 @@ from elmo_cli.tasks.recipes import Job, Role, Stage
 from elmo_cli.tensors import checksum
 from elmo_cli.training import restarts
 from elmo_cli.training.budget import Budget
+from elmo_cli.training.environment import environment
 from elmo_cli.training.progress import SILENT, Progress
 
 
@@ -199,6 +200,7 @@ def _train_and_save(trainer: Trainer, data: Data, folds: list[Examples], budget:
     summary |= {"unlabelled_examples": len(raw), "early_stopping": settings.patience > 0}
     summary |= {"steps": state.step, "best_step": state.best["step"]}
     summary |= {"seconds": budget.seconds_spent(), "fingerprint": trainer.identity.fingerprint}
+    summary |= environment(trainer.exact.device, trainer.exact.threads)
     try:
         _save(request.out, task, state, summary, found)
     except (OSError, ElmoError):

@@ -68,6 +68,8 @@ def card(shape: Architecture, unit: str, summary: Mapping[str, Any]) -> str:
         if len(corpus["sources"]) > 10:
             names += " and more"
         facts["text"] = f"{counted(corpus['words'], 'word')}, from {names}"
+        if corpus.get("sha256"):
+            facts["SHA-256 of its files"] = f"`{corpus['sha256']}`"
     if summary.get("adapted_from"):
         facts["adapted from"] = f"{_code(summary['adapted_from'])}, whose licence still applies"
     if summary:
@@ -77,6 +79,10 @@ def card(shape: Architecture, unit: str, summary: Mapping[str, Any]) -> str:
         facts["validation perplexity per word"] = (
             f"{summary['valid_perplexity']:,.6g}, over {summary['valid_tokens']:,} tokens"
         )
+    if versions := summary.get("versions"):
+        device = "" if summary["device"] == "cpu" else f", and {summary['device']}"
+        facts["machine"] = f"{counted(summary['threads'], 'thread')} of {_code(summary['cpu'])}{device}"
+        facts["software"] = ", ".join(f"{name} {version}" for name, version in versions.items())
     rows = "\n".join(f"| {key} | {value} |" for key, value in facts.items())
     memory = _MEMORY if encoder.has_softmax else ""
     return _TEMPLATE.format(memory=memory, origin=f"It was {encoder.origin} with elmo {__version__}.", rows=rows)

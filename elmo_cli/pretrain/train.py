@@ -14,12 +14,14 @@ from elmo_cli.model.card import CARD, card
 from elmo_cli.model.folder import WEIGHTS
 from elmo_cli.pretrain import checkpoint, prepare, report, validation
 from elmo_cli.pretrain.checkpoint import Run
+from elmo_cli.pretrain.corpus_hash import corpus_hashes
 from elmo_cli.pretrain.loop import Job, run_loop, write_metrics
 from elmo_cli.pretrain.request import TOKENS, Request
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tensors import read_tensors
 from elmo_cli.training import restarts
 from elmo_cli.training.checkpoint import FOLDER, keep_newest
+from elmo_cli.training.environment import environment
 from elmo_cli.training.progress import SILENT, Progress
 
 _FEW_STEPS = 50  # a run that the clock ends before these does not replace a model
@@ -91,7 +93,7 @@ def _final_validation(job: Job) -> dict[str, Any]:
     return validation.validate(job.trainer.network, job.tokenizer, job.final_text, backend)
 
 
-def _summarise(job: Job, final: dict[str, Any]) -> dict[str, Any]:
+def _summarise(job: Job, request: Request, final: dict[str, Any]) -> dict[str, Any]:
     run, tokens = job.run, job.run.step * job.run.config.step_tokens
     return {
         "steps": run.step,
@@ -102,7 +104,7 @@ def _summarise(job: Job, final: dict[str, Any]) -> dict[str, Any]:
         **final,
         "best_step": run.best and run.best["step"],
         "adapted_from": run.adapted_from,
-        "corpus": run.corpus,
+        "corpus": run.corpus and run.corpus | corpus_hashes(request.corpus, job.folder / TOKENS),
         "checksums": run.data,
         "epochs": tokens / run.corpus_tokens,
         "verdict": report.verdict_of(run),
@@ -110,6 +112,7 @@ def _summarise(job: Job, final: dict[str, Any]) -> dict[str, Any]:
         "seconds": job.budget.seconds_spent(),
         "backend": job.trainer.backend.name,
         "precision": job.trainer.backend.precision,
+        **environment(job.trainer.backend.device, job.trainer.backend.threads),
     }
 
 
@@ -131,7 +134,7 @@ def _write_card(folder: Path, text: str) -> None:
     storage.write_bytes(folder / CARD, text.encode(errors="surrogateescape"))
 
 
-def _complete(job: Job, progress: Progress) -> None:
+def _complete(job: Job, request: Request, progress: Progress) -> None:
     folder, run = job.folder, job.run
     if run.step < run.config.steps:
         progress.say(report.plan_text(run, job.trainer.backend))
@@ -147,7 +150,7 @@ def _complete(job: Job, progress: Progress) -> None:
         keep_newest(folder)
         final = _final_validation(job)
         write_metrics(job, final)
-        summary = _summarise(job, final)
+        summary = _summarise(job, request, final)
         _write_card(folder, card(run.config.architecture, run.config.unit, summary))
         storage.write_text(folder / SUMMARY, json.dumps(summary, indent=1) + "\n")
 
@@ -181,7 +184,7 @@ def train(request: Request, backend: Backend, progress: Progress) -> None:
         job = _open(request, backend, progress)
         request.team.broadcast((job.folder, job.run, job.trainer.counts))
         job.trainer.synchronise(starting=True)
-        _complete(job, progress)
+        _complete(job, request, progress)
         _check_worth_replacing(job, request.out)
         if (job.folder / TOKENS / "sources.json").exists():  # otherwise the folder is the user's
             storage.remove_stored_files(job.folder / TOKENS, storage.DATA)

@@ -6,7 +6,6 @@ results/NAME.json, and any tables that docs/benchmarks.md shows of it. The funct
 
 import json
 import platform
-import re
 import sys
 from collections.abc import Callable
 from importlib import metadata
@@ -25,6 +24,8 @@ import speed
 import tasks
 import treebanks
 from measure import SEEDS, Failed, git
+
+from elmo_cli.training.environment import cpu_name
 
 
 class Case(NamedTuple):
@@ -76,12 +77,6 @@ CASES = {
     "neighbors": Case(growth.neighbors, "neighbors over a tenfold range"),
     "labels": Case(growth.many_labels, "peak memory with 10,000 labels"),
 }
-
-
-def cpu_name():
-    if sys.platform == "linux" and (match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())):
-        return match[1]
-    return platform.processor() or None
 
 
 def conditions(case):
