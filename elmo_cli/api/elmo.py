@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, Union
 
 from elmo_cli import ranks
 from elmo_cli.api import inputs, types
@@ -150,6 +150,7 @@ class Elmo(Stored):
         *,
         context: types.Context = "document",
         per_line: PathLike | None = None,
+        against: Annotated[Union["Elmo", PathLike], Rule("an Elmo or its folder")] | None = None,
         overwrite: bool = False,
         batch_size: Count = 64,
         format: types.Format = "auto",
@@ -161,24 +162,36 @@ class Elmo(Stored):
     ) -> dict[str, Any]:
         """Score paths, or an iterable of lines of text. Returns what `elmo eval --json` prints.
 
+        against: another model. `difference` is this one's bits per byte less that one's, so below 0 this is better.
+
         >>> round(elmo.evaluate(["The cat sees a dog."])["average"]["word_perplexity"])
         153
+        >>> elmo.evaluate("corpus.txt", against="model")["difference_interval"]
+        [0.0, 0.0]
         """
         from elmo_cli import storage
+        from elmo_cli.pretrain.comparison import Comparison, comparable
         from elmo_cli.pretrain.perplexity import evaluate
         from elmo_cli.pretrain.scored_text import scored_text
 
+        other = against if isinstance(against, Elmo | None) else Elmo._open(Path(against), self.backend)
+        models = [self, other] if other else [self]
         given = inputs.corpus_of(corpus, None, encoding, inputs.layout_of(format, text_column, label, header))
         with given as files, inputs.listener(progress) as listener, ExitStack() as stack:
-            file = None
+            file = comparison = None
             if out := inputs.path_or_none(per_line):
-                file = stack.enter_context(storage.output_file(out, overwrite, [*files.sources, *self._files()]))
-            lines, stored, tokens = scored_text(files, self.model.tokenizer, self.folder)
-            advance = listener.counter("tokens", tokens)
-            scores = evaluate(self.model, lines, self.backend, context, batch_size, file, advance)
+                protected = [*files.sources, *(path for each in models for path in each._files())]
+                file = stack.enter_context(storage.output_file(out, overwrite, protected))
+            lines, stored, tokens = scored_text(files, [(each.model.tokenizer, each.folder) for each in models])
+            advance = listener.counter("tokens", tokens and tokens * len(models))
+            if other:
+                comparison = Comparison(other.model, other.backend, context, batch_size, advance)
+                lines = comparable(lines, self.model.tokenizer, other.model.tokenizer)
+            on_chunk = comparison.add if comparison else None
+            scores = evaluate(self.model, lines, self.backend, context, batch_size, file, advance, on_chunk)
         scores.counts = stored or scores.counts
         how = {"context": context, "backend": self.backend.name, "precision": self.backend.precision}
-        return scores.as_dict() | how
+        return scores.as_dict() | how | (comparison.result(scores) if comparison else {})
 
     def _encoder(self, layers: types.LayerChoice, mix: types.Mix | None, context: str, batch_size: int) -> "Encoder":
         from elmo_cli.model.encoder import Encoder

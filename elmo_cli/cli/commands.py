@@ -65,7 +65,7 @@ def evaluate(
             del options["context"]
         elif options.pop("doubtful") != "auto":
             raise ElmoError(f"--doubtful is for a task, and {model} is a language model. Leave it out.")
-        elif given := [key.replace("_", "-") for key in ("gold_words", "errors", "against") if options.pop(key)]:
+        elif given := [key.replace("_", "-") for key in ("gold_words", "errors") if options.pop(key)]:
             raise ElmoError(f"--{given[0]} is for a task, and {model} is a language model. Leave it out.")
         result = loaded.evaluate(corpus, progress=progress, **options)
     show(result, as_json, *(results.task_scores if isinstance(loaded, Task) else results.perplexities)(result))

@@ -102,7 +102,7 @@ OPTIONS: dict[str, Any] = {
     "count": _count("Examples to choose."),
     "folds": _option(int, "Also cross-validate in this many folds, and give their mean as the score.", "K", least=2),
     "errors": _option(Path, "Write a task's mistakes, most confident first: .html, .csv, .tsv or .jsonl.", "FILE"),
-    "against": _option(Path, "Test whether the task differs from this one, on the same examples.", "TASK"),
+    "against": _option(Path, "Test whether the model or task differs from this one, on the same text.", "MODEL|TASK"),
     "pretokenized": _switch("--pretokenized", "Each text is one sentence, and spaces alone separate its words."),
     "gold_words": _switch("--gold-words", "Score a parser on the file's own words and sentences, not from raw text."),
     "import.state": _option(types.StartState, "The LSTM state that each line starts from; zero by default."),

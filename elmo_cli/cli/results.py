@@ -61,7 +61,26 @@ def perplexities(result: Result) -> list[str]:
     from elmo_cli.api.reports import score_table
 
     rows, notes = score_table(result)
-    return [*table(rows), *notes]
+    return [*table(rows), notes[0], *(_comparison(result) if "difference" in result else notes[1:])]
+
+
+def _difference(result: Result, decimals: int) -> str:
+    difference, low, high = (f"{x:+.{decimals}f}" for x in (result["difference"], *result["difference_interval"]))
+    p_value = "< 0.001" if result["p_value"] < 0.0005 else f"= {result['p_value']:.3f}"
+    return f"The difference is {difference}, from {low} to {high}; p {p_value}"
+
+
+def _comparison(result: Result) -> Iterator[str]:
+    other = f"The --against model has {result['other_score']:.4f} bits per byte."
+    if not result["difference_interval"]:
+        yield f"{other} The text cannot tell which is better: it has too few distinct lines."
+        return
+    yield f"{other} {_difference(result, 4)}."
+    if result["p_value"] >= 0.05:
+        yield "The text cannot tell which is better: the difference is within what chance gives."
+    else:
+        better = "first" if result["difference"] < 0 else "--against"
+        yield f"The {better} model is better on this text, and that is unlikely to be chance."
 
 
 def _scores(result: Result) -> Iterator[str]:
@@ -86,11 +105,7 @@ def _scores(result: Result) -> Iterator[str]:
 def _evidence(result: Result) -> Iterator[str]:
     if "difference" in result:
         verdict = "unlikely to be chance" if result["p_value"] < 0.05 else "within what chance gives"
-        low, high = result["difference_interval"]
-        yield (
-            f"The other task scores {result['other_score']:.2f}. The difference is {result['difference']:+.2f}, "
-            f"from {low:+.2f} to {high:+.2f}; p = {result['p_value']:.3f}, {verdict}."
-        )
+        yield f"The other task scores {result['other_score']:.2f}. {_difference(result, 2)}, {verdict}."
     if "errors" in result:
         yield f"Wrote {counted(result['errors'], 'mistake')}."
 

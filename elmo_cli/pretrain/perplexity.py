@@ -19,6 +19,8 @@ from elmo_cli.tokens.tokenizer import END
 
 CHUNK_WORDS = 100_000  # read at once; a longer document is held whole
 
+Chunk = Sequence[Sequence[str]]  # lines of words
+
 
 def token_losses(
     network: BiLM,
@@ -96,6 +98,36 @@ def _line_record(number: int, words: int, tokens: int, losses: Sequence[float]) 
     return json.dumps(record | {"word_perplexity": mean_perplexity(losses, words + 1) if words else None}) + "\n"
 
 
+def line_losses(
+    model: Pretrained,
+    chunk: Chunk,
+    backend: Backend,
+    context: str,
+    batch_size: int,
+    advance: Callable[[int], None],
+    scores: Scores,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each line's number of tokens, and its losses (lines, 2) in nats. The lines are added to `scores`."""
+    filled, carry = np.flatnonzero([len(words) for words in chunk]), context == "document"
+    tokens, by_line = np.zeros(len(chunk), int), np.zeros((len(chunk), 2))
+    if len(filled):
+        text = [chunk[index] for index in filled]
+        ids, ends = model.tokenizer.encode_text(text)
+        ends_document = np.diff(filled, append=len(chunk) + 1) > 1
+        cuts = (ends[ends_document] if carry else ends)[:-1] + 1
+        passages = [np.insert(part, 0, END) for part in np.split(ids, cuts)]
+        losses = token_losses(model.network, passages, backend, batch_size, advance)
+        tokens[filled] = np.diff(ends, prepend=-1)
+        by_line[filled] = np.add.reduceat(losses, ends + 1 - tokens[filled], axis=1).T
+        scores.counts.add(text, ids)
+        scores.characters += sum(len(" ".join(words)) + 1 for words in text)
+        scores.counts.documents += int(ends_document.sum()) if carry else len(text)
+        scores.losses += by_line.sum(0)
+    if not np.isfinite(scores.losses).all():
+        raise ElmoError("The model's scores are not finite, so its weights are damaged. Train it again.")
+    return tokens, by_line
+
+
 def evaluate(
     model: Pretrained,
     lines: Iterable[str],
@@ -104,28 +136,15 @@ def evaluate(
     batch_size: int,
     per_line: IO[bytes] | None,
     advance: Callable[[int], None],
+    on_chunk: Callable[[Chunk, np.ndarray], None] | None = None,
 ) -> Scores:
-    """Score every token once. `per_line` gets a JSON line for each line of input."""
+    """Score every token once. `per_line` gets a JSON line for each line of input, and `on_chunk` the lines' losses."""
     check_softmax(model)
-    scores, carry, first_number = Scores(), context == "document", 1
+    scores, first_number = Scores(), 1
     for chunk in chunks((tuple(line.split()) for line in lines), len, CHUNK_WORDS, context):
-        filled = np.flatnonzero([len(words) for words in chunk])
-        tokens, by_line = np.zeros(len(chunk), int), np.zeros((len(chunk), 2))
-        if len(filled):
-            text = [chunk[index] for index in filled]
-            ids, ends = model.tokenizer.encode_text(text)
-            ends_document = np.diff(filled, append=len(chunk) + 1) > 1
-            cuts = (ends[ends_document] if carry else ends)[:-1] + 1
-            passages = [np.insert(part, 0, END) for part in np.split(ids, cuts)]
-            losses = token_losses(model.network, passages, backend, batch_size, advance)
-            tokens[filled] = np.diff(ends, prepend=-1)
-            by_line[filled] = np.add.reduceat(losses, ends + 1 - tokens[filled], axis=1).T
-            scores.counts.add(text, ids)
-            scores.characters += sum(len(" ".join(words)) + 1 for words in text)
-            scores.counts.documents += int(ends_document.sum()) if carry else len(text)
-            scores.losses += by_line.sum(0)
-        if not np.isfinite(scores.losses).all():
-            raise ElmoError("The model's scores are not finite, so its weights are damaged. Train it again.")
+        tokens, by_line = line_losses(model, chunk, backend, context, batch_size, advance, scores)
+        if on_chunk:
+            on_chunk(chunk, by_line)
         if per_line:
             for index, words in enumerate(chunk):
                 record = _line_record(first_number + index, len(words), int(tokens[index]), by_line[index].tolist())
