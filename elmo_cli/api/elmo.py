@@ -312,18 +312,27 @@ class Elmo(Stored):
         encoding: str | None = None,
         progress: Progress | bool | None = False,
     ) -> dict[str, Any]:
-        """The uses nearest to the marked word of "a [bank] loan". Returns what `elmo neighbors --json` prints.
+        """The uses nearest to the marked word of "a [bank] loan", or the lines nearest to a query without brackets.
+
+        Returns what `elmo neighbors --json` prints.
 
         >>> elmo.neighbors("corpus.txt", "The [cat] sees a dog")["layers"][-1]["neighbors"][0]["context"]
         'The [cat] sees a sailor and the cat rests at home.'
+        >>> elmo.neighbors("corpus.txt", "The cat sees a sailor and the cat rests at home.")["neighbors"][0]["cosine"]
+        1.0
         """
-        from elmo_cli.explore.neighbors import nearest, parse_query, passages
+        from elmo_cli.explore.neighbors import Query, nearest, nearest_lines, parse_query, passages
 
-        marked, layout = parse_query(query, split), inputs.layout_of(format, text_column, None, header)
+        wanted, layout = parse_query(query, split, same_word), inputs.layout_of(format, text_column, None, header)
         text = passages(Path(corpus), self.model, self.folder or Path("MODEL"), encoding, layout)
         with inputs.listener(progress) as listener:
-            encoder = self._encoder("all", None, "line", batch_size)
-            found = nearest(encoder, marked, text, split, top, same_word, listener.counter("words"))
+            advance = listener.counter("words")
+            if not isinstance(wanted, Query):
+                encoder = self._encoder("average", None, "line", batch_size)
+                return {"query": query, "neighbors": nearest_lines(encoder, wanted, text, split, top, advance)}
+            found = nearest(
+                self._encoder("all", None, "line", batch_size), wanted, text, split, top, same_word, advance
+            )
         return {"query": query, "layers": [{"layer": depth, "neighbors": uses} for depth, uses in enumerate(found)]}
 
     @checked

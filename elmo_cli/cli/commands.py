@@ -198,11 +198,11 @@ def info(
 def neighbors(
     model: Model,
     corpus: Annotated[Path, Argument(help="The text to search: a file, a folder, a data set, token data, or -.")],
-    query: Annotated[str, Argument(help="A sentence with one word in square brackets.")],
+    query: Annotated[str, Argument(help="A sentence with one word in square brackets; or with none, to find lines.")],
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Find the uses in a corpus that are nearest to a word in its context, layer by layer.
+    """Find the uses in a corpus that are nearest to a word in its context, layer by layer, or the most similar lines.
 
     Example: elmo neighbors model corpus.txt "a [bank] loan"
     """

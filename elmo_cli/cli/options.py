@@ -108,7 +108,7 @@ OPTIONS: dict[str, Any] = {
     "import.state": _option(types.StartState, "The LSTM state that each line starts from; zero by default."),
     "import.warm_up": _option(Path, "A few lines to make the warm state from.", "FILE"),
     "export.out": _out("X.onnx", "The file to write."),
-    "neighbors.top": _count("Uses to show for each layer.", "--top", "-k"),
+    "neighbors.top": _count("Uses to show for each layer, or lines.", "--top", "-k"),
     "neighbors.same_word": _switch("--same-word", "Only uses of the marked word; much faster."),
     "neighbors.split": _option(types.Split, "How text is split into words."),
     "sample.prompt": _option(str, "How each line starts; or, backward, how it ends.", "TEXT"),

@@ -14,6 +14,7 @@ Result = dict[str, Any]
 
 _OTHER_SCORES = ("precision", "recall", "macro_f1", "exact_match", "predicate_f1", "mention_f1", "pearson", "rmse")
 _MAX_LABELS = 60
+_MAX_LINE = 200  # characters shown of a similar line
 _READING_AND_HARDWARE = ("valid", "encoding", "text_column", "format", "backend", "precision", "device", "threads")
 
 
@@ -143,10 +144,14 @@ def fitting(summary: Result, out: Path, dev: Path | None) -> Iterator[str]:
 
 
 def neighbors(result: Result, name_files: bool) -> Iterator[str]:
-    for layer in result["layers"]:
+    def row(use: Result, text: str) -> str:
+        place = ", ".join(filter(None, [use["file"] if name_files else "", use["line"] and f"line {use['line']:,}"]))
+        return f"  {use['cosine']:.3f}  {text}  {place and f'({place})'}".rstrip()
+
+    if "neighbors" in result:
+        yield "Most similar lines"
+        for line in result["neighbors"]:
+            yield row(line, line["text"][:_MAX_LINE] + ("…" if line["text"][_MAX_LINE:] else ""))
+    for layer in result.get("layers", ()):
         yield f"Layer {layer['layer']}{'' if layer['layer'] else ' (no context)'}"
-        for use in layer["neighbors"]:
-            place = ", ".join(
-                filter(None, [use["file"] if name_files else "", use["line"] and f"line {use['line']:,}"])
-            )
-            yield f"  {use['cosine']:.3f}  {use['context']}  {place and f'({place})'}".rstrip()
+        yield from (row(use, use["context"]) for use in layer["neighbors"])

@@ -1,4 +1,4 @@
-"""A word in its context, and the nearest uses of words in a corpus: the work of `elmo neighbors`."""
+"""The uses of words in a corpus, or its whole lines, that are nearest to a query: the work of `elmo neighbors`."""
 
 import heapq
 import re
@@ -16,6 +16,7 @@ from elmo_cli.documents.reading.markup import without_markup
 from elmo_cli.documents.running import is_plain, lines_in
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError
+from elmo_cli.explore.line_vectors import line_vectors, unit
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.tokens.corpus import CorpusFiles, lines_to_score
@@ -61,11 +62,21 @@ class _Line:
         return found | {"file": file, "line": line, "start": start, "end": end}
 
 
-def parse_query(text: str, split: str) -> Query:
+def parse_query(text: str, split: str, same_word: bool) -> Query | list[str]:
+    """A text without brackets is a whole line, and gives only its words."""
+    if re.search(r"[\ud800-\udfff]", text):
+        raise ElmoError("The query has bytes that are not text in this locale. Use a UTF-8 terminal.")
+    if not re.search(r"[][]", text) and not same_word:
+        if words := SPLITS[split](clean(text)):
+            return words
+        raise ElmoError('The query has no words. Give a line of text, or mark a word in it, as in "a [bank] loan".')
     parts = re.split(r"\[([^][]*)\]", clean(text))
     if len(parts) != 3 or not parts[1].strip():
         found = f"{len(parts) // 2} marked words" if len(parts) > 3 else "no marked word"
-        raise ElmoError(f'The query {text[:80]!r} has {found}. Put one in square brackets, as in "a [bank] loan".')
+        raise ElmoError(
+            f'The query {text[:80]!r} has {found}. Put one in square brackets, as in "a [bank] loan". '
+            f"To find whole lines, leave out {'--same-word and ' if same_word else ''}all brackets."
+        )
     plain, words = "".join(parts), SPLITS[split]("".join(parts))
     bounds, start, end = word_offsets(plain, words), len(parts[0]), len(parts[0]) + len(parts[1])
     marked = [index for index, (left, right) in enumerate(bounds) if left < end and start < right]
@@ -83,10 +94,6 @@ def passages(corpus: Path, model: Pretrained, owner: Path, encoding: str | None,
             is_numbered = source is opened and is_plain(source)
             lines = source.lines if is_numbered else lines_in(source)
         yield from (Passage(name_of(path), n if is_numbered else None, text) for n, text in enumerate(lines, 1))
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-30)
 
 
 def _candidates(lines: Iterable[_Line], span: int, wanted: list[str] | None) -> Iterator[tuple[int, int, int]]:
@@ -116,7 +123,7 @@ def nearest(
     A repeated passage counts once. So does a repeated word in layer 0, which has no context.
     """
     span = query.end - query.start
-    wanted = _unit(encoder.encode([query.words])[query.start : query.end].sum(0))
+    wanted = unit(encoder.encode([query.words])[query.start : query.end].sum(0))
     marked = [word.casefold() for word in query.words[query.start : query.end]]
     relevant = (passage for passage in corpus if not same_word or marked[0] in clean(passage.text).casefold())
     split_lines = (_Line(passage, SPLITS[split](passage.text)) for passage in relevant)
@@ -127,7 +134,7 @@ def nearest(
         rows, numbers, firsts = np.fromiter(candidates, np.dtype((np.int64, 3))).T
         for depth, kept in enumerate(best):
             summed = reduce(np.add, (vectors[rows + offset, depth] for offset in range(span)))
-            cosines = _unit(summed) @ wanted[depth]
+            cosines = unit(summed) @ wanted[depth]
             order = np.argsort(-cosines, kind="stable")
             uses = (lines[numbers[n]].use(firsts[n], span, float(cosines[n])) for n in order)
             ranked = heapq.merge(kept, uses, key=lambda use: -use["cosine"])
@@ -137,5 +144,22 @@ def nearest(
         word = " ".join(query.words[query.start : query.end])
         raise ElmoError(f"The corpus has no use of {word!r}. Give other text, or leave out --same-word.")
     if not best[0]:
+        raise ElmoError("The corpus has no words to compare. Give other text.")
+    return best
+
+
+def nearest_lines(
+    encoder: Encoder, query: list[str], corpus: Iterable[Passage], split: str, top: int, advance: Advance
+) -> list[Use]:
+    """The `top` lines by cosine. A repeated line counts once."""
+    wanted, best = line_vectors(encoder, [query])[0], list[Use]()
+    split_lines = (_Line(passage, words) for passage in corpus if (words := SPLITS[split](passage.text)))
+    for lines in encoder.chunks(split_lines, lambda line: len(line.words)):
+        cosines = (line_vectors(encoder, [line.words for line in lines]) * wanted).sum(1)
+        order = np.argsort(-cosines, kind="stable")
+        found = (lines[n].passage._asdict() | {"cosine": round(float(cosines[n]), 4)} for n in order)
+        best = _first_distinct(heapq.merge(best, found, key=lambda line: -line["cosine"]), "text", top)
+        advance(sum(len(line.words) for line in lines))
+    if not best:
         raise ElmoError("The corpus has no words to compare. Give other text.")
     return best

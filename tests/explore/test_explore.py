@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 from collections import Counter
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -12,6 +13,8 @@ import pytest
 from helpers.commands import TINY
 from helpers.labelled import as_csv
 from helpers.text import made_up_text
+from safetensors.numpy import load_file
+from scipy.spatial import distance
 
 from elmo_cli import Elmo
 from elmo_cli.explore import neighbors
@@ -94,10 +97,45 @@ def test_a_uses_context_is_marked_where_it_is_cut(elmo, model, write):
 
 def test_a_query_needs_one_marked_word_and_text_stays_text(elmo, model, write):
     text = write("text", "[red]a cat[/red] \x1b[2J\n")
-    assert elmo("neighbors", model, text, "a bank loan").refused("no marked word", "[bank]")
+    assert elmo("neighbors", model, text, "a [bank loan").refused("no marked word", "[bank]", "whole lines")
+    assert elmo("neighbors", model, text, "a bank loan", "--same-word").refused("no marked word", "--same-word")
+    assert elmo("neighbors", model, text, " \u200b").refused("no words")
+    assert elmo("neighbors", model, text, "a \udcff").refused("UTF-8")
     assert elmo("neighbors", model, text, "[a] [bank]").refused("2 marked words")
     assert elmo("neighbors", model, text, "[yak]", "--same-word").refused("no use of 'yak'")
     assert "[red]a [cat][/red] \\x1b[2J" in elmo("neighbors", model, text, "a [cat]").out
+
+
+def test_similar_lines_are_those_of_a_plain_search(elmo, model, write, monkeypatch):
+    lines, loaded, query = [*made_up_text(40).splitlines(), "Žižek"] * 2, Elmo.load(model), "A dog paints the river."
+    odds = np.exp(load_file(model / "weights.safetensors")["forward_lm.softmax_bias"])
+    marks, total = loaded.model.tokenizer.free_standing(), odds.sum()
+    odds = np.array([odds[marks == mark].sum() for mark in marks])
+
+    def means(line):
+        words = SPLITS["unicode"](line)
+        rarest = [min(odds[loaded.model.tokenizer.encode_words([[word]])[0][0]]) / total for word in words]
+        parts = loaded.embed([words])[0].mean(1), loaded.model.word_vectors.of(words)
+        return [np.average(part, 0, 1e-3 / (1e-3 + np.float64(rarest))) for part in parts]
+
+    cosines = {line: 1 - np.mean([*map(distance.cosine, means(line), means(query))]) for line in set(lines) - {""}}
+    expected = sorted(cosines, key=cosines.get, reverse=True)[:6]
+    monkeypatch.setattr(encoder, "CHUNK_BYTES", 0)
+    monkeypatch.setattr(encoder, "CHUNK_WORDS", 50)
+    found = elmo("neighbors", model, write("text", "\n".join(lines)), query, "--top", 6, "--json").json["neighbors"]
+    assert [(row["text"], row["line"]) for row in found] == [(line, lines.index(line) + 1) for line in expected]
+    assert [row["cosine"] for row in found] == pytest.approx([cosines[line] for line in expected], abs=1e-4)
+
+
+def test_a_line_finds_itself_first_even_without_a_softmax_or_static_vectors(elmo, model, write):
+    text = write("text", f"dog sees cat\n\ncat sees dog\n{'a ' * 101}\n")
+    shown = elmo("neighbors", model, text, "cat sees dog").out.splitlines()
+    assert shown[1] == "  1.000  cat sees dog  (line 3)" and shown[3].endswith(f"  {'a ' * 100}…  (line 4)")
+    bare = Elmo.load(model)
+    bare.model = replace(bare.model.without_softmax(), word_vectors=None)
+    first, second, _ = bare.neighbors(text, "cat sees dog")["neighbors"]
+    assert (first["line"], second["line"]) == (3, 1) and first["cosine"] == 1 > second["cosine"]
+    assert elmo("neighbors", model, write("blank", "\n \n"), "a cat").refused("no words")
 
 
 def test_samples_follow_the_prompt_the_direction_and_the_seed(elmo, model):
