@@ -19,7 +19,7 @@ from elmo_cli.tokens.tokenizer import END
 
 CHUNK_WORDS = 100_000  # read at once; a longer document is held whole
 
-Chunk = Sequence[Sequence[str]]  # lines of words
+Chunk = list[tuple[str, ...]]  # lines of words
 
 
 def token_losses(
