@@ -50,6 +50,7 @@ def write_examples(folder: Path) -> None:
         "new.txt": ["She stopped codeine for pain.\n"],
         "page.html": ["<html><body><p>She takes <b>aspirin</b>.</p></body></html>\n"],
         "new.csv": ["id,text\n", "n1,She stopped codeine for pain.\n"],
+        "terms.tsv": ["aspirin\tDRUG\n", "folic acid\tDRUG\n", "fever\tPROBLEM\n"],
         "uses.csv": ["text,label\n", *map(as_row, train)],
         "train.conllu": map(as_conllu, train[:16]),
     }

@@ -92,6 +92,7 @@ OPTIONS: dict[str, Any] = {
         float, "Wall time for the whole command, at most. It buys more --unlabelled text, or more or larger heads.", "M"
     ),
     "unlabelled": _option(list[Path], "Raw text to learn from too, by self-training. Repeat it for more.", "FILE"),
+    "dictionary": _option(Path, "Known terms: one on each line, and after a tab its label, if any.", "FILE"),
     "fit.split": _option(types.Split, "How raw text is split into words; unicode by default."),
     "fit.epochs": _option(float, "At most this many passes over the examples.", "E"),
     "fit.batch_size": _option(int, "Examples in a step.", "N"),

@@ -3,6 +3,7 @@
 import json
 import math
 import signal
+import zlib
 from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -86,6 +87,8 @@ def _identity(
         "language models": task.model.fingerprint if task.model else "",
         "word vectors": "" if task.network.given is None else checksum("", {"": task.network.given}),
     }
+    if task.dictionary:
+        data["dictionary terms"] = f"{zlib.crc32(task.dictionary.as_bytes()):08x}"
     return FitState(arithmetic=str(backend), settings=settings, data=data, threads=backend.workers)
 
 

@@ -10,19 +10,23 @@ from msgspec import structs
 from elmo_cli.documents.document import Document, Tally
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.formats.base import format_named
+from elmo_cli.documents.reading.lines import name_of
 from elmo_cli.documents.sequences import RESIDUES, with_tables
 from elmo_cli.documents.source import Columns
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.fitting.request import Request
 from elmo_cli.fitting.shareable import tables_for
 from elmo_cli.fitting.splits import Copies, folds_of, hold_out
+from elmo_cli.fitting.terms import coverage, read_dictionary
 from elmo_cli.model.folder import Pretrained
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.datasets import labelled_examples, read_gold
+from elmo_cli.tasks.dictionary import Dictionary
 from elmo_cli.tasks.example import Examples, count_documents
 from elmo_cli.tasks.fitted import Fitted
 from elmo_cli.tasks.kind import AnyKind, Schema
 from elmo_cli.tasks.pipeline import LEARNED
+from elmo_cli.tasks.rarity import Rarity
 from elmo_cli.tasks.settings import Settings, resolve
 from elmo_cli.tasks.vocabulary import Vectors, Vocabulary, read_vectors, with_vectors
 from elmo_cli.tokens.words import SPLITS, is_unsplit
@@ -56,6 +60,7 @@ class Data(NamedTuple):
     columns: Columns | None
     vectors: Vectors | None
     copies: Copies
+    dictionary: Dictionary | None = None
 
     def labels(self, kind: AnyKind) -> list[list[str]]:
         return [list(kind.labels(example, self.schema)) for example in self.train]
@@ -103,7 +108,11 @@ def read_data(request: Request, progress: Progress, copies: Copies) -> Data:
     if request.vectors:
         vocabulary = Vocabulary.of(text for example in train for text in example.texts)
         vectors = read_vectors(vocabulary, request.vectors, request.encoding)
-    return Data(train, dev, name, schema, split_name, columns, vectors, copies)
+    dictionary = None
+    if request.dictionary:
+        dictionary = read_dictionary(request.dictionary, request.encoding, schema.labels)
+        progress.say(coverage(dictionary, name_of(request.dictionary), train, kind.marks_spans(schema)))
+    return Data(train, dev, name, schema, split_name, columns, vectors, copies, dictionary)
 
 
 def folds_for(request: Request, data: Data) -> list[Examples]:
@@ -148,6 +157,7 @@ def untrained(request: Request, model: Pretrained | None, data: Data, device: st
         model=model,
         layer_choice=request.layers,
         given_vectors=given is not None,
+        dictionary=data.dictionary and data.dictionary.for_training(Rarity(train, 2, kind.reads_sentences)),
     )
     task.trained_on = checks.digests(train + held)
     if given is not None:

@@ -32,6 +32,7 @@ class Request:
     folds: int | None = None
     baseline: bool = False
     vectors: Path | None = None
+    dictionary: Path | None = None
     split: str | None = None
     layout: Layout = AUTOMATIC
     encoding: str | None = None
@@ -47,7 +48,7 @@ class Request:
 
     @property
     def inputs(self) -> list[Path]:
-        given = (self.model, *self.train, *self.unlabelled, self.dev, self.vectors)
+        given = (self.model, *self.train, *self.unlabelled, self.dev, self.vectors, self.dictionary)
         return [path for path in given if isinstance(path, Path)]
 
 

@@ -60,7 +60,7 @@ def saved_state(out: Path) -> FitState | None:
 
 def _changes(old: FitState, new: FitState) -> list[str]:
     """Data comes first, because the defaults of some settings depend on its size. The number of minutes may change."""
-    changes = [f"other {name}" for name, value in new.data.items() if old.data.get(name) != value]
+    changes = [f"other {name}" for name in new.data | old.data if old.data.get(name) != new.data.get(name)]
     for key in new.settings | old.settings:
         then, now = old.settings.get(key), new.settings.get(key)
         if then != now and not (key == "minutes" and then and now):

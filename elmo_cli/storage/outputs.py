@@ -22,7 +22,7 @@ _RANDOM_GLOB = "[0-9a-f]" * 8  # the random part of a temporary name
 _DATA_FILES = r"tokenizer\.(json|model)|(data|sources|progress)\.json|(train|valid)-\d{5,}\.npy"
 _SAVED_MODEL = r"tokenizer\.(json|model)|(config|summary)\.json|(weights|words)\.safetensors|README\.md"
 _MODEL_FILES = rf"{_SAVED_MODEL}|metrics\.jsonl|curves\.html|checkpoints/step-\d{{10}}\.safetensors"
-_TASK_FILES = r"(task|vocabulary|summary)\.json|metrics\.jsonl|(head|segmenter)\.safetensors|report\.html"
+_TASK_FILES = r"(task|vocabulary|summary)\.json|metrics\.jsonl|(head|segmenter|dictionary)\.safetensors|report\.html"
 _STORED_FILES = {DATA: _DATA_FILES, MODEL: _MODEL_FILES, TASK: _TASK_FILES}
 
 

@@ -64,6 +64,8 @@ class Fitted(Pipeline):
         sizes = InputSizes(
             len(layers.weights) if layers else 0, dimension, self.given_vectors, vectors.size if vectors else 0
         )
+        if self.dictionary:
+            sizes = sizes._replace(dictionary=self.dictionary.width)
         with PrivateGenerator(settings.seed):
             return Network(self.kind, self.schema, settings, self.vocabulary, sizes)
 
@@ -91,7 +93,7 @@ class Fitted(Pipeline):
 
     def loss(self, network: Network, examples: Examples, states: States, ctx: Context) -> tuple[Tensor, int]:
         """The summed loss of a batch, and the number of terms in the sum."""
-        batch, targets = self.batch_of(examples), self.kind.targets(examples, self.schema)
+        batch, targets = self.batch_of(examples, ctx.generator), self.kind.targets(examples, self.schema)
         return network.loss(states.inputs(batch, network, ctx), batch.features, targets, ctx)
 
     def mix(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from elmo_cli.documents.source import Columns
 from elmo_cli.errors import ElmoError, log
 from elmo_cli.model.folder import fill, load_model, save_model
 from elmo_cli.tasks.arrays import prefixed, unprefixed
+from elmo_cli.tasks.dictionary import Dictionary
 from elmo_cli.tasks.fitted import Fitted
 from elmo_cli.tasks.kind import kind_named
 from elmo_cli.tasks.network import Network
@@ -28,6 +29,7 @@ from elmo_cli.tensors import read_tensors, write_tensors
 from elmo_cli.tokens.words import SPLITS
 
 HEAD, SEGMENTER, VOCABULARY, MODEL = "head.safetensors", "segmenter.safetensors", "vocabulary.json", "model"
+DICTIONARY = "dictionary.safetensors"
 _LIKE_TEXT = re.compile(r"\d{5}|(\S+\s+){3}\S|.{40}")  # a long number, four words, or many characters
 
 
@@ -66,7 +68,7 @@ def _checksums(folder: Path, task: Fitted) -> dict[str, str]:
     """The model's weights and pieces are not among these, since its fingerprint covers them."""
     of_model = [f"{MODEL}/{storage.MANIFESTS[kind]}" for kind in (storage.MODEL, storage.TOKENIZER) if task.model]
     found = {name: storage.json_checksum(storage.read_json(folder / name)) for name in (VOCABULARY, *of_model)}
-    for name in [HEAD, SEGMENTER] if task.segmenter else [HEAD]:
+    for name in [HEAD, *([SEGMENTER] if task.segmenter else []), *([DICTIONARY] if task.dictionary else [])]:
         with (folder / name).open("rb") as file:
             found[name] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
     return found
@@ -122,6 +124,8 @@ def save_task(folder: Path, task: Fitted) -> None:
     write_tensors(folder / HEAD, _weights(task.networks))
     if task.segmenter:
         task.segmenter.save(folder / SEGMENTER)
+    if task.dictionary:
+        storage.write_bytes(folder / DICTIONARY, task.dictionary.as_bytes())
     if model:
         save_model(folder / MODEL, model)
     manifest = _Manifest(
@@ -191,6 +195,7 @@ def load_task(folder: Path, device: str = "cpu") -> Fitted:
                 model=model,
                 layer_choice=manifest.layers,
                 given_vectors=manifest.given_vectors,
+                dictionary=Dictionary.load(folder / DICTIONARY) if DICTIONARY in manifest.files else None,
             )
             task.networks += [task.new_network(task.settings) for _ in range(manifest.heads - 1)]
     except (KeyError, TypeError, ValueError, RuntimeError) as error:

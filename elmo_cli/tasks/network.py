@@ -23,6 +23,7 @@ class InputSizes(NamedTuple):
     dimension: int  # of each layer
     given: bool  # whether the word embeddings start from a file's
     vectors: int = 0  # the size of the model's word vectors, if they are read
+    dictionary: int = 0  # the number of features that it gives a word
 
 
 class Inputs(NamedTuple):
@@ -74,7 +75,10 @@ class Network(nn.Module):
         # Rows of rare affixes stay at zero: any others would let a list of names be checked against the table.
         self._learns_affix = np.isin(np.arange(AFFIXES), list(vocabulary.affixes or ())) | (vocabulary.affixes is None)
         self.projection = Dense(width, settings.projection) if 0 < settings.projection < width else None
-        self.head: Head = kind.module("head").build(settings.projection if self.projection else width, schema, settings)
+        projected = settings.projection if self.projection else width
+        self.head: Head = kind.module("head").build(projected, schema, settings)
+        # It starts at zero, so a kind of match that training never shows changes nothing.
+        self.matches = random_weight(sizes.dictionary, projected, 0) if sizes.dictionary else None
         # A rare word is often read as unknown, as the new words of other text will be.
         counts = np.array([1, *vocabulary.counts.values()])
         self._unknown_rates = np.maximum(0.5 / np.maximum(counts, 1), settings.word_dropout)
@@ -103,7 +107,8 @@ class Network(nn.Module):
         if self.affixes is not None:
             parts.append(self._of_affixes(self.affixes, features["affixes"][places], ctx))
         x = ctx.dropout(torch.cat(parts, 1), self.settings.dropout)
-        return self.projection(x, ctx) if self.projection else x
+        x = self.projection(x, ctx) if self.projection else x
+        return x if self.matches is None else x + ctx.tensor(features["dictionary"]) @ self.matches
 
     def forward(self, inputs: Inputs, features: Arrays, ctx: Context) -> Scores:
         return self.head(self.encode(inputs, features, ctx), features, ctx)

@@ -16,6 +16,7 @@ from elmo_cli.documents.source import Columns
 from elmo_cli.errors import log
 from elmo_cli.tasks.arrays import Arrays, in_batches
 from elmo_cli.tasks.calibration import calibrated
+from elmo_cli.tasks.dictionary import Dictionary
 from elmo_cli.tasks.example import Example, Examples
 from elmo_cli.tasks.features import Batch, batch_of
 from elmo_cli.tasks.kind import AnyKind, Schema, Segmenter
@@ -80,6 +81,7 @@ class Pipeline(ABC):
     trained_on: frozenset[str] = frozenset()  # a digest of each example
     unlabelled: frozenset[str] = frozenset()  # the same, of the raw texts that a student learned from
     segmenter: Segmenter | None = None
+    dictionary: Dictionary | None = None
 
     @abstractmethod
     def scorers(self, examples: Examples, backend: "Backend") -> AbstractContextManager[Sequence[Scorer]]:
@@ -100,8 +102,13 @@ class Pipeline(ABC):
             return self.vocabulary.splitter(generalise=self.split == LEARNED)
         return SPLITS[self.split]
 
-    def batch_of(self, examples: Sequence[Example[Any]]) -> Batch:
-        return batch_of(examples, self.kind, self.schema, self.settings, self.vocabulary)
+    def batch_of(self, examples: Sequence[Example[Any]], generator: np.random.Generator | None = None) -> Batch:
+        """Training gives its `generator`."""
+        batch = batch_of(examples, self.kind, self.schema, self.settings, self.vocabulary)
+        if self.dictionary:
+            found = self.dictionary.features([text.words for each in examples for text in each.texts], generator)
+            batch.features["dictionary"] = found[batch.features.get("rows", slice(None))]
+        return batch
 
     def predict_batch(self, examples: Examples, scorers: Sequence[Scorer]) -> Sequence[Any]:
         """The three steps. Several networks' scores are averaged."""

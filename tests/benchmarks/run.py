@@ -22,6 +22,7 @@ import page
 import pretraining
 import speed
 import tasks
+import terms
 import treebanks
 from measure import SEEDS, Failed, git
 
@@ -61,6 +62,9 @@ CASES = {
     "english": Case(few_labels.english, "English topics, entities and sentiment", FEW_ENGLISH, seeds=SEEDS),
     "english-peers": Case(few_labels.english_peers, "the same with no model", FEW_ENGLISH, CRF_AND_FASTTEXT, SEEDS),
     "suggest": Case(few_labels.suggestions, "suggested sentences beside random ones", ("igbo",), seeds=SEEDS),
+    "dictionary": Case(
+        terms.diseases, "60 abstracts, with and without a list of terms", ("ncbi-disease",), seeds=SEEDS
+    ),
     "treebanks": Case(treebanks.parsers, "parsing raw text, beside UDPipe", (*ENGLISH, "ud"), ("ufal.udpipe",)),
     "annotation": Case(
         tasks.annotation,

@@ -136,14 +136,14 @@ def _mostly_lines(lines: Iterator[str], width: int) -> Iterator[Cells]:
         ahead.extend(islice(lines, len(taken)))
 
 
-def _cells(source: Source) -> tuple[str, Iterator[Cells]]:
-    """The delimiter; and every row, with its cells as they are written."""
+def cells_in(source: Source, delimiter: str = "") -> tuple[str, Iterator[Cells]]:
+    """The delimiter, which is guessed unless it is given; and every row, with its cells as they are written."""
     head = first_lines(source.lines, source.sniff_rows)
     if source.is_workbook:
         return "\t", enumerate(csv.reader(chain(head, source.lines), delimiter="\t"), 1)
     if head and (said := re.fullmatch(r"sep=([^\s\"]|\t)", head[0])):  # Excel's own hint
         return said[1], _quoted(source, ["", *head[1:]], said[1])
-    delimiter = delimiter_of(head, source.name)
+    delimiter = delimiter or delimiter_of(head, source.name)
     may_be_unquoted = delimiter == "\t" and not (head and ALL_QUOTED.fullmatch(head[0]))
     return delimiter, _tabbed(source, head) if may_be_unquoted else _quoted(source, head, delimiter)
 
@@ -153,7 +153,7 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def read_table(source: Source, wanted: Wanted) -> Table:
-    delimiter, rest = _cells(source)
+    delimiter, rest = cells_in(source)
     head = list(islice(rest, source.sniff_rows))
     filled = [(number, trimmed) for number, cells in head if any(trimmed := _trimmed(cells))]
     width, names = usual_width(cells for _, cells in filled)[0], None
