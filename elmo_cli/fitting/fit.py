@@ -19,6 +19,7 @@ from elmo_cli.evaluation.calibration import fit_curve
 from elmo_cli.evaluation.evaluate import pairs_of, score_of
 from elmo_cli.evaluation.report import REPORT, report
 from elmo_cli.fitting import legacy, resume
+from elmo_cli.fitting.bag_share import with_best_share
 from elmo_cli.fitting.prepare import Data, folds_for, read_data, untrained
 from elmo_cli.fitting.request import Request, check_request
 from elmo_cli.fitting.results import Results
@@ -120,6 +121,7 @@ def _finished(trainer: Trainer, results: Results) -> tuple[Fitted, Score]:
     _explain_choice(trainer, results)
     task = trainer.task.with_networks([each.network for each in (results.kept, *results.of(Role.MEMBER))])
     task.unlabelled = checks.digests(results.kept.raw)
+    task.schema = with_best_share(task, trainer.dev, trainer.states, trainer.exact)
     predictions = task.predict_with(task.networks, trainer.dev, trainer.states, trainer.exact)
     task.schema = task.kind.tuned(trainer.dev, predictions, task.schema)
     if task.kind.has_confidences:

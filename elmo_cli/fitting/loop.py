@@ -39,6 +39,9 @@ _CHECKPOINT_SECONDS = 60
 _MAX_GRADIENT_NORM = 1.0
 _MIX_RATE_FACTOR = 5.0  # times the learning rate, for the mix and the CRF's transitions, which are few
 _EMBEDDING_RATE_FACTOR = 3  # for the word embeddings, each of which is seldom updated
+# A linear model on inputs of length 1 learns by plain SGD, at this rate for each example and unclipped. AdamW would
+# move a rare feature as far as a common one, and as far for an example that is already right.
+_SGD_WEIGHTS, _SGD_RATE = "sgd_weights", 0.6
 
 
 def _adamw(tensors: Sequence[Sequence[Tensor]], step: int, rate: float, decay: float) -> None:
@@ -117,17 +120,21 @@ class Fitter(Generic[Net]):
         norm = math.sqrt(sum(float(part @ part) for part in values)) / count
         if not math.isfinite(norm + sum(losses)):
             raise ElmoError(f"The loss is not finite at step {self.state.step + 1}. Try a lower --set learning_rate.")
-        for part in values:
-            part.mul_(1 / count / max(norm / _MAX_GRADIENT_NORM, 1))
+        for name, part in zip(self._weights, values, strict=True):
+            if not name.endswith(_SGD_WEIGHTS):
+                part.mul_(1 / count / max(norm / _MAX_GRADIENT_NORM, 1))
         return sum(losses) / count, gradients
 
     @torch.no_grad()
     def _update(self, gradients: list[Tensor]) -> None:
         """The learning rate warms up, and then falls linearly to a tenth."""
         step, groups = self.state.step, defaultdict(list)
-        rate = self._settings.learning_rate * min((step + 1) / _WARMUP_STEPS, 1 - 0.9 * step / self.state.steps)
+        schedule = min((step + 1) / _WARMUP_STEPS, 1 - 0.9 * step / self.state.steps)
+        rate = self._settings.learning_rate * schedule
         for (name, weight), gradient in zip(self._weights.items(), gradients, strict=True):
-            if gradient.is_sparse:  # the word embeddings: only the rows that the batch used are updated
+            if name.endswith(_SGD_WEIGHTS):
+                weight.index_add_(0, gradient.indices()[0], gradient.values() * (-_SGD_RATE * schedule))
+            elif gradient.is_sparse:  # the word embeddings: only the rows that the batch used are updated
                 rows, tables = gradient.indices()[0], (weight, *self._moments[name])
                 used = [table.index_select(0, rows) for table in tables]
                 _adamw([(used[0], gradient.values(), *used[1:])], step, _EMBEDDING_RATE_FACTOR * rate, 0.0)

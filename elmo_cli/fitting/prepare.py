@@ -136,7 +136,10 @@ def untrained(request: Request, model: Pretrained | None, data: Data, device: st
     if count_documents(dev) < _MIN_DEV_EXAMPLES and sum(example.size for example in dev) < _MIN_DEV_WORDS:
         chosen.setdefault("patience", 0)
     least, given = chosen.get("min_documents", Settings.min_documents), None
-    schema, vocabulary = tables_for(kind, schema, train, held if split == LEARNED else None, least, request.baseline)
+    is_probe = chosen.get("head") == "linear" and not request.baseline
+    schema, vocabulary = tables_for(
+        kind, schema, train, held if split == LEARNED else None, least, request.baseline, is_probe
+    )
     if data.vectors:
         vocabulary, given = with_vectors(vocabulary, data.vectors)
         if chosen.setdefault("word_size", given.shape[1]) != given.shape[1]:

@@ -16,7 +16,13 @@ def _respelled(example: Example[object], apostrophe: str) -> Example[object]:
 
 
 def tables_for(
-    kind: AnyKind, schema: Schema, train: Examples, held: Examples | None, least: int, baseline: bool
+    kind: AnyKind,
+    schema: Schema,
+    train: Examples,
+    held: Examples | None,
+    least: int,
+    baseline: bool,
+    is_probe: bool = False,
 ) -> tuple[Schema, Vocabulary]:
     """With only what `least` documents have. `held` are the held-out examples, if their words help to split text."""
     if least and (apostrophe := kind.apostrophe(train)):
@@ -28,4 +34,5 @@ def tables_for(
     if least:
         labelled = None if held is None else Rarity(train + held, least, kind.reads_sentences)
         vocabulary = vocabulary.without_rare(rarity, labelled)
-    return kind.with_tables(schema, rarity, baseline), vocabulary
+    schema = kind.with_tables(schema, rarity)
+    return schema if is_probe else kind.with_bag(schema, rarity, baseline), vocabulary

@@ -112,8 +112,12 @@ class Kind(ABC, Generic[S, Target, Prediction]):
         """For `Schema.apostrophe`."""
         return ""
 
-    def with_tables(self, schema: S, rarity: Rarity, baseline: bool) -> S:
+    def with_tables(self, schema: S, rarity: Rarity) -> S:
         """The schema with its tables of words or of parts of words, which may hold only what `rarity` finds common."""
+        return schema
+
+    def with_bag(self, schema: S, rarity: Rarity, baseline: bool) -> S:
+        """The same for a bag of n-grams, which a linear probe goes without."""
         return schema
 
     # How it is fitted.

@@ -6,6 +6,7 @@ A name that one document repeats is as rare as a name that it has once.
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import chain
 from typing import TypeVar
 
 from elmo_cli.documents.document import Document
@@ -45,13 +46,16 @@ class Rarity:
             for text in example.texts
         ]
 
-    def common(self, items_of: Callable[[Document], Iterable[Item]]) -> set[Item]:
-        """The items that at least `least` documents have."""
-        by_document = defaultdict[int, set[Item]](set)
+    def counts(self, items_of: Callable[[Document], Iterable[Item]]) -> dict[Item, int]:
+        """The items that at least `least` documents have, and how many do."""
+        by_document = defaultdict[int, list[Document]](list)
         for text, number in self.texts:
-            by_document[number].update(items_of(text))
-        counts = Counter(item for items in by_document.values() for item in items)
-        return {item for item, count in counts.items() if count >= self.least}
+            by_document[number].append(text)
+        counts = Counter(chain.from_iterable(set(chain(*map(items_of, texts))) for texts in by_document.values()))
+        return {item: count for item, count in counts.items() if count >= self.least}
+
+    def common(self, items_of: Callable[[Document], Iterable[Item]]) -> set[Item]:
+        return set(self.counts(items_of))
 
 
 def bucket_of(key: str, buckets: int) -> str:

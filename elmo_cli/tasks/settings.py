@@ -68,6 +68,8 @@ def resolve(defaults: Settings, chosen: Mapping[str, Any], examples: int, words:
         "epochs": round(defaults.epochs * min((2e5 / words) ** 0.25, 4) * (1.25 if baseline else 1), 1),
     }
     values["model_vectors"] = not baseline
+    if baseline and not defaults.word_size:
+        values["word_size"] = Settings.word_size
     if baseline and defaults.character_size:
         values["affix_size"] = 32
     if chosen.get("head") == "linear":

@@ -47,12 +47,14 @@ def crfsuite(train, test):
 
 
 def tf_idf(train, test):
-    """With a linear SVM."""
+    """Of words, pairs of words and runs of two to five characters, with a linear SVM."""
     from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.pipeline import make_pipeline
+    from sklearn.pipeline import make_pipeline, make_union
     from sklearn.svm import LinearSVC
 
-    model = make_pipeline(TfidfVectorizer(sublinear_tf=True), LinearSVC())
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+    model = make_pipeline(make_union(words, characters), LinearSVC(C=0.3, random_state=0))
     model.fit([example["text"] for example in train], [example["label"] for example in train])
     return model.predict([example["text"] for example in test])
 

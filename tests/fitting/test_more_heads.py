@@ -25,6 +25,7 @@ def test_the_probabilities_are_the_mean_of_five_seeds_and_a_resumed_fit_has_the_
     monkeypatch.setattr(
         "elmo_cli.tasks.pipeline.calibrated", lambda document, *_: document
     )  # each fit has a curve of its own
+    monkeypatch.setattr("elmo_cli.fitting.fit.with_best_share", lambda task, *_: task.schema)  # and a share
     alone = [probabilities(fit(str(seed), seed=seed)) for seed in range(0, 5000, 1000)]
     assert np.ptp(alone, 0).min() > 0.01
     averaged = probabilities(fit("whole", minutes=60))

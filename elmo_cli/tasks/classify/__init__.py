@@ -1,7 +1,10 @@
 """A label for a whole text: sentiment, topic."""
 
+from dataclasses import replace
+
+from elmo_cli.tasks.parts.bag import with_bag
 from elmo_cli.tasks.parts.one_label import OneLabel
-from elmo_cli.tasks.parts.whole_text import TextSchema, with_bag
+from elmo_cli.tasks.parts.whole_text import TextSchema
 from elmo_cli.tasks.rarity import Rarity
 from elmo_cli.tasks.settings import Settings
 
@@ -9,8 +12,12 @@ from elmo_cli.tasks.settings import Settings
 class Classify(OneLabel):
     defaults = Settings(hidden=64, projection=128, dropout=0.5, word_dropout=0.5, epochs=4)
 
-    def with_tables(self, schema: TextSchema, rarity: Rarity, baseline: bool) -> TextSchema:
-        return with_bag(schema, rarity) if baseline else schema
+    def with_bag(self, schema: TextSchema, rarity: Rarity, baseline: bool) -> TextSchema:
+        return with_bag(schema, rarity, baseline)
+
+    def defaults_for(self, schema: TextSchema) -> Settings:
+        """Beside a bag of n-grams, embeddings of its own add nothing."""
+        return replace(self.defaults, word_size=0, dropout=0.3, epochs=8) if schema.bag_share else self.defaults
 
 
 KIND = Classify()

@@ -9,8 +9,9 @@ from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Kind
 from elmo_cli.tasks.multilabel import data, decode, score
 from elmo_cli.tasks.multilabel.data import Labels, LabelsSchema
+from elmo_cli.tasks.parts.bag import with_bag
 from elmo_cli.tasks.parts.likeliest import Likeliest
-from elmo_cli.tasks.parts.whole_text import text_features, with_bag
+from elmo_cli.tasks.parts.whole_text import text_features
 from elmo_cli.tasks.rarity import Rarity
 from elmo_cli.tasks.settings import Settings
 
@@ -31,8 +32,8 @@ class Multilabel(Kind[LabelsSchema, Labels, Likeliest]):
     def labels(self, example: Example[Labels], schema: LabelsSchema) -> Labels:
         return example.gold
 
-    def with_tables(self, schema: LabelsSchema, rarity: Rarity, baseline: bool) -> LabelsSchema:
-        return with_bag(schema, rarity) if baseline else schema
+    def with_bag(self, schema: LabelsSchema, rarity: Rarity, baseline: bool) -> LabelsSchema:
+        return with_bag(schema, rarity, baseline, share=0.75)
 
     def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
         return recipes.head(job) + recipes.self_training(job) + recipes.more_heads(job)

@@ -18,15 +18,16 @@ class MultiLabeller(Head):
         shares = np.array(schema.shares, np.float32)
         self._odds = np.log(shares / (1 - shares))
 
-    def _logits(self, x: Tensor, features: Arrays, ctx: Context) -> Tensor:
-        return self.scorer.logits(x, features, ctx) + ctx.tensor(self._odds)
-
     def forward(self, x: Tensor, features: Arrays, ctx: Context) -> Scores:
-        return {"probabilities": self._logits(x, features, ctx).sigmoid()}
+        return {"probabilities": (self.scorer.logits(x, features, ctx) + ctx.tensor(self._odds)).sigmoid()}
 
     def loss(self, x: Tensor, features: Arrays, targets: Arrays, ctx: Context) -> tuple[Tensor, int]:
-        logits, gold = self._logits(x, features, ctx), ctx.tensor(targets["labels"])
-        return functional.binary_cross_entropy_with_logits(logits, gold, reduction="sum"), len(gold)
+        odds, gold = ctx.tensor(self._odds), ctx.tensor(targets["labels"])
+
+        def loss_of(logits: Tensor) -> Tensor:
+            return functional.binary_cross_entropy_with_logits(logits + odds, gold, reduction="sum")
+
+        return self.scorer.loss_by(loss_of, x, features, ctx), len(gold)
 
 
 build = MultiLabeller

@@ -103,7 +103,7 @@ def apostrophe(examples: Sequence[Example[Tree]]) -> Literal["'", "’"]:
     return "’" if marks["’"] > marks["'"] else "'"
 
 
-def with_common_lemmas(schema: TreesSchema, rarity: Rarity, baseline: bool) -> TreesSchema:
+def with_common_lemmas(schema: TreesSchema, rarity: Rarity) -> TreesSchema:
     def lemmas_of(text: Document) -> Iterator[Pair]:
         return _lemmas(TREES.of(text) or (), schema.apostrophe)
 

@@ -9,7 +9,7 @@ from elmo_cli.tasks import recipes
 from elmo_cli.tasks.arrays import Arrays
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.kind import Kind, Rescore
-from elmo_cli.tasks.parts.whole_text import with_bag
+from elmo_cli.tasks.parts.bag import with_bag
 from elmo_cli.tasks.rarity import Rarity
 from elmo_cli.tasks.regress import data, score
 from elmo_cli.tasks.regress.data import ValueSchema
@@ -34,8 +34,8 @@ class Regress(Kind[ValueSchema, float, float]):
     def wanted(self, schema: ValueSchema | None = None) -> Wanted:
         return Wanted(VALUE, 2 if schema and schema.pairs else 1)
 
-    def with_tables(self, schema: ValueSchema, rarity: Rarity, baseline: bool) -> ValueSchema:
-        return with_bag(schema, rarity) if baseline and not (schema.pairs or schema.consensus) else schema
+    def with_bag(self, schema: ValueSchema, rarity: Rarity, baseline: bool) -> ValueSchema:
+        return schema if schema.pairs or schema.consensus else with_bag(schema, rarity, baseline)
 
     def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
         return recipes.head(job) + recipes.self_training(job) + recipes.more_heads(job)

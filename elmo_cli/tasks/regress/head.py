@@ -1,5 +1,7 @@
 """One output, from the head for a text, for two texts, or for variants of one sequence."""
 
+from functools import partial
+
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -45,7 +47,8 @@ class Regressor(Head):
 
     def loss(self, x: Tensor, features: Arrays, targets: Arrays, ctx: Context) -> tuple[Tensor, int]:
         gold = ctx.tensor(targets["values"])
-        return functional.huber_loss(self.scorer.logits(x, features, ctx), gold, "sum", 2.0), len(gold)
+        loss_of = partial(functional.huber_loss, target=gold, reduction="sum", delta=2.0)
+        return self.scorer.loss_by(loss_of, x, features, ctx), len(gold)
 
 
 build = Regressor

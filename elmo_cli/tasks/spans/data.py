@@ -115,7 +115,7 @@ def _trimmed(words: Sequence[str], levels: list[list[Placed]]) -> Iterator[tuple
         yield words[span.start].removesuffix(from_start), words[span.end - 1].removeprefix(to_end)
 
 
-def with_common_trims(schema: SpansSchema, rarity: Rarity, baseline: bool) -> SpansSchema:
+def with_common_trims(schema: SpansSchema, rarity: Rarity) -> SpansSchema:
     """They go by a number's length and not its digits, so they also fit numbers that training never saw."""
 
     def trimmed(text: Document) -> Iterator[tuple[str, str]]:

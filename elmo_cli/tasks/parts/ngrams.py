@@ -1,0 +1,49 @@
+"""A text's n-grams, as 32-bit hashes: runs of characters within a word, and pairs of words.
+
+They are the same whatever the case and the accents, and a pair is the same whatever marks stand between its words.
+Stored tasks depend on these hashes.
+"""
+
+import unicodedata
+import zlib
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from itertools import pairwise
+
+from elmo_cli.tokens.words import key_of
+
+PAIR = 1 << 31  # the bit that a pair's hash has, and a run of characters' lacks
+
+_LENGTHS = (2, 3, 4, 5)
+
+
+@cache
+def _base(character: str) -> str:
+    """Letters such as ɗ and ł do not decompose, but their names say what they are made from."""
+    if unicodedata.combining(character) or character in "'’‘`ʼ":
+        return ""
+    name = unicodedata.name(character, "").split()
+    return name[3].lower() if name[:1] == ["LATIN"] and name[4:5] == ["WITH"] and len(name[3]) == 1 else character
+
+
+@lru_cache(1 << 17)
+def _folded(word: str) -> str:
+    """In lower case, without accents and apostrophes."""
+    return "".join(map(_base, unicodedata.normalize("NFKD", key_of(word)).lower()))
+
+
+def are_marks(words: Sequence[str]) -> list[bool]:
+    """Whether each is what a cleaner would strip: punctuation, an emoji or the name in a @handle."""
+    keys = list(map(_folded, words))
+    return [not key[:1].isalnum() or before == "@" for before, key in pairwise(["", *keys])]
+
+
+def character_hashes(word: str) -> list[int]:
+    spaced = f" {_folded(word)} "
+    runs = (spaced[start : start + n] for n in _LENGTHS for start in range(len(spaced) - n + 1))
+    return [zlib.crc32(run.encode(errors="replace")) % PAIR for run in runs]
+
+
+def pair_hashes(words: Sequence[str], marks: Sequence[bool]) -> list[int]:
+    kept = [_folded(word) for word, is_mark in zip(words, marks, strict=True) if not is_mark]
+    return [zlib.crc32(f"{first} {second}".encode(errors="replace")) | PAIR for first, second in pairwise(kept)]
