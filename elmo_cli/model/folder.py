@@ -4,7 +4,6 @@ import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -83,17 +82,18 @@ def is_same_model(one: Pretrained, other: Pretrained) -> bool:
     return one.without_softmax().fingerprint == other.without_softmax().fingerprint
 
 
-def save_word_vectors(folder: Path, table: np.ndarray) -> None:
-    write_tensors(folder / WORD_VECTORS, {"table": torch.from_numpy(table)})
+def save_word_vectors(folder: Path, vectors: WordVectors) -> None:
+    write_tensors(folder / WORD_VECTORS, {"folded" if vectors.is_folded else "table": torch.from_numpy(vectors.table)})
 
 
 def _load_word_vectors(path: Path, size: int, tokenizer: Tokenizer) -> WordVectors:
-    table = read_tensors(path)[0].get("table", torch.zeros(0))
+    tensors = read_tensors(path)[0]
+    table = tensors.get("folded", tensors.get("table", torch.zeros(0)))
     if table.shape[1:] != (2, size) or not len(table) or table.dtype != torch.float16:
         raise storage.damaged(path, f"its table is {tuple(table.shape)}, and should be (rows, 2, {size}) in float16")
     if not torch.stack(table.aminmax()).isfinite().all():
         raise storage.damaged(path, "it has numbers that are not finite")
-    return WordVectors(table.numpy().copy(), tokenizer)
+    return WordVectors(table.numpy().copy(), tokenizer, "folded" in tensors)
 
 
 def save_model(folder: Path, model: Pretrained) -> None:
@@ -105,7 +105,7 @@ def save_model(folder: Path, model: Pretrained) -> None:
     model.tokenizer.save(folder)
     write_tensors(folder / WEIGHTS, model.network.state_dict())
     if model.word_vectors:
-        save_word_vectors(folder, model.word_vectors.table)
+        save_word_vectors(folder, model.word_vectors)
     storage.write_text(folder / CARD, card(model.network.shape, model.tokenizer.unit, {}))
     storage.write_text(folder / SUMMARY, "{}\n")
 

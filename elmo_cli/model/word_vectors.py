@@ -11,46 +11,54 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from elmo_cli.tokens.folding import in_letters
 from elmo_cli.tokens.tokenizer import Tokenizer
 from elmo_cli.tokens.words import key_of
 
 # Stored vectors depend on these and on `rows_of`.
-_NGRAM_LENGTHS = (3, 4, 5)
 _WHOLE_WORD_REPEATS = 3  # how many n-grams each of the whole word's rows counts for
 _END_CHARACTERS = 20  # a longer word has the n-grams of this many characters at each end
 
 _MOST_KEPT, _AT_ONCE = 1 << 16, 1000  # words whose vectors are cached, and that are computed together
 
 
-def rows_of(key: str, count: int) -> list[int]:
+def rows_of(key: str, count: int, is_folded: bool = True) -> list[int]:
     """Which of a table's `count` rows make up a word, given as its `key_of`."""
     marked = f"<{key}>"
     # The whole word has two rows, so that a collision in one does not make two words alike.
     whole = [zlib.crc32(marked[::step].encode(errors="replace"), 1) for step in (1, -1)] * _WHOLE_WORD_REPEATS
+    marked, lengths = (in_letters(marked), range(3, 7)) if is_folded else (marked, range(3, 6))
     if len(marked) > 2 * _END_CHARACTERS:
         marked = marked[:_END_CHARACTERS] + marked[-_END_CHARACTERS:]
-    ngrams = (marked[start : start + n] for n in _NGRAM_LENGTHS for start in range(len(marked) - n + 1))
+    ngrams = [marked[start : start + n] for n in lengths for start in range(len(marked) - n + 1)]
+    ngrams = list(dict.fromkeys(ngrams)) if is_folded else ngrams
     return [code % count for code in (*whole, *(zlib.crc32(ngram.encode(errors="replace")) for ngram in ngrams))]
 
 
 class WordVectors:
-    """`table` (rows, 2, S) is float16. One half was learned from a word's neighbours, and the other from its topic."""
+    """`table` (rows, 2, S) is float16. One half was learned from a word's neighbours, and the other from its topic.
 
-    def __init__(self, table: np.ndarray, tokenizer: Tokenizer) -> None:
-        self.table, self._tokenizer, self.size = table, tokenizer, 2 * table.shape[2]
+    From version 4 of models it `is_folded`: its n-grams ignore accents, and a word's parts count by their lengths.
+    """
+
+    def __init__(self, table: np.ndarray, tokenizer: Tokenizer, is_folded: bool = True) -> None:
+        self.table, self._tokenizer, self.is_folded, self.size = table, tokenizer, is_folded, 2 * table.shape[2]
         self._known: dict[str, bytes] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[np.ndarray, Tokenizer]]:
-        return WordVectors, (self.table, self._tokenizer)
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, Tokenizer, bool]]:
+        return WordVectors, (self.table, self._tokenizer, self.is_folded)
 
     def _computed(self, words: Sequence[str]) -> np.ndarray:
         """Each half has a mean square of 1. A word that was pretrained in parts, such as `U.S.`, is their mean."""
         parts = list(map(self._tokenizer.parts, words))
-        rows = [rows_of(key_of(part), len(self.table)) for word_parts in parts for part in word_parts]
+        keys = [key_of(part) for word_parts in parts for part in word_parts]
+        rows = [rows_of(key, len(self.table), self.is_folded) for key in keys]
         used, ids = np.unique(np.fromiter(chain.from_iterable(rows), np.int64), return_inverse=True)
         table, counts = torch.from_numpy(self.table[used]).flatten(1).float(), torch.tensor(list(map(len, rows)))
         means = functional.embedding_bag(torch.from_numpy(ids), table, counts.cumsum(0) - counts, mode="sum")
         means /= counts[:, None]
+        if self.is_folded:
+            means *= torch.tensor([[len(key) or 1] for key in keys])
         total = torch.segment_reduce(means, "sum", lengths=torch.tensor(list(map(len, parts)))).numpy()
         total = total.reshape(len(words), 2, -1)
         return torch.from_numpy(total / np.sqrt(np.square(total).mean(2, keepdims=True) + 1e-12)).half().numpy()

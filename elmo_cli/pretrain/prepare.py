@@ -14,6 +14,7 @@ from elmo_cli.errors import ElmoError, counted, log
 from elmo_cli.kernels.backend import Backend
 from elmo_cli.model.folder import Pretrained, check_softmax, load_model, save_word_vectors
 from elmo_cli.model.language_model import BiLM
+from elmo_cli.model.word_vectors import WordVectors
 from elmo_cli.pretrain import cost, plan, validation
 from elmo_cli.pretrain.checkpoint import Run, resplit_carried_state
 from elmo_cli.pretrain.initialise import copy_pretrained, count_tokens, initialise
@@ -57,12 +58,11 @@ def _inherit(settings: Settings, earlier: Pretrained, source: Path | None) -> Se
     return settings | fixed
 
 
-def _kept_vectors(settings: Settings, earlier: Pretrained | None) -> np.ndarray | None:
-    """The --from model's table of word vectors, unless the settings ask for another."""
+def _kept_vectors(settings: Settings, earlier: Pretrained | None) -> WordVectors | None:
+    """The --from model's word vectors, unless the settings ask for another."""
     if not (earlier and earlier.word_vectors) or settings.get("vector_updates"):
         return None
-    table = earlier.word_vectors.table
-    return table if settings.get("vector_size") in (None, table.shape[2]) else None
+    return earlier.word_vectors if settings.get("vector_size") in (None, earlier.word_vectors.size // 2) else None
 
 
 def _plan_for_minutes(
@@ -102,7 +102,7 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
     if "minutes" in settings and backend.device == "cpu":
         settings = {"most_characters": plan.most_characters(settings["minutes"], backend.workers)} | settings
     if (vectors := _kept_vectors(settings, earlier)) is not None:
-        settings = settings | {"vector_size": vectors.shape[2]}
+        settings = settings | {"vector_size": vectors.size // 2}
     elif settings.get("vector_size") != 0 and not can_learn_word_vectors():
         settings = settings | {"vector_size": 0}
     limit = settings.get("most_characters", 0)
@@ -135,7 +135,7 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
             if earlier:
                 copy_pretrained(network, tokenizer.names, earlier)
         if vectors is None and config.vector_size:
-            vectors = learn_word_vectors(stream, tokenizer, config, backend.threads, progress)
+            vectors = WordVectors(learn_word_vectors(stream, tokenizer, config, backend.threads, progress), tokenizer)
         if vectors is not None:
             save_word_vectors(staging, vectors)
         run = Run(

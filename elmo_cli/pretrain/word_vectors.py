@@ -28,7 +28,7 @@ _MAX_WORDS, _MAX_ROWS = 150_000, 1 << 17
 _MAX_EPOCHS = 12
 _COMMON = 200  # a word with more occurrences is trained on only some of them
 _SPAN, _SPANS = 128, 128  # consecutive words, and how many such runs make a batch
-_RATE, _NEGATIVES = 0.05, 3
+_RATE, _NEGATIVES = 0.05, 3  # fewer than `_MAX_EPOCHS` passes get up to twice the rate; thrice that can diverge
 _OFFSETS = (1, -1, 2, -2)
 _NEIGHBOURS, _ENDINGS = 8000, 1024  # the commonest forms are neighbours by themselves; the rest, by case and ending
 _TOPIC_WORDS, _TOPIC_REACH, _TOPIC_DRAWS = 30_000, 6, 4
@@ -105,13 +105,15 @@ def _learn(corpus: _Corpus, contexts: Contexts, config: Config, half: int, share
     random, size = seeded(config.seed, WORD_VECTORS, half), config.vector_size
     table = (random.random((corpus.table_rows, size), np.float32) - 0.5) * np.float32(2 / size)
     outputs = np.zeros((max((len(_OFFSETS) + 1) * (_NEIGHBOURS + _ENDINGS), _TOPIC_WORDS), size), np.float32)
-    total, done = min(config.vector_updates, _MAX_EPOCHS * corpus.chances @ corpus.form_counts), 0
+    most, done = _MAX_EPOCHS * corpus.chances @ corpus.form_counts, 0
+    total = min(config.vector_updates, most)
+    peak = _RATE * min(most / total, 2)
     for positions in corpus.batches(random):
         if done >= total or shared.is_stopped:
             break
         true = contexts(positions, random).astype(np.int32)
         targets = np.stack([true, *(true[random.permutation(len(true))] for _ in range(_NEGATIVES))], 2)
-        words, rate = corpus.keys[corpus.ids[positions]], np.float32(_RATE * (1 - done / total))
+        words, rate = corpus.keys[corpus.ids[positions]], np.float32(peak * (1 - done / total))
         skip_gram(words, targets, corpus.starts, corpus.rows, table, outputs, rate, np.empty((2, size), np.float32))
         done += len(positions)
         shared.fractions[half] = min(done / total, 1)

@@ -7,9 +7,10 @@ Stored tasks depend on these hashes.
 import unicodedata
 import zlib
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import pairwise
 
+from elmo_cli.tokens.folding import without_accents
 from elmo_cli.tokens.words import key_of
 
 PAIR = 1 << 31  # the bit that a pair's hash has, and a run of characters' lacks
@@ -17,19 +18,10 @@ PAIR = 1 << 31  # the bit that a pair's hash has, and a run of characters' lacks
 _LENGTHS = (2, 3, 4, 5)
 
 
-@cache
-def _base(character: str) -> str:
-    """Letters such as ɗ and ł do not decompose, but their names say what they are made from."""
-    if unicodedata.combining(character) or character in "'’‘`ʼ":
-        return ""
-    name = unicodedata.name(character, "").split()
-    return name[3].lower() if name[:1] == ["LATIN"] and name[4:5] == ["WITH"] and len(name[3]) == 1 else character
-
-
 @lru_cache(1 << 17)
 def _folded(word: str) -> str:
     """In lower case, without accents and apostrophes."""
-    return "".join(map(_base, unicodedata.normalize("NFKD", key_of(word)).lower()))
+    return without_accents(unicodedata.normalize("NFKC", key_of(word)).lower()).replace("'", "")
 
 
 def are_marks(words: Sequence[str]) -> list[bool]:

@@ -1,0 +1,35 @@
+"""A word without what people often leave out when they type it. Stored models and tasks depend on these rules."""
+
+import re
+import unicodedata
+from functools import cache
+
+# Of Latin, Greek and Cyrillic; Hebrew's points; Arabic's vowels. In most other scripts a mark is never optional.
+_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u0652\u0670]")
+_APOSTROPHES = "’‘`´ʼ"
+
+
+@cache
+def _plain(character: str) -> str:
+    """Letters such as ɗ and ł do not decompose, but their names say what they are made from."""
+    if character in _APOSTROPHES:
+        return "'"
+    if base := re.match(r"LATIN (SMALL|CAPITAL) LETTER (\w) WITH", unicodedata.name(character, "")):
+        return base[2].lower() if base[1] == "SMALL" else base[2]
+    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", character)))
+
+
+def without_accents(word: str) -> str:
+    """With straight apostrophes, too."""
+    return word if word.isascii() else "".join(map(_plain, word)) or word
+
+
+@cache
+def _sounds(character: str) -> str:
+    name = unicodedata.name(character, "").split()
+    return name[-1].lower() if "SYLLABLE" in name else character
+
+
+def in_letters(word: str) -> str:
+    """Without accents, and with syllables spelled out, as Ethiopic's and Hangul's, where a suffix alters only a part."""
+    return word if word.isascii() else "".join(map(_sounds, without_accents(word)))
