@@ -96,7 +96,8 @@ def _identity(
 def _recipe(trainer: Trainer, budget: Budget) -> list[Stage]:
     task, request = trainer.task, trainer.request
     layers = range(len(task.layers.weights)) if task.layers and request.compare_layers else ()
-    return task.kind.recipe(Job(task.settings, request.settings, bool(budget.minutes), bool(trainer.raw), layers))
+    recipe = task.kind.recipe(Job(task.settings, request.settings, bool(budget.minutes), bool(trainer.raw), layers))
+    return legacy.recipe_then(recipe) if legacy.began(trainer.identity) else recipe
 
 
 def _explain_choice(trainer: Trainer, results: Results) -> None:
@@ -222,7 +223,7 @@ def _fit(request: Request, budget: Budget, training: Backend, exact: Backend, pr
     model = None if request.baseline else load_model(request.model, exact.device)
     data = read_data(request, progress, legacy.ExactCopies() if old else BY_WORDING)
     if old:
-        request = legacy.request_then(request, data.schema)
+        request = legacy.request_then(request, data.schema, old)
     if not request.preset and (preset := request.kind.preset_for(data.schema)):
         log.warning(f"{data.name} seems to hold {preset}. For settings that suit them, add --config {preset}.")
     folds = folds_for(request, data)

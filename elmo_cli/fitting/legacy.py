@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -13,8 +14,11 @@ from elmo_cli.fitting.splits import Copies
 from elmo_cli.fitting.state import FitState, Saved, newest_checkpoint
 from elmo_cli.tasks.example import Examples
 from elmo_cli.tasks.kind import Schema
-from elmo_cli.tasks.recipes import Role, Stage
+from elmo_cli.tasks.recipes import FINE_TUNING, Role, Stage
 from elmo_cli.training.checkpoint import newest_first
+
+_LACKED: dict[str, Any] = {"min_documents": 0, "input_dropout": 0.0, "noise": 0.0, "span_threshold": 0.0}
+_LACKED |= dict.fromkeys(("neighbours", "word_shape", "usual_spelling"), False)
 
 
 def began(saved: FitState) -> bool:
@@ -34,24 +38,31 @@ class ExactCopies(Copies):
         return [example for example in examples if id(example) not in taken]
 
 
-def request_then(request: Request, schema: Schema) -> Request:
-    """It kept every word, and chose a preset by itself."""
+def request_then(request: Request, schema: Schema, saved: FitState) -> Request:
+    """It kept every word, chose a preset by itself, and had other defaults."""
     log.warning("This fit was begun with every word kept, so its task will name rare ones. To share it, fit again.")
     preset = request.preset or request.kind.preset_for(schema)
-    return replace(request, preset=preset, settings={"min_documents": 0, **request.settings})
+    settings = _LACKED | {key: saved.settings[key] for key in ("mix_norm", "weight_decay", "learning_rate")}
+    return replace(request, preset=preset, settings=settings | dict(request.settings))
 
 
 def identity_then(new: FitState, saved: FitState) -> FitState:
     """Without the settings that it lacked. It read raw text differently, so that checksum cannot be compared."""
-    settings = {key: value for key, value in new.settings.items() if key != "doubtful"}
-    if not settings["min_documents"]:
-        del settings["min_documents"]
+    settings = {
+        key: value for key, value in new.settings.items() if key != "doubtful" and (value or key not in _LACKED)
+    }
     data = dict(new.data)
     if data["unlabelled text"] and saved.data.get("unlabelled text"):
         if data["unlabelled text"] != saved.data["unlabelled text"]:
             log.warning("The unlabelled text now reads differently, or is another. The fit goes on with it as it is.")
         data["unlabelled text"] = saved.data["unlabelled text"]
     return replace(new, settings=settings, data=data)
+
+
+def recipe_then(recipe: Sequence[Stage]) -> list[Stage]:
+    """Its students read the labelled examples less often, and only a parser's were fine-tuned."""
+    is_warm = any(stage.warm_start for stage in recipe if stage.role is Role.STUDENT)
+    return [replace(stage, labelled_epochs=0) for stage in recipe if is_warm or stage.name != FINE_TUNING]
 
 
 def numbered_folders(recipe: Sequence[Stage], folder: Path) -> dict[Stage, Path]:

@@ -147,6 +147,8 @@ def untrained(request: Request, model: Pretrained | None, data: Data, device: st
     has_articles = sum(bool(example.article) for example in train) > len(train) / 2
     if model and has_articles and kind.marks_spans(schema) and chosen.get("head") != "linear":
         chosen.setdefault("document_context", True)
+    if request.dictionary:  # training hides terms, which already leans it towards names that are in doubt
+        chosen.setdefault("span_threshold", 0.0)
     settings = resolve(
         request.defaults(schema), chosen, len(train), sum(example.size for example in train), request.baseline
     )

@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from elmo_cli.errors import counted
 from elmo_cli.fitting.results import Result, Results
@@ -25,6 +26,7 @@ from elmo_cli.tasks.settings import Settings, resolve
 from elmo_cli.training.budget import Budget
 
 _WORDS = 200_000  # of raw text in a round, without --minutes
+_EPOCHS = 3  # of a student, at least
 _LABELLED_SHARE = 0.2  # the labelled examples are repeated until they are this share of the others
 
 
@@ -73,8 +75,9 @@ class Students:
         sized = resolve(request.defaults(self._trainer.task.schema), request.settings, len(examples), words, False)
         epochs = sized.epochs
         if "epochs" not in request.settings:
-            epochs = round(max(epochs / 3, 3, self._first.words_read / words), 1)
-        return replace(stage.settings, batch_size=sized.batch_size, epochs=epochs, patience=0)
+            epochs = round(max(epochs / 3, _EPOCHS, self._first.words_read / words), 1)
+        sizes: dict[str, Any] = {"batch_size": sized.batch_size, "weight_decay": sized.weight_decay}
+        return replace(stage.settings, epochs=epochs, patience=0, **sizes)
 
     def fit(
         self, stage: Stage, folder: Path, saved: Saved | None, budget: Budget, results: Results, rounds_left: int
@@ -95,10 +98,11 @@ class Students:
             f"{stage.title}, on {in_words(counts_of(labelled))} labelled by {counted(len(teachers), 'teacher')} "
             "and on yours"
         )
-        both = labelled + trainer.train * max(round(_LABELLED_SHARE * len(labelled) / len(trainer.train)), 1)
+        repeats = max(_LABELLED_SHARE * len(labelled) / len(trainer.train), stage.labelled_epochs / _EPOCHS, 1)
+        both = labelled + trainer.train * round(repeats)
         settings, start = self._settings(stage, both), results.start_of(stage)
         lesson = trainer.lesson(
-            copy.deepcopy(start.network) if start else trainer.new_network(settings), both, settings
+            copy.deepcopy(start.network) if start else trainer.new_network(settings), both, settings, budget
         )
         result = trainer.fit(lesson, folder, saved, budget, {"examples": round_size, "texts": self._texts})
         self._seconds_per_word = (budget.seconds_spent() - start_time) / sum(example.size for example in raw)

@@ -57,7 +57,7 @@ def _fit_head(
     if stage.title:
         trainer.progress.say(stage.title)
     network = copy.deepcopy(start.network) if start else trainer.new_network(stage.settings, stage.layer)
-    lesson = trainer.lesson(network, trainer.train, stage.settings)
+    lesson = trainer.lesson(network, trainer.train, stage.settings, budget)
     result = trainer.fit(lesson, folder, saved, budget, must_learn=stage.name == HEAD)
     if stage.name == HEAD and result.is_cut_short:
         log.warning(

@@ -10,6 +10,7 @@ from torch import Tensor
 from elmo_cli.errors import ElmoError, Terminated, counted
 from elmo_cli.fitting import legacy
 from elmo_cli.fitting.loop import Fitter
+from elmo_cli.fitting.noise import Noise
 from elmo_cli.fitting.request import Request
 from elmo_cli.fitting.results import Result
 from elmo_cli.fitting.state import FitState, Saved
@@ -75,17 +76,18 @@ class Trainer:
         """With a `layer`, its mix is that layer alone."""
         network = self.task.new_network(settings)
         if network.mix and layer is not None:
-            network.mix.scalars.data.fill_(NEVER)[layer] = 0
+            network.mix.scalars.data.fill_(NEVER)[layer], network.only_layer = 0, layer
         elif network.mix and settings.head == "linear":  # in the layers' mean, each would be learned more slowly
             network.mix.gamma.data.fill_(len(network.mix.scalars))
         return network
 
-    def lesson(self, network: Network, examples: Examples, settings: Settings) -> Lesson[Network]:
-        task = self.task
+    def lesson(self, network: Network, examples: Examples, settings: Settings, budget: Budget) -> Lesson[Network]:
+        task, noise = self.task, Noise(examples, settings.noise)
+        self.embed(list(noise.copies.values()), budget)
         network.to(self.training.device).given = task.network.given
 
         def loss(indices: list[int], generator: np.random.Generator) -> tuple[Tensor, int]:
-            batch = [examples[index] for index in indices]
+            batch = [noise.draw(index, generator) for index in indices]
             return task.loss(network, batch, self.states, Context(self.training, generator))
 
         def score(averaged: Network) -> Score:

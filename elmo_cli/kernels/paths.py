@@ -1,6 +1,6 @@
 """The best tag sequences of a linear chain, and their probabilities. `cpu/chain.py` describes the arrays."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,9 +42,39 @@ def best_legal_paths(scores: np.ndarray, starts: np.ndarray, may_end: np.ndarray
     return path
 
 
-def decode(scores: np.ndarray, links: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The best tags, the probability of each, and its probability given the tag before it."""
-    path, found = best_paths(scores, links, lengths), posterior(scores, links, lengths)
+def likely_spans(found: Posterior, lengths: np.ndarray, threshold: Any) -> np.ndarray:
+    """The tags (N,) of the spans whose probability is over `threshold`; of two that overlap, the likelier.
+
+    Tag 0 is O, and then each kind has B, I, E and S. The best path misses a name whose kind or end is in doubt.
+    """
+    marginals, is_last = found.alpha * found.beta, np.zeros(len(found.alpha), bool)
+    is_last[np.cumsum(lengths) - 1] = True
+    words, kinds = np.nonzero(marginals[:, 4::4] > threshold)
+    spans = [*zip(-marginals[words, 4 * kinds + 4], words, words, 4 * kinds + 1, strict=True)]
+    starts, kinds = np.nonzero(marginals[:, 1::4] > threshold)
+    words, begin = starts, 4 * kinds + 1
+    tags, forward = begin, found.alpha[starts, begin]  # of each open span's last word so far
+    while (is_open := (forward * found.beta[words, tags] > threshold) & ~is_last[words]).any():
+        starts, words, begin, tags, forward = (each[is_open] for each in (starts, words + 1, begin, tags, forward))
+        forward, closed = (
+            forward * found.links[tags, tag] * found.potentials[words, tag] / found.scale[words]
+            for tag in (begin + 1, begin + 2)
+        )
+        closed, tags = closed * found.beta[words, begin + 2], begin + 1
+        spans += zip(*(each[closed > threshold] for each in (-closed, starts, words, begin)), strict=True)
+    path = np.zeros(len(is_last), np.int64)
+    for _, first, last, tag in sorted(spans):
+        if not path[first : last + 1].any():
+            path[first : last + 1] = [tag + 3] if first == last else [tag, *[tag + 1] * (last - first - 1), tag + 2]
+    return path
+
+
+def decode(
+    scores: np.ndarray, links: np.ndarray, lengths: np.ndarray, threshold: Any = 0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The best tags or the `likely_spans`, the probability of each tag, and its probability given the tag before it."""
+    found = posterior(scores, links, lengths)
+    path = likely_spans(found, lengths, threshold) if threshold else best_paths(scores, links, lengths)
     alpha, beta, potential = (
         table[np.arange(len(path)), path] for table in (found.alpha, found.beta, found.potentials)
     )

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -15,7 +16,8 @@ from elmo_cli.model.language_model import BiLM
 from elmo_cli.model.word_vectors import WordVectors
 from elmo_cli.storage import SUMMARY
 from elmo_cli.tensors import check_tensors, checksum, read_tensors, write_tensors
-from elmo_cli.tokens.tokenizer import Tokenizer, WordTokenizer, load_tokenizer
+from elmo_cli.tokens.tokenizer import PieceTokenizer, Tokenizer, WordTokenizer, load_tokenizer
+from elmo_cli.tokens.usual import UsualSpelling
 
 WEIGHTS, WORD_VECTORS = "weights.safetensors", "words.safetensors"
 # The settings that change a model's vectors without changing its weights. Stored fingerprints depend on this list.
@@ -35,6 +37,10 @@ class Pretrained:
         settings = " ".join(str(getattr(self.config, key)) for key in _FINGERPRINT_KEYS)
         words = f"-{zlib.crc32(self.word_vectors.table.data):08x}" if self.word_vectors else ""
         return f"{self.tokenizer.fingerprint}-{checksum(settings, self.network.state_dict())}{words}"
+
+    @cached_property
+    def usual_spelling(self) -> UsualSpelling | None:
+        return UsualSpelling(self.tokenizer) if isinstance(self.tokenizer, PieceTokenizer) else None
 
     def without_softmax(self) -> "Pretrained":
         """A model that shares this one's weights and gives the same vectors, but cannot write text.

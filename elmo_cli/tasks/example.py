@@ -17,11 +17,17 @@ class Example(Generic[Target]):
     gold: Target  # empty unless `is_labelled`
     is_labelled: bool = True
     article: Sequence[Document] = ()  # the sentences of its document, itself among them, if the file has documents
+    retyped: Sequence[tuple[str, ...]] = ()  # in training: other spellings of its texts' words
 
     @property
     def texts(self) -> list[Document]:
         """What the language models read, in the order in which a head is given it."""
         return [self.documents[0], *(document.second for document in self.documents if document.second)]
+
+    @property
+    def words(self) -> list[tuple[str, ...]]:
+        """Those of each text, as the network is to read them."""
+        return list(self.retyped) or [text.words for text in self.texts]
 
     @property
     def place(self) -> Place:

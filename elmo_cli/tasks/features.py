@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmo_cli.tasks.arrays import Arrays
-from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.arrays import Arrays, ranges
+from elmo_cli.tasks.example import Example, text_lengths
 from elmo_cli.tasks.kind import AnyKind, Schema
 from elmo_cli.tasks.settings import Settings
-from elmo_cli.tasks.vocabulary import UNKNOWN, Vocabulary, affix_ids, respelled
+from elmo_cli.tasks.vocabulary import UNKNOWN, Vocabulary, affix_ids, respelled, shape_of
 
 
 class Batch(NamedTuple):
@@ -31,6 +31,8 @@ def _word_features(words: list[str], vocabulary: Vocabulary, settings: Settings)
         spellings = list(map(vocabulary.spelling, distinct))
         features["letters"] = np.fromiter(chain(*spellings, (UNKNOWN, UNKNOWN)), np.int64)  # end to end, then padding
         features["letter_counts"] = np.array(list(map(len, spellings)))  # (U,)
+    if settings.word_shape:
+        features["shapes"] = np.array(list(map(shape_of, distinct)), np.float32)  # (U, SHAPES)
     if settings.affix_size:
         features["affixes"] = np.fromiter(chain(*map(affix_ids, distinct)), np.int64).reshape(len(distinct), -1)
     return features
@@ -40,9 +42,11 @@ def batch_of(
     examples: Sequence[Example[Any]], kind: AnyKind, schema: Schema, settings: Settings, vocabulary: Vocabulary
 ) -> Batch:
     features = kind.features(examples, schema, settings)
-    words = [
-        respelled(word, schema.apostrophe) for example in examples for text in example.texts for word in text.words
-    ]
+    texts = [words for example in examples for words in example.words]
+    words = [respelled(word, schema.apostrophe) for word in chain(*texts)]
+    if settings.neighbours or settings.word_shape:  # (N, 1): 1 where the word before is of the same text, and else 0
+        follows = ranges(np.zeros(len(texts), np.int64), text_lengths(examples))[:, None] > 0
+        features["follows"] = follows[features.get("rows", slice(None))].astype(np.float32)
     if "rows" in features:
         words = [words[row] for row in features["rows"]]
     return Batch(examples, words, features | _word_features(words, vocabulary, settings))

@@ -77,7 +77,7 @@ class Fitted(Pipeline):
 
     def states(self, folder: Path | None = None) -> States:
         """An empty cache of its language models' states."""
-        return States(self.model, self.layers, folder, self.schema.apostrophe)
+        return States(self.model, self.layers, folder, self.schema.apostrophe, self.settings.usual_spelling)
 
     @contextmanager
     def scorers(self, examples: Examples, backend: Backend) -> Iterator[list[TorchScorer]]:

@@ -13,9 +13,11 @@ from elmo_cli.tasks.arrays import Arrays
 from elmo_cli.tasks.kind import AnyKind, Schema
 from elmo_cli.tasks.layers import Context, Dense, Head, Scores, pool, random_weight
 from elmo_cli.tasks.settings import Settings
-from elmo_cli.tasks.vocabulary import AFFIXES, UNKNOWN, Vocabulary
+from elmo_cli.tasks.vocabulary import AFFIXES, SHAPES, UNKNOWN, Vocabulary
 
 _LETTER_SIZE = 24
+# Beside inputs whose mean square is 1: a few telling numbers are made larger, and many noisy ones smaller.
+_SHAPE_SCALE, _FIT_SCALE, _NEIGHBOUR_SCALE = 3, 6, 0.5
 
 
 class InputSizes(NamedTuple):
@@ -49,6 +51,30 @@ class _Spelling(nn.Module):
         return pool(self.filters(torch.cat([x[:-2], x[1:-1], x[2:]], 1)), lengths, "max")[::2]
 
 
+def _before(x: Tensor, follows: Tensor) -> Tensor:
+    """Each word gets the row of the word before it, or zeros at the start of its text."""
+    return x.roll(1, 0) * follows
+
+
+def _after(x: Tensor, follows: Tensor) -> Tensor:
+    return (x * follows).roll(-1, 0)
+
+
+def _window(x: Tensor, follows: Tensor) -> list[Tensor]:
+    return [x, _before(x, follows), _after(x, follows)]
+
+
+def _expectations(states: Tensor, follows: Tensor) -> list[Tensor]:
+    """What each language model expects in a word's place, before it has read the word, and how well the word fits.
+
+    A last layer is the query for the softmax, whose rows start out as the embeddings and are often tied to them.
+    """
+    forward, backward = functional.layer_norm(states[:, -1], states.shape[-1:]).chunk(2, 1)
+    expected = torch.stack([_before(forward, follows), _after(backward, follows)], 1)
+    fits = functional.cosine_similarity(expected, states[:, 0].unflatten(1, (2, -1)), dim=2)
+    return [_NEIGHBOUR_SCALE * expected.flatten(1), *_window(_FIT_SCALE * fits, follows)]
+
+
 class Network(nn.Module):
     given: Tensor | None
 
@@ -60,9 +86,14 @@ class Network(nn.Module):
         width = sizes.dimension + sizes.vectors + size + settings.character_size + settings.affix_size
         if settings.document_context:
             width += sizes.dimension
+        if settings.neighbours and sizes.layers:
+            width += sizes.dimension + 3 * 2
+        if settings.word_shape:
+            width += 3 * SHAPES
         if not width:
             raise ElmoError("A baseline with word_size=0 and character_size=0 would see nothing. Raise one of them.")
         self.mix = None
+        self.only_layer: int | None = None  # for a probe, which reads it in place of each of the others
         if sizes.layers:
             self.mix = ScalarMix(sizes.layers, layer_norm=settings.mix_norm, penalty=settings.mix_penalty)
         # A file's vectors stay as they are, and `words` learns what to add to them.
@@ -106,7 +137,11 @@ class Network(nn.Module):
             parts.append(ctx.gather(self.spelling(features["letters"], features["letter_counts"], ctx), places))
         if self.affixes is not None:
             parts.append(self._of_affixes(self.affixes, features["affixes"][places], ctx))
-        x = ctx.dropout(torch.cat(parts, 1), self.settings.dropout)
+        if self.settings.neighbours and inputs.states is not None:
+            parts += _expectations(inputs.states, ctx.tensor(features["follows"]))
+        if self.settings.word_shape:
+            parts += _window(_SHAPE_SCALE * ctx.tensor(features["shapes"][places]), ctx.tensor(features["follows"]))
+        x = ctx.dropout(torch.cat(parts, 1), max(self.settings.dropout, self.settings.input_dropout))
         x = self.projection(x, ctx) if self.projection else x
         return x if self.matches is None else x + ctx.tensor(features["dictionary"]) @ self.matches
 

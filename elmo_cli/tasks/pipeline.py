@@ -106,7 +106,7 @@ class Pipeline(ABC):
         """Training gives its `generator`."""
         batch = batch_of(examples, self.kind, self.schema, self.settings, self.vocabulary)
         if self.dictionary:
-            found = self.dictionary.features([text.words for each in examples for text in each.texts], generator)
+            found = self.dictionary.features([words for each in examples for words in each.words], generator)
             batch.features["dictionary"] = found[batch.features.get("rows", slice(None))]
         return batch
 

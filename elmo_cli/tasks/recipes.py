@@ -7,6 +7,7 @@ from typing import Any
 
 from elmo_cli.tasks.settings import Settings
 
+FINE_TUNING = "fine-tuning"
 HEAD = "head"  # the name of the stage that every recipe has, and that the later ones are measured against
 MAX_HEADS = 5  # whose scores a task may average
 _TEACHERS, _MOST_TEACHERS = 3, 8  # without --minutes and with them; the first head is one
@@ -37,6 +38,7 @@ class Stage:
     instead_of: str | None = None  # a stage that must have been skipped
     warm_start: bool = False  # whether it starts from the last student's weights, if there was one
     trusted_share: float = 1  # for a student: see `Kind.trusted`
+    labelled_epochs: float = 0  # for a student: how often, at least, it reads the labelled examples
     layer: int | None = None  # for a probe: the one layer that it reads
 
 
@@ -91,11 +93,11 @@ def larger_head(job: Job) -> list[Stage]:
     ]
 
 
-def self_training(job: Job, warm_start: bool = False) -> list[Stage]:
+def self_training(job: Job, warm_start: bool = False, fine_tunes: bool = False) -> list[Stage]:
     """Teachers label raw text for a student, which then labels it for a second.
 
-    With `warm_start`, the second goes on from the first's weights, and ends with a short pass over the labelled
-    examples alone, which corrects some of what the teachers got wrong.
+    With `warm_start`, the second goes on from the first's weights. With `fine_tunes`, it ends with a short pass over
+    the labelled examples alone, which corrects some of what the teachers got wrong.
     """
     if not job.has_raw_text:
         return []
@@ -106,11 +108,12 @@ def self_training(job: Job, warm_start: bool = False) -> list[Stage]:
     ]
     # A student labels text, and then reads at least as many words as the first head did.
     first = Stage("student-1", "Student 1", Role.STUDENT, usual, cost=1.5, trusted_share=0.6)
-    if warm_start:
-        first = replace(first, share_of_time=0.95, warm_start=True)
+    first = replace(first, share_of_time=0.95 if fine_tunes else 1, warm_start=warm_start)
+    if not warm_start:  # raw text on other topics cannot stand in for the labelled examples
+        first = replace(first, labelled_epochs=usual.epochs)
     stages += [first, replace(first, name="student-2", title="Student 2", only_after=first.name, trusted_share=0.8)]
-    if warm_start:
+    if fine_tunes:
         gentle = replace(usual, epochs=usual.epochs / 8, learning_rate=usual.learning_rate / 4, patience=0)
         title = "The student, on your examples alone"
-        stages.append(Stage("fine-tuning", title, Role.CANDIDATE, gentle, only_after=first.name, warm_start=True))
+        stages.append(Stage(FINE_TUNING, title, Role.CANDIDATE, gentle, only_after=first.name, warm_start=True))
     return stages

@@ -27,6 +27,8 @@ IN_MEMORY_BYTES = 700 << 20
 _ARTICLE_DROPOUT = 0.2
 _LARGEST = float(np.finfo(np.float16).max)
 
+Words = tuple[str, ...]
+
 
 class _Article(NamedTuple):
     sentences: Sequence[Document]  # kept, so that their id is not reused
@@ -38,10 +40,11 @@ class States:
     """A cache in memory or, past 700 MB, in a temporary file in `folder` that disappears when it is closed."""
 
     def __init__(
-        self, model: Pretrained | None, layers: Layers | None, folder: Path | None = None, apostrophe: str = ""
+        self, model: Pretrained | None, layers: Layers | None, folder: Path | None, apostrophe: str, respells: bool
     ) -> None:
         self._model, self._layers, self._apostrophe = model, layers, apostrophe
-        self._offsets: dict[tuple[str, ...], int] = {}  # of each text's first byte
+        self._usual_spelling = model.usual_spelling if model and respells else None
+        self._offsets: dict[Words, int] = {}  # of each text's first byte
         self._articles: dict[int, _Article] = {}  # by the id of its sentences
         self._file, self._lock = tempfile.SpooledTemporaryFile(dir=str(folder) if folder else None), threading.Lock()  # noqa: SIM115
         self._row = (len(layers.weights), 2 * model.config.width) if model and layers else (0, 0)
@@ -49,26 +52,25 @@ class States:
     def close(self) -> None:
         self._file.close()
 
-    def _words(self, text: Document) -> tuple[str, ...]:
-        return tuple(respelled(word, self._apostrophe) for word in text.words) if self._apostrophe else text.words
+    def _as_read(self, words: Words) -> Words:
+        words = tuple(respelled(word, self._apostrophe) for word in words) if self._apostrophe else words
+        return self._usual_spelling(words) if self._usual_spelling else words
 
-    def add(
-        self, texts: Iterable[Document], backend: Backend, advance: Callable[[int, int], None] = lambda *_: None
-    ) -> None:
+    def _add(self, texts: Iterable[Words], backend: Backend, advance: Callable[[int, int], None]) -> None:
         """`advance` is called with the number of words done and their total."""
         if not (self._model and self._layers):
             return
-        new = sorted(dict.fromkeys(words for words in map(self._words, texts) if words not in self._offsets), key=len)
+        new = sorted(dict.fromkeys(words for words in texts if words not in self._offsets), key=len)
         done, total, row_bytes = 0, sum(map(len, new)), 2 * self._row[0] * self._row[1]
         if self._file.seek(0, 2) + total * row_bytes > IN_MEMORY_BYTES:
             self._file.rollover()
         encoder = Encoder(self._model, self._layers, backend)
         for chunk in encoder.chunks(new):
-            vectors = torch.from_numpy(encoder.encode(chunk))
+            vectors = torch.from_numpy(encoder.encode(list(map(self._as_read, chunk))))
             offset = self._file.tell()
             self._file.write(vectors.clamp_(-_LARGEST, _LARGEST).half().numpy().ravel().data)
             for words in chunk:
-                self._offsets[tuple(words)], offset, done = offset, offset + len(words) * row_bytes, done + len(words)
+                self._offsets[words], offset, done = offset, offset + len(words) * row_bytes, done + len(words)
             advance(done, total)
 
     def add_examples(
@@ -80,13 +82,14 @@ class States:
     ) -> None:
         """Their texts; and `with_articles`, for each distinct word of an article, the mean of its last layer."""
         articles = {id(e.article): e.article for e in examples if with_articles and self._model and e.article}
-        self.add(chain(*(example.texts for example in examples), *articles.values()), backend, advance)
+        around = (sentence.words for sentence in chain(*articles.values()))
+        self._add(chain(*(example.words for example in examples), around), backend, advance)
         for key in articles.keys() - self._articles.keys():
             rows, sentences = dict[str, int](), articles[key]
             ids = torch.tensor(
                 [rows.setdefault(key_of(w), len(rows)) for s in sentences for w in s.words], dtype=torch.int64
             )
-            sums = torch.zeros(len(rows), self._row[1]).index_add_(0, ids, self.of(sentences)[:, -1])
+            sums = torch.zeros(len(rows), self._row[1]).index_add_(0, ids, self.of([s.words for s in sentences])[:, -1])
             self._articles[key] = _Article(sentences, rows, self._file.seek(0, 2))
             self._file.write((sums / ids.bincount()[:, None]).half().numpy().ravel().data)
 
@@ -100,14 +103,14 @@ class States:
                 self._file.readinto(row.data)
         return torch.from_numpy(halves).float()
 
-    def of(self, texts: Sequence[Document], rows: np.ndarray | None = None) -> Tensor:
+    def of(self, texts: Sequence[Words], rows: np.ndarray | None = None) -> Tensor:
         """(N, layers, 2D) for the words of `texts`, or for these `rows` of them."""
-        halves, start = np.empty((sum(len(text.words) for text in texts), *self._row), np.float16), 0
+        halves, start = np.empty((sum(map(len, texts)), *self._row), np.float16), 0
         with self._lock:
-            for text in texts:
-                self._file.seek(self._offsets[self._words(text)])
-                self._file.readinto(halves[start : start + len(text.words)].ravel().data)
-                start += len(text.words)
+            for words in texts:
+                self._file.seek(self._offsets[words])
+                self._file.readinto(halves[start : start + len(words)].ravel().data)
+                start += len(words)
         return torch.from_numpy(halves if rows is None else halves[rows]).float()
 
     def _in_articles(self, examples: Sequence[Example[object]], last: Tensor, ctx: Context) -> Tensor:
@@ -126,7 +129,9 @@ class States:
         states = in_article = vectors = None
         if network.mix:
             rows = batch.features.get("rows")
-            states = self.of([text for example in batch.examples for text in example.texts], rows)
+            states = self.of([words for example in batch.examples for words in example.words], rows)
+            if network.only_layer is not None:
+                states = states[:, [network.only_layer] * states.shape[1]]
             if network.settings.document_context:
                 in_article = self._in_articles(batch.examples, states[:, -1], ctx) if rows is None else states[:, -1]
         if network.sizes.vectors:

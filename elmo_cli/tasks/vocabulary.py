@@ -23,6 +23,7 @@ from elmo_cli.tokens.words import key_of
 
 UNKNOWN, _BEGIN, _END = 0, 1, 2  # of characters; 0 is also the unknown word
 AFFIXES = 1 << 14  # rows of the table that they are hashed into
+SHAPES = 6
 
 _MOST_LEARNED = 50_000  # words; rarer ones are unknown, though the language models still read them
 _MOST_GIVEN = 100_000  # words of a vector file that are kept though the training text lacks them
@@ -33,6 +34,15 @@ _KEPT = {part: part for part in ("http", "https", "www")}  # in a rare word, sin
 def respelled(text: str, apostrophe: str) -> str:
     """With that apostrophe for the straight and the curly one, if it is not empty."""
     return text.replace("'", apostrophe).replace("’", apostrophe) if apostrophe else text
+
+
+@lru_cache(1 << 17)
+def shape_of(word: str) -> tuple[bool, ...]:
+    """Whether it is like Xx, XX, xx, x0, a mark and xX."""
+    word = clean(word)
+    cases = word[:1].isupper(), word.isupper() and len(word) > 1, word.islower()
+    has_inner_capital = not word.isupper() and any(map(str.isupper, word[1:]))
+    return *cases, any(map(str.isdigit, word)), not any(map(str.isalnum, word)), has_inner_capital
 
 
 @lru_cache(1 << 17)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import cache
 
 # Of Latin, Greek and Cyrillic; Hebrew's points; Arabic's vowels. In most other scripts a mark is never optional.
@@ -31,5 +32,10 @@ def _sounds(character: str) -> str:
 
 
 def in_letters(word: str) -> str:
-    """Without accents, and with syllables spelled out, as Ethiopic's and Hangul's, where a suffix alters only a part."""
+    """Without accents, and with Ethiopic's or Hangul's syllables spelled out, since a suffix may alter part of one."""
     return word if word.isascii() else "".join(map(_sounds, without_accents(word)))
+
+
+def has_both_cases(words: Sequence[str]) -> bool:
+    text = "".join(words)
+    return text.lower() != text != text.upper()

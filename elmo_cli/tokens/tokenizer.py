@@ -204,6 +204,15 @@ class PieceTokenizer(Tokenizer):
             starts[self._first_byte + 0x80 : self._first_byte + 0xC0] = False  # the later bytes of a character
         return starts
 
+    def whole_words(self) -> list[str]:
+        """The pieces that can be a word by themselves, commonest first."""
+        return [piece[1:] for piece in self._pieces if piece.startswith(SPACE) and piece[1:]]
+
+    def rarity(self, word: str) -> tuple[int, int, int]:
+        """Its bytes without a piece, its pieces, and their ids' sum, since they are numbered from the commonest."""
+        ids = array("i", self._lookup(word))
+        return sum(0 <= index - self._first_byte < 256 for index in ids), len(ids), sum(ids)
+
     def parts(self, word: str) -> list[str]:
         ids = array("i", self._lookup(word))
         cuts = [0, *(index for index in range(1, len(ids)) if self.word_starts[ids[index]]), len(ids)]

@@ -118,7 +118,7 @@ def test_info_is_a_few_sentences(elmo):
 def test_info_reads_every_stored_folder_and_says_when_a_value_is_damaged(elmo, tmp_path):
     for manifest in (path for name in ("config", "task", "data") for path in SAMPLES.rglob(f"{name}.json")):
         run = elmo("info", manifest.parent)
-        assert run.code == 0 and 4 <= len(run.out.splitlines()) <= 12 and not re.search("[={]|damaged", run.out)
+        assert run.code == 0 and 4 <= len(run.out.splitlines()) <= 14 and not re.search("[={]|damaged", run.out)
     summary = shutil.copytree(SAMPLES / "v2/model", tmp_path / "model") / "summary.json"
     summary.write_text(json.dumps(json.loads(summary.read_text()) | {"steps": "many"}))
     assert "Training      damaged" in elmo("info", summary.parent).out

@@ -8,6 +8,7 @@ from elmo_cli.errors import Interrupted
 
 ROWS = [{"words": words, "tags": tags} for words, tags in labelled.tagged(60)]
 SMALL = {"hidden": 8, "projection": 0, "word_size": 0, "character_size": 0, "epochs": 3, "precision": "fp32"}
+SMALL |= {"learning_rate": 0.02, "dropout": 0.1}
 
 
 def fit(model, out, **options):

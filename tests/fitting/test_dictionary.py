@@ -145,12 +145,19 @@ def listed(model, tmp_path_factory):
 
 
 def test_the_task_finds_listed_names_that_it_never_saw_and_stores_none(listed):
-    """Every training drug is listed, as if the list were made from them. So an unlisted name may still be one."""
     records = Task.load(listed, threads=1).predict([words for words, _ in sentences(range(300, 600))])
     of_listed, of_unlisted = np.reshape([bool(record["spans"]) for record in records], (-1, 2)).mean(0)
-    assert of_listed > 0.9 and 0.05 < of_unlisted < 0.6
+    assert of_listed > 0.9 and of_unlisted < 0.6
     stored = b"".join(path.read_bytes() for path in listed.iterdir() if path.is_file())
     assert not any(name.encode() in stored for name in NAMES[300:320])
+
+
+def test_an_unlisted_name_keeps_a_chance_if_the_list_may_be_made_from_the_training_names(model, write, tmp_path):
+    """Training hides 90% of the drugs' matches, so 0.45 / 0.95 of the names without one are drugs."""
+    train, terms = write("a.conll", labelled.as_conll(sentences(range(300)))), write("terms", "\n".join(NAMES[::2]))
+    settings = {"hidden": 16, "epochs": 6, "threads": 1, "dictionary": terms, "span_threshold": 0.25}
+    task = Task.fit(model, train, task="tag", out=tmp_path / "task", **settings)
+    assert np.mean([bool(row["spans"]) for row in task.predict([w for w, _ in sentences(range(301, 600, 2))])]) > 0.9
 
 
 @pytest.mark.parametrize("damage", [lambda old: old[:-1] + bytes([old[-1] ^ 1]), lambda old: old[:50], None])

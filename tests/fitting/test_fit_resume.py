@@ -151,9 +151,9 @@ def test_more_threads_get_more_lanes_and_a_resumed_fit_keeps_them(fit, write, tm
     assert fit("--threads", 4, out="whole").code == fit("--threads", 2, out="two").code == 0
     assert fit("--threads", 4, stop=2).code == 130 and fit("--threads", 1, "--resume").code == 0
     assert result(tmp_path / "task") == result(tmp_path / "whole") != result(tmp_path / "two")
-    # Without dropout, only the order of the sums differs.
+    # Without dropout and noise, only the order of the sums differs.
     for threads in (2, 4):
-        flags = ["--set", "dropout=0", "--set", "word_size=0", "--precision", "fp32"]
+        flags = ["--set", "dropout=0", "--set", "word_size=0", "--set", "noise=0", "--precision", "fp32"]
         assert fit("--threads", threads, *flags, out=str(threads)).code == 0
     two, four = ([row["train_loss"] for row in result(tmp_path / name)[1]] for name in "24")
     assert two == pytest.approx(four, rel=1e-4)

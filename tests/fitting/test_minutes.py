@@ -109,7 +109,7 @@ def test_a_student_that_the_clock_cuts_short_is_not_the_task(fit, watcher, caplo
 
 
 def test_a_fit_says_how_many_of_its_steps_the_minutes_allowed(fit, watcher, caplog):
-    fit(minutes=0.5, epochs=100)
+    fit(minutes=0.5, epochs=100, learning_rate=0.02, dropout=0.1)
     assert "--minutes 0.5 allowed 29 of the 400 steps" in caplog.text
 
 

@@ -32,7 +32,7 @@ def test_a_part_of_a_budget_spends_the_wholes_time():
         ("tag", {"has_minutes": True}, "head larger-head hurried-larger-head"),
         ("tag", {"has_minutes": True, "chosen": ["hidden"]}, "head"),
         ("tag", {"has_minutes": True, "settings": Settings(head="linear")}, "head"),
-        ("tag", {"has_raw_text": True, "compared_layers": [0, 1]}, f"head layer-0 layer-1 {STUDENTS}"),
+        ("tag", {"has_raw_text": True, "compared_layers": [0, 1]}, f"head layer-0 layer-1 {STUDENTS} fine-tuning"),
         ("spans", {"has_minutes": True}, "head larger-head hurried-larger-head"),
         ("parse", {"has_raw_text": True}, f"segmenter head {STUDENTS} fine-tuning"),
         ("qa", {"has_minutes": True}, "head"),

@@ -89,12 +89,14 @@ def test_empty_text_and_too_short_a_budget_are_refused_before_any_work(model, wr
     assert not watcher.has_said("Plan")
 
 
-def test_a_student_with_little_raw_text_reads_as_many_words_as_its_teacher(model, tmp_path):
-    plain, taught = (
-        Task.fit(model, ROWS[:9], task="tag", out=tmp_path / name, unlabelled=raw, **SMALL).summary["steps"]
-        for name, raw in (("plain", None), ("taught", RAW[:1]))
-    )
-    assert taught > 0.8 * plain
+def test_a_student_with_little_raw_text_reads_as_many_words_as_its_teacher(model, tmp_path, watcher):
+    """A step takes a second, and all stages have batches of eight."""
+    plain = Task.fit(model, ROWS[:9], task="tag", out=tmp_path / "plain", **SMALL).summary["steps"]
+    times = {}
+    watcher.say = lambda line: times.setdefault(line[:9], watcher.now)
+    Task.fit(model, ROWS[:9], task="tag", out=tmp_path / "taught", unlabelled=RAW[:1], **SMALL)
+    assert times["Student 2"] - times["Student 1"] > 0.8 * plain
+    assert 0 < watcher.now - times["The stude"] < plain / 4
 
 
 def test_each_class_keeps_its_most_confident_labels():

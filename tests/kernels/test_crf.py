@@ -2,10 +2,12 @@
 
 import itertools
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
+from seqeval.metrics.sequence_labeling import get_entities
 
 from elmo_cli.documents.tags import legal_links, span_starts, tag_set
 from elmo_cli.kernels.crf import Crf
@@ -71,3 +73,34 @@ def test_decoding_without_transitions_equals_enumeration(scheme, legal):
         allowed = (p for p in paths if re.fullmatch(legal, "".join(letters[tags[t]] for t in p)))
         expected += max(allowed, key=lambda p, part=part: part[range(len(p)), p].sum())
     assert best_legal_paths(scores, *span_starts(tags), lengths).tolist() == expected
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_likely_spans_are_those_that_enumeration_finds_likely(seed):
+    tags, lengths, random = tag_set(["X", "Y"], "BIOES"), np.array([4, 1, 3]), np.random.default_rng(seed)
+    links = np.where(legal_links(tags), random.normal(size=(10, 10)), -np.inf)
+    scores, expected = 1.5 * random.normal(size=(8, 9)), []
+    for part in np.split(scores, [4, 5]):
+        paths = np.array(list(itertools.product(range(9), repeat=len(part))))
+        edged = np.pad(paths, ((0, 0), (1, 1)), constant_values=9)
+        weights = np.exp(part[range(len(part)), paths].sum(1) + links[edged[:, :-1], edged[:, 1:]].sum(1))
+        chances, taken = Counter(), set()
+        for path, weight in zip(paths[weights > 0], weights[weights > 0], strict=True):
+            for span in get_entities([tags[index] for index in path]):
+                chances[span] += weight / weights.sum()
+        expected.append(set())
+        for (label, first, last), chance in chances.most_common():
+            if chance > 0.2 and taken.isdisjoint(range(first, last + 1)):
+                taken.update(range(first, last + 1))
+                expected[-1].add((label, first, last))
+    found = [[tags[index] for index in part] for part in np.split(decode(scores, links, lengths, 0.2)[0], [4, 5])]
+    assert any(expected) and [set(get_entities(part)) for part in found] == expected
+    assert all(is_legal("".join(tag[0] for tag in part)) for part in found)
+
+
+def test_a_name_whose_kind_is_in_doubt_is_found_though_the_best_path_has_none():
+    tags = tag_set(["X", "Y"], "BIOES")
+    chances = [{"O": 0.36, "S-X": 0.33, "S-Y": 0.31}.get(tag, 1e-9) for tag in tags]
+    chain = np.log([chances]), np.where(legal_links(tags), 0, -np.inf), np.array([1])
+    assert [tags[decode(*chain, threshold)[0][0]] for threshold in (0, 0.3)] == ["O", "S-X"]
+    assert decode(*chain, 0.3)[1] == pytest.approx([0.33])

@@ -16,7 +16,7 @@ from helpers.text import NOUNS, VERBS
 from elmo_cli import Elmo, ElmoError, Task
 from elmo_cli.kernels.cpu.skip_gram import skip_gram
 from elmo_cli.model.folder import load_model, save_word_vectors
-from elmo_cli.model.word_vectors import rows_of
+from elmo_cli.model.word_vectors import WordVectors, rows_of
 from elmo_cli.pretrain import plan
 from elmo_cli.pretrain.word_vectors import learn_word_vectors
 from elmo_cli.tokens.shards import open_data
@@ -51,6 +51,9 @@ def test_a_words_rows_are_those_that_stored_tables_were_learned_with():
     whole = [zlib.crc32(b"<cat>", 1), zlib.crc32(b">tac<", 1)] * 3
     ngrams = map(zlib.crc32, [b"<ca", b"cat", b"at>", b"<cat", b"cat>", b"<cat>"])
     assert rows_of("cat", 1000) == [code % 1000 for code in (*whole, *ngrams)]
+    assert rows_of("cat", 1000, is_folded=False) == rows_of("cat", 1000)
+    assert rows_of("cât", 1000)[6:] == rows_of("cat", 1000)[6:] != rows_of("cât", 1000, is_folded=False)[6:]
+    assert rows_of("ሰላ", 1000)[-1] == zlib.crc32(b"salaa>") % 1000
     assert len(rows_of("a" * 100_000, 1000)) < 150
 
 
@@ -110,7 +113,8 @@ def test_a_task_reads_them_unless_told_not_to(model, tmp_path):
 
 def test_a_task_refuses_swapped_vectors(model, tmp_path):
     task = Task.fit(model, ROWS, task="classify", out=tmp_path / "task", epochs=1)
-    save_word_vectors(tmp_path / "task/model", -task.fitted.model.word_vectors.table)
+    task.fitted.model.word_vectors.table *= -1
+    save_word_vectors(tmp_path / "task/model", task.fitted.model.word_vectors)
     with pytest.raises(ElmoError, match="not the model that this task was fitted on"):
         Task.load(tmp_path / "task")
 
@@ -146,6 +150,6 @@ def test_missing_or_damaged_vectors_are_named(model, tmp_path, table):
     copy = shutil.copytree(model, tmp_path / "model")
     (copy / "words.safetensors").unlink()
     if table is not None:
-        save_word_vectors(copy, table)
+        save_word_vectors(copy, WordVectors(table, None))
     with pytest.raises(ElmoError, match=r"words\.safetensors"):
         load_model(copy)

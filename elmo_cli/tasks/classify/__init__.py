@@ -6,11 +6,11 @@ from elmo_cli.tasks.parts.bag import with_bag
 from elmo_cli.tasks.parts.one_label import OneLabel
 from elmo_cli.tasks.parts.whole_text import TextSchema
 from elmo_cli.tasks.rarity import Rarity
-from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.settings import ANY_SPELLING, Settings
 
 
 class Classify(OneLabel):
-    defaults = Settings(hidden=64, projection=128, dropout=0.5, word_dropout=0.5, epochs=4)
+    defaults = Settings(hidden=64, projection=128, dropout=0.5, word_dropout=0.5, epochs=4, **ANY_SPELLING)
 
     def with_bag(self, schema: TextSchema, rarity: Rarity, baseline: bool) -> TextSchema:
         return with_bag(schema, rarity, baseline)

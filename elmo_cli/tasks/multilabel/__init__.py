@@ -13,13 +13,13 @@ from elmo_cli.tasks.parts.bag import with_bag
 from elmo_cli.tasks.parts.likeliest import Likeliest
 from elmo_cli.tasks.parts.whole_text import text_features
 from elmo_cli.tasks.rarity import Rarity
-from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.settings import ANY_SPELLING, Settings
 
 
 class Multilabel(Kind[LabelsSchema, Labels, Likeliest]):
     annotation = LABELS
     schema_type = LabelsSchema
-    defaults = Settings(hidden=96, projection=128, dropout=0.3, word_dropout=0.5, epochs=7)
+    defaults = Settings(hidden=96, projection=128, dropout=0.3, word_dropout=0.5, epochs=7, **ANY_SPELLING)
     reads_sequences = True
 
     schema = staticmethod(data.schema)

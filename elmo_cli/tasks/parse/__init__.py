@@ -1,16 +1,18 @@
 """From raw text to a treebank: tokens, sentences, lemmas, morphology and dependency trees."""
 
+from dataclasses import replace
+
 from elmo_cli.documents.annotations.trees import TREES, Tree
 from elmo_cli.tasks import recipes
 from elmo_cli.tasks.kind import Kind
 from elmo_cli.tasks.parse import data, decode, score
-from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.settings import FOR_EACH_WORD
 
 
 class Parse(Kind[data.TreesSchema, Tree, Tree]):
     annotation = TREES
     schema_type = data.TreesSchema
-    defaults = Settings(depth=2, character_size=64, affix_size=32, epochs=14, batch_size=48)
+    defaults = replace(FOR_EACH_WORD, depth=2, affix_size=32, epochs=14, batch_size=48)
     reads_sentences = True
     has_segmenter = True
 
@@ -30,7 +32,7 @@ class Parse(Kind[data.TreesSchema, Tree, Tree]):
         return [
             recipes.Stage("segmenter", "The segmenter", recipes.Role.SEGMENTER, job.settings, share_of_time=0.2),
             *recipes.head(job, "The parser"),
-            *recipes.self_training(job, warm_start=True),
+            *recipes.self_training(job, warm_start=True, fine_tunes=True),
             *recipes.larger_head(job),
         ]
 

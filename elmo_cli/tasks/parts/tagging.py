@@ -81,7 +81,7 @@ def chain_targets(sentences: Sequence[Sequence[str]], schema: ChainSchema) -> Ar
 
 def decode_chain(scores: Arrays, lengths: np.ndarray, schema: ChainSchema) -> list[Tagged]:
     if "links" in scores:
-        path, probabilities, follows = paths.decode(scores["logits"], scores["links"], lengths)
+        path, probabilities, follows = paths.decode(scores["logits"], scores["links"], lengths, scores["threshold"])
     else:
         if schema.scheme:
             path = paths.best_legal_paths(scores["logits"], *span_starts(schema.tags), lengths)

@@ -19,7 +19,7 @@ class Tagger(Head):
 
     def __init__(self, width: int, schema: ChainSchema, settings: Settings) -> None:
         super().__init__()
-        self.context = BiLSTM(width, settings)
+        self.context, self._threshold = BiLSTM(width, settings), settings.span_threshold
         self.output = nn.Linear(self.context.width, len(schema.tags))
         self.crf = Crf(schema.legal_links()) if schema.scheme and schema.crf else None
 
@@ -29,7 +29,7 @@ class Tagger(Head):
     def forward(self, x: Tensor, features: Arrays, ctx: Context) -> Scores:
         logits = self._logits(x, features, ctx)
         if self.crf:
-            return {"logits": logits, "links": self.crf.links()}
+            return {"logits": logits, "links": self.crf.links(), "threshold": logits.new_tensor(self._threshold)}
         return {"logits": logits, "probabilities": logits.softmax(1)}
 
     def _log_partition(self, logits: Tensor, lengths: np.ndarray) -> Tensor:

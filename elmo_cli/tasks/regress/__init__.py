@@ -13,7 +13,7 @@ from elmo_cli.tasks.parts.bag import with_bag
 from elmo_cli.tasks.rarity import Rarity
 from elmo_cli.tasks.regress import data, score
 from elmo_cli.tasks.regress.data import ValueSchema
-from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.settings import ANY_SPELLING, Settings
 
 
 class Regress(Kind[ValueSchema, float, float]):
@@ -23,7 +23,7 @@ class Regress(Kind[ValueSchema, float, float]):
     has_confidences = False
     reads_sequences = True
     least_scored = 5  # for a correlation
-    defaults = Settings(hidden=64, projection=128, dropout=0.2, word_dropout=0.3, epochs=8)
+    defaults = Settings(hidden=64, projection=128, dropout=0.2, word_dropout=0.3, epochs=8, **ANY_SPELLING)
 
     schema = staticmethod(data.schema)
     check_inputs = staticmethod(data.check_inputs)

@@ -3,7 +3,7 @@
 from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.tasks import recipes
 from elmo_cli.tasks.kind import Kind
-from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.settings import FOR_EACH_WORD
 from elmo_cli.tasks.spans import data, decode, score
 from elmo_cli.tasks.spans.data import Ranges, SpansSchema
 
@@ -11,7 +11,7 @@ from elmo_cli.tasks.spans.data import Ranges, SpansSchema
 class Spans(Kind[SpansSchema, Ranges, decode.Found]):
     annotation = RANGES
     schema_type = SpansSchema
-    defaults = Settings(character_size=64)
+    defaults = FOR_EACH_WORD
 
     examples = staticmethod(data.examples)
     labels = staticmethod(data.labels)
@@ -23,7 +23,7 @@ class Spans(Kind[SpansSchema, Ranges, decode.Found]):
     score = staticmethod(score.score)
 
     def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
-        return recipes.head(job) + recipes.self_training(job) + recipes.larger_head(job)
+        return recipes.head(job) + recipes.self_training(job, fine_tunes=True) + recipes.larger_head(job)
 
     def marks_spans(self, schema: SpansSchema) -> bool:
         return True

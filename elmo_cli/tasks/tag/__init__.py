@@ -8,7 +8,7 @@ from elmo_cli.documents.document import Document, Split, sure_sentences
 from elmo_cli.tasks import recipes
 from elmo_cli.tasks.kind import Kind
 from elmo_cli.tasks.parts.tagging import Tagged
-from elmo_cli.tasks.settings import Settings
+from elmo_cli.tasks.settings import FOR_EACH_WORD, Settings
 from elmo_cli.tasks.tag import data, decode, score
 from elmo_cli.tasks.tag.data import Tags, TagSchema
 
@@ -28,7 +28,7 @@ _FOR_RESIDUES = Settings(  # a residue's tag depends on many others
 class Tag(Kind[TagSchema, Tags, Tagged]):
     annotation = TAGS
     schema_type = TagSchema
-    defaults = Settings(character_size=64)
+    defaults = FOR_EACH_WORD
     presets: ClassVar = {"residues": _FOR_RESIDUES}
     reads_sentences = True
     takes_tags_flag = True
@@ -47,7 +47,7 @@ class Tag(Kind[TagSchema, Tags, Tagged]):
             yield from [document] if document.words or schema.residues else sure_sentences(document.split(split))
 
     def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
-        return recipes.head(job) + recipes.self_training(job) + recipes.larger_head(job)
+        return recipes.head(job) + recipes.self_training(job, fine_tunes=True) + recipes.larger_head(job)
 
     def preset_for(self, schema: TagSchema) -> str | None:
         return "residues" if schema.residues else None

@@ -1,0 +1,65 @@
+"""Tasks use case and context where they are there, and do without case where it is not."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import torch
+
+from elmo_cli import Task
+from elmo_cli.documents.document import from_words
+from elmo_cli.fitting.noise import Noise
+from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.layers import Context
+
+
+def sentences(count, seed):
+    """A name follows `sees`. After `likes`, only its capital tells it from a thing."""
+    chance = random.Random(seed)
+    for _ in range(count):
+        word, verb = "".join(chance.choices("abcdefgh", k=4)), chance.choice(["sees", "finds", "likes"])
+        is_name = verb == "sees" or (verb == "likes" and chance.random() < 0.5)
+        words = ["The", "cat", verb, word.title() if is_name else word]
+        yield {"words": words, "tags": ["O", "O", "O", "B-PER" if is_name else "O"]}
+
+
+def test_a_tagger_fitted_on_cased_text_reads_lower_case_and_capitals(model, tmp_path):
+    train, test = list(sentences(200, 0)), list(sentences(40, 1))
+    options = {"hidden": 16, "projection": 32, "dropout": 0.1, "word_size": 0, "patience": 0}
+    task = Task.fit(model, train, task="tag", out=tmp_path / "t", epochs=10, threads=1, doubtful="keep", **options)
+    assert task.evaluate(test)["score"] == 100
+    for style in (str.lower, str.upper):
+        told = [row | {"words": list(map(style, row["words"]))} for row in test if "likes" not in row["words"]]
+        assert [found["tags"] for found in task.predict([row["words"] for row in told])] == [r["tags"] for r in told]
+
+
+def example(text):
+    document = from_words(text.split())
+    return Example([document], (), article=[document, document])
+
+
+def test_noise_retypes_its_share_of_the_draws_however_many_examples_get_a_copy():
+    for count in (100, 60_000):
+        noise, generator = Noise([example("Zoë ran home")] * count, 0.15), np.random.default_rng(0)
+        drawn = [noise.draw(index, generator) for index in generator.integers(count, size=4000)]
+        texts = Counter(" ".join(each.words[0]) for each in drawn)
+        assert texts.keys() == {"Zoë ran home", "zoe ran home", "ZOË RAN HOME", "Zoe ran home", "zoë ran home"}
+        assert 0.13 < 1 - texts["Zoë ran home"] / 4000 < 0.17 and len(noise.copies) < 21_000
+        assert not any(each.article for each in noise.copies.values())
+
+
+def test_noise_leaves_residues_and_caseless_scripts_alone():
+    assert not Noise([example("M K V L"), example("ሰላም ነው ።"), example("all lower")], 0.5).copies
+
+
+def test_a_words_input_has_its_neighbours_states_and_nothing_of_the_next_text(tagger):
+    task, ctx = tagger.fitted, Context(tagger.backend)
+
+    def encoded(*texts):
+        examples = [Example([from_words(text.split())], ()) for text in texts]
+        with task.scorers(examples, tagger.backend) as (scorer,), torch.no_grad():
+            batch = task.batch_of(examples)
+            return task.network.encode(scorer.states.inputs(batch, task.network, ctx), batch.features, ctx)
+
+    assert task.settings.neighbours
+    torch.testing.assert_close(encoded("A dog", "The cat rests", "Birds")[2:5], encoded("The cat rests"))
