@@ -46,6 +46,16 @@ SOURCES = {
         "Adelani et al. 2021 and the Masakhane annotators; text: Ezeani et al. 2020, Adelani et al. 2022 and 2023",
         "https://github.com/masakhane-io/masakhane-ner and https://github.com/IgnatiusEzeani/IGBONLP",
     ),
+    "amharic": Source(
+        "the same for Amharic",
+        "Adelani et al. 2021 and the Masakhane annotators; text: Adelani et al. 2022 and 2023, Muhammad et al. 2023",
+        "https://github.com/masakhane-io/masakhane-ner",
+    ),
+    "hausa-sentiment": Source(
+        "AfriSenti's Hausa tweets, as `{train,dev,test}.tsv`, and tweets and news as `raw.txt.gz`",
+        "Muhammad et al. 2022 and 2023; text: Adelani et al. 2021 to 2023",
+        "https://github.com/afrisenti-semeval/afrisent-semeval-2023",
+    ),
     "ud": Source(
         "the treebanks `en_ewt`, `ug_udt`, `zh_gsd_v1.4` and `mt_mudt`, and Wikipedia as `mt_mudt/raw.txt.gz`",
         "Universal Dependencies' contributors; Čéplö 2018; Wikipedia's authors, gathered by Gessler and Zeldes 2022",

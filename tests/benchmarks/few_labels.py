@@ -1,6 +1,6 @@
 """Scores from few labels, beside other tools. seqeval and scikit-learn score the test files."""
 
-import json
+import csv
 import random
 import statistics
 from typing import NamedTuple
@@ -9,7 +9,6 @@ import numpy as np
 import peers
 from data import CONLL, ENGLISH, PARTS, lines_of, news, public, tagged, write_records
 from measure import SEEDS, elmo, english_model, mean_and_spread, predicted, pretrained, workspace
-from safetensors.numpy import load_file, save_file
 from seqeval.metrics import f1_score
 from sklearn.metrics import accuracy_score
 
@@ -71,20 +70,8 @@ def no_flags(problem):
     return fit(problem, problem.model())
 
 
-def top_layer(problem):
-    return fit(problem, problem.model(), "--layers", "top")
-
-
-def untrained(problem):
-    """The model's shapes after one step, with each word's embedding given to another, and no static vectors."""
-    model, config = workspace("models") / "untrained", json.loads((problem.model() / "config.json").read_text())
-    shapes = ["--set", f"width={config['width']}", "--set", f"cells={config['cells']}", "--set", "vector_size=0"]
-    elmo("train", *problem.corpus, "--steps", 1, *shapes, "--out", model)
-    weights = load_file(model / "weights.safetensors")
-    for name in ("forward_lm.embedding", "backward_lm.embedding"):
-        weights[name] = np.random.default_rng(0).permutation(weights[name])
-    save_file(weights, model / "weights.safetensors")
-    return fit(problem, model)
+def layer_0(problem):
+    return fit(problem, problem.model(), "--layers", 0)
 
 
 def baseline(problem, *flags):
@@ -97,10 +84,6 @@ def fasttext(problem):
     return baseline(problem, "--vectors", vectors)
 
 
-def xlm_roberta(problem):
-    return [problem.score(peers.xlm_roberta(problem.train, problem.test, minutes=15))]
-
-
 def linear(problem):
     peer = peers.crfsuite if problem.task == "tag" else peers.tf_idf
     return [problem.score(peer(problem.train, problem.test))]
@@ -109,11 +92,9 @@ def linear(problem):
 METHODS = {
     with_minutes: "`--minutes 5`, with any raw text as `--unlabelled`",
     no_flags: "no flags",
-    top_layer: "`--layers top`",
-    untrained: "a model with random weights and no static vectors",
+    layer_0: "`--layers 0`",
     baseline: "`--baseline`",
     fasttext: "`--baseline` on fastText vectors from the same raw text",
-    xlm_roberta: "`xlm-roberta-base`, tuned for 15 minutes",
     linear: "CRFsuite, or TF-IDF with a linear SVM",
 }
 
@@ -128,15 +109,38 @@ def igbo():
     return Problem("igbo", corpus, train, test, dev, corpus)
 
 
-def small_languages():
-    whole, corpus = igbo(), [public("ud/mt_mudt/raw.txt.gz")]
-    train, test = (tagged(f"ud/mt_mudt/mt_mudt-ud-{part}.conllu") for part in ("train", "test"))
-    problems = {
-        "Igbo entities, 300 sentences, F1": whole._replace(train=whole.train[:300], dev=None),
-        "all 2,235": whole,
-        "Maltese UPOS, 200 sentences, accuracy": Problem("maltese", corpus, train[:200], test, None, corpus),
+def tweets(part):
+    with public(f"hausa-sentiment/{part}.tsv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+def one_row(name, problem):
+    methods = {
+        "`--unlabelled`, `--minutes 5`": with_minutes,
+        "no flags": no_flags,
+        "`--layers 0`": layer_0,
+        "`--baseline`": baseline,
+        "CRFsuite or TF-IDF": linear,
     }
-    return compare(METHODS, problems)
+    yield {"task": name} | {heading: mean_and_spread(method(problem)) for heading, method in methods.items()}
+
+
+def igbo_300():
+    """Ten minutes of pretraining, and then the training file's first 300 sentences, with no dev file."""
+    whole = igbo()
+    return one_row("Igbo entities, 300 sentences, F1", whole._replace(train=whole.train[:300], dev=None))
+
+
+def amharic():
+    """Ten minutes of pretraining, and then all the labels."""
+    corpus, (train, dev, test) = [public("amharic/raw.txt.gz")], (tagged(f"amharic/{part}.txt") for part in PARTS)
+    return one_row("Amharic entities, 1,750 sentences, F1", Problem("amharic", corpus, train, test, dev, corpus))
+
+
+def hausa():
+    """Ten minutes of pretraining, and then all the labels."""
+    corpus, (train, dev, test) = [public("hausa-sentiment/raw.txt.gz")], map(tweets, PARTS)
+    return one_row("Hausa sentiment, 14,172 tweets, accuracy", Problem("hausa", corpus, train, test, dev, corpus))
 
 
 def english_problems():
@@ -166,7 +170,7 @@ def english():
     """On a model pretrained for 30 minutes on english/. For AG News and CoNLL-2003 the raw text is the other training
     examples, and there is no dev file. SST-5 has all its labels and no raw text.
     """
-    return compare([with_minutes, no_flags], english_problems())
+    return compare([with_minutes, no_flags, layer_0], english_problems())
 
 
 def english_peers():

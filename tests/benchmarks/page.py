@@ -28,23 +28,28 @@ def caption(name, result):
     return " ".join([f"*`make bench NAME={name}`; {machine}; {when}.*", *result.get("notes", [])])
 
 
-def section(name):
-    if name == "data":
+def section(names):
+    """Several cases' rows make one table, if their first headings agree."""
+    if names == "data":
         sources = data.SOURCES.items()
         return table([{"path": f"`{path}`", "what": what, "made by": authors} for path, (what, authors, _) in sources])
-    path = RESULTS / f"{name}.json"
-    if not path.exists():
-        return f"*`make bench NAME={name}` has no recorded run.*"
-    result = json.loads(path.read_text("utf-8"))
-    by_first_heading = groupby(result["rows"], key=lambda row: next(iter(row)))
-    return "\n\n".join([*(table(list(rows)) for _, rows in by_first_heading), caption(name, result)])
+    rows, captions = [], []
+    for name in names.split():
+        if (path := RESULTS / f"{name}.json").exists():
+            result = json.loads(path.read_text("utf-8"))
+            rows += result["rows"]
+            captions.append(caption(name, result))
+        else:
+            captions.append(f"*`make bench NAME={name}` has no recorded run.*")
+    by_first_heading = groupby(rows, key=lambda row: next(iter(row)))
+    return "\n\n".join([*(table(list(group)) for _, group in by_first_heading), "\n".join(captions)])
 
 
 def text():
     def generated(match):
         return f"<!-- {match[1]} -->\n{section(match[1])}\n<!-- end -->"
 
-    return re.sub(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", generated, PAGE.read_text("utf-8"), flags=re.S)
+    return re.sub(r"<!-- ([\w -]+) -->\n.*?<!-- end -->", generated, PAGE.read_text("utf-8"), flags=re.S)
 
 
 def write():

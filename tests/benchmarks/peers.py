@@ -1,6 +1,5 @@
 """The tools that a user would otherwise pick. Examples are {"words", "tags"} or {"text", "label"}."""
 
-import random
 import re
 import statistics
 import tempfile
@@ -105,43 +104,6 @@ def bert(test):
             for number, logits in zip(numbers, batch, strict=True):
                 tags[number] = [model.config.id2label[index] for index in logits.argmax(1).tolist()]
     return tags, sum(map(len, tags)) / (time.perf_counter() - start)
-
-
-def xlm_roberta(train, test, minutes):
-    """Tuned for that long, with its embeddings frozen, which on a CPU buys more steps."""
-    import torch
-    from transformers import AutoModelForTokenClassification, AutoTokenizer
-
-    torch.manual_seed(0)
-    name, tags = "FacebookAI/xlm-roberta-base", sorted({tag for example in train for tag in example["tags"]})
-    tokenizer = AutoTokenizer.from_pretrained(name)
-    model = AutoModelForTokenClassification.from_pretrained(name, num_labels=len(tags))
-    model.base_model.embeddings.requires_grad_(False)
-    optimizer = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], fused=True)
-    chance = random.Random(0)
-
-    def batches():
-        """Of like length, to spare padding."""
-        while True:
-            ordered = sorted(train, key=lambda example: len(example["words"]) * chance.uniform(0.8, 1.2))
-            starts = range(0, len(ordered), 8)
-            yield from (ordered[start : start + 8] for start in chance.sample(starts, len(starts)))
-
-    model.train()
-    began = time.monotonic()
-    for batch in batches():
-        if (done := (time.monotonic() - began) / (60 * minutes)) >= 1:
-            break
-        optimizer.param_groups[0]["lr"] = 5e-5 * min(10 * done, (1 - done) / 0.9)
-        gold = torch.tensor([tags.index(tag) for example in batch for tag in example["tags"]])
-        torch.nn.functional.cross_entropy(torch.cat(_word_logits(tokenizer, model, batch)), gold).backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
-        optimizer.step()
-        optimizer.zero_grad()
-    model.eval()
-    with torch.inference_mode():
-        best = [_word_logits(tokenizer, model, [example])[0].argmax(1) for example in test]
-    return [[tags[index] for index in indices] for indices in best]
 
 
 def train_spacy(folder):

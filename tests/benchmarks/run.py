@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 sys.path.append(str(Path(__file__).parents[1]))  # for the tests' helpers
 
+import context
 import data
 import few_labels
 import growth
@@ -52,12 +53,14 @@ CASES = {
     "planner": Case(pretraining.planner, "the planner's config beside others", (data.WIKIPEDIA, "agnews", "ud")),
     "design": Case(pretraining.design, "depth, layer norm and residuals", ("ptb",)),
     "characters": Case(pretraining.characters, "characters beside pieces", (data.WIKIPEDIA, "conll2003")),
-    "few-labels": Case(
-        few_labels.small_languages,
-        "Igbo and Maltese, beside fastText, XLM-R and CRFsuite",
-        ("igbo", "ud"),
-        (*CRF_AND_FASTTEXT, "transformers"),
-        SEEDS,
+    "igbo": Case(few_labels.igbo_300, "entities from 300 sentences", ("igbo",), ("python-crfsuite",), SEEDS),
+    "amharic": Case(few_labels.amharic, "entities without letter case", ("amharic",), ("python-crfsuite",), SEEDS),
+    "hausa": Case(few_labels.hausa, "sentiment, beside TF-IDF", ("hausa-sentiment",), seeds=SEEDS),
+    "context": Case(
+        context.proxy,
+        "the mix beside --layers 0, from 300 labels in five languages",
+        ("amharic", "igbo", "conll2003", "english/news-sentences.txt.gz", "ud", "hausa-sentiment"),
+        seeds=SEEDS,
     ),
     "english": Case(few_labels.english, "English topics, entities and sentiment", FEW_ENGLISH, seeds=SEEDS),
     "english-peers": Case(few_labels.english_peers, "the same with no model", FEW_ENGLISH, CRF_AND_FASTTEXT, SEEDS),
