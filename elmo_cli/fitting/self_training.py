@@ -98,7 +98,8 @@ class Students:
             f"{stage.title}, on {in_words(counts_of(labelled))} labelled by {counted(len(teachers), 'teacher')} "
             "and on yours"
         )
-        repeats = max(_LABELLED_SHARE * len(labelled) / len(trainer.train), stage.labelled_epochs / _EPOCHS, 1)
+        least = stage.labelled_epochs / trainer.request.settings.get("epochs", _EPOCHS)
+        repeats = max(_LABELLED_SHARE * len(labelled) / len(trainer.train), least, 1)
         both = labelled + trainer.train * round(repeats)
         settings, start = self._settings(stage, both), results.start_of(stage)
         lesson = trainer.lesson(

@@ -31,6 +31,14 @@ def _plain(label: str) -> str:
     return re.sub(r"^[bi][-_](?=.)", "", as_label(label).casefold())
 
 
+def _are_codes(rows: list[dict[int, str]], other: int) -> bool:
+    """Whether the first column's numbers are terms, such as postcodes, and the `other` column has their few labels."""
+    numbers, labels = ({row.get(column, "") for row in rows} for column in (0, other))
+    return (
+        all(map(is_number, numbers)) and "1" not in numbers and len(labels) <= max(len(numbers) // 10, 1) < len(numbers)
+    )
+
+
 def _columns(source: Source, head: list[Cells], known: set[str]) -> tuple[int, int, int]:
     """The first row that is not a title or a header, the terms' column, and the labels', which may be absent."""
     rows = [{column: cell for column, cell in enumerate(map(_plain, cells)) if cell} for _, cells in head]
@@ -45,6 +53,7 @@ def _columns(source: Source, head: list[Cells], known: set[str]) -> tuple[int, i
     if term is None:  # neither row numbers nor labels
         free = (c for c in sorted(below) if not all(cell in known or is_number(cell) for cell in below[c]))
         term = next((column for column in free if column != label), 0)
+        term = 0 if _are_codes(rows[top:], term) else term
     if label is None:
         label = next((c for c in sorted(below) if c != term and not known.isdisjoint(below[c])), term + 1)
         if is_new and not top and label in rows[0] and label in below:  # names in another language

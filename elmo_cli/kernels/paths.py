@@ -6,6 +6,8 @@ import numpy as np
 
 from elmo_cli.kernels.cpu import chain
 
+_SURELY_INSIDE = 0.05  # a word's probability of O
+
 
 class Posterior(NamedTuple):
     log_partition: float
@@ -72,9 +74,15 @@ def likely_spans(found: Posterior, lengths: np.ndarray, threshold: Any) -> np.nd
 def decode(
     scores: np.ndarray, links: np.ndarray, lengths: np.ndarray, threshold: Any = 0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The best tags or the `likely_spans`, the probability of each tag, and its probability given the tag before it."""
+    """The best tags or the `likely_spans`, the probability of each tag, and its probability given the tag before it.
+
+    A long span with doubtful ends has no likely reading. A sequence that would lose one gets its best tags.
+    """
     found = posterior(scores, links, lengths)
     path = likely_spans(found, lengths, threshold) if threshold else best_paths(scores, links, lengths)
+    if threshold and (is_dropped := (path == 0) & (found.alpha[:, 0] * found.beta[:, 0] < _SURELY_INSIDE)).any():
+        is_in_doubt = np.logical_or.reduceat(is_dropped, np.cumsum(lengths) - lengths)
+        path = np.where(np.repeat(is_in_doubt, lengths), best_paths(scores, links, lengths), path)
     alpha, beta, potential = (
         table[np.arange(len(path)), path] for table in (found.alpha, found.beta, found.potentials)
     )

@@ -1,6 +1,5 @@
 """The user's list of terms, kept as hashes, and the features that a word gets from the terms that cover it."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from elmo_cli import storage
 from elmo_cli.documents.reading.visible import clean
 from elmo_cli.tasks.arrays import ranges
 from elmo_cli.tasks.rarity import Rarity
+from elmo_cli.tokens.folding import without_accents
 
 LONGEST_TERM = 200  # characters of its loose key
 
@@ -28,7 +28,6 @@ _SCALE = 4  # of a feature, so that the head learns from it before it has the tr
 _HIDDEN = 0.9  # how often training hides a term that only one document has
 
 _JOINERS = regex.compile(r"['’‘`´ʼʻ′＇_−\p{Pd}]")
-_ACCENTS = re.compile("[\u0300-\u036f]")
 _PIECE = regex.compile(r"(?V1)[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}]]+|\S")
 
 
@@ -41,7 +40,7 @@ class Keys(NamedTuple):
 
 def keys_of(text: str) -> Keys:
     pieces = _PIECE.findall(unicodedata.normalize("NFKD", _JOINERS.sub(" ", clean(text))))
-    loose = _ACCENTS.sub("", "".join(pieces).casefold()).replace("ı", "i")
+    loose = without_accents("".join(pieces).casefold()).replace("ı", "i")
     return Keys(loose, "".join([f"{piece[0].lower()}{piece[1:]} " for piece in pieces]))
 
 

@@ -46,7 +46,8 @@ def batch_of(
     words = [respelled(word, schema.apostrophe) for word in chain(*texts)]
     if settings.neighbours or settings.word_shape:  # (N, 1): 1 where the word before is of the same text, and else 0
         follows = ranges(np.zeros(len(texts), np.int64), text_lengths(examples))[:, None] > 0
-        features["follows"] = follows[features.get("rows", slice(None))].astype(np.float32)
+        # Chosen rows are not neighbours.
+        features["follows"] = (follows[features["rows"]] & False if "rows" in features else follows).astype(np.float32)
     if "rows" in features:
         words = [words[row] for row in features["rows"]]
     return Batch(examples, words, features | _word_features(words, vocabulary, settings))

@@ -133,7 +133,8 @@ class States:
             if network.only_layer is not None:
                 states = states[:, [network.only_layer] * states.shape[1]]
             if network.settings.document_context:
-                in_article = self._in_articles(batch.examples, states[:, -1], ctx) if rows is None else states[:, -1]
+                is_alone = rows is not None or network.only_layer is not None  # an article's means are of the top layer
+                in_article = states[:, -1] if is_alone else self._in_articles(batch.examples, states[:, -1], ctx)
         if network.sizes.vectors:
             assert self._model and self._model.word_vectors
             vectors = torch.from_numpy(self._model.word_vectors.of(batch.words)).float()

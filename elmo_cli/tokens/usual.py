@@ -28,7 +28,7 @@ class UsualSpelling:
 
     def _usual(self, keeps_case: bool, word: str) -> str:
         known, cases = self._whole_words, [word] if keeps_case else [word.lower(), word.capitalize(), word.upper()]
-        forms = [known.get(form) or known.get(without_accents(form), form) for form in cases]
+        forms = [known.get(form, form) for form in cases]
         if "'" in word or "’" in word:
             forms = [form.replace("'", mark).replace("’", mark) for form in forms for mark in "'’"]
         return min(forms, key=self._tokenizer.rarity) if forms[1:] else forms[0]

@@ -107,6 +107,14 @@ def test_a_workbook_gives_the_same_dictionary(read, tmp_path):
     assert read_dictionary(tmp_path / "a.xlsx", None, ["ILL", "TOWN"]).as_bytes() == read(CLEAN).as_bytes()
 
 
+def test_numbers_with_a_new_label_are_terms(read):
+    assert found_in(read("10115\tzip\n20095\tzip"), "zip 20095") == [(1, 2, True)]
+
+
+def test_a_match_ignores_strokes_hooks_and_points(read):
+    assert found_in(read("Łódź\nƘano\nשָׁלוֹם"), "Lodz Kano שלום") == [(0, 1, False), (1, 2, False), (2, 3, False)]
+
+
 def test_a_first_row_like_the_others_is_no_header(read):
     assert found_in(read("type\tILL\nAba\tTOWN"), "type Aba") == [(0, 1, True), (1, 2, True)]
     assert found_in(read("Jo\tname\nAl\tname"), "Jo Al") == [(0, 1, True), (1, 2, True)]

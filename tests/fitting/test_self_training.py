@@ -119,3 +119,10 @@ def test_raw_text_is_cut_at_its_sentences_however_long_it_is(tagger, write):
     raw = write("raw.txt", "Boats float. Gulls fly over them. " * 2000)
     examples = unlabelled.read_unlabelled(tagger.fitted, [raw], Layout(), None, [])
     assert sum(example.size for example in examples) == 2000 * 8 and len(examples) == 4000
+
+
+def test_given_epochs_do_not_also_multiply_the_labelled_examples(model, tmp_path, watcher):
+    times = {}
+    watcher.say = lambda line: times.setdefault(line[:9], watcher.now)
+    Task.fit(model, ROWS[:7], dev=ROWS[7:9], task="tag", out=tmp_path / "t", unlabelled=RAW[:1], epochs=12, **SMALL)
+    assert round(times["Student 2"] - times["Student 1"]) == 12  # eight examples make one batch

@@ -11,7 +11,7 @@ from seqeval.metrics.sequence_labeling import get_entities
 
 from elmo_cli.documents.tags import legal_links, span_starts, tag_set
 from elmo_cli.kernels.crf import Crf
-from elmo_cli.kernels.paths import best_legal_paths, decode
+from elmo_cli.kernels.paths import best_legal_paths, decode, likely_spans, posterior
 
 
 def is_legal(prefixes):
@@ -93,7 +93,10 @@ def test_likely_spans_are_those_that_enumeration_finds_likely(seed):
             if chance > 0.2 and taken.isdisjoint(range(first, last + 1)):
                 taken.update(range(first, last + 1))
                 expected[-1].add((label, first, last))
-    found = [[tags[index] for index in part] for part in np.split(decode(scores, links, lengths, 0.2)[0], [4, 5])]
+    found = [
+        [tags[index] for index in part]
+        for part in np.split(likely_spans(posterior(scores, links, lengths), lengths, 0.2), [4, 5])
+    ]
     assert any(expected) and [set(get_entities(part)) for part in found] == expected
     assert all(is_legal("".join(tag[0] for tag in part)) for part in found)
 
@@ -104,3 +107,11 @@ def test_a_name_whose_kind_is_in_doubt_is_found_though_the_best_path_has_none():
     chain = np.log([chances]), np.where(legal_links(tags), 0, -np.inf), np.array([1])
     assert [tags[decode(*chain, threshold)[0][0]] for threshold in (0, 0.3)] == ["O", "S-X"]
     assert decode(*chain, 0.3)[1] == pytest.approx([0.33])
+
+
+def test_a_span_with_doubtful_ends_is_not_lost():
+    """It starts at any of three words and ends at any of three, so each reading has a probability of 1/9."""
+    tags, words = tag_set(["X"], "BIOES"), ["OB", "OBI", "BI", "I", "I", "IE", "OIE", "OE"]
+    scores = np.array([[0 if tag[0] in allowed else -30 for tag in tags] for allowed in words], float)
+    path = decode(scores, np.where(legal_links(tags), 0, -np.inf), np.array([8]), 0.3)[0]
+    assert re.fullmatch("O*BII+EO*", "".join(tags[index][0] for index in path))

@@ -7,9 +7,9 @@ import pytest
 from helpers.text import NOUNS
 
 from elmo_cli import Task
-from elmo_cli.documents.document import Document
+from elmo_cli.documents.document import Document, from_words
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.parts.bag import stripped, with_bag
+from elmo_cli.tasks.parts.bag import BagSchema, bag_features, stripped, with_bag
 from elmo_cli.tasks.parts.ngrams import character_hashes
 from elmo_cli.tasks.parts.whole_text import TextSchema, text_features
 from elmo_cli.tasks.rarity import Rarity
@@ -98,3 +98,9 @@ def test_a_bag_learns_values_from_large_batches_of_forms(model, tmp_path):
     settings = {"baseline": True, "batch_size": 45, "epochs": 30, "hidden": 2, "word_size": 2, "threads": 1}
     task = Task.fit(model, rows, task="regress", out=tmp_path / "task", **settings)
     assert task.evaluate(rows)["rmse"] < 0.85 * np.std([row["value"] for row in rows])
+
+
+def test_the_bag_of_a_stored_baseline_counts_a_word_once_wherever_it_stands():
+    found = bag_features([from_words(["@", "work", "work", "fun"])], BagSchema(idf=[("work", 1.0), ("fun", 1.0)]))
+    twice = 1 + np.log(2)
+    assert found["bag_values"] == pytest.approx([0, twice / np.hypot(twice, 1), 1 / np.hypot(twice, 1)], abs=1e-5)

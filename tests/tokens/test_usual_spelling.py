@@ -39,6 +39,7 @@ def test_syllables_are_spelled_out_so_that_a_suffix_leaves_the_stem():
         ("NGOZI SAW THE NATO SHIP IN NAỊJIRỊA", LINES[0]),
         ("Ngozi can't see Naijiria", "Ngozi can’t see Naịjirịa"),
         ("the rose", "the rose"),
+        ("Ngozi saw the rosé", "Ngozi saw the rosé"),
         ("Rose saw ngozi in The SHIP", "Rose saw ngozi in The SHIP"),
     ],
 )

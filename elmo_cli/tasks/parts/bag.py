@@ -138,7 +138,7 @@ def bag_features(texts: Sequence[Document], schema: BagSchema) -> Arrays:
     pairs = [[0, *filter(None, map(schema.ngram_rows.get, codes))] for codes in hashes]
     # Each occurrence as one number, so that one sort counts them: its text, whether it is of a mark, and its row.
     firsts, is_mark = 2 * size * np.arange(len(texts)), np.fromiter(chain(*marks), bool)
-    offsets = np.repeat(firsts, list(map(len, marks))) + size * is_mark
+    offsets = np.repeat(firsts, list(map(len, marks))) + size * (is_mark & bool(schema.bag_share))
     of_words = np.repeat(offsets, [len(rows) // 4 for rows in by_word]) + np.frombuffer(b"".join(by_word), np.int32)
     of_pairs = np.repeat(firsts, list(map(len, pairs))) + np.fromiter(chain(*pairs), np.int64)
     found, counts = np.unique(np.r_[of_words, of_pairs], return_counts=True)
