@@ -22,13 +22,16 @@ from elmo_cli.kernels.threads import InPlace, lowered_threads, thread_pool
 PRECISIONS = ("fp32", "int16", "bf16", "int8")
 
 _LEAST_SHARED, _MOST_PROCESSES = 3, 16  # chunks that repay a fork; past that many processes, each has several threads
-# Once glibc has freed a block so large, it keeps smaller ones for reuse. Otherwise each batch gets fresh pages.
-_REUSED_BYTES = 31 << 20
 _SPAWN_SECONDS = 3  # about what a new interpreter takes to get ready
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 Lookup = tuple[Tensor, np.ndarray]  # an embedding table, and the id in it of each position
+
+
+def reuse_freed_blocks(size: int) -> None:
+    """Once glibc has freed a block of `size` < 32 MB, it keeps smaller ones. Otherwise each batch gets fresh pages."""
+    np.empty(size, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ class Backend:
         Nothing overlaps on a single core. Nor on a GPU, which reading the chunks may use too: MPS is not thread-safe,
         and recording a CUDA graph needs the device to itself. Close the iterator if it is not read to its end.
         """
-        np.empty(_REUSED_BYTES, np.uint8)
+        reuse_freed_blocks(31 << 20)
         is_alone = self.device == "cpu" and self.threads == 1
         ahead = ahead if self.device == "cpu" and self.threads > 1 else 0
         if is_alone and isinstance(self.open_pool, InPlace):

@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from elmo_cli import workers
 from elmo_cli.errors import quietly
-from elmo_cli.kernels.backend import Backend
+from elmo_cli.kernels.backend import Backend, reuse_freed_blocks
 
 T = TypeVar("T")
 
@@ -74,8 +74,7 @@ class Batcher:
     def fork(self, cleanup: ExitStack) -> None:
         """Moves the batches to processes, where that is safe. In threads, they would mostly wait for Python's lock."""
         if (count := min(self.backend.workers, _MOST_WORKERS)) > 1 and workers.can_fork():
-            # Once glibc has freed so large a block, it keeps a batch's memory for the next, which saves page faults.
-            bytes(30 << 20)
+            reuse_freed_blocks(30 << 20)
             alone = partial(_results, self._work, replace(self.backend, threads=1))
             self._free = workers.kept(alone, count, cleanup) or self._free
             self._runners = len(self._free)
