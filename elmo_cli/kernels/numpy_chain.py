@@ -5,6 +5,7 @@ import numpy as np
 
 def _steps(lengths: np.ndarray) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
     """The rows of the sequences' first positions, those of each later step, and those of their last positions."""
+    lengths = lengths[lengths > 0]
     starts = np.cumsum(lengths) - lengths
     return starts, [starts[lengths > step] + step for step in range(1, lengths.max())], starts + lengths - 1
 

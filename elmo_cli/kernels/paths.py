@@ -6,7 +6,7 @@ import numpy as np
 
 try:
     from elmo_cli.kernels.cpu import chain
-except ImportError:  # an exported task has no LLVM
+except (ImportError, OSError):  # an exported task has no LLVM, and some systems will not run it
     from elmo_cli.kernels import numpy_chain as chain  # type: ignore[no-redef]
 
 _SURELY_INSIDE = 0.05  # a word's probability of O
@@ -90,8 +90,8 @@ def decode(
     found = posterior(scores, links, lengths)
     path = likely_spans(found, lengths, threshold) if threshold else best_paths(scores, links, lengths)
     if threshold and (is_dropped := (path == 0) & (found.alpha[:, 0] * found.beta[:, 0] < _SURELY_INSIDE)).any():
-        is_in_doubt = np.logical_or.reduceat(is_dropped, np.cumsum(lengths) - lengths)
-        path = np.where(np.repeat(is_in_doubt, lengths), best_paths(scores, links, lengths), path)
+        sequence = np.repeat(np.arange(len(lengths)), lengths)
+        path = np.where(np.isin(sequence, sequence[is_dropped]), best_paths(scores, links, lengths), path)
     alpha, beta, potential = (
         table[np.arange(len(path)), path] for table in (found.alpha, found.beta, found.potentials)
     )

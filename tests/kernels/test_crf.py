@@ -72,7 +72,7 @@ def test_a_diverged_crf_gives_a_loss_that_is_not_finite_and_no_warning(link, sco
 
 @pytest.mark.parametrize(("scheme", "legal"), [("BIO", "(O|x(X)*|y(Y)*)*"), ("BIOES", "(O|s|xX*1|yY*2)*")])
 def test_decoding_without_transitions_equals_enumeration(scheme, legal, either_chain):
-    tags, lengths = tag_set(["X", "Y"], scheme), np.array([4, 1, 3, 4, 2, 4])
+    tags, lengths = tag_set(["X", "Y"], scheme), np.array([0, 4, 1, 3, 0, 4, 2, 4, 0])
     letters = {"O": "O", "B-X": "x", "I-X": "X", "E-X": "1", "B-Y": "y", "I-Y": "Y", "E-Y": "2", "S-X": "s", "S-Y": "s"}
     scores, expected = np.random.default_rng(0).normal(size=(18, len(tags))) + [tag[0] in "IE" for tag in tags], []
     for part in np.split(scores, np.cumsum(lengths)[:-1]):
@@ -116,9 +116,10 @@ def test_a_name_whose_kind_is_in_doubt_is_found_though_the_best_path_has_none():
     assert decode(*chain, 0.3)[1] == pytest.approx([0.33])
 
 
-def test_a_span_with_doubtful_ends_is_not_lost():
+@pytest.mark.parametrize("lengths", [[8], [0, 8, 0, 0]])
+def test_a_span_with_doubtful_ends_is_not_lost(lengths, either_chain):
     """It starts at any of three words and ends at any of three, so each reading has a probability of 1/9."""
     tags, words = tag_set(["X"], "BIOES"), ["OB", "OBI", "BI", "I", "I", "IE", "OIE", "OE"]
     scores = np.array([[0 if tag[0] in allowed else -30 for tag in tags] for allowed in words], float)
-    path = decode(scores, np.where(legal_links(tags), 0, -np.inf), np.array([8]), 0.3)[0]
+    path = decode(scores, np.where(legal_links(tags), 0, -np.inf), np.array(lengths), 0.3)[0]
     assert re.fullmatch("O*BII+EO*", "".join(tags[index][0] for index in path))

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import re
 import subprocess
 import sys
 
@@ -59,6 +60,26 @@ def test_each_instruction_set_equals_the_reference_and_gives_the_same_vectors(na
     environment["PYTHONMALLOC"] = "debug"  # fills what kernels allocate with nonsense, and checks its ends
     digest = subprocess.check_output([sys.executable, __file__], env=environment, text=True).strip()
     assert digest == checked_digest() or name == "SSE2"  # which rounds a product before it adds it
+
+
+FOR_ARM = """
+import numpy as np
+from llvmlite import binding as llvm
+llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+llvm.get_process_triple = lambda: "aarch64-unknown-linux-gnu"
+from elmo_cli.kernels.cpu import machine, packing
+def print_assembly(source, name):
+    print((target := machine.target()).emit_assembly(machine.optimised(source, target)))
+    raise SystemExit
+machine.compile_function = print_assembly
+packing.as_left(np.ones((1, 1), np.float32), "int8")
+"""
+
+
+def test_an_arm_core_is_not_given_the_sve_that_its_name_implies():
+    environment = os.environ | {"NUMBA_CPU_NAME": "cortex-x2", "NUMBA_CPU_FEATURES": "+neon,+dotprod"}
+    assembly = subprocess.check_output([sys.executable, "-c", FOR_ARM], env=environment, text=True)
+    assert "fmla" in assembly and not re.search(r"\bz\d+\.[bhsd]", assembly)
 
 
 if __name__ == "__main__":

@@ -149,6 +149,23 @@ def test_int8_is_exact_on_whole_numbers_up_to_127(length):
     assert_near([FusedBackend("int8").matmul(a.float(), b.float())], [(a @ b).double()], "fp32")
 
 
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_a_batch_of_no_rows_gives_the_weights_no_gradient(precision):
+    backend, weight = FusedBackend(precision), torch.randn(5, 33, requires_grad=True)
+    backend.linear(torch.ones(0, 5, requires_grad=True), weight).sum().backward()
+    gradients = results_and_gradients(backend, random_layer(5, 9, 7, [0]), [0], torch.float32, torch.ones(0))
+    assert not any(gradient.any() for gradient in (weight.grad, *gradients))
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_float64_is_refused_on_either_side_of_a_product(is_transposed):
+    single = torch.ones(64, 64)
+    double = single.double().T if is_transposed else single.double()
+    for operands in ((single, double), (double, single)):
+        with pytest.raises(TypeError, match="only float32"):
+            FusedBackend().matmul(*operands)
+
+
 def test_a_kernel_that_runs_out_of_memory_says_so():
     vast = np.broadcast_to(np.ones(8, np.float32), (1 << 55, 8))
     with pytest.raises(MemoryError):
@@ -162,11 +179,19 @@ def test_broken_kernels_fall_back_with_a_notice(monkeypatch, caplog):
     assert "differ from the reference" in caplog.text
 
 
-def test_missing_llvm_falls_back_with_a_notice():
-    script = "import sys; sys.modules['llvmlite'] = None; from elmo_cli.kernels.choose import *"
-    script += "; print(choose_backend().name)"
+@pytest.mark.parametrize(
+    "breakage",
+    [
+        "import sys; sys.modules['llvmlite'] = None",
+        "import os, llvmlite.binding as llvm; llvm.check_jit_execution = lambda: os.close(-1)",
+    ],
+    ids=["absent", "forbidden"],
+)
+def test_missing_llvm_falls_back_with_a_notice(breakage):
+    script = f"{breakage}; from elmo_cli.kernels import choose, paths"
+    script += "; print(choose.choose_backend().name, paths.chain.__name__.split('.')[-1])"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert done.stdout == "reference\n" and "slower reference backend" in done.stderr
+    assert done.stdout == "reference numpy_chain\n" and "slower reference backend" in done.stderr
 
 
 @pytest.mark.parametrize("device", ["cuda:99", "tpu", "cuda:x"])

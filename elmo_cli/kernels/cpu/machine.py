@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from llvmlite import binding as llvm
 
+llvm.check_jit_execution()  # an OSError where new code may not run, as under SELinux; a kernel would crash there
+
 
 def host_features() -> str:
     """LLVM reports no features on Apple silicon, and no `dotprod` on Linux. NumPy has asked the system."""
@@ -32,7 +34,8 @@ LANES = 16 if "+avx512bw" in FEATURES else 8 if "+avx2" in FEATURES else 4  # 32
 def target() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    options = {"cpu": NAME, "features": ",".join(FEATURES), "reloc": "static" if X86 else "default", "jit": True}
+    features = [*FEATURES, "-sve"] if ARM else FEATURES  # a core's name implies SVE even where the system has it off
+    options = {"cpu": NAME, "features": ",".join(features), "reloc": "static" if X86 else "default", "jit": True}
     return llvm.Target.from_triple(TRIPLE).create_target_machine(**options)
 
 

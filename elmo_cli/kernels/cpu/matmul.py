@@ -68,6 +68,8 @@ def multiply(left: Packed, right: Packed, out: Any, accumulate: Any) -> None:
             for j in loop(0, columns - n):
                 to[i, j] = copied[i, j]
 
+    for m in loop(0, where((cast(accumulate, "i64") | left.length) == 0, rows, 0)):  # sums of no terms
+        fill(out[m], lambda _: 0)
     for block in loop(0, rows, _BLOCK):
         end = smaller(block + _BLOCK, rows)
         for start in loop(0, left.length, PASS[precision]):

@@ -116,6 +116,11 @@ def as_right(operand: Any, precision: str) -> Any:
     return packed
 
 
+def _check_kind(matrix: Any) -> None:
+    if matrix.kind != "float":
+        raise TypeError("the CPU kernels multiply only float32, so keep that as torch's default dtype and the weights'")
+
+
 def _magnitude(x: Any) -> Any:
     """As integers, the magnitudes of floats keep their order, and a NaN is the largest."""
     return x.view("i32") & 0x7FFFFFFF
@@ -144,6 +149,7 @@ def _scaled_parts(length: Any, packed: Packed) -> Iterator[tuple[Any, Any]]:
 
 @kernel
 def pack_rows(matrix: Any, packed: Packed) -> None:
+    _check_kind(matrix)
     (count, length), size, per_word = matrix.shape, PASS[packed.precision], PER_WORD[packed.precision]
     for m in loop(0, count):
         for start, end in _scaled_parts(length, packed) if "int" in packed.precision else ():
@@ -188,6 +194,7 @@ def _clear_padding(packed: Packed, count: Any) -> None:
 
 @kernel
 def _pack_columns(matrix: Any, packed: Packed) -> None:
+    _check_kind(matrix)
     _clear_padding(packed, matrix.shape[1])
     (length, count), size, per_word = matrix.shape, PASS[packed.precision], PER_WORD[packed.precision]
     bits, is_integer = 32 // per_word, "int" in packed.precision
