@@ -81,6 +81,10 @@ def _words(place: Place, record: Record, keys: list[str], split: Split | None, l
     return Document(as_text(text) if cell is None else " ".join(as_text(record.get(key)) for key in keys))
 
 
+def _has_an_empty_text(document: Document) -> bool:
+    return any(not text.text.strip() for text in (document, document.second) if text)
+
+
 def _documents(table: Table, reader: Reader, wanted: Wanted) -> Iterator[Document]:
     annotation, chosen, is_pair = wanted.annotation, reader.columns, reader.is_pair or wanted.texts == 2
     keys, names = [table.keys[c] for c in chosen.text], annotation.pair_keys if is_pair else ("text",)
@@ -110,6 +114,8 @@ def _documents(table: Table, reader: Reader, wanted: Wanted) -> Iterator[Documen
             else:
                 cell = cells[0] if len(cells) == 1 else " ".join(map(as_text, cells))
                 document = _text(place, cell, fields=fields, rows=rows)
+            if rows and (absent := [key for key in keys if key not in record]) and _has_an_empty_text(document):
+                tally.add(f"rows with no {absent[0]!r}, read as having no text", place)
             yield reader.read(document, record, tally) if reader.read else document
 
 

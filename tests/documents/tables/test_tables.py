@@ -17,7 +17,7 @@ from elmo_cli.documents.annotations.ranges import RANGES
 from elmo_cli.documents.annotations.value import VALUE
 from elmo_cli.documents.classes import with_one_spelling
 from elmo_cli.documents.document import Document, Tally
-from elmo_cli.documents.files import open_source, read_documents, table_in
+from elmo_cli.documents.files import open_source, read_documents, read_inputs, table_in
 from elmo_cli.documents.running import running_text
 from elmo_cli.documents.sequences import with_tables
 from elmo_cli.documents.source import Layout, Rows
@@ -278,3 +278,17 @@ def test_a_cell_keeps_a_byte_order_mark_that_starts_one_of_its_lines(write):
 def test_a_column_named_text_is_not_taken_for_the_labels(read):
     rows = [(f"oar and {word}", f"x{n}|y{n}") for n, word in enumerate(["sail", "mast", "sail", "mast"])]
     assert read(LABELS, [("text", "found"), *rows]) == [cell.split("|") for _, cell in rows]
+
+
+def test_rows_that_lack_the_text_keep_their_places_and_are_counted(tmp_path, caplog):
+    lines = [
+        '{"text": "the ark left"}',
+        '{"text": ""}',
+        '{"remark": "the gig left"}',
+        '{"text": "a dhow"}',
+        '{"id": 5}',
+    ]
+    (path := tmp_path / "notes.jsonl").write_text("\n".join(lines))
+    found = [document.text for document in read_inputs(open_source(path), Wanted(LABEL))]
+    assert found == ["the ark left", "", "", "a dhow", ""]
+    assert "rows with no 'text', read as having no text: 2 (first: line 3)" in caplog.text
