@@ -5,17 +5,17 @@ from functools import partial
 import few_labels
 import treebanks
 from data import PARTS, public, tagged, write_lines
-from measure import Failed, elmo, predicted, workspace
+from measure import Failed, elmo, predicted, pretrained, pretraining_of, workspace
 
 MINUTES = 15
-HAND_SHARES = 1 / 3, 2 / 3  # of pretraining
+BY_HAND = 5, 10  # minutes of pretraining
 MOST_OVER = 0.05
 
 
 def compare(name, task, labelled, corpus, score, *flags):
     """`score` takes a task's folder."""
-    folder = workspace("learn")
-    model, out = folder / "model", folder / "task"
+    folder, language = workspace("learn"), name.split()[0].lower()
+    out = folder / "task"
 
     def row(method, pretraining, seconds):
         times = {"pretraining, minutes": f"{pretraining / 60:.1f}", "over time": f"{seconds / 60 / MINUTES - 1:+.1%}"}
@@ -23,9 +23,9 @@ def compare(name, task, labelled, corpus, score, *flags):
 
     wall = elmo("learn", labelled, "--corpus", corpus, "--minutes", MINUTES, *flags, "--out", out)["wall"]
     yield row("`learn`", predicted(folder / "task-model/metrics.jsonl", "seconds")[-1], wall)
-    for share in HAND_SHARES:
-        first = elmo("train", corpus, "--minutes", share * MINUTES, "--out", model)["wall"]
-        rest = "--unlabelled", corpus, "--minutes", (1 - share) * MINUTES
+    for minutes in BY_HAND:
+        model, rest = pretrained(language, [corpus], minutes), ("--unlabelled", corpus, "--minutes", MINUTES - minutes)
+        first = pretraining_of(model)["wall"]
         second = elmo("fit", model, labelled, "--task", task, *rest, *flags, "--out", out)["wall"]
         yield row("`train`, then `fit --unlabelled`", first, first + second)
     if wall > (1 + MOST_OVER) * 60 * MINUTES:

@@ -98,8 +98,14 @@ def predicted(path, key):
 def pretrained(name, corpus, minutes):
     model = workspace("models") / f"{name}-{minutes:g}"
     if not (model / "summary.json").exists():
-        elmo("train", *corpus, "--out", model, "--minutes", minutes)
+        run = elmo("train", *corpus, "--out", model, "--minutes", minutes)
+        Path(f"{model}.json").write_text(json.dumps(run), "utf-8")
     return model
+
+
+def pretraining_of(model):
+    """What `elmo` returned when `pretrained` made it."""
+    return json.loads(Path(f"{model}.json").read_text("utf-8"))
 
 
 def english_model():

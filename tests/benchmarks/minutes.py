@@ -6,10 +6,11 @@ import re
 import statistics
 
 import few_labels
-from data import CONLL, ENGLISH, lines_of, public, tagged, write_lines
+from data import CONLL, ENGLISH, lines_of, public, tagged, write_lines, write_records
 from few_labels import Problem
-from measure import ROOT, SEEDS, elmo, mean_and_spread, predicted, pretrained, workspace
+from measure import ROOT, SEEDS, elmo, mean_and_spread, predicted, pretrained, pretraining_of, workspace
 from seqeval.metrics import f1_score
+from sklearn.metrics import accuracy_score
 
 from elmo_cli import pictures
 
@@ -34,17 +35,20 @@ def _curve(problems, budgets):
     held_out = few_labels.write_inputs("held-out", first.test)
     for minutes in budgets:
         model = pretrained(first.language, first.corpus, minutes)
-        config, summary = (json.loads((model / f"{name}.json").read_text("utf-8")) for name in ("config", "summary"))
+        config, run = json.loads((model / "config.json").read_text("utf-8")), pretraining_of(model)
         row = {
             f"minutes on {first.language.title()}": f"{minutes:g}",
             "width, cells": f"{config['width']}, {config['cells']}",
-            "tokens read": f"{summary['tokens'] / 1e6:.1f}M",
+            "tokens read": f"{run['tokens'] / 1e6:.1f}M",
+            "peak GB": f"{run['peak']:.2f}",
             "bits per byte": f"{elmo('eval', model, held_out)['average']['bits_per_byte']:.3f}",
         }
         for name, problem in problems.items():
             scores = few_labels.fit(problem, model)
             gains[name].append((minutes, statistics.mean(scores)))
             row[name] = mean_and_spread(scores)
+            if problem.task == "tag":
+                row["with `--layers 0`"] = mean_and_spread(few_labels.fit(problem, model, "--layers", 0))
         yield row
     drawn = workspace("minutes") / "curves.json"  # the two cases share one picture
     gains = (json.loads(drawn.read_text("utf-8")) if drawn.exists() else {}) | gains
@@ -66,22 +70,41 @@ def on_igbo():
     return _curve(_igbo(), (2.5, 10, 30, 60))
 
 
-def two_hours():
-    """Test scores on a model pretrained for 120 minutes on english/. CoNLL-2003 is fitted with `--minutes 15`, and
-    SST-5 with `--minutes 5`; both have their dev files, and no raw text.
-    """
-    folder, corpus = workspace("minutes"), list(map(public, ENGLISH))
-    model, (train, dev, test) = pretrained("english", corpus, 120), map(public, CONLL)
-    lowered = (re.sub(r"^(?!-DOCSTART-)\S+", lambda word: word[0].lower(), line) for line in lines_of(test))
-    tests = {"CoNLL-2003, F1": test, "the same in lower case": write_lines(folder / "lower.conll", lowered)}
-    gold, scores = [sentence["tags"] for sentence in tagged(CONLL[2])], {name: [] for name in tests}
+def _after_two_hours(train, dev, task, minutes, scorers):
+    """`scorers` has a test file and a function of its predictions' file, for each row."""
+    folder, model = workspace("minutes"), pretrained("english", list(map(public, ENGLISH)), 120)
+    scores, runs = {name: [] for name in scorers}, []
     for seed in SEEDS:
-        flags = "--task", "tag", "--dev", dev, "--minutes", 15, "--seed", seed
-        elmo("fit", model, train, *flags, "--out", folder / "tagger")
-        for name, path in tests.items():
-            elmo("predict", folder / "tagger", path, "--out", folder / "out.jsonl")
-            scores[name].append(100 * f1_score(gold, predicted(folder / "out.jsonl", "tags")))
-    sentiment = Problem("english", corpus, *map(few_labels.sentiment, ("train", "test", "dev")))
-    scores["SST-5, accuracy"] = few_labels.fit(sentiment, model, "--minutes", 5)
+        flags = "--task", task, "--dev", dev, "--minutes", minutes, "--seed", seed
+        runs.append(elmo("fit", model, train, *flags, "--out", folder / task))
+        for name, (test, score) in scorers.items():
+            elmo("predict", folder / task, test, "--out", folder / "out.jsonl")
+            scores[name].append(100 * score(folder / "out.jsonl"))
+    longest, peak = (max(run[key] for run in runs) for key in ("wall", "peak"))
     for name, found in scores.items():
-        yield {"after 120 minutes": name, "test score": mean_and_spread(found)}
+        row = {"after 120 minutes": name, "test score": mean_and_spread(found)}
+        yield row | {"the longest fit, minutes": f"{longest / 60:.1f}", "its peak GB": f"{peak:.2f}"}
+
+
+def entities_after_two_hours():
+    """CoNLL-2003 on a model pretrained for 120 minutes on english/, with `--minutes 15` and the dev file."""
+    (train, dev, test), gold = map(public, CONLL), [sentence["tags"] for sentence in tagged(CONLL[2])]
+    lowered = (re.sub(r"^(?!-DOCSTART-)\S+", lambda word: word[0].lower(), line) for line in lines_of(test))
+
+    def score(out):
+        return f1_score(gold, predicted(out, "tags"))
+
+    lower = write_lines(workspace("minutes") / "lower.conll", lowered)
+    scorers = {"CoNLL-2003, F1": (test, score), "the same in lower case": (lower, score)}
+    return _after_two_hours(train, dev, "tag", 15, scorers)
+
+
+def sentiment_after_two_hours():
+    """SST-5 on a model pretrained for 120 minutes on english/, with `--minutes 5` and the dev file."""
+    train, dev, test = map(few_labels.sentiment, ("train", "dev", "test"))
+    files = (write_records(workspace("minutes") / f"{n}.jsonl", rows) for n, rows in (("train", train), ("dev", dev)))
+
+    def score(out):
+        return accuracy_score([example["label"] for example in test], predicted(out, "label"))
+
+    return _after_two_hours(*files, "classify", 5, {"SST-5, accuracy": (few_labels.write_inputs("test", test), score)})

@@ -11,7 +11,10 @@ from measure import python
 
 BERT = "dslim/bert-base-NER"
 SPACY_PREDICT = """
-import json, sys, spacy
+import json, os, sys
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+import spacy, thinc.api
+thinc.api.set_current_ops(thinc.api.NumpyOps(use_blis=sys.argv[5] == "BLIS"))
 with open(sys.argv[2], encoding="utf-8") as lines, open(sys.argv[3], "w", encoding="utf-8") as out:
     for doc in spacy.load(sys.argv[1]).pipe(lines, n_process=int(sys.argv[4])):
         out.write(json.dumps([[span.start_char, span.end_char, span.label_] for span in doc.ents]) + "\\n")

@@ -142,15 +142,23 @@ def memory():
 
 
 def against_spacy():
-    pipeline, tagger, words = spacy_pipeline(), conll_tagger(), text(500_000)
-    theirs = partial(python, "-c", peers.SPACY_PREDICT, pipeline, words, out("spacy.jsonl"), cpu_count())
-    runs = take_turns({"ours": partial(elmo, "predict", tagger, words, "--out", out("tags.jsonl")), "theirs": theirs})
-    scores = conll_tagger_f1(), conll_f1(peers.spacy_tags(pipeline, tagged(CONLL[2])))
-    for name, score, run in zip(
-        ("`elmo predict`", "spaCy, a process on each core"), scores, runs.values(), strict=True
-    ):
-        row = {"tagger": name, "test F1": f"{score:.1f}", "seconds": f"{run['wall']:.1f}"}
-        yield row | {"times as fast": f"{runs['theirs']['wall'] / run['wall']:.2f}"}
+    """spaCy has a process on each core. Its own BLIS takes a slow, generic kernel on a CPU that it does not know, so
+    it also runs on NumPy's OpenBLAS, and the ratios are to the faster of the two.
+    """
+    pipeline, words, ours, theirs = spacy_pipeline(), text(500_000), {}, {}
+    for layers in ("all", "0,1", "0"):
+        name = "`elmo predict`" if layers == "all" else f"the same, fitted with `--layers {layers}`"
+        tagger = conll_tagger(layers)
+        ours[name] = conll_tagger_f1(tagger), partial(elmo, "predict", tagger, words, "--out", out("tags.jsonl"))
+    score = conll_f1(peers.spacy_tags(pipeline, tagged(CONLL[2])))
+    for library in ("BLIS", "OpenBLAS"):
+        arguments = pipeline, words, out("spacy.jsonl"), cpu_count(), library
+        theirs[f"spaCy on {library}"] = score, partial(python, "-c", peers.SPACY_PREDICT, *arguments)
+    runs = take_turns({name: job for name, (_, job) in (ours | theirs).items()})
+    fastest = min(runs[name]["wall"] for name in theirs)
+    for name, (score, _) in (ours | theirs).items():
+        row = {"tagger": name, "test F1": f"{score:.1f}", "seconds": f"{runs[name]['wall']:.1f}"}
+        yield row | {"times as fast": f"{fastest / runs[name]['wall']:.2f}"}
 
 
 def against_udpipe():

@@ -125,10 +125,11 @@ def conll_model():
     return model
 
 
-def conll_tagger():
-    tagger = workspace("models") / "conll"
+def conll_tagger(layers="all"):
+    tagger = workspace("models") / f"conll-{layers}"
     if not tagger.exists():
-        elmo("fit", conll_model(), public(CONLL[0]), "--dev", public(CONLL[1]), "--task", "tag", "--out", tagger)
+        files = conll_model(), public(CONLL[0]), "--dev", public(CONLL[1])
+        elmo("fit", *files, "--task", "tag", "--layers", layers, "--out", tagger)
     return tagger
 
 
@@ -136,9 +137,9 @@ def conll_f1(tags):
     return 100 * f1_score([sentence["tags"] for sentence in tagged(CONLL[2])], tags)
 
 
-def conll_tagger_f1(*flags):
+def conll_tagger_f1(tagger, *flags):
     out = workspace("conll") / "test.jsonl"
-    elmo("predict", conll_tagger(), public(CONLL[2]), "--out", out, *flags)
+    elmo("predict", tagger, public(CONLL[2]), "--out", out, *flags)
     return conll_f1(predicted(out, "tags"))
 
 
@@ -150,10 +151,10 @@ def precisions():
         vectors = np.concatenate(Elmo.load(conll_model(), precision=precision).embed(sentences))[:, 1:]
         return vectors / np.linalg.norm(vectors, axis=2, keepdims=True)
 
-    exact, exact_f1 = lstm_layers("fp32"), conll_tagger_f1("--precision", "fp32")
+    exact, exact_f1 = lstm_layers("fp32"), conll_tagger_f1(conll_tagger(), "--precision", "fp32")
     for precision in ("bf16", "int8"):
         cosine = (exact * lstm_layers(precision)).sum(2).mean(0).min()
-        change = conll_tagger_f1("--precision", precision) - exact_f1
+        change = conll_tagger_f1(conll_tagger(), "--precision", precision) - exact_f1
         yield {"precision": precision, "change in F1": f"{change:+.2f}", "cosine with fp32": f"{cosine:.4f}"}
 
 

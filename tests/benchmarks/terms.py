@@ -32,23 +32,23 @@ def span_f1(gold, found):
 
 
 def diseases():
-    """NCBI disease from the first 60 training abstracts, after 20 minutes of pretraining, with `--minutes 5` and the
-    raw text as `--unlabelled`. The other abstracts are of the same corpus, so their mentions suit it unusually well.
+    """NCBI disease from the first 60 training abstracts, after 20 minutes of pretraining. The raw text is on other
+    biomedical topics. The other abstracts are of the same corpus, so their mentions suit it unusually well.
     """
-    folder, raw, train, test = (
-        workspace("terms"),
-        public("ncbi-disease/raw.txt.gz"),
-        abstracts("train"),
-        abstracts("test"),
-    )
-    model, labelled = pretrained("ncbi-raw", [raw], 20), write_records(folder / "train.jsonl", train[:LABELLED])
+    folder, raw = workspace("terms"), public("ncbi-disease/raw.txt.gz")
+    train, test, model = abstracts("train"), abstracts("test"), pretrained("ncbi-raw", [raw], 20)
+    labelled = write_records(folder / "train.jsonl", train[:LABELLED])
     texts = write_records(folder / "test.jsonl", ({"text": record["text"]} for record in test))
+
+    def score(*flags):
+        elmo("fit", model, labelled, "--task", "spans", "--doubtful", "keep", *flags, "--out", folder / "task")
+        elmo("predict", folder / "task", texts, "--out", folder / "out.jsonl")
+        return span_f1([record["spans"] for record in test], predicted(folder / "out.jsonl", "spans"))
+
+    methods = {"`--unlabelled`, `--minutes 5`": ("--unlabelled", raw, "--minutes", 5), "no other flags": ()}
     for name, terms in {"none": [], "the other training abstracts' mentions": mentions(train[LABELLED:])}.items():
-        flags, scores = ["--task", "spans", "--minutes", 5, "--unlabelled", raw, "--doubtful", "keep"], []
-        if terms:
-            flags += ["--dictionary", write_lines(folder / "terms.txt", terms)]
-        for seed in SEEDS:
-            elmo("fit", model, labelled, *flags, "--seed", seed, "--out", folder / "task")
-            elmo("predict", folder / "task", texts, "--out", folder / "out.jsonl")
-            scores.append(span_f1([record["spans"] for record in test], predicted(folder / "out.jsonl", "spans")))
-        yield {"dictionary": name, "terms": f"{len(terms):,}", "test F1": mean_and_spread(scores)}
+        row = {"dictionary": name, "terms": f"{len(terms):,}"}
+        listed = ("--dictionary", write_lines(folder / "terms.txt", terms)) if terms else ()
+        for method, flags in methods.items():
+            row[method] = mean_and_spread([score(*listed, *flags, "--seed", seed) for seed in SEEDS])
+        yield row

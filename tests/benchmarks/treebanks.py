@@ -6,7 +6,7 @@ from functools import partial
 import peers
 from data import PARTS, public, write_lines
 from helpers.treebank import official_errors, official_scores
-from measure import Failed, elmo, english_model, pretrained, python, workspace
+from measure import SEEDS, Failed, elmo, english_model, mean_and_spread, pretrained, python, workspace
 
 STEMS = {
     "Maltese": "ud/mt_mudt/mt_mudt-ud",
@@ -60,17 +60,31 @@ def ours(language, model, name, *flags, sentences=None):
     return row
 
 
+def maltese():
+    """Ten minutes of pretraining, and then the whole treebank with its dev file. LAS is F1 from raw text."""
+    raw, row = public("ud/mt_mudt/raw.txt.gz"), {"task": "Maltese trees, 1,123 sentences, LAS"}
+    model = pretrained("maltese", [raw], 10)
+    for name, flags in {
+        "`--unlabelled`, `--minutes 10`": ("--unlabelled", raw, "--minutes", 10),
+        "no flags": (),
+        "`--layers 0`": ("--layers", 0),
+    }.items():
+        scores = [float(ours("Maltese", model, name, *flags, "--seed", seed)["LAS"]) for seed in SEEDS]
+        row[name] = mean_and_spread(scores)
+    yield row
+
+
 def parsers():
     folder, raw = workspace("treebanks"), public("ud/mt_mudt/raw.txt.gz")
-    maltese = partial(ours, "Maltese", pretrained("maltese", [raw], 10))
-    yield maltese("`--unlabelled`, `--minutes 10`", "--unlabelled", raw, "--minutes", 10)
-    yield maltese("`--minutes 1.3`", "--minutes", 1.3)
-    yield maltese("`--minutes 1.3 --baseline`", "--minutes", 1.3, "--baseline")
+    fit = partial(ours, "Maltese", pretrained("maltese", [raw], 10))
+    yield fit("`--unlabelled`, `--minutes 10`", "--unlabelled", raw, "--minutes", 10)
+    yield fit("`--minutes 1.3`", "--minutes", 1.3)
+    yield fit("`--minutes 1.3 --baseline`", "--minutes", 1.3, "--baseline")
     seconds = peers.train_udpipe(*files_of("Maltese")[:2], folder / "udpipe")
     udpipe = partial(python, "-c", peers.UDPIPE_PARSE, folder / "udpipe")
     yield scored("Maltese", "UDPipe's defaults, on one core", seconds, udpipe)
-    yield maltese("the first 200 sentences", sentences=200)
-    yield maltese("the same with `--baseline`", "--baseline", sentences=200)
+    yield fit("the first 200 sentences", sentences=200)
+    yield fit("the same with `--baseline`", "--baseline", sentences=200)
     yield ours("Uyghur", pretrained("uyghur", files_of("Uyghur")[:1], 10), "`--minutes 10`", "--minutes", 10)
     yield ours("English", english_model(), "`--minutes 20`", "--minutes", 20)
     yield ours("Chinese", pretrained("chinese", files_of("Chinese")[:1], 10), "no flags")
