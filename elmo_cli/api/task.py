@@ -281,7 +281,6 @@ class Task(Stored):
         >>> task.predict_file("corpus.txt", "tagged.jsonl")["examples"]
         100
         """
-        from elmo_cli.evaluation.fill import fill_table
         from elmo_cli.tasks.predict import predict_file
         from elmo_cli.tasks.predict_folder import has_documents, predict_folder
 
@@ -291,6 +290,8 @@ class Task(Stored):
         with inputs.listener(progress) as listener:
             job = self.fitted, Path(path), layout, encoding, output, self._running(batch_size, listener), pretokenized
             if fill:
+                from elmo_cli.evaluation.fill import fill_table
+
                 return fill_table(*job, self.summary)
             return (
                 predict_folder(*job, self.folder) if has_documents(Path(path), layout, output) else predict_file(*job)

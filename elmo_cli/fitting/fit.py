@@ -182,7 +182,7 @@ def _save_stopped(trainer: Trainer, results: Results, stop: BaseException) -> In
 def _train_and_save(trainer: Trainer, data: Data, folds: list[Examples], budget: Budget) -> dict[str, Any]:
     request, results, extras = trainer.request, Results(), dict[str, Any]()
     counts, settings = counts_of(trainer.train, "train_") | counts_of(trainer.dev, "dev_"), trainer.task.settings
-    trainer.progress.say(
+    trainer.progress.detail(
         f"Plan: a {request.kind.head_name(trainer.task.schema, settings)} head on {in_words(counts, 'train_')}, for at "
         f"most {counted(settings.epochs, 'epoch')} in batches of {settings.batch_size}, "
         f"checked on {in_words(counts, 'dev_')}."

@@ -158,7 +158,7 @@ class Fitter(Generic[Net]):
         state.losses = []
         if state.best is state.metrics[-1]:
             self._best.load_state_dict(self._averaged.state_dict())
-        progress.say(
+        progress.detail(
             f"epoch {epoch:.1f}  {duration(state.seconds)}  loss {loss:.3f}  dev {score.metric} {score.score:.2f}"
         )
 

@@ -38,7 +38,7 @@ from elmo_cli.pretrain.train import is_finished, train
 from elmo_cli.tasks.fitted import Fitted
 from elmo_cli.training import restarts
 from elmo_cli.training.budget import Budget
-from elmo_cli.training.progress import Progress, duration
+from elmo_cli.training.progress import Brief, Progress, duration
 
 _HEAD_WORDS_A_MINUTE = 1.2e6  # that a head trains on, on two cores
 _CORPUS_BYTES_A_MINUTE = 2e7  # reading more would take over a third of the time
@@ -227,8 +227,8 @@ def learn(
                 storage.check_folder_output(path, kind, request.overwrite, [])
             training, exact = backends()
             _open_folder(job.request)
-            _pretrain(job, budget, training, workers, progress)
-            _fit(job, budget, training, exact, progress)
+            _pretrain(job, budget, training, workers, Brief(progress))
+            _fit(job, budget, training, exact, Brief(progress))
         if is_finished(request.model):
             summary = storage.summary_of(request.model) | {_LEARNED: True}
             storage.write_text(request.model / storage.SUMMARY, json.dumps(summary, indent=1) + "\n")

@@ -56,7 +56,7 @@ def show_step(run: Run, progress: Progress) -> None:
 def show_validation(row: dict[str, Any], progress: Progress) -> None:
     keys = "valid_loss", "valid_perplexity", "valid_character_perplexity", "learning_rate"
     progress.record(row["step"], {key.replace("valid_", "valid/"): row[key] for key in keys if row.get(key)})
-    progress.say(
+    progress.detail(
         f"step {row['step']:,}  {duration(row['seconds'])}  loss {row['train_loss']:.3f}  "
         f"validation perplexity {_main_perplexity(row)}, over {counted(row['valid_tokens'], 'token')}"
     )

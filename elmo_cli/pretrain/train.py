@@ -142,7 +142,7 @@ def _write_card(folder: Path, text: str) -> None:
 def _complete(job: Job, request: Request, progress: Progress) -> None:
     folder, run = job.folder, job.run
     if run.step < run.config.steps:
-        progress.say(report.plan_text(run, job.trainer.backend))
+        progress.detail(report.plan_text(run, job.trainer.backend))
         warned = _warn_if_saturated(run)
         (folder / SUMMARY).unlink(missing_ok=True)
         write_metrics(job)

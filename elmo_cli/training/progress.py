@@ -25,6 +25,10 @@ class Progress:
     def say(self, text: str) -> None:
         """Show a line that stays."""
 
+    def detail(self, text: str) -> None:
+        """The same, for a line that only those who tune a run need: its plan, or a validation."""
+        self.say(text)
+
     def record(self, step: int, values: Mapping[str, float]) -> None:
         """Add a point to each named curve, such as `train/loss`."""
 
@@ -45,6 +49,25 @@ class Progress:
 
 
 SILENT = Progress()
+
+
+class Brief(Progress):
+    """Passes on all but the details."""
+
+    def __init__(self, listener: Progress) -> None:
+        self._listener = listener
+
+    def update(self, text: str, fraction: float | None = None) -> None:
+        self._listener.update(text, fraction)
+
+    def say(self, text: str) -> None:
+        self._listener.say(text)
+
+    def detail(self, text: str) -> None:
+        pass
+
+    def record(self, step: int, values: Mapping[str, float]) -> None:
+        self._listener.record(step, values)
 
 
 @functools.cache

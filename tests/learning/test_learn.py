@@ -93,6 +93,7 @@ def test_a_table_gives_a_task_and_a_model_and_nothing_else(unbroken):
     summary = Task.load(folder / "task").summary
     assert names(folder) == ["dev.csv", "rows.csv", "task", "task-model"]
     assert lines[0].endswith("--task classify.") and any(line.startswith("Student 1") for line in lines)
+    assert not any(line.startswith(("Plan", "step", "epoch")) for line in lines)
     assert (summary["train_examples"], summary["dev_examples"], summary["unlabelled_rows"]) == (31, 10, 61)
     assert Elmo.load(folder / "task-model").sample(lines=1)["samples"]
 
