@@ -31,54 +31,82 @@ def _plain(label: str) -> str:
     return re.sub(r"^[bi][-_](?=.)", "", as_label(label).casefold())
 
 
-def _are_codes(rows: list[dict[int, str]], other: int) -> bool:
-    """Whether the first column's numbers are terms, such as postcodes, and the `other` column has their few labels."""
-    numbers, labels = ({row.get(column, "") for row in rows} for column in (0, other))
-    return (
-        all(map(is_number, numbers)) and "1" not in numbers and len(labels) <= max(len(numbers) // 10, 1) < len(numbers)
-    )
+def _delimiter(source: Source, known: set[str]) -> str:
+    """Terms have commas too, so outside a .csv file, whose delimiter is guessed, one must precede the task's labels."""
+    if re.search(r"\.csv(\.\w+)?$", source.name.lower()):
+        return ""
+    lines = list(filter(str.strip, source.head))
+    for mark in "" if any("\t" in line for line in lines) else ",;|":
+        ends = (_plain(line.rpartition(mark)[2].strip('" ')) for line in lines if mark in line)
+        if 2 * sum(end in known for end in ends) > len(lines):
+            return mark
+    return "\t"
+
+
+def _repeats(cells: Counter[str]) -> bool:
+    return 2 * len(cells) <= cells.total() and len(cells) <= _MOST_LABELS
+
+
+def _unlike_terms(first: str, below: Counter[str], known: set[str]) -> tuple[bool, ...]:
+    """Whether a column has the task's labels, row numbers, other labels, or ids, which may yet be the terms."""
+    are_numbers = all(map(is_number, below))
+    are_ids = len(below) > 3 and all(" " not in cell and re.search(r"\d", cell) for cell in below)
+    repeats = _repeats(below + Counter([first]))
+    return known >= below.keys(), are_numbers and "2" in below, repeats, are_numbers or are_ids
 
 
 def _columns(source: Source, head: list[Cells], known: set[str]) -> tuple[int, int, int]:
     """The first row that is not a title or a header, the terms' column, and the labels', which may be absent."""
     rows = [{column: cell for column, cell in enumerate(map(_plain, cells)) if cell} for _, cells in head]
-    top = next((n for n, row in enumerate(rows[:_TITLE_ROWS]) if len(row) > 1), 0)
-    below: dict[int, Counter[str]] = {}
-    for column, cell in chain.from_iterable(row.items() for row in rows[top + 1 :]):
+    last = Counter(map(max, rows)).most_common(1)[0][0]
+    top = next((n for n, row in enumerate(rows[:_TITLE_ROWS]) if len(row) > 1 and max(row) >= last), 0)
+    first, below = rows[top], dict[int, Counter[str]]()
+    for column, cell in sorted(chain.from_iterable(row.items() for row in rows[top + 1 :])):
         below.setdefault(column, Counter())[cell] += 1
-    is_new = not any(cell in known or cell in below.get(column, ()) for column, cell in rows[top].items())
-    names = {plain_name(cell): column for column, cell in rows[top].items() if is_new}
-    term, label = (next((names[n] for n in group if n in names), None) for group in (_TERM_NAMES, _LABEL_NAMES))
+    labelled = [column for column, cells in below.items() if not known.isdisjoint(cells)]
+    if below and not labelled and len(known.intersection(first.values())) == len(first) > 1:
+        raise source.line(head[top][0]).error(f"there is a column for each label. {_HOW}")
+    is_new = not any(cell in below.get(c, known) or (c in labelled and cell in known) for c, cell in first.items())
+    names = {plain_name(cell): column for column, cell in first.items() if is_new}
+    term = next((names[name] for name in _TERM_NAMES if name in names), None)
+    label = next((names[name] for name in _LABEL_NAMES if name in names and len(first) > 1), None)
     has_header = term is not None or label is not None
-    if term is None:  # neither row numbers nor labels
-        free = (c for c in sorted(below) if not all(cell in known or is_number(cell) for cell in below[c]))
-        term = next((column for column in free if column != label), 0)
-        term = 0 if _are_codes(rows[top:], term) else term
-    if label is None:
-        label = next((c for c in sorted(below) if c != term and not known.isdisjoint(below[c])), term + 1)
-        if is_new and not top and label in rows[0] and label in below:  # names in another language
+    if term is None:
+        term = min(below, key=lambda c: (_unlike_terms(first.get(c, ""), below[c], known), c == label), default=0)
+    if label in (None, term):  # an ontology calls its terms labels
+        others = chain(labelled, (column for column, cells in below.items() if _repeats(cells)))
+        label = next((column for column in others if column != term), term + 1)
+        if is_new and not top and label in first and label in below:  # names in another language
             has_header |= all(count > 2 or cell in known for cell, count in below[label].items())
     if has_header:
         log.warning(f"{source.name}: line {head[top][0]} is read as a header, with the terms in column {term + 1}.")
+    elif term:
+        log.warning(f'{source.name}: the terms are read from column {term + 1}. To choose another, head it "term".')
     return top + 1 if has_header else 0, term, label
 
 
 def _entries(source: Source, known: set[str]) -> Iterator[tuple[Keys, str]]:
-    """Only a .csv file is cut at commas, since terms have them too."""
     if source.records is not None or re.match(r'\s*(\[\s*)?(\{\s*"|\[\s*"[^"]*",)', "".join(source.head)):
         raise ElmoError(f"{source.name} is JSON or a data set, which --dictionary does not read. {_HOW}")
-    is_csv = bool(re.search(r"\.csv(\.\w+)?$", source.name.lower()))
-    rows = (row for row in delimited.cells_in(source, "" if is_csv else "\t")[1] if any(map(as_label, row[1])))
+    delimiter, rows = delimited.cells_in(source, _delimiter(source, known))
+    rows = (row for row in rows if any(map(as_label, row[1])))
     if not (head := list(islice(rows, _HEAD_ROWS))):
         return
     first, term, label = _columns(source, head, known)
+    width = len(head[first - 1][1]) if first else delimited.usual_width(cells for _, cells in head)[0]
     with Tally() as tally:
         for count, (number, cells) in enumerate(chain(head[first:], rows)):
             if count == _MOST_TERMS:
                 raise source.line(number).error(f"the limit is {_MOST_TERMS:,} terms. Keep fewer.")
             row = dict(enumerate(cells))
+            found = _plain(row.get(label, ""))
+            if delimiter != "\t" and any(map(str.strip, cells[max(width, label + 1) if found in known else width :])):
+                raise source.line(number).error(
+                    f"this row has more columns than the others, so {row.get(term, '')[:40]!r} may be part of a term. "
+                    f"Put quotation marks around a term that has {delimiter!r}. Or use a .txt file: {_HOW.lower()}"
+                )
             if 0 < len((keys := keys_of(row.get(term, ""))).loose) <= LONGEST_TERM:
-                yield keys, _plain(row.get(label, ""))
+                yield keys, found
             else:
                 tally.add(f"terms that are blank or have over {LONGEST_TERM} characters, left out", source.line(number))
 
@@ -127,5 +155,5 @@ def coverage(dictionary: Dictionary, name: str, train: Examples, has_spans: bool
         log.warning(
             f"{name} has nearly all the training spans. If it was made from them, it flatters a held-out score."
         )
-    said = f"Read {counted(len(dictionary.terms), 'term')}. The training text has {len(set(found.hashes)):,} of them"
+    said = f"Read {counted(dictionary.size, 'term')}. The training text has {len(set(found.hashes)):,} of them"
     return f"{said}, which are {share:.0%} of its spans." if spans else f"{said}."

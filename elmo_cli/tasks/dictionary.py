@@ -92,9 +92,12 @@ class Dictionary:
     terms: np.ndarray  # the sorted hashes of their loose keys, each with a label's number from 1, or 0 for none
     spellings: np.ndarray  # those of their strict keys
     longest: int  # of the loose keys
-    documents: np.ndarray | None = (
-        None  # only in a fit: the terms of its training text, with how many documents have each
-    )
+    documents: np.ndarray | None = None  # only in a fit: its training text's terms, with how many documents have each
+
+    @property
+    def size(self) -> int:
+        """The number of terms, of which one may have several labels."""
+        return 1 + int(np.count_nonzero(np.diff(self.terms & ~_VALUE)))
 
     @cached_property
     def width(self) -> int:

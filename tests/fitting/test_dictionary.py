@@ -93,6 +93,11 @@ def test_training_mostly_hides_a_term_that_only_one_document_has(read):
         ("a.csv", "Begriff;Art\n" + table("{};{}")),
         ("a.csv", "Our list;;\n;;\nid;type;name\n" + table("{2};{1};{0}")),
         ("a.tsv", table("{2}\t{1}\t{0}")),
+        ("a.tsv", table("MESH:D0{2}\t{0}\t{1}")),
+        ("a.csv", "Our list, March\n\nid,type,name\n" + table('{2},{1},"{0}"')),
+        ("a.csv", "Town,Type\n" + table('"{}",{}')),
+        ("a.txt", table('"{}",{}')),
+        ("a.txt", table("{} | {}")),
     ],
 )
 def test_files_as_users_save_them_give_the_same_dictionary(read, name, content):
@@ -107,8 +112,44 @@ def test_a_workbook_gives_the_same_dictionary(read, tmp_path):
     assert read_dictionary(tmp_path / "a.xlsx", None, ["ILL", "TOWN"]).as_bytes() == read(CLEAN).as_bytes()
 
 
-def test_numbers_with_a_new_label_are_terms(read):
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("", "{term},city"),
+        ("", "city,{term}"),
+        ("", "{n},{term}"),
+        ("", "Q{n},{term}"),
+        ("id,label\n", "Q{n},{term}"),
+        ("", "1011{n},zip"),
+        ("", "BRCA{n},gene"),
+    ],
+)
+def test_the_terms_are_told_from_ids_and_from_labels_that_training_lacks(read, header, row):
+    pattern = "{term}" if "term" in row else row.split(",")[0]
+    rows, terms = ([each.format(n=n, term=NAMES[n]) for n in range(6)] for each in (row, pattern))
+    assert read(header + "\n".join(rows), "a.csv").as_bytes() == read("\n".join(terms)).as_bytes()
+
+
+def test_two_numbers_with_a_new_label_are_terms(read):
     assert found_in(read("10115\tzip\n20095\tzip"), "zip 20095") == [(1, 2, True)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (table("{},{}"), "line 2: .* 'cancer' may be part of a term"),
+        (table("{}"), "line 2: .* 'cancer' may be part of a term"),
+        ("ILL,TOWN\ngout,Aba\npox,Kano\n", "line 1: there is a column for each label"),
+    ],
+)
+def test_a_table_that_would_lose_terms_is_refused(read, content, message):
+    with pytest.raises(ElmoError, match=message):
+        read(content, "a.csv")
+
+
+def test_a_few_terms_may_have_labels_and_each_term_counts_once(read):
+    dictionary = read("flu\npox\nmumps\nKano\nAba,TOWN\nAba,ILL\n", "a.csv")
+    assert (dictionary.size, dictionary.width) == (5, 18)
 
 
 def test_a_match_ignores_strokes_hooks_and_points(read):
@@ -118,6 +159,7 @@ def test_a_match_ignores_strokes_hooks_and_points(read):
 def test_a_first_row_like_the_others_is_no_header(read):
     assert found_in(read("type\tILL\nAba\tTOWN"), "type Aba") == [(0, 1, True), (1, 2, True)]
     assert found_in(read("Jo\tname\nAl\tname"), "Jo Al") == [(0, 1, True), (1, 2, True)]
+    assert read("kind\ngood\nfair").as_bytes() == read("good\nkind\nfair").as_bytes()
 
 
 @pytest.mark.parametrize(
