@@ -319,18 +319,18 @@ class Elmo(Stored):
         >>> elmo.neighbors("corpus.txt", "The cat sees a sailor and the cat rests at home.")["neighbors"][0]["cosine"]
         1.0
         """
-        from elmo_cli.explore.neighbors import Query, nearest, nearest_lines, parse_query, passages
+        from elmo_cli.explore.neighbors import Query, nearest, nearest_lines, parse_query, passages, split_for
 
-        wanted, layout = parse_query(query, split, same_word), inputs.layout_of(format, text_column, None, header)
+        layout = inputs.layout_of(format, text_column, None, header)
+        how = split_for(Path(corpus), encoding, layout, split)
+        wanted = parse_query(query, how, same_word)
         text = passages(Path(corpus), self.model, self.folder or Path("MODEL"), encoding, layout)
         with inputs.listener(progress) as listener:
             advance = listener.counter("words")
             if not isinstance(wanted, Query):
                 encoder = self._encoder("average", None, "line", batch_size)
-                return {"query": query, "neighbors": nearest_lines(encoder, wanted, text, split, top, advance)}
-            found = nearest(
-                self._encoder("all", None, "line", batch_size), wanted, text, split, top, same_word, advance
-            )
+                return {"query": query, "neighbors": nearest_lines(encoder, wanted, text, how, top, advance)}
+            found = nearest(self._encoder("all", None, "line", batch_size), wanted, text, how, top, same_word, advance)
         return {"query": query, "layers": [{"layer": depth, "neighbors": uses} for depth, uses in enumerate(found)]}
 
     @checked

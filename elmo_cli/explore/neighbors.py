@@ -13,9 +13,9 @@ import numpy as np
 from elmo_cli.documents.files import open_source
 from elmo_cli.documents.reading.lines import files_in, name_of
 from elmo_cli.documents.reading.markup import without_markup
-from elmo_cli.documents.running import is_plain, lines_in
+from elmo_cli.documents.running import has_sequences, is_plain, lines_in
 from elmo_cli.documents.source import Layout
-from elmo_cli.errors import ElmoError
+from elmo_cli.errors import ElmoError, quietly
 from elmo_cli.explore.line_vectors import line_vectors, unit
 from elmo_cli.model.encoder import Encoder
 from elmo_cli.model.folder import Pretrained
@@ -60,6 +60,14 @@ class _Line:
             after += "…"
         found = {"word": text[start:end], "cosine": round(cosine, 4), "context": f"{before}[{text[start:end]}]{after}"}
         return found | {"file": file, "line": line, "start": start, "end": end}
+
+
+def split_for(corpus: Path, encoding: str | None, layout: Layout, split: str) -> str:
+    """FASTA is read with a residue for a word, so the query must be too. A pipe cannot be looked into beforehand."""
+    with quietly():  # `passages` gives the warnings
+        first = corpus if CorpusFiles([corpus]).is_data else files_in([corpus])[0]
+        is_fasta = first.is_file() and has_sequences(open_source(first, layout, encoding, streamed=True))
+    return "characters" if is_fasta else split
 
 
 def parse_query(text: str, split: str, same_word: bool) -> Query | list[str]:
@@ -107,9 +115,10 @@ def _candidates(lines: Iterable[_Line], span: int, wanted: list[str] | None) -> 
 
 
 def _first_distinct(uses: Iterable[Use], key: str, count: int) -> list[Use]:
+    """Spacing, invisible characters and the form of accents make no difference."""
     found = dict[str, Use]()
     for use in uses:
-        found.setdefault(use[key], use)
+        found.setdefault(" ".join(clean(use[key]).split()), use)
         if len(found) == count:
             break
     return list(found.values())

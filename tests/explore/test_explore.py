@@ -127,6 +127,18 @@ def test_similar_lines_are_those_of_a_plain_search(elmo, model, write, monkeypat
     assert [row["cosine"] for row in found] == pytest.approx([cosines[line] for line in expected], abs=1e-4)
 
 
+def test_a_line_with_other_spacing_or_decomposed_accents_is_a_repeat(model, write):
+    text = write("text", "Zo\xeb rests\n Zo\xeb  rests\nZoe\u0308 rests\u200e\nA dog\n")
+    assert [row["line"] for row in Elmo.load(model).neighbors(text, "Zo\xeb rests")["neighbors"]] == [1, 4]
+
+
+def test_a_query_is_cut_into_residues_as_fasta_is(model, write):
+    loaded, fasta = Elmo.load(model), write("a.fasta", ">a\nPPWWYYHHC\n>b\nMKVLAAGIV\n")
+    line = loaded.neighbors(fasta, "MKVLAAGIV")["neighbors"][0]
+    use = loaded.neighbors(fasta, "MK[V]LAAGIV")["layers"][-1]["neighbors"][0]
+    assert (line["text"], line["cosine"], use["start"], use["cosine"]) == ("M K V L A A G I V", 1, 4, 1)
+
+
 def test_a_line_finds_itself_first_even_without_a_softmax_or_static_vectors(elmo, model, write):
     text = write("text", f"dog sees cat\n\ncat sees dog\n{'a ' * 101}\n")
     shown = elmo("neighbors", model, text, "cat sees dog").out.splitlines()
