@@ -29,6 +29,7 @@ from elmo_cli.tasks.pipeline import LEARNED
 from elmo_cli.tasks.rarity import Rarity
 from elmo_cli.tasks.settings import Settings, resolve
 from elmo_cli.tasks.vocabulary import Vectors, Vocabulary, read_vectors, with_vectors
+from elmo_cli.tokens.folding import has_both_cases
 from elmo_cli.tokens.words import SPLITS, is_unsplit
 from elmo_cli.training.progress import Progress
 
@@ -149,6 +150,9 @@ def untrained(request: Request, model: Pretrained | None, data: Data, device: st
     has_articles = sum(bool(example.article) for example in train) > len(train) / 2
     if model and has_articles and kind.marks_spans(schema) and chosen.get("head") != "linear":
         chosen.setdefault("document_context", True)
+    symbols = {word for example in train for text in example.texts for word in text.words}
+    if all(len(word) == 1 and word.isascii() for word in symbols) and has_both_cases(list(symbols)):
+        chosen = {"noise": 0.0, "usual_spelling": False} | chosen  # in SMILES or a modified peptide, case is meaning
     if request.dictionary:  # training hides terms, which already leans it towards names that are in doubt
         chosen.setdefault("span_threshold", 0.0)
     settings = resolve(

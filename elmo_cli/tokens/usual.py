@@ -1,11 +1,22 @@
 """Each word in the spelling that the language models know best, which to them is often another word altogether."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property, partial
 
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.tokens.cache import by_word
 from elmo_cli.tokens.folding import has_both_cases, respelled, without_accents
 from elmo_cli.tokens.tokenizer import PieceTokenizer
+
+_ODD_APOSTROPHE = re.compile(r"(?<=\w)[‘`´ʼ](?=\w)")
+
+
+def _in_each_case(word: str) -> list[str]:
+    """Also as in Turkish, where I is the capital of dotless i, and İ that of i."""
+    dotted = word.replace("İ", "i")
+    lower = dict.fromkeys([dotted.lower(), dotted.replace("I", "ı").lower()])
+    return [*lower, *(word[:1].upper() + each.capitalize()[len(word[:1].upper()) :] for each in lower), word.upper()]
 
 
 class UsualSpelling:
@@ -25,12 +36,15 @@ class UsualSpelling:
     def _whole_words(self) -> dict[str, str]:
         """Each word that is one piece, by itself and, unless it is the rarer, by its form without accents."""
         words = self._tokenizer.whole_words()
-        return {without_accents(word): word for word in reversed(words)} | {word: word for word in words}
+        return {without_accents(word).replace("ı", "i"): word for word in reversed(words)} | {
+            word: word for word in words
+        }
 
     def _usual(self, keeps_case: bool, word: str) -> str:
-        known, cases = self._whole_words, [word] if keeps_case else [word.lower(), word.capitalize(), word.upper()]
-        forms = [known.get(form, form) for form in cases]
-        if "'" in word or "’" in word:
+        known, word = self._whole_words, clean(word)
+        typed = dict.fromkeys([word, _ODD_APOSTROPHE.sub("'", word)])
+        forms = [known.get(form, form) for each in typed for form in ([each] if keeps_case else _in_each_case(each))]
+        if any("'" in each or "’" in each for each in typed):
             forms = [respelled(form, mark) for form in forms for mark in "'’"]
         return min(forms, key=self._tokenizer.rarity) if forms[1:] else forms[0]
 

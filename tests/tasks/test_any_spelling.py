@@ -63,3 +63,11 @@ def test_a_words_input_has_its_neighbours_states_and_nothing_of_the_next_text(ta
 
     assert task.settings.neighbours
     torch.testing.assert_close(encoded("A dog", "The cat rests", "Birds")[2:5], encoded("The cat rests"))
+
+
+def test_symbols_in_both_cases_keep_their_case(model, tmp_path):
+    rows = [{"text": f"{ring}{'O' * n}", "label": ring[0]} for n in range(9) for ring in ("C1CC1", "c1cc1N")]
+    rows = [row | {"label": "flat" if row["label"] == "c" else "bent"} for row in rows]
+    options = {"split": "characters", "hidden": 2, "epochs": 1, "threads": 1}
+    settings = Task.fit(model, rows, task="classify", out=tmp_path / "t", **options).fitted.settings
+    assert not (settings.noise or settings.usual_spelling)

@@ -9,6 +9,7 @@ from elmo_cli.tokens.usual import UsualSpelling
 from elmo_cli.tokens.vocabulary import learn_pieces
 
 LINES = ["Ngozi saw the NATO ship in Naịjirịa", "we can’t see the rose that Rose saw", "the rose is in the ship"]
+TURKISH = "bir kız İstanbul için ırmak gördü"
 
 
 @pytest.mark.parametrize(
@@ -38,11 +39,14 @@ def test_syllables_are_spelled_out_so_that_a_suffix_leaves_the_stem():
         ("ngozi saw the nato ship in naijiria", LINES[0]),
         ("NGOZI SAW THE NATO SHIP IN NAỊJIRỊA", LINES[0]),
         ("Ngozi can't see Naijiria", "Ngozi can’t see Naịjirịa"),
+        ("We can´t can`t canʼt can‘t see Nai\xadjiria", "We can’t can’t can’t can’t see Naịjirịa"),
+        ("BİR KIZ İSTANBUL İÇİN IRMAK GÖRDÜ", TURKISH),
+        ("bir kiz istanbul icin irmak gordu", TURKISH),
         ("the rose", "the rose"),
         ("Ngozi saw the rosé", "Ngozi saw the rosé"),
         ("Rose saw ngozi in The SHIP", "Rose saw ngozi in The SHIP"),
     ],
 )
 def test_a_text_is_read_as_the_corpus_spells_it_but_case_is_kept_where_it_has_some(typed, read):
-    usual = pickle.loads(pickle.dumps(UsualSpelling(learn_pieces(LINES * 20, None, 400))))
+    usual = pickle.loads(pickle.dumps(UsualSpelling(learn_pieces([*LINES, TURKISH] * 20, None, 450))))
     assert usual(typed.split()) == tuple(read.split())
