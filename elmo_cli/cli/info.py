@@ -54,6 +54,7 @@ _TASK: dict[str, Callable[[Result], str]] = {
     "Task": lambda t: f"{t['task']}, with a {t['settings']['head']} head",
     "Labels": lambda t: _names(t["schema"]["labels"]),
     "Fitted on": lambda t: counted(t["train_examples"], "example"),
+    "Dictionary": lambda t: t["has_dictionary"] and "a list of terms, kept as hashes",
     "Unfinished": lambda t: t["stopped"] and "repeat its elmo fit command with --resume",
     "Score": lambda t: (
         f"{t['metric']} {t['score']:.2f}, {'cross-validated' if 'folds' in t else 'on the dev examples'}"

@@ -35,6 +35,7 @@ def _task(folder: Path) -> dict[str, Any]:
     described = {"kind": "task"} | {key: value for key, value in _summary(folder).items() if key != "labels"}
     described |= {key: manifest.get(key) for key in ("task", "layers", "settings", "schema")}
     described["stored"] = {"precision": manifest.get("precision", "fp32"), "rounding": manifest.get("rounding", "none")}
+    described["has_dictionary"] = (folder / "dictionary.safetensors").exists()
     if not manifest.get("baseline"):
         model = _model(storage.contained(folder / "model"))
         described["model"] = {key: value for key, value in model.items() if key not in ("kind", "config")}

@@ -36,9 +36,8 @@ class UsualSpelling:
     def _whole_words(self) -> dict[str, str]:
         """Each word that is one piece, by itself and, unless it is the rarer, by its form without accents."""
         words = self._tokenizer.whole_words()
-        return {without_accents(word).replace("ı", "i"): word for word in reversed(words)} | {
-            word: word for word in words
-        }
+        plain = {without_accents(word).replace("ı", "i"): word for word in reversed(words)}
+        return plain | {word: word for word in words}
 
     def _usual(self, keeps_case: bool, word: str) -> str:
         known, word = self._whole_words, clean(word)

@@ -250,6 +250,7 @@ def test_a_resumed_fit_needs_the_same_terms_and_an_unmatched_list_changes_nothin
     assert fit("broken", NAMES[::2][::-1], "--resume").code == 0
     assert (tmp_path / "broken/head.safetensors").read_bytes() == (tmp_path / "whole/head.safetensors").read_bytes()
 
+    assert "a list of terms" in elmo("info", tmp_path / "whole").out
     assert "No term of" in fit("broken", ["gout"], "--overwrite").err
     assert fit("whole", [], "--overwrite").code == 0 and not (tmp_path / "whole/dictionary.safetensors").exists()
     first, second = (Task.load(tmp_path / out).predict(["The cat has gout"]) for out in ("whole", "broken"))
