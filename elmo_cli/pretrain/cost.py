@@ -104,11 +104,16 @@ def measure_rate(config: Config, stream: Stream, counts: np.ndarray, backend: Ba
     network = BiLM(config.architecture, [f"w{index}" for index in range(config.vocab_size)])
     randomise(network, 0)
     trainer = Trainer(network.to(backend.device), stream, counts, np.arange(config.vocab_size), config, backend)
-    times: list[float] = []
-    with trainer.stepping() as take_step:
-        # A GPU's first step also loads its libraries.
-        while len(times) < (1 if backend.device == "cpu" else 3) or (sum(times) < seconds and len(times) < 19):
+    times, is_cpu, end = list[float](), backend.device == "cpu", time.monotonic() + seconds
+    with trainer.stepping() as take_steps:
+
+        def step_seconds(count: int) -> float:
+            """Of ordinary steps, between two refreshes of the optimizer."""
             began = time.monotonic()
-            take_step(6 + len(times), Intensity(rate=0))  # ordinary steps, between two refreshes of the optimizer
-            times.append(time.monotonic() - began)
+            losses = take_steps(6, lambda _: Intensity(rate=0), lambda n: n == 6 + count or time.monotonic() >= end)
+            return (time.monotonic() - began) / len(losses)
+
+        # The first step also compiles kernels, or loads a GPU's libraries.
+        while len(times) < (1 if is_cpu else 3) or (time.monotonic() < end and len(times) < 4):
+            times.append(step_seconds(6 if times else 1))
     return config.step_tokens * token_work(config) / float(np.median(times[1:] or times))

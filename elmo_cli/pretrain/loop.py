@@ -4,18 +4,20 @@ import json
 import math
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from elmo_cli import storage
+from elmo_cli.config import Config
 from elmo_cli.errors import ElmoError, Interrupted
 from elmo_cli.model.folder import WEIGHTS
 from elmo_cli.pretrain import report, schedule, validation
 from elmo_cli.pretrain.checkpoint import Run
 from elmo_cli.pretrain.cost import FLOAT32_SLOWDOWN, scoring_cost
-from elmo_cli.pretrain.step import Trainer
+from elmo_cli.pretrain.step import TakeSteps, Trainer
 from elmo_cli.tensors import write_tensors
 from elmo_cli.tokens.tokenizer import Tokenizer
 from elmo_cli.training.budget import Budget
@@ -25,6 +27,7 @@ from elmo_cli.training.progress import Progress
 
 METRICS = "metrics.jsonl"
 _EXIT_SECONDS = 0.6  # for the last saves and the interpreter's exit
+_STRETCH_SECONDS, _STRETCH_SHARE = 2.0, 0.005  # between two looks at the clock, at most: and of a run's --minutes
 
 
 @dataclass
@@ -102,22 +105,42 @@ def _seconds_for_steps(job: Job, limit: float, valid_tokens: int) -> float:
     return limit - job.budget.seconds_spent() - job.scoring_seconds(scoring) - _EXIT_SECONDS
 
 
+def _is_checkpoint_step(config: Config, step: int) -> bool:
+    return step == config.steps or bool(config.checkpoint_steps and step % config.checkpoint_steps == 0)
+
+
+def _take_stretch(job: Job, take_steps: TakeSteps, stop: list[int], progress: Progress) -> float:
+    """Steps, up to a signal, a validation, a checkpoint or a look at the clock. Returns the seconds of one."""
+    run, config, began = job.run, job.run.config, time.monotonic()
+    most_seconds = min(_STRETCH_SECONDS, config.checkpoint_seconds, _STRETCH_SHARE * 60 * (config.minutes or math.inf))
+    if job.trainer.team.size > 1:  # their clocks would disagree, and they meet in every step anyway
+        most_seconds = 0
+
+    def is_enough(step: int) -> bool:
+        is_due = schedule.validation_due(config, step) or _is_checkpoint_step(config, step)
+        return is_due or bool(stop) or time.monotonic() - began >= most_seconds
+
+    losses = take_steps(run.step, partial(schedule.intensity, config), is_enough)
+    seconds = (time.monotonic() - began) / len(losses)
+    for loss in losses:
+        if not math.isfinite(loss):
+            raise _diverged(run)
+        run.step += 1
+        run.train_seconds += seconds
+        run.loss += (loss - run.loss) / min(run.step, 50)
+        report.show_step(run, progress)
+    return seconds
+
+
 def run_loop(job: Job, progress: Progress) -> None:
     """Train to the last step. Raises Interrupted, after saving, if any process is asked to stop."""
     run, team = job.run, job.trainer.team
     passages = validation.sample(job.passages, run.config.valid_tokens)
     valid_tokens, limit = validation.count(passages), 60 * (run.config.minutes or 0)
     pacer, saved_at = schedule.Pacer(limit, run.most_steps), time.monotonic()
-    with job.trainer.stepping() as take_step, deferred_signals() as stop:
+    with job.trainer.stepping() as take_steps, deferred_signals() as stop:
         while run.step < run.config.steps:
-            began, config = time.monotonic(), run.config
-            loss = take_step(run.step, schedule.intensity(config, run.step))
-            if not math.isfinite(loss):
-                raise _diverged(run)
-            seconds = time.monotonic() - began
-            run.step += 1
-            run.train_seconds += seconds
-            run.loss += (loss - run.loss) / min(run.step, 50)
+            seconds, config = _take_stretch(job, take_steps, stop, progress), run.config
             if limit and team.leads:
                 config = pacer.adjust(config, run.step, seconds, _seconds_for_steps(job, limit, valid_tokens))
 
@@ -129,12 +152,10 @@ def run_loop(job: Job, progress: Progress) -> None:
             if total != run.config.steps:
                 run.config = schedule.with_total(run.config, run.step, total)
             run.seconds = job.budget.seconds_spent()
-            report.show_step(run, progress)
 
             if team.leads and schedule.validation_due(run.config, run.step):
                 report.show_validation(_validate(job, passages), progress)
-            every = run.config.checkpoint_steps
-            if signals or overdue or (every and run.step % every == 0) or run.step == total:
+            if signals or overdue or _is_checkpoint_step(run.config, run.step):
                 job.trainer.synchronise()
                 if team.leads:
                     job.save()

@@ -53,8 +53,8 @@ class Pacer:
         self._recent: list[float] = []
 
     def adjust(self, config: Config, step: int, step_seconds: float, seconds_left: float) -> Config:
-        """Called after each step, with what it took and the time that remains for steps."""
-        self._recent = [*self._recent[-49:], step_seconds]
+        """Called after each stretch of steps, with what one took and the time that remains for steps."""
+        self._recent = [*self._recent[-19:], step_seconds]
         # The slowest is left out: one stall, such as a laptop's sleep, does not predict the next steps.
         usual = sorted(self._recent)[: max(len(self._recent) - 1, 1)]
         mean = sum(usual) / len(usual)

@@ -24,6 +24,8 @@ from elmo_cli.tokens.shards import Stream
 from elmo_cli.tokens.tokenizer import UNKNOWN
 
 Map = Callable[..., Iterator[Any]]  # `map`, or a thread pool's
+IsEnough = Callable[[int], bool]  # given the number of steps that are done
+TakeSteps = Callable[[int, Callable[[int], Intensity], IsEnough], list[float]]
 NamedGradients = list[tuple[str, Gradient]]  # a table's name may come more than once
 
 
@@ -173,15 +175,28 @@ class Trainer:
             learner.synchronise(starting)
 
     @contextmanager
-    def stepping(self) -> Iterator[Callable[[int, Intensity], float]]:
-        """A function from a step's number and intensity to its mean loss."""
+    def stepping(self) -> Iterator[TakeSteps]:
+        """A function that takes a stretch of steps, and gives each one's mean loss.
+
+        The directions share nothing, so they wait for each other only at its end. Whichever first finishes a step
+        asks whether to go on, and the other follows that answer.
+        """
         with self.backend.pool() as pool, ThreadPoolExecutor(min(self.backend.workers, 2)) as pair:
             map_: Map = pool.map if self._lanes > 1 else map
 
-            def step(number: int, intensity: Intensity) -> float:
-                return sum(pair.map(lambda learner: learner.step(number, intensity, map_), self.learners)) / 2
+            def take_steps(first: int, intensity: Callable[[int], Intensity], is_enough: IsEnough) -> list[float]:
+                answers = {first: False}
+
+                def run(learner: Learner) -> list[float]:
+                    losses = list[float]()
+                    while not answers[step := first + len(losses)]:
+                        losses.append(learner.step(step, intensity(step), map_))
+                        answers.setdefault(step + 1, is_enough(step + 1) or not math.isfinite(losses[-1]))
+                    return losses
+
+                return [sum(both) / 2 for both in zip(*pair.map(run, self.learners), strict=True)]
 
             try:
-                yield step
+                yield take_steps
             finally:
                 graphs.forget()  # the next run in this process may have other shapes

@@ -1,5 +1,6 @@
 import json
 import math
+import threading
 
 import numpy as np
 import pytest
@@ -57,11 +58,28 @@ def test_lanes_add_up_to_the_whole_batch(make_trainer):
     assert_same_gradients(make_trainer(FusedBackend(), lanes=3), make_trainer(FusedBackend()))
 
 
+def test_a_direction_runs_ahead_and_the_other_ends_on_the_same_step(make_trainer, monkeypatch):
+    trainer, alone, has_ended = make_trainer(FusedBackend(threads=2)), make_trainer(FusedBackend()), threading.Event()
+    real = trainer.learners[1].step
+    monkeypatch.setattr(trainer.learners[1], "step", lambda *arguments: has_ended.wait(60) and real(*arguments))
+
+    def is_enough(step):
+        """Would stop the late direction at once."""
+        if step == 4:
+            has_ended.set()
+        return has_ended.is_set()
+
+    with trainer.stepping() as take_steps, alone.stepping() as take_one:
+        losses = take_steps(0, lambda _: Intensity(), is_enough)
+        assert [[loss] for loss in losses] == [take_one(n, lambda _: Intensity(), lambda _: True) for n in range(4)]
+    assert all(map(torch.equal, trainer.tensors().values(), alone.tensors().values()))
+
+
 def test_every_weight_moves_and_the_directions_share_none(make_trainer):
     trainer = make_trainer(FusedBackend(threads=2), tied=False, cells=21)
     before = {name: weight.clone() for name, weight in trainer.network.state_dict().items()}
-    with trainer.stepping() as take_step:
-        take_step(1, Intensity())
+    with trainer.stepping() as take_steps:
+        take_steps(1, lambda _: Intensity(), lambda _: True)
     after = trainer.network.state_dict()
     assert not [name for name in before if torch.equal(before[name], after[name])]
     assert len({weight.data_ptr() for weight in after.values()}) == len(after) == 26
