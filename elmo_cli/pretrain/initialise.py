@@ -1,4 +1,4 @@
-"""A new model's initial weights. Counts from the corpus give it word frequencies and rough word classes."""
+"""A new model's initial weights. Counts and static vectors give it word frequencies, rough word classes and topics."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,7 @@ _CONTEXTS = 512  # the most frequent tokens, which are counted as neighbours
 _MAX_COUNTED_IDS = 32_768  # ids whose embeddings start from their neighbours; rarer ones start as noise
 _SAMPLE_TOKENS = 6_000_000  # of the corpus, in which neighbours are counted
 _COUNTED_STD, _NOISE_STD = 0.3, 0.03  # of the two parts of an initial embedding
+_STATIC_LENGTH = 2.5  # of each half of a word's static vector, beside its mutual information
 
 
 def count_tokens(stream: Stream, vocab_size: int) -> np.ndarray:
@@ -38,13 +39,17 @@ def count_neighbours(stream: Stream, rank: np.ndarray, rows: int) -> Tensor:
     return torch.from_numpy(table).view(rows + 1, 2, contexts)[:rows]
 
 
-def _word_classes(table: Tensor, width: int, generator: torch.Generator, backend: Backend) -> Tensor:
-    """(rows, D): the principal components of the smoothed pointwise mutual information, randomly rotated."""
+def _mutual_information(table: Tensor) -> Tensor:
+    """(rows, 2 * contexts), smoothed, with a length of nearly 1 where there are enough counts."""
     by_context = table.sum(0) / table.sum((0, 2)).clamp(min=1).unsqueeze(1)
     for part in table.split(1024):
         part.copy_(((part + 0.5) / (part.sum(2, keepdim=True) * by_context + 0.5)).log())
     table = table.flatten(1)
-    table /= table.norm(dim=1, keepdim=True) + 1
+    return table.div_(table.norm(dim=1, keepdim=True) + 1)
+
+
+def _components(table: Tensor, width: int, generator: torch.Generator, backend: Backend) -> Tensor:
+    """(rows, D): the principal ones, half whitened and randomly rotated."""
     table -= table.mean(0)
     eigenvalues, axes = torch.linalg.eigh(backend.matmul(table.T, table).double())
     eigenvalues, axes = eigenvalues[-width:], axes[:, -width:]
@@ -76,13 +81,20 @@ def randomise(network: BiLM, seed: int) -> None:
 
 
 @torch.no_grad()
-def initialise(network: BiLM, stream: Stream, counts: np.ndarray, seed: int, backend: Backend) -> None:
-    """Set the weights of `network`, which is on the CPU. `counts` (V,) is how often each id occurs in `stream`."""
+def initialise(
+    network: BiLM, stream: Stream, counts: np.ndarray, seed: int, backend: Backend, static: Tensor | None = None
+) -> None:
+    """Set the weights of `network`, which is on the CPU.
+
+    `counts` (V,) is how often each id occurs in `stream`, and `static` (V, S) what the word vectors say of it.
+    """
     randomise(network, seed)
     by_frequency = np.argsort(-counts, kind="stable")
     frequent = torch.from_numpy(by_frequency[: min(np.count_nonzero(counts), _MAX_COUNTED_IDS)])
-    table = count_neighbours(stream, np.argsort(by_frequency), len(frequent))
-    vectors = _COUNTED_STD * _word_classes(table, network.shape.width, _torch_generator(seed), backend.wide)
+    table = _mutual_information(count_neighbours(stream, np.argsort(by_frequency), len(frequent)))
+    if static is not None:
+        table = torch.cat([table, _STATIC_LENGTH * static[frequent]], 1)
+    vectors = _COUNTED_STD * _components(table, network.shape.width, _torch_generator(seed), backend.wide)
     for model in network.directions:
         for weight in model.tables.values():
             weight[frequent] += vectors

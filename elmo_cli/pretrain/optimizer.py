@@ -104,7 +104,8 @@ class Whitened(Rule):
     """For the LSTM's matrices: momentum, whitened along the matrix's shorter side.
 
     This is Muon's update (kellerjordan.github.io/posts/muon), but the whitening matrix is reused for many steps,
-    as in Shampoo, so a step costs one matrix product and not fifteen.
+    as in Shampoo, so a step costs one matrix product and not fifteen. Each unit of the longer side then moves
+    equally far, as in NorMuon (arxiv.org/abs/2510.05491).
     """
 
     _MOMENTUM = 0.95
@@ -138,8 +139,8 @@ class Whitened(Rule):
             vectors = vectors * (eigenvalues.clamp(min=0) + 1e-5 * eigenvalues[-1] + 1e-20) ** -0.25
             self.state["whitener"].copy_(vectors @ vectors.T)  # the inverse square root of the Gram matrix
         change = self._backend.matmul(self.state["whitener"], momentum)
-        rms = float(change.norm()) / change.numel() ** 0.5 + 1e-20
-        weight.mul_(1 - rate * self.decay).add_(change, alpha=-rate * self._UPDATE_RMS / rms)
+        rms = change.square().mean(0).sqrt_().add_(1e-20)
+        weight.mul_(1 - rate * self.decay).addcdiv_(change, rms, value=-rate * self._UPDATE_RMS)
 
 
 def rules_for(model: LanguageModel, config: Config, backend: Backend) -> dict[str, Rule]:

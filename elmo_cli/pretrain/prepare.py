@@ -132,13 +132,15 @@ def new_job(request: Request, folder: Path, backend: Backend, progress: Progress
             config = plan.plan(settings, situation)
         cost.check_memory(cost.per_process(config, ranks), backend.device)
         network = reused.network if reused else BiLM(config.architecture, tokenizer.names)
+        static = None
+        if vectors is None and config.vector_size:
+            table, static = learn_word_vectors(stream, tokenizer, config, backend.threads, progress)
+            vectors = WordVectors(table, tokenizer)
         if not reused:
             with backend.pool():
-                initialise(network, stream, counts, config.seed, backend)
+                initialise(network, stream, counts, config.seed, backend, static)
             if earlier:
                 copy_pretrained(network, tokenizer.names, earlier)
-        if vectors is None and config.vector_size:
-            vectors = WordVectors(learn_word_vectors(stream, tokenizer, config, backend.threads, progress), tokenizer)
         if vectors is not None:
             save_word_vectors(staging, vectors)
         run = Run(

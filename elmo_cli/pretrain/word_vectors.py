@@ -10,8 +10,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
 
 from elmo_cli.config import Config
 from elmo_cli.errors import log
@@ -26,6 +30,7 @@ from elmo_cli.training.progress import SILENT, Progress
 _MAX_TOKENS = 32_000_000  # of the corpus; their words are held in memory
 _MAX_WORDS, _MAX_ROWS = 150_000, 1 << 17
 _MAX_EPOCHS = 12
+_TRUSTED_UPDATES = 1e6  # with fewer, the vectors are partly noise, and count for less in the embeddings
 _COMMON = 200  # a word with more occurrences is trained on only some of them
 _SPAN, _SPANS = 128, 128  # consecutive words, and how many such runs make a batch
 _RATE, _NEGATIVES = 0.05, 3  # fewer than `_MAX_EPOCHS` passes get up to twice the rate; thrice that can diverge
@@ -41,11 +46,17 @@ def _letter_case(form: str) -> int:
     return 0 if form.islower() else 1 if form.istitle() else 2 if form.isupper() else 3
 
 
+def _sums(table: Tensor, rows: np.ndarray, bounds: np.ndarray, shares: Tensor | None = None) -> Tensor:
+    """Of the table's `rows` between each two `bounds`."""
+    ids, starts = torch.from_numpy(rows).long(), torch.from_numpy(bounds[:-1])
+    return functional.embedding_bag(ids, table, starts, mode="sum", per_sample_weights=shares)
+
+
 class _Corpus:
     """Keys are words without their case, numbered from the commonest."""
 
     def __init__(self, words: WordStream) -> None:
-        self.forms, self.ids = words
+        self.forms, self.ids, self.spellings = words
         numbers: dict[str, int] = {}
         keys = np.array([numbers.setdefault(key_of(form), len(numbers)) for form in self.forms])
         self.form_counts = np.zeros(len(self.forms), np.int64)
@@ -88,6 +99,19 @@ class _Corpus:
             return self.keys[self.ids[positions.take(others, mode="wrap")]] % _TOPIC_WORDS
 
         return contexts
+
+    def token_vectors(self, table: np.ndarray, vocab_size: int) -> Tensor:
+        """(V, S): for each token, the mean direction of the words that it occurs in."""
+        words = functional.normalize(_sums(torch.from_numpy(table).float(), self.rows, self.starts))
+        known = self.spellings[self.keys[self.spellings[:, 1]] < len(words)]
+        tokens, forms = known[np.argsort(known[:, 0], kind="stable")].T
+        shares = self.form_counts[forms] / np.bincount(tokens, self.form_counts[forms])[tokens]
+        return _sums(words, self.keys[forms], tokens.searchsorted(range(vocab_size + 1)), torch.tensor(shares).float())
+
+
+class Learned(NamedTuple):
+    table: np.ndarray  # of `WordVectors`
+    of_tokens: Tensor  # (V, 2S), for the language models' embeddings to start from
 
 
 @dataclass
@@ -137,8 +161,8 @@ def can_learn_word_vectors() -> bool:
 
 def learn_word_vectors(
     stream: Stream, tokenizer: Tokenizer, config: Config, threads: int, progress: Progress = SILENT
-) -> np.ndarray:
-    """The table of `WordVectors`. It depends on the config and the text, and not on `threads`."""
+) -> Learned:
+    """The result depends on the config and the text, and not on `threads`."""
     progress.update("learning word vectors")
     corpus = _Corpus(read_words(stream, tokenizer, min(2 * config.vector_updates + 10_000, _MAX_TOKENS)))
     shared = _Shared()
@@ -149,6 +173,8 @@ def learn_word_vectors(
             while wait(jobs, 1).not_done:
                 done = sum(shared.fractions) / 2
                 progress.update(f"learning word vectors: {done:.0%}", done)
-            return np.stack([job.result() for job in jobs], 1)
+            halves = [job.result() for job in jobs]
         finally:
             shared.is_stopped = True  # after Ctrl-C, the threads end with their batch
+    of_tokens = torch.cat([corpus.token_vectors(half, tokenizer.size) for half in halves], 1)
+    return Learned(np.stack(halves, 1), of_tokens * min(config.vector_updates / _TRUSTED_UPDATES, 1))

@@ -1,5 +1,6 @@
 """The words of token data, as numbers. Only the distinct ones are decoded."""
 
+from array import array
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +17,12 @@ class WordStream(NamedTuple):
 
     forms: list[str]  # the distinct words
     ids: np.ndarray  # (words,) indices into `forms`, in the order of the text
+    spellings: np.ndarray  # (N, 2): each token id of each form, beside the form's index
 
 
 def read_words(stream: Stream, tokenizer: Tokenizer, most_tokens: int) -> WordStream:
     """A stream of over `most_tokens` is sampled from all over. Reading ends once there are `_MAX_FORMS` words."""
-    forms, by_hash, parts = dict[str, int](), dict[int, int](), []
+    forms, by_hash, parts, spellings = dict[str, int](), dict[int, int](), [], array("i")
     random = np.random.default_rng(0).integers(1 << 63, size=(2, max(tokenizer.size, 256)), dtype=np.uint64) * 2 + 1
     size = max(min(_CHUNK, most_tokens // 16), 1)
     for start in range(0, len(stream), max(size * len(stream) // most_tokens, size)):
@@ -32,8 +34,10 @@ def read_words(stream: Stream, tokenizer: Tokenizer, most_tokens: int) -> WordSt
         distinct, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
         for code, begin, end in zip(distinct.tolist(), starts[first].tolist(), ends[first].tolist(), strict=True):
             if code not in by_hash:
-                by_hash[code] = forms.setdefault(tokenizer.decode(tokens[begin:end].tolist()), len(forms))
+                by_hash[code] = form = forms.setdefault(tokenizer.decode(ids := tokens[begin:end].tolist()), len(forms))
+                for token in ids:
+                    spellings.extend((token, form))
         parts.append(np.array([by_hash[code] for code in distinct.tolist()], np.int32)[inverse])
         if len(forms) >= _MAX_FORMS:
             break
-    return WordStream(list(forms), np.concatenate(parts))
+    return WordStream(list(forms), np.concatenate(parts), np.array(spellings).reshape(-1, 2))

@@ -45,7 +45,8 @@ def test_a_tables_rows_are_scaled_by_their_own_history_and_all_decay(backend):
 def test_a_matrixs_first_update_is_its_gradient_with_equal_singular_values(shape):
     weight, gradient = draws(2, *shape)
     left, _, right = np.linalg.svd(gradient.double().numpy(), full_matrices=False)
-    expected = 0.95 * weight.numpy() - 0.1 * 0.2 * 12**0.5 * left @ right  # the mean square of left @ right is 1/12
+    rms = np.sqrt(np.mean((left @ right) ** 2, axis=np.argmin(weight.shape), keepdims=True))
+    expected = 0.95 * weight.numpy() - 0.1 * 0.2 * left @ right / rms
     Whitened(weight, 0.1, 0.5, Backend()).update(Gradient(gradient), 0, 0.1)
     np.testing.assert_allclose(weight, expected, atol=1e-5)
 

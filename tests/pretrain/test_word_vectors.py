@@ -14,12 +14,16 @@ from helpers.commands import TINY
 from helpers.text import NOUNS, VERBS
 
 from elmo_cli import Elmo, ElmoError, Task
+from elmo_cli.config import Architecture
+from elmo_cli.kernels.backend import Backend
 from elmo_cli.kernels.cpu.skip_gram import skip_gram
 from elmo_cli.model.folder import load_model, save_word_vectors
+from elmo_cli.model.language_model import BiLM
 from elmo_cli.model.word_vectors import WordVectors, rows_of
 from elmo_cli.pretrain import plan
+from elmo_cli.pretrain.initialise import count_tokens, initialise
 from elmo_cli.pretrain.word_vectors import learn_word_vectors
-from elmo_cli.tokens.shards import open_data
+from elmo_cli.tokens.shards import Stream, open_data
 from elmo_cli.tokens.word_stream import read_words
 
 ROWS = [{"text": f"The {noun} {verb} a dog", "label": verb} for noun in NOUNS for verb in VERBS[:2]]
@@ -60,13 +64,13 @@ def test_a_words_rows_are_those_that_stored_tables_were_learned_with():
 @pytest.mark.parametrize("flags", [("--vocab-size", 300), ("--unit", "word")])
 def test_the_words_of_token_data_are_those_of_the_text(tokenized, flags):
     words = ["unbelievable", "café", "ọnụ", "Unbelievable", "believable"] * 40
-    forms, ids = read_words(*tokenized(" ".join(words) + "\n", *flags), 1 << 30)
+    forms, ids, _ = read_words(*tokenized(" ".join(words) + "\n", *flags), 1 << 30)
     assert [forms[index] for index in ids[1:-1]] == words
 
 
 def test_a_word_is_cut_where_the_token_data_has_it_cut(tokenized):
     stream, tokenizer = tokenized("The U.S. well-known (cat) sat, 日本語.\n" * 30)
-    forms, ids = read_words(stream, tokenizer, 1 << 30)
+    forms, ids, _ = read_words(stream, tokenizer, 1 << 30)
     line = [part for word in "The U.S. well-known (cat) sat, 日本語.".split() for part in tokenizer.parts(word)]  # noqa: SIM905
     assert [forms[index] for index in ids[1 : len(line) + 1]] == line and line[1:5] == ["U", ".", "S", "."]
 
@@ -83,7 +87,31 @@ def test_the_vectors_do_not_depend_on_the_cores(model, corpus, tokenized):
     stream, tokenizer = tokenized(corpus.read_text())
     one, two = (learn_word_vectors(stream, tokenizer, config, workers) for workers in (1, 2))
     other = learn_word_vectors(stream, tokenizer, dataclasses.replace(config, seed=1), 2)
-    assert np.array_equal(one, two) and not np.array_equal(one, other)
+    assert all(map(np.array_equal, one, two)) and not any(map(np.array_equal, one, other))
+
+
+def test_a_tokens_vector_is_the_mean_direction_of_the_words_that_it_occurs_in(model, tokenized):
+    words = ["walking", "Walking", "talking", "talking", "talks", "ọnụ", "ing"]
+    stream, tokenizer = tokenized(" ".join(words * 20) + "\n", "--vocab-size", 275)
+    config = dataclasses.replace(load_model(model).config, vector_updates=1_000_000)
+    table, of_tokens = learn_word_vectors(stream, tokenizer, config, 1)
+    directions = WordVectors(table, tokenizer).of(words).astype(np.float32) / config.vector_size**0.5
+    ids, lengths = tokenizer.encode_words([words])[0]
+    assert lengths.max() > 1
+    for token in range(1, tokenizer.size):
+        found = directions.repeat(lengths, 0)[ids == token]
+        assert of_tokens[token].numpy() == pytest.approx(found.sum(0) / max(len(found), 1), abs=2e-3)
+    hurried = learn_word_vectors(stream, tokenizer, dataclasses.replace(config, vector_updates=250_000), 1)
+    assert np.array_equal(hurried.table, table) and torch.allclose(hurried.of_tokens, of_tokens / 4)
+
+
+def test_embeddings_start_alike_where_only_the_static_vectors_do():
+    """Ids 2 to 9 have the same neighbours."""
+    stream = Stream([np.array([[0, word] for word in range(2, 10)] * 20, np.uint16).ravel()])
+    network = BiLM(Architecture(10, 4, 4, 1))
+    initialise(network, stream, count_tokens(stream, 10), 0, Backend(), torch.eye(2).repeat(5, 1))
+    distances = torch.cdist(*[network.forward_lm.embedding[2:]] * 2)
+    assert distances[::2, ::2].max() < distances[::2, 1::2].min() / 2
 
 
 def test_case_digits_and_composition_do_not_change_a_vector(model):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from elmo_cli.kernels.cpu.jit import kernel
-from elmo_cli.kernels.cpu.language import Total, each, fill, fma, loop, maths
+from elmo_cli.kernels.cpu.language import Total, cast, each, fill, fma, loop, maths
 from elmo_cli.kernels.cpu.matmul import add_product
 from elmo_cli.kernels.cpu.packing import aligned
 
@@ -49,6 +49,17 @@ def whitened(weight: Any, gradient: Any, mean: Any, whitener: Any, clip: Any, nu
         flat_mean[j] = average = _lerp(value, flat_mean[j], momentum)
         flat_gradient[j] = _lerp(value, average, momentum)
     add_product(*(whitener, gradient)[:: 1 if side == "left" else -1], change, False, precision)
-    weight, change = weight.flat(), change.flat()
-    factor = -size / (maths("sqrt", _mean_square(change)) + 1e-20)
-    fill(weight, lambda j: fma(change[j], factor, weight[j] * kept))
+    factors = aligned(columns if side == "left" else rows)  # first the mean squares
+    if side == "left":
+        fill(factors, lambda _: 0)
+        share = 1 / cast(rows, "float")
+        for n in loop(0, rows):
+            for j in each(columns):
+                factors[j] = fma(change[n, j] * share, change[n, j], factors[j])
+    else:
+        for n in loop(0, rows):
+            factors[n] = _mean_square(change[n])
+    fill(factors, lambda j: -size / (maths("sqrt", factors[j]) + 1e-20))
+    for n in loop(0, rows):
+        for j in each(columns):
+            weight[n, j] = fma(change[n, j], factors[j if side == "left" else n], weight[n, j] * kept)
