@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 SCRIPT = """
-import contextlib, re, sys
+import contextlib, json, re, sys
 sys.path.insert(0, "tests/benchmarks")
 import page, run
 from measure import Failed
@@ -17,6 +17,12 @@ page_text = page.PAGE.read_text("utf-8")
 assert page.text() == page_text, "docs/benchmarks.md is out of date: run `make docs`"
 assert all(re.search(rf"<!-- {name} -->|/{name}.json|NAME={name}`", page_text) for name in run.CASES)
 assert {path.name.split(".")[0] for path in page.RESULTS.iterdir()} <= set(run.CASES)
+
+for name, points in {"minutes-english": {"2.5": "70.0", "10": "73.0"}, "minutes-120": {"120": "74.5"}}.items():
+    rows = [{"minutes": x, "width, cells": "8, 8", "Toy, F1": f"{y} ± 0.3"} for x, y in points.items()]
+    result = {"cores": 2, "cpu": "", "commit": "abc1234", "rows": rows}
+    page.result_path(name, "").write_text(json.dumps(result), "utf-8")
+assert page.curves()["Toy"] == [(2.5, 0), (10, 3), (120, 4.5)]
 
 def toy():
     yield {"job": "sum", "seconds": "1.5"}

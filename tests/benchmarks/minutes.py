@@ -3,16 +3,13 @@
 import json
 import random
 import re
-import statistics
 
 import few_labels
 from data import CONLL, ENGLISH, lines_of, public, tagged, write_lines, write_records
 from few_labels import Problem
-from measure import ROOT, SEEDS, elmo, mean_and_spread, predicted, pretrained, pretraining_of, workspace
+from measure import SEEDS, elmo, mean_and_spread, predicted, pretrained, pretraining_of, workspace
 from seqeval.metrics import f1_score
 from sklearn.metrics import accuracy_score
-
-from elmo_cli import pictures
 
 LABELS = 300
 
@@ -31,7 +28,7 @@ def _igbo():
 
 
 def _curve(problems, budgets):
-    first, gains = next(iter(problems.values())), {name: [] for name in problems}
+    first = next(iter(problems.values()))
     held_out = few_labels.write_inputs("held-out", first.test)
     for minutes in budgets:
         model = pretrained(first.language, first.corpus, minutes)
@@ -44,25 +41,22 @@ def _curve(problems, budgets):
             "bits per byte": f"{elmo('eval', model, held_out)['average']['bits_per_byte']:.3f}",
         }
         for name, problem in problems.items():
-            scores = few_labels.fit(problem, model)
-            gains[name].append((minutes, statistics.mean(scores)))
-            row[name] = mean_and_spread(scores)
+            row[name] = mean_and_spread(few_labels.fit(problem, model))
             if problem.task == "tag":
                 row["with `--layers 0`"] = mean_and_spread(few_labels.fit(problem, model, "--layers", 0))
         yield row
-    drawn = workspace("minutes") / "curves.json"  # the two cases share one picture
-    gains = (json.loads(drawn.read_text("utf-8")) if drawn.exists() else {}) | gains
-    drawn.write_text(json.dumps(gains), "utf-8")
-    series = {name.partition(",")[0]: [(x, y - points[0][1]) for x, y in points] for name, points in gains.items()}
-    picture = pictures.lines(series, "minutes of pretraining", "dev score over that of 2.5 minutes")
-    (ROOT / "docs/minutes.svg").write_text(picture, "utf-8")
 
 
 def on_english():
     """Dev scores of fits with no flags, which do not see the dev files: entities from 300 random sentences, and
     sentiment from all its labels. Bits per byte are those of CoNLL-2003's dev file.
     """
-    return _curve(_english(), (2.5, 10, 30, 120))
+    return _curve(_english(), (2.5, 10, 30))
+
+
+def on_english_for_two_hours():
+    """The last point of the case `minutes-english`, on the model of `conll` and `sst`."""
+    return _curve(_english(), (120,))
 
 
 def on_igbo():

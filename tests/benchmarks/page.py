@@ -11,8 +11,11 @@ from pathlib import Path
 
 import data
 
+from elmo_cli import pictures
+
 RESULTS = Path(__file__).with_name("results")
 PAGE = Path(__file__).parents[2] / "docs/benchmarks.md"
+CURVES = "minutes-english", "minutes-120", "minutes-igbo"
 INSTRUCTIONS = {"avx2": "AVX2", "": "the CPU's best"}
 
 
@@ -59,8 +62,23 @@ def text():
     return re.sub(r"<!-- ([\w -]+) -->\n.*?<!-- end -->", generated, PAGE.read_text("utf-8"), flags=re.S)
 
 
+def curves():
+    """Each task's mean dev score against the minutes of pretraining, over its score at the fewest."""
+    series = {}
+    for path in filter(Path.exists, (result_path(name, "") for name in CURVES)):
+        for row in json.loads(path.read_text("utf-8"))["rows"]:
+            minutes = float(next(iter(row.values())))
+            for heading, cell in row.items():
+                if heading.endswith((", F1", ", accuracy")):
+                    series.setdefault(heading.partition(",")[0], []).append((minutes, float(cell.split()[0])))
+    return {name: [(x, y - points[0][1]) for x, y in points] for name, points in series.items() if points[1:]}
+
+
 def write():
     PAGE.write_text(text(), "utf-8", newline="\n")
+    if series := curves():
+        picture = pictures.lines(series, "minutes of pretraining", "gain in dev score")
+        PAGE.with_name("minutes.svg").write_text(picture, "utf-8", newline="\n")
 
 
 if __name__ == "__main__":

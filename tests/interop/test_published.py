@@ -142,7 +142,7 @@ def test_the_character_encoder_learns_and_reads_unseen_words(elmo, spelling_mode
 
 def test_training_with_characters_resumes_exactly(elmo, corpus, tmp_path):
     flags = [corpus, "--config", "characters", "--set", "filters=[[1,8],[3,12]]", *TINY, "--set", "decay=0"]
-    flags += ["--set", "warmup=0", "--set", "dropout=0"]
+    flags += ["--set", "warmup=0", "--set", "dropout=0", "--set", "vector_updates=1000"]
     assert elmo("train", *flags, "-o", tmp_path / "a", "--steps", 6).code == 0
     assert elmo("train", *flags, "-o", tmp_path / "b", "--steps", 3).code == 0
     assert elmo("train", *flags, "-o", tmp_path / "b", "--steps", 6, "--resume").code == 0
@@ -157,7 +157,8 @@ def test_adapting_keeps_the_encoder_and_makes_a_softmax_for_the_new_text(elmo, r
     assert ("gets a new one" in result.err) == (source == "imported")
     old, new = (Elmo.load(path).embed(["a żubr"])[0] for path in (earlier, tmp_path / "same"))
     np.testing.assert_allclose(new, old, atol=1e-6)
-    assert elmo("train", text, "--from", earlier, "-o", tmp_path / "new", "--steps", 70, *TINY[2:]).code == 0
+    flags = "--steps", 70, "--set", "weight_decay=0.1", *TINY[2:]  # the planner's would keep so small a text unlearned
+    assert elmo("train", text, "--from", earlier, "-o", tmp_path / "new", *flags).code == 0
     before, after = (elmo("eval", tmp_path / name, text, "--json").json for name in ("same", "new"))
     assert (
         after["unknown_rate"] == 0 and after["average"]["word_perplexity"] < 0.8 * before["average"]["word_perplexity"]
