@@ -113,7 +113,7 @@ def _take_stretch(job: Job, take_steps: TakeSteps, stop: list[int], progress: Pr
     """Steps, up to a signal, a validation, a checkpoint or a look at the clock. Returns the seconds of one."""
     run, config, began = job.run, job.run.config, time.monotonic()
     most_seconds = min(_STRETCH_SECONDS, config.checkpoint_seconds, _STRETCH_SHARE * 60 * (config.minutes or math.inf))
-    if job.trainer.team.size > 1:  # their clocks would disagree, and they meet in every step anyway
+    if job.trainer.team.size > 1 or job.trainer.backend.workers == 1:  # ranks meet in every step; one core never waits
         most_seconds = 0
 
     def is_enough(step: int) -> bool:

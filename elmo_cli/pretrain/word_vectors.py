@@ -19,6 +19,7 @@ from torch.nn import functional
 
 from elmo_cli.config import Config
 from elmo_cli.errors import log
+from elmo_cli.kernels.threads import lowered_threads
 from elmo_cli.model.word_vectors import rows_of
 from elmo_cli.pretrain.batches import WORD_VECTORS, seeded
 from elmo_cli.tokens.shards import Stream
@@ -66,6 +67,7 @@ class _Corpus:
         self.keys = np.argsort(order).astype(np.int32)[keys]  # of each form
         # The chance that an occurrence of each form is trained on.
         self.chances = np.minimum(np.sqrt(_COMMON / counts[keys]), self.keys < _MAX_WORDS)
+        self.most_updates = float(_MAX_EPOCHS * self.chances @ self.form_counts)
         self.table_rows = min(1 << math.ceil(math.log2(4 * len(names) + 1000)), _MAX_ROWS)
         rows = [np.array(rows_of(names[key], self.table_rows), np.int32) for key in order[:_MAX_WORDS]]
         self.starts, self.rows = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
@@ -129,9 +131,8 @@ def _learn(corpus: _Corpus, contexts: Contexts, config: Config, half: int, share
     random, size = seeded(config.seed, WORD_VECTORS, half), config.vector_size
     table = (random.random((corpus.table_rows, size), np.float32) - 0.5) * np.float32(2 / size)
     outputs = np.zeros((max((len(_OFFSETS) + 1) * (_NEIGHBOURS + _ENDINGS), _TOPIC_WORDS), size), np.float32)
-    most, done = _MAX_EPOCHS * corpus.chances @ corpus.form_counts, 0
-    total = min(config.vector_updates, most)
-    peak = _RATE * min(most / total, 2)
+    total, done = min(config.vector_updates, corpus.most_updates), 0
+    peak = _RATE * min(corpus.most_updates / total, 2)
     for positions in corpus.batches(random):
         if done >= total or shared.is_stopped:
             break
@@ -176,5 +177,7 @@ def learn_word_vectors(
             halves = [job.result() for job in jobs]
         finally:
             shared.is_stopped = True  # after Ctrl-C, the threads end with their batch
-    of_tokens = torch.cat([corpus.token_vectors(half, tokenizer.size) for half in halves], 1)
-    return Learned(np.stack(halves, 1), of_tokens * min(config.vector_updates / _TRUSTED_UPDATES, 1))
+    trust = min(config.vector_updates, corpus.most_updates, _TRUSTED_UPDATES) / _TRUSTED_UPDATES
+    with lowered_threads(1):
+        of_tokens = trust * torch.cat([corpus.token_vectors(half, tokenizer.size) for half in halves], 1)
+    return Learned(np.stack(halves, 1), of_tokens)

@@ -35,7 +35,7 @@ def read_words(stream: Stream, tokenizer: Tokenizer, most_tokens: int) -> WordSt
         for code, begin, end in zip(distinct.tolist(), starts[first].tolist(), ends[first].tolist(), strict=True):
             if code not in by_hash:
                 by_hash[code] = form = forms.setdefault(tokenizer.decode(ids := tokens[begin:end].tolist()), len(forms))
-                for token in ids:
+                for token in ids if tokenizer.word_starts[ids[0]] else ():  # a chunk may begin inside a word
                     spellings.extend((token, form))
         parts.append(np.array([by_hash[code] for code in distinct.tolist()], np.int32)[inverse])
         if len(forms) >= _MAX_FORMS:

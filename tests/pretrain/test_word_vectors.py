@@ -93,16 +93,15 @@ def test_the_vectors_do_not_depend_on_the_cores(model, corpus, tokenized):
 def test_a_tokens_vector_is_the_mean_direction_of_the_words_that_it_occurs_in(model, tokenized):
     words = ["walking", "Walking", "talking", "talking", "talks", "ọnụ", "ing"]
     stream, tokenizer = tokenized(" ".join(words * 20) + "\n", "--vocab-size", 275)
-    config = dataclasses.replace(load_model(model).config, vector_updates=1_000_000)
+    config = dataclasses.replace(load_model(model).config, vector_updates=1000)
     table, of_tokens = learn_word_vectors(stream, tokenizer, config, 1)
     directions = WordVectors(table, tokenizer).of(words).astype(np.float32) / config.vector_size**0.5
     ids, lengths = tokenizer.encode_words([words])[0]
     assert lengths.max() > 1
     for token in range(1, tokenizer.size):
         found = directions.repeat(lengths, 0)[ids == token]
-        assert of_tokens[token].numpy() == pytest.approx(found.sum(0) / max(len(found), 1), abs=2e-3)
-    hurried = learn_word_vectors(stream, tokenizer, dataclasses.replace(config, vector_updates=250_000), 1)
-    assert np.array_equal(hurried.table, table) and torch.allclose(hurried.of_tokens, of_tokens / 4)
+        mean = found.sum(0) / max(len(found), 1)  # a million updates would count in full
+        assert 1000 * of_tokens[token].numpy() == pytest.approx(mean, abs=2e-3)
 
 
 def test_embeddings_start_alike_where_only_the_static_vectors_do():
