@@ -22,6 +22,8 @@ NOMINAL_RATE = 2.2e10  # work per second on two typical laptop cores, for plans 
 FLOAT32_SLOWDOWN = 1.7  # of the last validation, which is in float32 as `elmo eval` is
 _VECTOR_SECONDS = 4e-6  # to train the word vectors on one word, at size 96, on two typical cores
 _GPU_SPEED = 30  # roughly, in units of two CPU cores
+_FIRST_TIMED, _TIMED_STEPS = 6, 6  # ordinary steps, between two refreshes of the optimizer
+_MOST_TIMINGS, _LEAST_GPU_TIMINGS = 4, 3
 _BASE_BYTES = 600e6  # Python, torch, the compiler and the tokenizer
 
 
@@ -104,16 +106,18 @@ def measure_rate(config: Config, stream: Stream, counts: np.ndarray, backend: Ba
     network = BiLM(config.architecture, [f"w{index}" for index in range(config.vocab_size)])
     randomise(network, 0)
     trainer = Trainer(network.to(backend.device), stream, counts, np.arange(config.vocab_size), config, backend)
-    times, is_cpu, end = list[float](), backend.device == "cpu", time.monotonic() + seconds
+    least = 1 if backend.device == "cpu" else _LEAST_GPU_TIMINGS
+    times, end = list[float](), time.monotonic() + seconds
     with trainer.stepping() as take_steps:
 
         def step_seconds(count: int) -> float:
-            """Of ordinary steps, between two refreshes of the optimizer."""
-            began = time.monotonic()
-            losses = take_steps(6, lambda _: Intensity(rate=0), lambda n: n == 6 + count or time.monotonic() >= end)
+            began, last = time.monotonic(), _FIRST_TIMED + count
+            losses = take_steps(
+                _FIRST_TIMED, lambda _: Intensity(rate=0), lambda n: n == last or time.monotonic() >= end
+            )
             return (time.monotonic() - began) / len(losses)
 
         # The first step also compiles kernels, or loads a GPU's libraries.
-        while len(times) < (1 if is_cpu else 3) or (time.monotonic() < end and len(times) < 4):
-            times.append(step_seconds(6 if times else 1))
+        while len(times) < least or (time.monotonic() < end and len(times) < _MOST_TIMINGS):
+            times.append(step_seconds(_TIMED_STEPS if times else 1))
     return config.step_tokens * token_work(config) / float(np.median(times[1:] or times))

@@ -26,10 +26,10 @@ main(sys.argv[3:])
 """
 
 
-def during_step(monkeypatch, number, action):
-    """The directions keep in step, so that the run stops at a known one."""
+def during_step(monkeypatch, number, action, stretch_seconds=0):
+    """By default the directions keep in step, so that the run stops at a known one."""
     real = Learner.step
-    monkeypatch.setattr("elmo_cli.pretrain.loop._STRETCH_SECONDS", 0)
+    monkeypatch.setattr("elmo_cli.pretrain.loop._STRETCH_SECONDS", stretch_seconds)
 
     def step(self, current, *rest):
         if current == number and self.direction == 0:

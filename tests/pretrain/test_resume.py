@@ -63,6 +63,15 @@ def test_a_signal_saves_first_and_resume_needs_no_flags(elmo, corpus, unbroken, 
     assert_identical(tmp_path / "model", unbroken)
 
 
+def test_a_signal_while_the_directions_run_apart_saves_both_at_one_step(elmo, corpus, unbroken, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        during_step(patch, 16, lambda _learner: os.kill(os.getpid(), signal.SIGINT), stretch_seconds=60)
+        assert elmo("train", corpus, "-o", tmp_path / "model", *FLAGS).code == 128 + signal.SIGINT
+    assert 17 <= load_checkpoint(tmp_path / "model").run.step < 130
+    assert elmo("train", corpus, "-o", tmp_path / "model", "--resume").code == 0
+    assert_identical(tmp_path / "model", unbroken)
+
+
 def test_checkpoints_come_by_time_too(elmo, corpus, tmp_path, monkeypatch):
     during_step(monkeypatch, 3, lambda _learner: 1 / 0)
     with pytest.raises(ZeroDivisionError):
@@ -78,9 +87,12 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(elmo, corpus, unbroke
     assert_identical(tmp_path / "model", unbroken)
 
 
-def test_a_nan_stops_the_run_and_spares_the_checkpoint(elmo, corpus, unbroken, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("step", "stretch_seconds"), [(9, 0), (7, 60)])
+def test_a_nan_stops_the_run_and_spares_the_checkpoint(
+    elmo, corpus, unbroken, tmp_path, monkeypatch, step, stretch_seconds
+):
     with monkeypatch.context() as patch:
-        during_step(patch, 9, lambda learner: learner.tensors()["layers.0.bias"].fill_(torch.nan))
+        during_step(patch, step, lambda learner: learner.tensors()["layers.0.bias"].fill_(torch.nan), stretch_seconds)
         assert elmo("train", corpus, "-o", tmp_path / "model", *FLAGS).refused("finite", "learning_rate=")
     assert "Resuming from step 5" in elmo("train", corpus, "-o", tmp_path / "model", "--resume").err
     assert_identical(tmp_path / "model", unbroken)
