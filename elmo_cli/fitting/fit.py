@@ -121,7 +121,7 @@ def _explain_choice(trainer: Trainer, results: Results) -> None:
 def _finished(trainer: Trainer, results: Results) -> tuple[Fitted, Score]:
     """The task as it is stored, with thresholds and calibration from the dev examples; and its dev score."""
     _explain_choice(trainer, results)
-    task = trainer.task.with_networks([each.network for each in (results.kept, *results.of(Role.MEMBER))])
+    task = trainer.task.with_networks(results.networks)
     task.unlabelled = checks.digests(results.kept.raw)
     task.schema = with_best_share(task, trainer.dev, trainer.states, trainer.exact)
     trainer.progress.update("choosing the precision")

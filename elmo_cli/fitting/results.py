@@ -8,7 +8,7 @@ from elmo_cli.fitting.state import FitState
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.lesson import Net
 from elmo_cli.tasks.network import Network
-from elmo_cli.tasks.recipes import HEAD, Role, Stage
+from elmo_cli.tasks.recipes import HEAD, MAX_HEADS, Role, Stage
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,3 +64,11 @@ class Results(dict[Stage, Result[Any]]):
         if first.state.stops_early:
             return max(latest_first, key=_rank)
         return next(each for each in latest_first if not each.is_cut_short or each.words_read >= first.words_read)
+
+    @property
+    def networks(self) -> list[Network]:
+        """The kept one, and those that are averaged with it."""
+        kept, members = self.kept, self.of(Role.MEMBER)
+        if kept is self.first_head:
+            members += [result for stage, result in self.items() if stage.joins_first_head and not result.is_starved]
+        return [each.network for each in (kept, *members)][:MAX_HEADS]

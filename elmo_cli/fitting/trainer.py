@@ -22,6 +22,7 @@ from elmo_cli.tasks.layers import Context
 from elmo_cli.tasks.lesson import Lesson, Net
 from elmo_cli.tasks.metrics import Score
 from elmo_cli.tasks.network import Network
+from elmo_cli.tasks.parts.bag import bag_share_of
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.tasks.states import States
 from elmo_cli.training.budget import Budget
@@ -82,7 +83,7 @@ class Trainer:
         return network
 
     def lesson(self, network: Network, examples: Examples, settings: Settings, budget: Budget) -> Lesson[Network]:
-        task, noise = self.task, Noise(examples, settings.noise)
+        task, noise = self.task, Noise(examples, settings.noise, strips=bool(bag_share_of(self.task.schema)))
         self.embed(list(noise.copies.values()), budget)
         network.to(self.training.device).given = task.network.given
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 from elmo_cli.tasks.settings import Settings
@@ -39,6 +40,7 @@ class Stage:
     warm_start: bool = False  # whether it starts from the last student's weights, if there was one
     trusted_share: float = 1  # for a student: see `Kind.trusted`
     labelled_epochs: float = 0  # for a student: how often, at least, it reads the labelled examples
+    joins_first_head: bool = False  # for a teacher: whether it is averaged with that, if no student is better
     layer: int | None = None  # for a probe: the one layer that it reads
 
 
@@ -93,19 +95,19 @@ def larger_head(job: Job) -> list[Stage]:
     ]
 
 
-def self_training(job: Job, warm_start: bool = False, fine_tunes: bool = False) -> list[Stage]:
+def self_training(job: Job, warm_start: bool = False, fine_tunes: bool = False, averages: bool = False) -> list[Stage]:
     """Teachers label raw text for a student, which then labels it for a second.
 
     With `warm_start`, the second goes on from the first's weights. With `fine_tunes`, it ends with a short pass over
-    the labelled examples alone, which corrects some of what the teachers got wrong.
+    the labelled examples alone, which corrects some of what the teachers got wrong. With `averages`, teachers
+    that no student beats serve as `more_heads` would.
     """
     if not job.has_raw_text:
         return []
     usual, teachers = job.settings, _MOST_TEACHERS if job.has_minutes else _TEACHERS
-    stages = [
-        Stage(f"teacher-{n}", f"Teacher {n}", Role.TEACHER, _reseeded(usual, n), share_of_time=0.3, cost=1)
-        for n in range(2, teachers + 1)
-    ]
+    joins = averages and job.has_minutes and usual.head != "linear"
+    teacher = partial(Stage, role=Role.TEACHER, share_of_time=0.3, cost=1, joins_first_head=joins)
+    stages = [teacher(f"teacher-{n}", f"Teacher {n}", settings=_reseeded(usual, n)) for n in range(2, teachers + 1)]
     # A student labels text, and then reads at least as many words as the first head did.
     first = Stage("student-1", "Student 1", Role.STUDENT, usual, cost=1.5, trusted_share=0.6)
     first = replace(first, share_of_time=0.95 if fine_tunes else 1, warm_start=warm_start)

@@ -21,7 +21,7 @@ from elmo_cli.tokens.folding import all_respelled
 from elmo_cli.tokens.usual import UsualSpelling
 from elmo_cli.tokens.words import key_of
 
-IN_MEMORY_BYTES = 700 << 20
+IN_MEMORY_BYTES = 400 << 20
 LARGEST = float(np.finfo(np.float16).max)
 _ARTICLE_DROPOUT = 0.2
 
@@ -42,7 +42,7 @@ class _Article(NamedTuple):
 
 
 class StateCache:
-    """In memory or, past 700 MB, in a temporary file in `folder` that disappears when it is closed."""
+    """In memory or, past 400 MB, in a temporary file in `folder` that disappears when it is closed."""
 
     def __init__(
         self, row: tuple[int, int], folder: Path | None, apostrophe: str, usual_spelling: UsualSpelling | None

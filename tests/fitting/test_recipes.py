@@ -74,6 +74,18 @@ def test_which_stage_is_kept(stops_early, later, kept):
     assert results.kept is each[kept]
 
 
+@pytest.mark.parametrize(
+    ("task", "has_minutes", "student_score", "heads"),
+    [("classify", True, 40, 5), ("classify", True, 60, 1), ("classify", False, 40, 1), ("tag", True, 40, 1)],
+)
+def test_teachers_that_no_student_beats_are_averaged_where_more_heads_would_be(task, has_minutes, student_score, heads):
+    recipe = kind_named(task).recipe(Job(Settings(), has_minutes=has_minutes, has_raw_text=True))
+    results = Results(
+        {stage: result(student_score if "student" in stage.name else 50 - n) for n, stage in enumerate(recipe)}
+    )
+    assert len(results.networks) == heads and results.networks[0] is results.kept.network
+
+
 def test_a_stage_that_goes_on_from_another_has_its_history():
     found = result(words=10).after(result(words=30, is_cut_short=True))
     assert found.words_read == 40 and found.is_cut_short

@@ -52,6 +52,24 @@ def test_noise_leaves_residues_and_caseless_scripts_alone():
     assert not Noise([example("M K V L"), example("ሰላም ነው ።"), example("all lower")], 0.5).copies
 
 
+def test_a_stripped_copy_is_a_text_of_its_own_for_the_language_models_to_read():
+    examples = [example(text) for text in ("@ jo Good , day 😀", "ሰላም ነው ።", "😀 !", "all lower")]
+    copies = Noise(examples, 0.5, strips=True).copies
+    assert {n: copy.words for n, copy in copies.items()} == {0: [("good", "day")], 1: [("ሰላም", "ነው")]}
+    assert copies[0].size == 2 and not copies[1].article
+
+
+def test_a_classifier_learns_from_words_what_an_emoji_always_told_it(model, tmp_path):
+    chance, cues = random.Random(0), {"glad": ("sees", "😀"), "sad": ("finds", "😭")}
+    rows = [
+        {"text": f"the {''.join(chance.choices('abcdefgh', k=4))} {verb} a cat {mark * 3}", "label": label}
+        for label, (verb, mark) in [*cues.items()] * 60
+    ]
+    task = Task.fit(model, rows, task="classify", out=tmp_path / "t", hidden=8, epochs=8, patience=0, threads=1)
+    found = task.predict([f"the dog {verb} a cat" for verb, _ in cues.values()])
+    assert [each["label"] for each in found] == list(cues)
+
+
 def test_a_words_input_has_its_neighbours_states_and_nothing_of_the_next_text(tagger):
     task, ctx = tagger.fitted, Context(tagger.backend)
 

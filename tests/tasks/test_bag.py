@@ -9,7 +9,7 @@ from helpers.text import NOUNS
 from elmo_cli import Task
 from elmo_cli.documents.document import Document, from_words
 from elmo_cli.tasks.example import Example
-from elmo_cli.tasks.parts.bag import BagSchema, bag_features, stripped, with_bag
+from elmo_cli.tasks.parts.bag import BagSchema, bag_features, with_bag
 from elmo_cli.tasks.parts.ngrams import character_hashes
 from elmo_cli.tasks.parts.whole_text import TextSchema, text_features
 from elmo_cli.tasks.rarity import Rarity
@@ -47,17 +47,6 @@ def test_a_vector_is_the_one_worked_out_by_hand():
     expected = np.array([15, 2 * idf * twice, *[idf * twice] * 3, 2 * idf, *[idf] * 3, 2 * idf])
     found = vector(text_features(examples_of("Δ λ δ"), schema))
     assert sorted(found.values()) == pytest.approx(sorted(expected / np.linalg.norm(expected)), abs=1e-3)
-
-
-def test_a_text_that_training_strips_is_read_as_its_plain_copy():
-    schema = schema_of(*(f"@jo good, day 😀 {noun}!" for noun in NOUNS[:3]))
-    marked, plain = (text_features(examples_of(text), schema) for text in ("@jo Good, day 😀!", "good day"))
-    found = [stripped(marked, np.random.default_rng(seed)) for seed in range(20)]
-    assert {tuple(rows) for rows, _ in found} == {(2, 4), tuple(range(7))}
-    features = next(features for rows, features in found if len(rows) == 2)
-    assert vector(features) == pytest.approx(vector(plain)) != vector(marked) and features["lengths"] == [2]
-    only_marks = text_features(examples_of(*["😀!"] * 20), schema)
-    assert len(stripped(only_marks, np.random.default_rng(0))[0]) == 40
 
 
 def test_a_name_in_two_documents_leaves_no_ngram():

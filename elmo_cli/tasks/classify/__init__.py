@@ -8,6 +8,8 @@ from elmo_cli.tasks.parts.whole_text import TextSchema
 from elmo_cli.tasks.rarity import Rarity
 from elmo_cli.tasks.settings import ANY_SPELLING, Settings
 
+_FULL_RATE_TEXTS = 2000
+
 
 class Classify(OneLabel):
     purpose = "one class for each text"
@@ -18,8 +20,11 @@ class Classify(OneLabel):
         return with_bag(schema, rarity, baseline)
 
     def defaults_for(self, schema: TextSchema) -> Settings:
-        """Beside a bag of n-grams, embeddings of its own add nothing."""
-        return replace(self.defaults, word_size=0, dropout=0.3, epochs=8) if schema.bag_share else self.defaults
+        """Beside a bag of n-grams, embeddings of its own add nothing. Many texts make many steps, and shorter ones."""
+        if not schema.bag_share:
+            return self.defaults
+        rate = self.defaults.learning_rate * min(max(_FULL_RATE_TEXTS / schema.documents, 1 / 8), 1) ** (1 / 3)
+        return replace(self.defaults, word_size=0, dropout=0.3, epochs=8, learning_rate=round(rate, 4))
 
 
 KIND = Classify()

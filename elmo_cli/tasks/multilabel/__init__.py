@@ -38,7 +38,7 @@ class Multilabel(Kind[LabelsSchema, Labels, Likeliest]):
         return with_bag(schema, rarity, baseline, share=0.75)
 
     def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
-        return recipes.head(job) + recipes.self_training(job) + recipes.more_heads(job)
+        return recipes.head(job) + recipes.self_training(job, averages=True) + recipes.more_heads(job)
 
     def features(self, examples: Sequence[Example[Labels]], schema: LabelsSchema, settings: Settings) -> Arrays:
         return text_features(examples, schema)

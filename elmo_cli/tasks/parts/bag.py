@@ -22,7 +22,6 @@ from elmo_cli.tokens.words import key_of
 _MOST_WORDS, _MOST_ROWS, _MOST_WEIGHTS = 50_000, 150_000, 1_000_000
 _MOST_OUTPUTS = 250  # with more, too few rows would fit to be of use
 _BASELINE_SHARE = 0.9  # without a pretrained model, the BiLSTM adds little
-_STRIPPED = 0.3  # the share of texts that training reads without their marks
 
 # Stored tasks depend on these.
 _NGRAM = np.dtype([("hash", "<u4"), ("idf", "<f2")])
@@ -81,6 +80,11 @@ class BagSchema(Schema, kw_only=True):
 T = TypeVar("T", bound=BagSchema)
 
 
+def bag_share_of(schema: Schema) -> float:
+    """0 for any task without a bag of n-grams."""
+    return schema.bag_share if isinstance(schema, BagSchema) else 0
+
+
 def _idf(count: int, documents: int) -> float:
     return round(1 + math.log((1 + documents) / (1 + count)), 3)
 
@@ -129,15 +133,13 @@ def _of_length_one(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def bag_features(texts: Sequence[Document], schema: BagSchema) -> Arrays:
-    """Each text's vector, which has logarithmic counts and length 1, as its rows and their values.
-
-    `marks` says which words are marks, and `bag_marks` which of the rows come from those.
-    """
+    """Each text's vector, which has logarithmic counts and length 1, as its rows and their values."""
     marks, size = [are_marks(text.words) for text in texts], len(schema.row_values)
     by_word = [schema.rows_of(word) for text in texts for word in text.words]
     hashes = map(pair_hashes, (text.words for text in texts), marks)
     pairs = [[0, *filter(None, map(schema.ngram_rows.get, codes))] for codes in hashes]
     # Each occurrence as one number, so that one sort counts them: its text, whether it is of a mark, and its row.
+    # Stored tasks depend on a row being counted apart for marks and for words.
     firsts, is_mark = 2 * size * np.arange(len(texts)), np.fromiter(chain(*marks), bool)
     offsets = np.repeat(firsts, list(map(len, marks))) + size * (is_mark & bool(schema.bag_share))
     of_words = np.repeat(offsets, [len(rows) // 4 for rows in by_word]) + np.frombuffer(b"".join(by_word), np.int32)
@@ -146,18 +148,4 @@ def bag_features(texts: Sequence[Document], schema: BagSchema) -> Arrays:
     groups, ids = np.divmod(found, size)
     lengths, values = np.bincount(groups // 2), (1 + np.log(counts, dtype=np.float32)) * schema.row_values[ids]
     features = {"bag_ids": ids, "bag_values": _of_length_one(values, lengths), "bag_lengths": lengths}
-    return features | {
-        "bag_share": np.array(schema.bag_share, np.float32),
-        "marks": is_mark,
-        "bag_marks": groups % 2 == 1,
-    }
-
-
-def stripped(features: Arrays, generator: np.random.Generator) -> tuple[np.ndarray, Arrays]:
-    """For training: some texts lose their marks, as those to predict on may have. Also returns the words that stay."""
-    marks, lengths, bag_lengths = features["marks"], features["lengths"], features["bag_lengths"]
-    chosen = (generator.random(len(lengths)) < _STRIPPED) & ~np.logical_and.reduceat(marks, starts_of(lengths))
-    stays = ~(marks & np.repeat(chosen, lengths))
-    values = features["bag_values"] * ~(features["bag_marks"] & np.repeat(chosen, bag_lengths))
-    changes = {"lengths": np.add.reduceat(stays, starts_of(lengths)), "bag_values": _of_length_one(values, bag_lengths)}
-    return np.flatnonzero(stays), features | changes
+    return features | {"bag_share": np.array(schema.bag_share, np.float32)}

@@ -38,7 +38,7 @@ class OneLabel(Kind[TextSchema, str, Likeliest]):
         return TextSchema(labels=labels, window=WINDOW if self.texts == 2 else 0)
 
     def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
-        return recipes.head(job) + recipes.self_training(job) + recipes.more_heads(job)
+        return recipes.head(job) + recipes.self_training(job, averages=True) + recipes.more_heads(job)
 
     def trusted(self, documents: list[Document], share: float) -> list[Document]:
         """Taken class by class, so that an easy class cannot crowd out the others."""

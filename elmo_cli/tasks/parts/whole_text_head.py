@@ -11,7 +11,6 @@ from torch.nn import functional
 
 from elmo_cli.tasks.arrays import Arrays, starts_of
 from elmo_cli.tasks.layers import BiLSTM, Context, Dense, Head, Scores, pool, random_weight
-from elmo_cli.tasks.parts.bag import stripped
 from elmo_cli.tasks.parts.matching import MATCHES
 from elmo_cli.tasks.parts.matching_head import Attention
 from elmo_cli.tasks.parts.whole_text import TextSchema
@@ -97,9 +96,6 @@ class Classifier(TextHead):
         """Given `mixtures` (M, 2), which weigh the BiLSTM's logits and the bag's, it has a loss for each of those."""
         if not (self.bag and self._is_apart):
             return super().loss_by(loss_of, x, features, ctx)
-        if ctx.generator:
-            rows, features = stripped(features, ctx.generator)
-            x = ctx.gather(x, rows)
         of_words, of_bag = self._of_words(x, features, ctx), self.bag(features, ctx)
         if "mixtures" in features:
             return torch.stack([loss_of(a * of_words + b * of_bag) for a, b in features["mixtures"].tolist()])

@@ -40,7 +40,7 @@ class Regress(Kind[ValueSchema, float, float]):
         return schema if schema.pairs or schema.consensus else with_bag(schema, rarity, baseline)
 
     def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
-        return recipes.head(job) + recipes.self_training(job) + recipes.more_heads(job)
+        return recipes.head(job) + recipes.self_training(job, averages=True) + recipes.more_heads(job)
 
     def defaults_for(self, schema: ValueSchema) -> Settings:
         if schema.pairs:
