@@ -77,7 +77,6 @@ def maltese():
 def parsers():
     folder, raw = workspace("treebanks"), public("ud/mt_mudt/raw.txt.gz")
     fit = partial(ours, "Maltese", pretrained("maltese", [raw], 10))
-    yield fit("`--unlabelled`, `--minutes 10`", "--unlabelled", raw, "--minutes", 10)
     yield fit("`--minutes 1.3`", "--minutes", 1.3)
     yield fit("`--minutes 1.3 --baseline`", "--minutes", 1.3, "--baseline")
     seconds = peers.train_udpipe(*files_of("Maltese")[:2], folder / "udpipe")
