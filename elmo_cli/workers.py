@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
@@ -19,6 +20,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any, NoReturn, TypeVar
 
@@ -28,6 +30,7 @@ Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 
 _QUEUED = 3  # chunks that a worker holds, so that it does not run out while this process is busy with one
+_SETTLING_SECONDS = 2  # at most, since a caller's own native threads may never rest
 _PROGRAM = """
 import os, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -42,6 +45,19 @@ def can_fork() -> bool:
     """A lock that another thread holds would stay locked in the child. Rich's thread holds only the console's."""
     others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
     return sys.platform == "linux" and all(type(thread).__module__.startswith("rich.") for thread in others)
+
+
+def _is_busy(thread: Path) -> bool:
+    with suppress(OSError):  # it has just ended
+        return (thread / "stat").read_bytes().rpartition(b")")[2].split()[0] in (b"R", b"D")
+    return False
+
+
+def _await_idle_threads() -> None:
+    """A thread that Python has joined still runs its libraries' destructors, and MKL's holds a lock on its memory."""
+    end, own = time.monotonic() + _SETTLING_SECONDS, str(threading.get_native_id())
+    while time.monotonic() < end and any(_is_busy(t) for t in Path("/proc/self/task").glob("*") if t.name != own):
+        time.sleep(0.001)
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:
@@ -108,6 +124,7 @@ class _Worker:
 
 
 def _forked(work: Callable[[Any], Any], earlier: list[_Worker]) -> _Worker:
+    _await_idle_threads()
     (requests, to_child), (from_child, replies), parent = os.pipe(), os.pipe(), os.getpid()
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of native threads, which are idle

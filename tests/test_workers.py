@@ -1,15 +1,18 @@
 """Worker processes give what one process gives, and end with it however it ends."""
 
+import _thread
 import io
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from helpers.text import made_up_text
@@ -190,3 +193,17 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_worker_is_not_forked_while_a_thread_that_python_does_not_list_is_at_work(monkeypatch):
+    monkeypatch.setattr(workers, "can_fork", lambda: True)
+    monkeypatch.setattr(workers, "_SETTLING_SECONDS", 60)
+    values = np.full(4_000_000, 1e22)
+    _thread.start_new_thread(np.sin, (values, values))
+    while values[0] > 1:
+        time.sleep(0.001)
+    with ExitStack() as cleanup:
+        (last_value,) = workers.kept(lambda _: (os.getpid(), values[-1]), 1, cleanup)
+        pid, value = last_value(None)
+    assert pid != os.getpid() and value == pytest.approx(math.sin(1e22))

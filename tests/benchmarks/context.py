@@ -45,4 +45,4 @@ def proxy():
                 found.append(elmo("eval", folder / "task", write(folder / "dev", dev), "--doubtful", "keep")["score"])
         mix, control = (100 - statistics.mean(found) for found in scores.values())
         row = {"task": name, "the mix": mean_and_spread(scores["all"]), "`--layers 0`": mean_and_spread(scores["0"])}
-        yield row | {"fewer errors": f"{1 - mix / control:.0%}"}
+        yield row | {"fewer errors": f"{1 - mix / control:z.0%}"}
