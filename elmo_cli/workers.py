@@ -16,7 +16,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -31,6 +31,7 @@ Result = TypeVar("Result")
 
 _QUEUED = 3  # chunks that a worker holds, so that it does not run out while this process is busy with one
 _SETTLING_SECONDS = 2  # at most, since a caller's own native threads may never rest
+_PATIENCE_SECONDS = 60  # for one chunk, which as a rule takes about one
 _PROGRAM = """
 import os, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -53,11 +54,14 @@ def _is_busy(thread: Path) -> bool:
     return False
 
 
-def _await_idle_threads() -> None:
+def _other_threads_come_to_rest() -> bool:
     """A thread that Python has joined still runs its libraries' destructors, and MKL's holds a lock on its memory."""
     end, own = time.monotonic() + _SETTLING_SECONDS, str(threading.get_native_id())
-    while time.monotonic() < end and any(_is_busy(t) for t in Path("/proc/self/task").glob("*") if t.name != own):
+    while any(_is_busy(thread) for thread in Path("/proc/self/task").glob("*") if thread.name != own):
+        if time.monotonic() > end:
+            return False
         time.sleep(0.001)
+    return True
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:
@@ -124,7 +128,6 @@ class _Worker:
 
 
 def _forked(work: Callable[[Any], Any], earlier: list[_Worker]) -> _Worker:
-    _await_idle_threads()
     (requests, to_child), (from_child, replies), parent = os.pipe(), os.pipe(), os.getpid()
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of native threads, which are idle
@@ -165,7 +168,7 @@ def _spawned() -> _Worker:
 
 def _start(work: Callable[[Any], Any], count: int, cleanup: ExitStack) -> dict[_Worker, Future[bytes]]:
     """Each with the reply that says that it is ready."""
-    workers, is_forked, pickled = list[_Worker](), can_fork(), None
+    workers, is_forked, pickled = list[_Worker](), can_fork() and _other_threads_come_to_rest(), None
     try:
         pickled = None if is_forked else pickle.dumps(work)
         while len(workers) < count and not getattr(sys, "frozen", False):
@@ -190,9 +193,11 @@ class _Job:
         return self
 
     def outcome(self, work: Callable[[Any], Any]) -> Any:
-        """A chunk on which a worker failed is done again here, where its error is raised as it would have been."""
+        """A chunk on which a worker hangs or fails is done here, where its error is raised as it would have been."""
         if not self.reply:
             return self.result
+        if not wait([self.reply], _PATIENCE_SECONDS).done:
+            return work(self.chunk)
         if self.reply.exception():
             raise ElmoError(
                 "A worker process was killed or crashed, perhaps for want of memory, so the work is not complete. "

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -141,6 +142,29 @@ def test_a_chunk_that_cannot_be_pickled_is_done_here(way):
 def test_a_worker_that_dies_is_an_error(way):
     with pytest.raises(ElmoError, match="worker process was killed"):
         list(workers.in_processes(exec, iter([f"import os; os.getpid() == {os.getpid()} or os._exit(9)"] * 9), 2))
+
+
+@on_linux
+def test_the_chunks_of_a_worker_that_hangs_are_done_all_the_same(way, monkeypatch):
+    monkeypatch.setattr(workers, "_PATIENCE_SECONDS", 0.05)
+    parent = os.getpid()
+
+    def square(number):
+        if os.getpid() != parent:
+            os.kill(os.getpid(), signal.SIGSTOP)
+        return number**2
+
+    assert list(workers.in_processes(square, iter(range(40)), 2)) == [(n, n * n) for n in range(40)] and way
+
+
+@on_linux
+def test_workers_are_spawned_beside_a_native_thread_that_never_rests(way, monkeypatch):
+    monkeypatch.setattr(workers, "_SETTLING_SECONDS", 0)
+    monkeypatch.setattr(workers, "_is_busy", lambda thread: True)
+    monkeypatch.setattr(os, "fork", None)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int)
+        assert list(workers.in_processes(abs, iter([-1, -2]), 2)) == [(-1, 1), (-2, 2)] and way
 
 
 def test_it_does_not_fork_beside_another_thread():
