@@ -36,7 +36,8 @@ def proxy():
     """
     folder = workspace("context")
     for name, corpus, task, train, dev, write in _problems():
-        model, scores = pretrained(corpus.split("/")[-2], [public(corpus)], MINUTES), {"all": [], "0": []}
+        text = corpus.removesuffix("/raw.txt.gz").split("/")[-1]  # other cases share models by this name
+        model, scores = pretrained(text, [public(corpus)], MINUTES), {"all": [], "0": []}
         for seed in SEEDS:
             sample = write(folder / "train", random.Random(seed).sample(train, LABELS))
             for layers, found in scores.items():
