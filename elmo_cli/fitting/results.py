@@ -40,9 +40,13 @@ def _rank(result: Result[Network]) -> tuple[float, int]:
 class Results(dict[Stage, Result[Any]]):
     """Of the stages that have finished, in order."""
 
-    def of(self, *roles: Role) -> list[Result[Network]]:
+    @property
+    def learned(self) -> dict[Stage, Result[Any]]:
         """Without those that are starved."""
-        return [result for stage, result in self.items() if stage.role in roles and not result.is_starved]
+        return {stage: result for stage, result in self.items() if not result.is_starved}
+
+    def of(self, *roles: Role) -> list[Result[Network]]:
+        return [result for stage, result in self.learned.items() if stage.role in roles]
 
     @property
     def first_head(self) -> Result[Network]:
@@ -70,5 +74,5 @@ class Results(dict[Stage, Result[Any]]):
         """The kept one, and those that are averaged with it."""
         kept, members = self.kept, self.of(Role.MEMBER)
         if kept is self.first_head:
-            members += [result for stage, result in self.items() if stage.joins_first_head and not result.is_starved]
+            members += [result for stage, result in self.learned.items() if stage.joins_first_head]
         return [each.network for each in (kept, *members)][:MAX_HEADS]

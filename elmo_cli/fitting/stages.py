@@ -19,8 +19,7 @@ from elmo_cli.training.checkpoint import newest_first
 
 def _is_due(stage: Stage, results: Results, budget: Budget) -> bool:
     """The rule for spare time: a stage begins if its cost fits in what is left of its share."""
-    learned = {done.name for done, result in results.items() if not result.is_starved}
-    if stage.only_after and stage.only_after not in learned:
+    if stage.only_after and all(done.name != stage.only_after for done in results.learned):
         return False
     if any(done.name == stage.instead_of for done in results):
         return False

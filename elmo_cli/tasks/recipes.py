@@ -55,9 +55,9 @@ class Job:
     compared_layers: Sequence[int] = ()
 
     @property
-    def wants_more_than_one_head(self) -> bool:
-        """Spare minutes go to raw text if there is any, and a linear probe stays what it is."""
-        return self.has_minutes and not self.has_raw_text and self.settings.head != "linear"
+    def may_grow(self) -> bool:
+        """Whether spare minutes may buy more heads, or a larger one. A linear probe stays what it is."""
+        return self.has_minutes and self.settings.head != "linear"
 
 
 def _reseeded(settings: Settings, number: int) -> Settings:
@@ -72,8 +72,8 @@ def head(job: Job, title: str = "") -> list[Stage]:
 
 
 def more_heads(job: Job) -> list[Stage]:
-    """Heads from other seeds, whose scores are averaged."""
-    if not job.wants_more_than_one_head:
+    """Heads from other seeds, whose scores are averaged. If there is raw text, the spare minutes go to that."""
+    if job.has_raw_text or not job.may_grow:
         return []
     numbers = range(2, MAX_HEADS + 1)
     return [Stage(f"head-{n}", f"Head {n}", Role.MEMBER, _reseeded(job.settings, n), cost=1) for n in numbers]
@@ -81,7 +81,7 @@ def more_heads(job: Job) -> list[Stage]:
 
 def larger_head(job: Job) -> list[Stage]:
     """A head twice as wide, for up to twice the epochs. More dropout pays only if there is time for all of them."""
-    if not job.wants_more_than_one_head or "hidden" in job.chosen:
+    if job.has_raw_text or not job.may_grow or "hidden" in job.chosen:
         return []
     keys = {"hidden", "projection", "epochs", "patience"}.difference(job.chosen)
     doubled: dict[str, Any] = {key: 2 * getattr(job.settings, key) for key in keys}
@@ -105,8 +105,7 @@ def self_training(job: Job, warm_start: bool = False, fine_tunes: bool = False, 
     if not job.has_raw_text:
         return []
     usual, teachers = job.settings, _MOST_TEACHERS if job.has_minutes else _TEACHERS
-    joins = averages and job.has_minutes and usual.head != "linear"
-    teacher = partial(Stage, role=Role.TEACHER, share_of_time=0.3, cost=1, joins_first_head=joins)
+    teacher = partial(Stage, role=Role.TEACHER, share_of_time=0.3, cost=1, joins_first_head=averages and job.may_grow)
     stages = [teacher(f"teacher-{n}", f"Teacher {n}", settings=_reseeded(usual, n)) for n in range(2, teachers + 1)]
     # A student labels text, and then reads at least as many words as the first head did.
     first = Stage("student-1", "Student 1", Role.STUDENT, usual, cost=1.5, trusted_share=0.6)

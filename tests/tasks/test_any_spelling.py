@@ -10,6 +10,7 @@ from elmo_cli import Task
 from elmo_cli.documents.document import from_words
 from elmo_cli.fitting.noise import Noise
 from elmo_cli.tasks.example import Example
+from elmo_cli.tasks.fitted import Fitted
 from elmo_cli.tasks.layers import Context
 
 
@@ -59,15 +60,16 @@ def test_a_stripped_copy_is_a_text_of_its_own_for_the_language_models_to_read():
     assert copies[0].size == 2 and not copies[1].article
 
 
-def test_a_classifier_learns_from_words_what_an_emoji_always_told_it(model, tmp_path):
-    chance, cues = random.Random(0), {"glad": ("sees", "😀"), "sad": ("finds", "😭")}
+def test_a_classifier_also_trains_on_its_texts_without_their_emoji(model, tmp_path, monkeypatch):
+    chance, drawn, loss = random.Random(0), [], Fitted.loss
+    monkeypatch.setattr(Fitted, "loss", lambda *arguments: drawn.extend(arguments[2]) or loss(*arguments))
     rows = [
-        {"text": f"the {''.join(chance.choices('abcdefgh', k=4))} {verb} a cat {mark * 3}", "label": label}
-        for label, (verb, mark) in [*cues.items()] * 60
+        {"text": f"the {''.join(chance.choices('abcdefgh', k=4))} sees a cat {mark}", "label": label}
+        for label, mark in [("glad", "😀"), ("sad", "😭")] * 60
     ]
-    task = Task.fit(model, rows, task="classify", out=tmp_path / "t", hidden=8, epochs=8, patience=0, threads=1)
-    found = task.predict([f"the dog {verb} a cat" for verb, _ in cues.values()])
-    assert [each["label"] for each in found] == list(cues)
+    Task.fit(model, rows, task="classify", out=tmp_path / "t", hidden=2, epochs=4, patience=0, threads=1)
+    last_words = Counter(example.words[0][-1] for example in drawn)
+    assert last_words.keys() == {"😀", "😭", "cat"} and 0.08 < last_words["cat"] / len(drawn) < 0.22
 
 
 def test_a_words_input_has_its_neighbours_states_and_nothing_of_the_next_text(tagger):

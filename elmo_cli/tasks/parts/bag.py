@@ -128,10 +128,6 @@ def with_bag(schema: T, rarity: Rarity, baseline: bool, share: float = 0.5) -> T
     return structs.replace(schema, ngrams=ngrams, bag_share=_BASELINE_SHARE if baseline else share)
 
 
-def _of_length_one(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    return values / (np.repeat(np.sqrt(np.add.reduceat(values**2, starts_of(lengths))), lengths) + 1e-6)
-
-
 def bag_features(texts: Sequence[Document], schema: BagSchema) -> Arrays:
     """Each text's vector, which has logarithmic counts and length 1, as its rows and their values."""
     marks, size = [are_marks(text.words) for text in texts], len(schema.row_values)
@@ -147,5 +143,6 @@ def bag_features(texts: Sequence[Document], schema: BagSchema) -> Arrays:
     found, counts = np.unique(np.r_[of_words, of_pairs], return_counts=True)
     groups, ids = np.divmod(found, size)
     lengths, values = np.bincount(groups // 2), (1 + np.log(counts, dtype=np.float32)) * schema.row_values[ids]
-    features = {"bag_ids": ids, "bag_values": _of_length_one(values, lengths), "bag_lengths": lengths}
+    norms = np.sqrt(np.add.reduceat(values**2, starts_of(lengths))) + 1e-6
+    features = {"bag_ids": ids, "bag_values": values / np.repeat(norms, lengths), "bag_lengths": lengths}
     return features | {"bag_share": np.array(schema.bag_share, np.float32)}
