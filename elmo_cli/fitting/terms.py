@@ -70,7 +70,7 @@ def _columns(source: Source, head: list[Cells], known: set[str]) -> tuple[int, i
     names = {plain_name(cell): column for column, cell in first.items() if is_new}
     term = next((names[name] for name in _TERM_NAMES if name in names), None)
     label = next((names[name] for name in _LABEL_NAMES if name in names and len(first) > 1), None)
-    has_header = term is not None or label is not None
+    has_header = is_named = term is not None or label is not None
     if term is None:
         term = min(below, key=lambda c: (_unlike_terms(first.get(c, ""), below[c], known), c == label), default=0)
     if label in (None, term):  # an ontology calls its terms labels
@@ -79,7 +79,9 @@ def _columns(source: Source, head: list[Cells], known: set[str]) -> tuple[int, i
         if is_new and not top and label in first and label in below:  # names in another language
             has_header |= all(count > 2 or cell in known for cell, count in below[label].items())
     if has_header:
-        log.warning(f"{source.name}: line {head[top][0]} is read as a header, with the terms in column {term + 1}.")
+        read = f"line {head[top][0]} is read as a header, with the terms in column {term + 1}."
+        remedy = "" if is_named else ' If it is a term, add a header above it, with "term" and "label".'
+        log.warning(f"{source.name}: {read}{remedy}")
     elif term:
         log.warning(f'{source.name}: the terms are read from column {term + 1}. To choose another, head it "term".')
     return top + 1 if has_header else 0, term, label

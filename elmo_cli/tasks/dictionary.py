@@ -17,7 +17,7 @@ from elmo_cli.documents.reading.visible import clean
 from elmo_cli.tasks.arrays import ranges
 from elmo_cli.tasks.rarity import Rarity
 from elmo_cli.tokens.cache import by_word
-from elmo_cli.tokens.folding import without_accents
+from elmo_cli.tokens.folding import ODD_APOSTROPHES, without_accents
 
 LONGEST_TERM = 200  # characters of its loose key
 
@@ -28,7 +28,7 @@ _PLACES = 16  # features: loose or strict, inside a longer match or not, and a t
 _SCALE = 4  # of a feature, so that the head learns from it before it has the training words by heart
 _HIDDEN = 0.9  # how often training hides a term that only one document has
 
-_JOINERS = regex.compile(r"['’‘`´ʼʻ′＇_−\p{Pd}]")
+_JOINERS = regex.compile(rf"['’{ODD_APOSTROPHES}′＇_−\p{{Pd}}]")
 _PIECE = regex.compile(r"(?V1)[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}]]+|\S")
 
 
@@ -41,7 +41,7 @@ class Keys(NamedTuple):
 
 def keys_of(text: str) -> Keys:
     pieces = _PIECE.findall(unicodedata.normalize("NFKD", _JOINERS.sub(" ", clean(text))))
-    loose = without_accents("".join(pieces).casefold()).replace("ı", "i")
+    loose = without_accents("".join(pieces).casefold())
     return Keys(loose, "".join([f"{piece[0].lower()}{piece[1:]} " for piece in pieces]))
 
 

@@ -6,10 +6,10 @@ from functools import cached_property, partial
 
 from elmo_cli.documents.reading.visible import clean
 from elmo_cli.tokens.cache import by_word
-from elmo_cli.tokens.folding import has_both_cases, respelled, without_accents
+from elmo_cli.tokens.folding import ODD_APOSTROPHES, has_both_cases, respelled, without_accents
 from elmo_cli.tokens.tokenizer import PieceTokenizer
 
-_ODD_APOSTROPHE = re.compile(r"(?<=\w)[‘`´ʼ](?=\w)")
+_ODD_APOSTROPHE = re.compile(rf"(?<=\w)[{ODD_APOSTROPHES}](?=\w)")
 
 
 def _in_each_case(word: str) -> list[str]:
@@ -36,7 +36,7 @@ class UsualSpelling:
     def _whole_words(self) -> dict[str, str]:
         """Each word that is one piece, by itself and, unless it is the rarer, by its form without accents."""
         words = self._tokenizer.whole_words()
-        plain = {without_accents(word).replace("ı", "i"): word for word in reversed(words)}
+        plain = {without_accents(word): word for word in reversed(words)}
         return plain | {word: word for word in words}
 
     def _usual(self, keeps_case: bool, word: str) -> str:
@@ -44,7 +44,7 @@ class UsualSpelling:
         typed = dict.fromkeys([word, _ODD_APOSTROPHE.sub("'", word)])
         forms = [known.get(form, form) for each in typed for form in ([each] if keeps_case else _in_each_case(each))]
         if any("'" in each or "’" in each for each in typed):
-            forms = [respelled(form, mark) for form in forms for mark in "'’"]
+            forms = [respelled(form, mark) for form in forms for mark in "'’ʻ"]
         return min(forms, key=self._tokenizer.rarity) if forms[1:] else forms[0]
 
     def __call__(self, words: Sequence[str]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The bag of n-grams that classifiers read beside the language models."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from elmo_cli import Task
 from elmo_cli.documents.document import Document, from_words
 from elmo_cli.tasks.example import Example
 from elmo_cli.tasks.parts.bag import BagSchema, bag_features, with_bag
-from elmo_cli.tasks.parts.ngrams import character_hashes
+from elmo_cli.tasks.parts.ngrams import are_marks, character_hashes, pair_hashes
 from elmo_cli.tasks.parts.whole_text import TextSchema, text_features
 from elmo_cli.tasks.rarity import Rarity
 from elmo_cli.tokens.words import SPLITS
@@ -34,6 +35,20 @@ def vector(features):
 )
 def test_case_accents_and_hooks_change_no_run_of_characters(written, plain):
     assert character_hashes(written) == character_hashes(plain) != character_hashes(plain[::-1] + "s")
+
+
+def test_a_short_number_has_runs_of_its_own_and_a_long_one_only_those_of_its_shape():
+    for first, second in (("1", "5"), ("E404", "E503"), ("3ala", "7ala"), ("٣", "٧")):
+        assert character_hashes(first) != character_hashes(second)
+    assert set(character_hashes("E000")) < set(character_hashes("E404"))
+    for number in ("12345", "555-1234", "1/2/1987"):
+        assert character_hashes(number) == character_hashes(re.sub(r"\d", "0", number))
+    assert pair_hashes(["555", "1234"], [False] * 2) == pair_hashes(["000", "0000"], [False] * 2)
+
+
+def test_a_word_that_only_begins_with_a_mark_is_a_word():
+    words = ["¿Dónde", "(muy", "#feliz", "-5", "@jo", "@", "jo", "?!", "😀"]
+    assert are_marks(words) == [False] * 4 + [True] * 5
 
 
 def test_the_vowel_signs_of_indic_scripts_are_not_taken_for_accents():

@@ -9,6 +9,7 @@ from elmo_cli.tokens.usual import UsualSpelling
 from elmo_cli.tokens.vocabulary import learn_pieces
 
 LINES = ["Ngozi saw the NATO ship in Naịjirịa", "we can’t see the rose that Rose saw", "the rose is in the ship"]
+OTHERS = ["мой герой ещё", "oʻzbek tili", "ذهب أحمد إلى"]
 TURKISH = "bir kız İstanbul için ırmak gördü"
 
 
@@ -22,7 +23,11 @@ TURKISH = "bir kız İstanbul için ırmak gördü"
         ("Ελλάδα", "Ελλαδα"),
         ("שָׁלוֹם", "שלום"),
         ("كَتَبَ", "كتب"),
-        *[(word, word) for word in ("हिन्दी", "ที่นี่", "がぎ", "한글", "\u0301")],
+        ("أحمد إلى آمن جمـــيل", "احمد الى امن جميل"),
+        ("\u06a9تاب\u06cc", "\u0643تاب\u064a"),
+        ("ज़रूर", "जरूर"),
+        ("Iğdır oʻzbek ёлка", "Igdir o'zbek елка"),
+        *[(word, word) for word in ("мой", "Київ", "ئات", "हिन्दी", "ที่นี่", "がぎ", "한글", "\u0301")],
     ],
 )
 def test_only_the_marks_that_people_leave_out_are_dropped(written, plain):
@@ -42,11 +47,14 @@ def test_syllables_are_spelled_out_so_that_a_suffix_leaves_the_stem():
         ("We can´t can`t canʼt can‘t see Nai\xadjiria", "We can’t can’t can’t can’t see Naịjirịa"),
         ("BİR KIZ İSTANBUL İÇİN IRMAK GÖRDÜ", TURKISH),
         ("bir kiz istanbul icin irmak gordu", TURKISH),
+        ("мои герои еще", "мои герои ещё"),
+        ("o'zbek o‘zbek o`zbek", "oʻzbek oʻzbek oʻzbek"),
+        ("ذهب احمد الى", OTHERS[2]),
         ("the rose", "the rose"),
         ("Ngozi saw the rosé", "Ngozi saw the rosé"),
         ("Rose saw ngozi in The SHIP", "Rose saw ngozi in The SHIP"),
     ],
 )
 def test_a_text_is_read_as_the_corpus_spells_it_but_case_is_kept_where_it_has_some(typed, read):
-    usual = pickle.loads(pickle.dumps(UsualSpelling(learn_pieces([*LINES, TURKISH] * 20, None, 450))))
+    usual = pickle.loads(pickle.dumps(UsualSpelling(learn_pieces([*LINES, *OTHERS, TURKISH] * 20, None, 520))))
     assert usual(typed.split()) == tuple(read.split())

@@ -4,36 +4,51 @@ They are the same whatever the case and the accents, and a pair is the same what
 Stored tasks depend on these hashes.
 """
 
+import re
 import unicodedata
 import zlib
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 
+from elmo_cli.documents.reading.visible import clean
 from elmo_cli.tokens.cache import by_word
 from elmo_cli.tokens.folding import without_accents
-from elmo_cli.tokens.words import key_of
+from elmo_cli.tokens.words import LONG_NUMBER, key_of
 
 PAIR = 1 << 31  # the bit that a pair's hash has, and a run of characters' lacks
 
 _LENGTHS = (2, 3, 4, 5)
+_NOT_ZERO = re.compile(r"[^\D0]")
+
+
+def _plain(word: str) -> str:
+    """In lower case, without accents and apostrophes."""
+    return without_accents(unicodedata.normalize("NFKC", word).lower()).replace("'", "")
 
 
 @partial(by_word, most=1 << 17)
 def _folded(word: str) -> str:
-    """In lower case, without accents and apostrophes."""
-    return without_accents(unicodedata.normalize("NFKC", key_of(word)).lower()).replace("'", "")
+    """With 0 for each digit, too."""
+    return _plain(key_of(word))
 
 
 def are_marks(words: Sequence[str]) -> list[bool]:
     """Whether each is what a cleaner would strip: punctuation, an emoji or the name in a @handle."""
     keys = list(map(_folded, words))
-    return [not key[:1].isalnum() or before == "@" for before, key in pairwise(["", *keys])]
+    return ["@" in (before, key[:1]) or not any(map(str.isalnum, key)) for before, key in pairwise(["", *keys])]
+
+
+def _runs(word: str) -> list[str]:
+    spaced = f" {word} "
+    return [spaced[start : start + n] for n in _LENGTHS for start in range(len(spaced) - n + 1)]
 
 
 def character_hashes(word: str) -> list[int]:
-    spaced = f" {_folded(word)} "
-    runs = (spaced[start : start + n] for n in _LENGTHS for start in range(len(spaced) - n + 1))
+    """A short number has the runs of its shape, and of its own digits. Pairs have no digits, or they would join up."""
+    runs = _runs(_folded(word))
+    if _NOT_ZERO.search(word) and not LONG_NUMBER.search(word := _plain(clean(word))):
+        runs += filter(_NOT_ZERO.search, _runs(word))
     return [zlib.crc32(run.encode(errors="replace")) % PAIR for run in runs]
 
 
