@@ -20,7 +20,7 @@ from elmo_cli.errors import ElmoError
 
 OK, TO_CHECK, DOUBT = "ok", "check", "doubt: "  # in the column CHECK
 
-_OK = re.compile(r"(ok|okay|yes|done|checked|[✓✔])(?![\w?])", re.I)
+_OK = re.compile(r"(ok|okay|yes|done|checked|[✓✔]\ufe0f?)[.! ]*(;|$)", re.I)  # and not "checked: wrong"
 _LEAST_REWRITTEN = 50  # filled labels; a person might correct nearly all of fewer
 
 

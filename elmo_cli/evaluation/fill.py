@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,22 +50,29 @@ def _target(task: Pipeline, path: Path, output: Output) -> Path:
     return output.target
 
 
-def _keep_corrections(table: Labelled, out: Path, layout: Layout, encoding: str | None) -> None:
-    """Refuses to replace an earlier output in which a person has labelled rows that this table has otherwise."""
-    with quietly():
-        try:
-            earlier = Labelled.read(out, layout, encoding, table.task)
-        except ElmoError:
-            return
-        annotation, is_newer = table.task.annotation, out.stat().st_mtime > table.path.stat().st_mtime
-        texts, given = set(map(checks.digest, table.documents)), set(map(checks.digest, table.given))
-        labels = {(checks.digest(document), str(annotation.of(document))) for document in table.given}
-        lost = [
-            document
-            for document in earlier.given
-            if (text := checks.digest(document)) in texts and (text, str(annotation.of(document))) not in labels
-            if is_newer or (earlier.is_checked(document) and text not in given)
-        ]
+def _lost_labels(table: Labelled, earlier: Labelled) -> list[Document]:
+    """A person's labels in an earlier output that this table lacks. Where they differ, the newer file is right."""
+    annotation, is_newer = table.task.annotation, earlier.path.stat().st_mtime > table.path.stat().st_mtime
+    texts, given = set(map(checks.digest, table.documents)), set(map(checks.digest, table.given))
+    labels = {(checks.digest(document), str(annotation.of(document))) for document in table.given}
+    return [
+        document
+        for document in earlier.given
+        if (text := checks.digest(document), str(annotation.of(document))) not in labels
+        if (is_newer and text in texts) or (earlier.is_checked(document) and text not in given)
+    ]
+
+
+def _check_replaceable(table: Labelled, out: Path, layout: Layout, encoding: str | None) -> None:
+    lost = None
+    with quietly(), suppress(ElmoError):
+        earlier = Labelled.read(out, layout, encoding, table.task)
+        lost = _lost_labels(table, earlier) if earlier.added.mark in earlier.keys else None
+    if lost is None:
+        raise ElmoError(
+            f"{out} is not a table as --fill left it, so even --overwrite leaves it alone. Delete it, or choose "
+            "another --out."
+        )
     if lost:
         raise ElmoError(
             f"{out} has {counted(len(lost), 'label')} of yours that {table.path} lacks (first: {lost[0].place.where}), "
@@ -102,6 +109,30 @@ def _confidence(document: Document) -> float:
     if (labels := LABELS.of(document)) is None:
         return max(document.probabilities.values())
     return math.prod(chance if label in labels else 1 - chance for label, chance in document.probabilities.items())
+
+
+def _doubted(table: Labelled, given: Pairs, found: Pairs) -> dict[int, str]:
+    """By row, a likelier label than the person's. Each row comes with its prediction."""
+    given = [(own, document) for own, document in given if document.probabilities]  # a text may have no words
+    rivals = doubts([(document, LABEL.of(own) or "") for own, document in given], [document for _, document in found])
+    return {
+        row_of(own.place): rival
+        for (own, _), rival in zip(given, rivals, strict=True)
+        if rival and not (table.is_checked(own) or filled.note_of(own, table.added))
+    }
+
+
+def _to_check(table: Labelled, found: Pairs, confidences: Sequence[float]) -> set[int]:
+    """The places in `found` of the least sure, and of any whose text a person has labelled otherwise."""
+    annotation, ranked = table.task.annotation, sorted(range(len(confidences)), key=confidences.__getitem__)
+    own = {checks.digest(document): {*annotation.labels_in(annotation.of(document))} for document in table.given}
+
+    def is_contradicted(row: Document, document: Document) -> bool:
+        labels = {*annotation.labels_in(annotation.of(document))}
+        return own.get(checks.digest(row), labels) != labels
+
+    unsure = {n for n in ranked[: math.ceil(_SHARE_TO_CHECK * len(ranked))] if confidences[n] < _SURE}
+    return unsure | {n for n in ranked if is_contradicted(*found[n])}
 
 
 def _filled_cells(table: Labelled, found: Pairs, confidences: Sequence[float], to_check: set[int]) -> Changes:
@@ -148,25 +179,16 @@ def fill_table(
     with storage.output_file(out, output.overwrite, [path, *output.protected]) as file:
         table = Labelled.read(path, layout, encoding, info_of(task))
         rows, known = _open_rows(table, task), set(task.schema.labels)
-        if out.exists():
-            _keep_corrections(table, out, layout, encoding)
+        if out.exists() and out.stat().st_size:
+            _check_replaceable(table, out, layout, encoding)
         given = [document for document in table.given if LABEL.of(document) in known]
         documents = [annotation.put(document, None) for document in (*rows, *given)]
         with closing(task.predict(at_spaces(documents) if pretokenized else documents, running)) as stream:
             predicted = list(stream)
         pairs = [(row, d) for row, d in zip(rows, predicted, strict=False) if annotation.of(d) is not None]
-        rivals = doubts(
-            [(found, LABEL.of(own) or "") for own, found in zip(given, predicted[len(rows) :], strict=True)],
-            [document for _, document in pairs],
-        )
-        doubted = {
-            row_of(own.place): rival
-            for own, rival in zip(given, rivals, strict=True)
-            if rival and not (table.is_checked(own) or filled.note_of(own, table.added))
-        }
+        doubted = _doubted(table, list(zip(given, predicted[len(rows) :], strict=True)), pairs)
         confidences = [_confidence(document) for _, document in pairs if task.kind.has_confidences]
-        ranked = sorted(range(len(confidences)), key=confidences.__getitem__)
-        to_check = {n for n in ranked[: math.ceil(_SHARE_TO_CHECK * len(ranked))] if confidences[n] < _SURE}
+        to_check = _to_check(table, pairs, confidences)
         changes = _own_cells(table, doubted) | _filled_cells(table, pairs, confidences, to_check)
         # Without a header, the columns are known by their places, so all three must be there.
         shown = table.added if task.kind.has_confidences or not table.table.header else table.added[1:]

@@ -307,7 +307,36 @@ def test_corrections_are_not_overwritten(tmp_path):
     os.utime(save(out, rows), (0, 0))
     with pytest.raises(ElmoError, match=r"1 label of yours .* \(first: line 31\)"):
         fill(path, overwrite=True)
+    with pytest.raises(ElmoError, match="1 label of yours"):
+        task().predict_file(save(tmp_path / "next.csv", TABLE[:20]), out, fill=True, overwrite=True)
     assert load(out) == rows and load(path) == TABLE
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_only_a_table_that_was_filled_is_overwritten(tmp_path, header):
+    out = fill(path := save(tmp_path / "a.csv", TABLE[not header :]), label="2")[0]
+    assert fill(path, overwrite=True, label="2")[1]["examples"] == 60
+    for rows in ([["item", "cost"], ["rent", "900"]], TABLE):
+        save(out, rows)
+        with pytest.raises(ElmoError, match="not a table as --fill left it"):
+            fill(path, overwrite=True, label="2")
+        assert load(out) == rows
+
+
+def test_a_note_that_only_begins_like_an_ok_accepts_nothing(tmp_path):
+    rows = load(fill(save(tmp_path / "a.csv", TABLE))[0])
+    notes = "Ok.", "✔\ufe0f", "ok; asked Jo", "checked - wrong", "yes wrong", "ok, but not sure", "ok?"
+    for row, note in zip(rows[11:], notes, strict=False):
+        row[3] = note
+    assert list(gold(save(tmp_path / "b.csv", rows))) == [row[0] for row in rows[1:14]]
+
+
+def test_a_copy_of_a_labelled_text_is_marked_if_it_gets_another_label(tmp_path):
+    surest = max(task().predict([text for text, _ in ROWS[10:]]), key=lambda record: record["confidence"])
+    for label, mark in ((surest["label"], ""), (OTHER[surest["label"]], "check")):
+        rows = [*TABLE, [surest["text"], label], ["\u200b", label]]
+        found = load(fill(save(tmp_path / f"{label}.csv", rows))[0])
+        assert [row[3] for row in found if row[0] == surest["text"] and row[4]] == [mark]
 
 
 def test_no_accident_makes_filled_labels_gold(tmp_path):
@@ -349,6 +378,16 @@ def test_numbers_have_the_users_decimals_and_mark(write, tmp_path):
     out = fill(write("a.csv", "".join(f"{a};{str(b).replace('.', ',')}\n" for a, b in rows)), task("regress"))[0]
     assert list(pandas.read_csv(out, sep=";", decimal=",").value[2:]) == [round(value, 2) for value in values]
     assert len(gold(out, "regress")) == 2
+
+
+def test_numbers_have_the_users_format_and_labels_do_not_take_their_highlight(tmp_path):
+    for name, column, given, shown in (("regress", "value", 0.25, "0%"), ("classify", "label", "first", "General")):
+        rows = [["text", column], [ROWS[0][0], given], *([text, ""] for text, _ in ROWS[1:9])]
+        book = openpyxl.load_workbook(path := save_book(tmp_path / f"{name}.xlsx", rows))
+        book.active["B2"].number_format, book.active["B2"].font = shown, openpyxl.styles.Font(bold=name == "classify")
+        book.save(path)
+        cells = openpyxl.load_workbook(fill(path, task(name))[0]).active["B"][2:]
+        assert {(cell.number_format, cell.font.b) for cell in cells} == {(shown, False)}
 
 
 def test_several_labels_have_the_users_separator_and_may_be_corrected_to_none(tmp_path):

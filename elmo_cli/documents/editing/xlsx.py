@@ -9,7 +9,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from html import escape
 from pathlib import Path
 from xml.etree import ElementTree
@@ -149,6 +149,13 @@ class Workbook:
         spans = _tags("col", self._xml)
         return next((span.get("style") for span in spans if int(span["min"]) <= column + 1 <= int(span["max"])), None)
 
+    @cached_property
+    def _number_styles(self) -> set[str]:
+        """Those that show a number otherwise than as it is, such as 35% for 0.35."""
+        styles = self._parts.get(next(iter(self._links(_BOOK, "styles").values()), ""), b"").decode(errors="replace")
+        formats = _tags("xf", styles.partition("cellXfs")[2])
+        return {str(number) for number, style in enumerate(formats) if style.get("numFmtId", "0") != "0"}
+
     def _attribute(self, row: int, column: int, name: str) -> str | None:
         cell = self._cells[row].get(column)
         return _attributes(cell[2]).get(name) if cell else None
@@ -177,7 +184,10 @@ class Workbook:
         return f' t="inlineStr"><{prefix}is><{prefix}t xml:space="preserve">{text}</{prefix}t></{prefix}is>'
 
     def _row(self, number: int, changes: Mapping[int, Cell], is_header: bool) -> str:
-        """A cell keeps its format. A new one shows its row's or its column's, and a new name that of its neighbour."""
+        """A cell keeps its format. A new one shows its row's or its column's, and a new name that of its neighbour.
+
+        One that would have no number format takes that of the user's numbers.
+        """
         row, cells = self._rows[number], self._cells[number]
         prefix, attributes, written = row[1], _attributes(row[2]), {column: cell[0] for column, cell in cells.items()}
         row_style = attributes.get("s") if attributes.get("customFormat") in ("1", "true") else None
@@ -186,7 +196,9 @@ class Workbook:
                 style = (
                     self._attribute(number, column, "s") if column in cells else row_style or self._column_style(column)
                 )
-                style = self._attribute(*cell.like, "s") if is_header and cell.like else style
+                like = cell.like and self._attribute(*cell.like, "s")
+                lacks_format = like in self._number_styles and style not in self._number_styles
+                style = like if cell.like and (is_header or lacks_format) else style
                 start = f'<{prefix}c r="{_letters(column)}{number}"' + (f' s="{style}"' if style else "")
                 written[column] = f"{start}{self._content(cell, prefix)}</{prefix}c>"
         start, rest = re.sub(r"\sspans=.[\d: ]*.", "", row[2]), row[3][max(cell.end() for cell in cells.values()) :]
