@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from elmo_cli import storage
 from elmo_cli.documents.annotations.labels import LABELS
 from elmo_cli.documents.gold import is_untouched
+from elmo_cli.documents.reading.binary import is_compressed
 from elmo_cli.documents.reading.lines import STDIN
 from elmo_cli.errors import ElmoError, Interrupted, counted, log, quietly
 from elmo_cli.fitting import resume
@@ -42,6 +43,7 @@ from elmo_cli.training.progress import Brief, Progress, duration
 
 _HEAD_WORDS_A_MINUTE = 1.2e6  # that a head trains on, on two cores
 _CORPUS_BYTES_A_MINUTE = 2e7  # reading more would take over a third of the time
+_COMPRESSION = 3  # about how much smaller a compressed text is
 _OWN_TEXT, _FINGERPRINT = "your texts", "fingerprint"  # in the hidden folder
 _LEARNED = "made_by_learn"  # in the summary of a model that another run may replace
 
@@ -77,10 +79,11 @@ def _check_paths(request: Request, corpus: Corpus, model: Path, minutes: float) 
     for path in inputs:
         if path == STDIN or path.is_fifo():
             raise ElmoError("learn reads its inputs more than once, so it cannot read a pipe. Save the text to a file.")
-    size = sum(path.stat().st_size for path in corpus.files["train"] if path.is_file())
+    files = filter(Path.is_file, corpus.files["train"])
+    size = sum(path.stat().st_size * (_COMPRESSION if is_compressed(path) else 1) for path in files)
     if size > _CORPUS_BYTES_A_MINUTE * max(minutes, 1):
         raise ElmoError(
-            f"--minutes {minutes:g} is too short for a corpus of {size / 1e6:,.0f} MB. Give a part of it, or "
+            f"--minutes {minutes:g} is too short for about {size / 1e6:,.0f} MB of text. Give a part of it, or "
             f"--minutes {math.ceil(size / _CORPUS_BYTES_A_MINUTE)}; or use elmo train, and then elmo fit."
         )
     if _is_unfinished(request) and not (request.resume or request.overwrite):

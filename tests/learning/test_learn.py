@@ -1,5 +1,6 @@
 """`elmo learn`, from the command line. Its model is tiny and its fits short, whatever the minutes."""
 
+import gzip
 import json
 import shlex
 import shutil
@@ -149,6 +150,12 @@ def test_a_mistake_is_found_before_any_training(elmo, listener, tmp_path, flags,
     Path("empty.txt").touch()
     assert elmo("learn", "rows.csv", *FLAGS, *flags).refused(message)
     assert names(tmp_path) == ["dev.csv", "empty.txt", "rows.csv"] and "Pretraining" not in "".join(listener.lines)
+
+
+def test_a_compressed_corpus_counts_for_more_than_its_size(elmo, listener):
+    with gzip.open("big.txt.gz", "wb", compresslevel=0) as file:
+        file.write(b"The cat sees a dog.\n" * 400_000)
+    assert elmo("learn", "rows.csv", *FLAGS, "--corpus", "big.txt.gz", "--minutes", 1).refused("24 MB", "--minutes 2")
 
 
 @pytest.mark.parametrize("taken", ["task", "task-model"])
