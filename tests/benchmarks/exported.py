@@ -95,14 +95,15 @@ def measured(tasks):
 
 
 def packages():
-    """Each task is fitted for two minutes on the English model: CoNLL-2003, NCBI disease, EWT from raw text, SST-5,
+    """Each task is fitted for two epochs on the English model: CoNLL-2003, NCBI disease, EWT from raw text, SST-5,
     GoEmotions and SICK. A decision is a word's tag, span or whole row, or a text's labels. A value differs if it is
     off by a twentieth of the values' standard deviation. Times include starting.
     """
     tasks = {}
     for task, names in FILES.items():
         (train, dev, test), folder = map(public, names), workspace("export") / task
-        elmo("fit", english_model(), train, "--task", task, "--dev", dev, "--minutes", 2, "--out", folder)
+        if not folder.exists():
+            elmo("fit", english_model(), train, "--task", task, "--dev", dev, "--epochs", 2, "--out", folder)
         if task == "parse":
             texts = (line.removeprefix("# text = ") for line in lines_of(test) if line.startswith("# text = "))
             test = write_lines(folder.with_name("raw.txt"), texts)

@@ -5,9 +5,10 @@ import shutil
 
 import openpyxl
 from data import first_words, lines_of, news, public, write_lines
-from measure import SEEDS, Failed, elmo, english_model, take_turns, workspace
+from measure import SEEDS, Failed, elmo, take_turns, workspace
 
 FILES, ROWS, LABELLED = 2000, 5300, 300
+TOPICS = {"1": "World", "2": "Sports", "3": "Business", "4": "Science"}
 
 
 def igbo_tagger(place, lines):
@@ -45,31 +46,44 @@ def folder():
         raise Failed("A folder takes twice as long as one file.")
 
 
-def filled(place, rows, given, seed):
-    """The result of `--fill`, and the rows of its workbook."""
+def workbook(place, rows, given):
     book = openpyxl.Workbook()
     for row in [["text", "label"], *([row["text"], given.get(n)] for n, row in enumerate(rows))]:
         book.active.append(row)
     book.save(path := place / "news.xlsx")
-    elmo("fit", english_model(), path, "--task", "classify", "--seed", seed, "--out", place / "task")
-    result = elmo("predict", place / "task", path, "--fill", "--out", place / "filled.xlsx")
-    return result, list(openpyxl.load_workbook(place / "filled.xlsx").active.values)[1:]
+    return path
+
+
+def filled(path, task):
+    """The result of `--fill`, and the rows of its workbook."""
+    result = elmo("predict", task, path, "--fill", "--out", out := path.with_name("filled.xlsx"))
+    before, after = (list(openpyxl.load_workbook(book).active.values) for book in (path, out))
+    if any(old[0] != new[0] or old[1] not in (None, new[1]) for old, new in zip(before, after, strict=True)):
+        raise Failed("--fill changed a cell that was not empty.")
+    return result, after[1:]
 
 
 def fill():
-    """AG News's first 5,300 rows, of which 300 are labelled: as they are, and with 30 of those labels made wrong."""
-    for wrong, seed in ((wrong, seed) for wrong in (0, 30) for seed in SEEDS):
-        chance, rows = random.Random(seed), news()[:ROWS]
-        chance.shuffle(rows)
-        given = {n: row["label"] for n, row in enumerate(rows[:LABELLED])}
-        flipped = {n: chance.choice(sorted({*"1234"} - {given[n]})) for n in chance.sample(range(LABELLED), wrong)}
-        result, found = filled(workspace("fill"), rows, given | flipped, seed)
+    """5,300 rows of AG News, of which 300 are labelled: as they are, and with 30 of those labels made wrong. The first
+    task is from `learn` with no flags, and the others from `fit` on its model. No cell that was not empty may change.
+    """
+    place, rows = workspace("fill"), [row | {"label": TOPICS[row["label"]]} for row in news()[:ROWS]]
+    random.Random(0).shuffle(rows)
+    given = {n: row["label"] for n, row in enumerate(rows[:LABELLED])}
+    for command, wrong, seed in [("learn", 0, 0), ("fit", 0, 0), *(("fit", 30, seed) for seed in SEEDS)]:
+        chance, topics = random.Random(seed), set(TOPICS.values())
+        flipped = {n: chance.choice(sorted(topics - {given[n]})) for n in chance.sample(range(LABELLED), wrong)}
+        path, task = workbook(place, rows, given | flipped), place / command
+        inputs = [path] if command == "learn" else [place / "learn-model", path, "--task", "classify", "--seed", seed]
+        seconds = elmo(command, *inputs, "--out", task)["wall"]
+        result, found = filled(path, task)
         outcomes = [(label == row["label"], flag) for row, (_, label, _, flag, _) in zip(rows, found, strict=True)]
         own, others = outcomes[:LABELLED], outcomes[LABELLED:]
         caught, mended = (sum(bool(flag) and not is_right for is_right, flag in side) for side in (own, others))
         yield {
+            "command": f"`{command}`",
+            "minutes": f"{seconds / 60:.1f}",
             "wrong labels": wrong,
-            "seed": seed,
             "accuracy": f"{100 * sum(is_right for is_right, _ in others) / len(others):.1f}",
             "expected": f"{result['expected_accuracy']:.1f} ± {result['margin']:.0f}",
             "gain from checking": f"{100 * mended / len(others):.1f}",

@@ -76,6 +76,20 @@ def fitting():
             yield {"input": name.format(size), "seconds": f"{seconds:.1f}", "more GB": f"{peak - floor:.2f}"}
 
 
+def terms():
+    """Whole commands, for a small `--baseline` tagger. Each term is two made-up words."""
+    folder, chance = workspace("growth"), random.Random(0)
+    rows = ({"words": chance.choices(WORDS, k=10), "tags": ["B-X", "I-X", *"O" * 8]} for _ in range(100))
+    train = write_records(folder / "rows.jsonl", rows)
+    for count in (100, 100_000, 1_000_000):
+        made_up = ("".join(chance.choices("abcdefghijklmnop", k=8)) + " " + chance.choice(WORDS) for _ in range(count))
+        listed = write_lines(folder / "terms.txt", made_up)
+        flags = "--baseline", "--task", "tag", "--epochs", 1, "--dictionary", listed
+        run = elmo("fit", folder / "no-model", train, *flags, "--out", folder / "task")
+        predicting = elmo("predict", folder / "task", train, "--out", folder / "out.jsonl")["wall"]
+        yield {"`fit` with so many terms": f"{count:,}", **cost(run), "seconds to predict": f"{predicting:.1f}"}
+
+
 def neighbors():
     """A tiny model on one thread. CPU time is the best of three, and memory the peak that Python and NumPy allocate."""
     folder, chance = workspace("neighbors"), random.Random(0)

@@ -8,12 +8,11 @@ from data import PARTS, public, tagged, write_lines
 from measure import Failed, elmo, predicted, pretrained, pretraining_of, workspace
 
 MINUTES = 15
-BY_HAND = 5, 10  # minutes of pretraining
 MOST_OVER = 0.05
 
 
-def compare(name, task, labelled, corpus, score, *flags):
-    """`score` takes a task's folder."""
+def compare(name, task, labelled, corpus, score, *flags, by_hand=(5,)):
+    """`score` takes a task's folder. `by_hand` has minutes of pretraining: the cases of few_labels.py measure ten."""
     folder, language = workspace("learn"), name.split()[0].lower()
     out = folder / "task"
 
@@ -23,7 +22,7 @@ def compare(name, task, labelled, corpus, score, *flags):
 
     wall = elmo("learn", labelled, "--corpus", corpus, "--minutes", MINUTES, *flags, "--out", out)["wall"]
     yield row("`learn`", predicted(folder / "task-model/metrics.jsonl", "seconds")[-1], wall)
-    for minutes in BY_HAND:
+    for minutes in by_hand:
         model, rest = pretrained(language, [corpus], minutes), ("--unlabelled", corpus, "--minutes", MINUTES - minutes)
         first = pretraining_of(model)["wall"]
         second = elmo("fit", model, labelled, "--task", task, *rest, *flags, "--out", out)["wall"]
@@ -68,4 +67,5 @@ def maltese():
     def score(task):
         return float(treebanks.scored("Maltese", "", 0, partial(treebanks.parse_with, task))["LAS"])
 
-    return compare("Maltese trees, LAS", "parse", train, public("ud/mt_mudt/raw.txt.gz"), score, "--dev", dev)
+    corpus = public("ud/mt_mudt/raw.txt.gz")
+    return compare("Maltese trees, LAS", "parse", train, corpus, score, "--dev", dev, by_hand=(2.5, 7.5))

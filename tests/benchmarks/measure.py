@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 from data import ENGLISH, lines_of, public
@@ -31,12 +32,18 @@ def git(*arguments):
     return subprocess.check_output(["git", *arguments], cwd=ROOT, text=True).strip()
 
 
+@cache
+def _version():
+    """Once for a run, so that a commit meanwhile does not make it pretrain again."""
+    return os.environ.get("WORKSPACE") or git("rev-parse", "--short", "HEAD:elmo_cli")
+
+
 def workspace(name):
     """A folder under runs/ for this version of the package, so that no run reuses a model that other code made.
 
     WORKSPACE=NAME names the folder instead, to time changed code on the same models.
     """
-    folder = ROOT / "runs/bench" / (os.environ.get("WORKSPACE") or git("rev-parse", "--short", "HEAD:elmo_cli")) / name
+    folder = ROOT / "runs/bench" / _version() / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

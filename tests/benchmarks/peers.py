@@ -16,7 +16,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import spacy, thinc.api
 thinc.api.set_current_ops(thinc.api.NumpyOps(use_blis=sys.argv[5] == "BLIS"))
 with open(sys.argv[2], encoding="utf-8") as lines, open(sys.argv[3], "w", encoding="utf-8") as out:
-    for doc in spacy.load(sys.argv[1]).pipe(lines, n_process=int(sys.argv[4])):
+    for doc in spacy.load(sys.argv[1]).pipe(map(str.rstrip, lines), n_process=int(sys.argv[4])):
         out.write(json.dumps([[span.start_char, span.end_char, span.label_] for span in doc.ents]) + "\\n")
 """
 UDPIPE_PARSE = """
@@ -118,8 +118,8 @@ def bert(test):
 def train_spacy(folder):
     """On the folder's train.conll and dev.conll, with the `efficiency` config, until it stops by itself."""
     for command in (
-        "convert train.conll . --converter ner",
-        "convert dev.conll . --converter ner",
+        "convert train.conll . --converter ner --n-sents 10",
+        "convert dev.conll . --converter ner --n-sents 1",
         "init config config.cfg --pipeline ner --optimize efficiency --force",
         "train config.cfg --output . --paths.train train.spacy --paths.dev dev.spacy",
     ):

@@ -3,7 +3,6 @@
 What takes long to train is kept. To make it beforehand, run this file with any of the names in PREPARE.
 """
 
-import shutil
 import subprocess
 import sys
 import time
@@ -45,7 +44,8 @@ def old_tagger():
 def spacy_pipeline():
     if not (done := kept("spacy") / "done").exists():
         for name, path in zip(("train", "dev"), CONLL, strict=False):
-            shutil.copyfile(public(path), done.parent / f"{name}.conll")
+            rows = (map(" ".join, zip(*sentence.values(), strict=True)) for sentence in tagged(path))
+            write_lines(done.parent / f"{name}.conll", ("\n".join(sentence) + "\n" for sentence in rows))
         peers.train_spacy(done.parent)
         done.touch()
     return done.parent / "model-best"
@@ -127,16 +127,16 @@ def memory():
         text(500_000),
         text(5_000_000),
     )
+    predict(text(1000), tree=checkout(THEN))  # compiles its kernels, whose memory would flatter ours
     runs = {
         f"500,000 words at {THEN}": predict(short, tree=checkout(THEN)),
         "500,000 words": predict(short),
         "5,000,000 words": predict(long),
-        "the same with `--threads 1`": predict(long, "--threads", 1),
     }
     out("tags.jsonl").unlink()
     for name, (seconds, peak) in runs.items():
         yield {"`predict`": name, "seconds": f"{seconds:.1f}", "GB in all": f"{peak:.2f}"}
-    then, now, tenfold, _ = (peak for _, peak in runs.values())
+    then, now, tenfold = (peak for _, peak in runs.values())
     if now > 1.5 * then or tenfold > 1.2 * now:
         raise Failed("Memory has grown by more than half, or by more than a fifth at ten times the input.")
 
@@ -146,7 +146,7 @@ def against_spacy():
     it also runs on NumPy's OpenBLAS, and the ratios are to the faster of the two.
     """
     pipeline, words, ours, theirs = spacy_pipeline(), text(500_000), {}, {}
-    for layers in ("all", "0,1", "0"):
+    for layers in ("all", "0"):
         name = "`elmo predict`" if layers == "all" else f"the same, fitted with `--layers {layers}`"
         tagger = conll_tagger(layers)
         ours[name] = conll_tagger_f1(tagger), partial(elmo, "predict", tagger, words, "--out", out("tags.jsonl"))

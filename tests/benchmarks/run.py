@@ -51,14 +51,13 @@ class Case(NamedTuple):
 
 ENGLISH, CRF_AND_FASTTEXT = data.ENGLISH, ("python-crfsuite", "gensim")
 FEW_ENGLISH = *ENGLISH, "agnews", "conll2003", "sst5"
+NEWS_TAGS, THEN_NEEDS = (speed.NEWS, "conll2003"), ("numba",)  # 4da709c's kernels need it
 CASES = {
     "speed": Case(speed.kernels, "training, embedding and one layer, beside plain PyTorch"),
     "gpu": Case(speed.gpu, "one layer and the paper's model on a CUDA GPU"),
-    "commit": Case(speed.against_commit, "a tagger's speed and predictions beside the commit AGAINST", ("igbo",)),
-    "predict": Case(
-        prediction.against_then, "long inputs beside 4da709c, and beside one core", (speed.NEWS, "conll2003")
-    ),
-    "workers": Case(prediction.memory, "memory over all processes, at ten times the input", (speed.NEWS, "conll2003")),
+    "commit": Case(speed.against_commit, "a tagger's speed and tags beside the commit AGAINST", ("igbo",), THEN_NEEDS),
+    "predict": Case(prediction.against_then, "long inputs beside 4da709c, and beside one core", NEWS_TAGS, THEN_NEEDS),
+    "workers": Case(prediction.memory, "memory over all processes, at ten times the input", NEWS_TAGS, THEN_NEEDS),
     "udpipe": Case(prediction.against_udpipe, "a parser's speed beside UDPipe's", ("ud",), ("ufal.udpipe",)),
     "serve": Case(server.tagger, "16 clients, beside predict", (*ENGLISH, "conll2003"), ("fastapi", "uvicorn")),
     "export": Case(exported.packages, "an exported task's size, start and predictions", exported.DATA, ("onnx",)),
@@ -110,11 +109,10 @@ CASES = {
         (*ENGLISH, "sick", "qa", "litbank", "propbank-ewt"),
     ),
     "folder": Case(given_back.folder, "2,000 small files beside the same text in one", ("igbo",)),
-    "fill": Case(
-        given_back.fill, "what --fill expects and doubts, beside the truth", (*ENGLISH, "agnews"), seeds=SEEDS
-    ),
+    "fill": Case(given_back.fill, "learn and --fill on a workbook, beside the truth", ("agnews",), seeds=SEEDS),
     "scale": Case(growth.scale, "tokenize, train and embed over a tenfold range", ENGLISH),
     "growth": Case(growth.fitting, "fit over a tenfold range of lengths and of labels"),
+    "terms": Case(growth.terms, "a dictionary of up to a million terms"),
     "neighbors": Case(growth.neighbors, "neighbors over a tenfold range"),
     "labels": Case(growth.many_labels, "peak memory with 10,000 labels"),
 }

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import peers
-from data import CONLL, ENGLISH, first_words, lines_of, made_up_lines, public, tagged, write_lines
-from measure import ROOT, Failed, elmo, git, predicted, python, seconds_of, take_turns, workspace
+from data import CONLL, first_words, lines_of, made_up_lines, public, tagged, write_lines, write_records
+from measure import ROOT, Failed, elmo, english_model, git, predicted, python, seconds_of, take_turns, workspace
 from seqeval.metrics import f1_score
 
 from elmo_cli import Elmo
@@ -117,19 +117,16 @@ def against_commit():
         raise Failed(f"A tagger stored by {commit} does not predict the same.")
 
 
-def conll_model():
-    """Sized by steps, so that its speed and score do not depend on the machine that trained it."""
-    model = workspace("models") / "english-steps"
-    if not (model / "summary.json").exists():
-        elmo("train", *map(public, ENGLISH), "--steps", 20_000, "--out", model)
-    return model
+def _sentences(name):
+    return write_records(workspace("conll") / f"{Path(name).name}.jsonl", tagged(name))
 
 
 def conll_tagger(layers="all"):
+    """It learns and is scored on sentences without their articles, since those are what it is timed on."""
     tagger = workspace("models") / f"conll-{layers}"
     if not tagger.exists():
-        files = conll_model(), public(CONLL[0]), "--dev", public(CONLL[1])
-        elmo("fit", *files, "--task", "tag", "--layers", layers, "--out", tagger)
+        files = english_model(), _sentences(CONLL[0]), "--dev", _sentences(CONLL[1])
+        elmo("fit", *files, "--task", "tag", "--doubtful", "keep", "--layers", layers, "--out", tagger)
     return tagger
 
 
@@ -139,7 +136,7 @@ def conll_f1(tags):
 
 def conll_tagger_f1(tagger, *flags):
     out = workspace("conll") / "test.jsonl"
-    elmo("predict", tagger, public(CONLL[2]), "--out", out, *flags)
+    elmo("predict", tagger, _sentences(CONLL[2]), "--out", out, *flags)
     return conll_f1(predicted(out, "tags"))
 
 
@@ -148,7 +145,7 @@ def precisions():
 
     def lstm_layers(precision):
         sentences = [sentence["words"] for sentence in tagged(CONLL[2])[::10]]
-        vectors = np.concatenate(Elmo.load(conll_model(), precision=precision).embed(sentences))[:, 1:]
+        vectors = np.concatenate(Elmo.load(english_model(), precision=precision).embed(sentences))[:, 1:]
         return vectors / np.linalg.norm(vectors, axis=2, keepdims=True)
 
     exact, exact_f1 = lstm_layers("fp32"), conll_tagger_f1(conll_tagger(), "--precision", "fp32")

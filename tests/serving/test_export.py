@@ -84,7 +84,8 @@ def test_packages_of_the_six_tasks_predict_side_by_side_without_torch_or_elmo(tm
 
 
 @pytest.mark.parametrize(
-    "name", ["0.1.0/tasks/tag", "task-2/tasks/bag", "task-2/tasks/parse", "v3/tasks/spans", *FOR_SAMPLES]
+    "name",
+    ["0.1.0/tasks/tag", "task-2/tasks/bag", "task-2/tasks/parse", "v3/tasks/spans", "task-4/tasks/tag", *FOR_SAMPLES],
 )
 def test_baselines_and_tasks_of_earlier_versions(name, tmp_path):
     task, inputs = Task.load(SAMPLES / name), FOR_SAMPLES.get(name, TEXTS)
@@ -101,6 +102,13 @@ def test_it_can_be_pickled_and_told_an_encoding(tmp_path):
 def fitted(model, train, task, **options):
     small = {"epochs": 1, "hidden": 8, "threads": 1, "precision": "fp32"}
     return Task.fit(model, train, task=task, out=train.with_name("task"), **small | options)
+
+
+def test_a_classifier_with_a_bag_and_several_heads(model, write, tmp_path):
+    train = write("train.csv", labelled.as_csv(labelled.classified(60), "text,label"))
+    task = fitted(model, train, "classify", minutes=5)
+    assert task.fitted.schema.ngrams and len(task.fitted.networks) == 5
+    assert_same(exported(task, tmp_path).predict(TEXTS), task.predict(TEXTS))
 
 
 def test_documents_layers_given_vectors_and_a_dictionary(model, write, tmp_path):
