@@ -50,7 +50,7 @@ from elmo_cli.training.progress import SILENT, Progress
 
 
 def choose_backends(name: str, precision: str, device: str, threads: int | None) -> tuple[Backend, Backend]:
-    """For training the head, and for all else. int8 is asked of the language models alone."""
+    """For training the head, and for all else. With int8, the head trains as with auto."""
     training = choose_backend(name, "auto" if precision == "int8" else precision, device, threads, training=True)
     return training, choose_backend(name, precision, device, threads)
 

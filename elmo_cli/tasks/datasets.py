@@ -84,11 +84,3 @@ def labelled_examples(
         names = checks.listing(Counter(label for label, _ in new))
         tally.add(f"labels that training never saw ({names}), scored as wrong", *(place for _, place in new))
     return examples
-
-
-def read_labelled(
-    kind: AnyKind, source: Source, split: Split, training_columns: Columns | None = None, schema: Schema | None = None
-) -> tuple[Examples, Columns | None]:
-    """Both steps, for one file."""
-    found = read_gold(kind, [source], training_columns, schema)
-    return labelled_examples(kind, found.documents, split, schema), found.columns

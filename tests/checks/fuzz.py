@@ -22,7 +22,7 @@ with atheris.instrument_imports(include=["elmo_cli"]):
     from elmo_cli.documents.running import running_text
     from elmo_cli.documents.source import Layout
     from elmo_cli.errors import ElmoError
-    from elmo_cli.tasks.datasets import examples_of, read_labelled
+    from elmo_cli.tasks.datasets import examples_of, labelled_examples, read_gold
     from elmo_cli.tasks.kind import kind_named
     from elmo_cli.tasks.vocabulary import Vocabulary, read_vectors
     from elmo_cli.tokens.words import SPLITS
@@ -55,7 +55,7 @@ def labelled_reader(kind):
         with suppress(ElmoError):
             documents = read_documents(open_source(path, streamed=True), kind.wanted())[0]
             list(examples_of(kind, documents, Vocabulary.of([]).splitter(True)))
-        examples = read_labelled(kind, open_source(path), SPLITS["unicode"])[0]
+        examples = labelled_examples(kind, read_gold(kind, [open_source(path)]).documents, SPLITS["unicode"])
         schema = kind.schema(examples, "a", Layout())
         return [record_of(d, kind.annotation) for e in examples if e.is_blank for d in kind.annotate(e, None, schema)]
 
