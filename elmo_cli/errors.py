@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_IS_QUIET = ContextVar("is_quiet", default=False)
+IS_QUIET = ContextVar("is_quiet", default=False)
 _SAID = ContextVar[set[str] | None]("said", default=None)
 
 
@@ -37,7 +37,7 @@ def _is_new(record: logging.LogRecord) -> bool:
 
 
 log = logging.getLogger("elmo")
-log.addFilter(lambda record: record.levelno >= logging.ERROR or not _IS_QUIET.get())
+log.addFilter(lambda record: record.levelno >= logging.ERROR or not IS_QUIET.get())
 log.addFilter(_escape)
 log.addFilter(_is_new)
 
@@ -67,12 +67,12 @@ class Empty(ElmoError):
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Suppress this thread's warnings, for a pass over input whose other pass gives them."""
-    token = _IS_QUIET.set(True)
+    """Suppress the warnings of this thread and its pools, for a pass over input whose other pass gives them."""
+    token = IS_QUIET.set(True)
     try:
         yield
     finally:
-        _IS_QUIET.reset(token)
+        IS_QUIET.reset(token)
 
 
 @contextmanager

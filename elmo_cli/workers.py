@@ -245,15 +245,16 @@ def in_processes(
 
 
 def kept(work: Callable[[Chunk], Result], count: int, cleanup: ExitStack) -> list[Callable[[Chunk], Result]]:
-    """For a server: a function for each worker, which does `work` there; or here, once that worker has died."""
+    """For a server: a function for each worker, which does `work` there; or here, once that worker is lost."""
     dead = set[_Worker]()
 
     def run(worker: _Worker, chunk: Chunk) -> Result:
         if worker not in dead and worker.has_room():
-            if not ((job := _handed(chunk, worker, work)).reply and job.reply.exception()):
+            job = _handed(chunk, worker, work)
+            if not job.reply or (wait([job.reply], _PATIENCE_SECONDS).done and not job.reply.exception()):
                 return job.outcome(work)
             dead.add(worker)
-            log.error("A worker process was killed or crashed. Its work goes on more slowly, until a restart.")
+            log.error("A worker process was killed, crashed or hangs. Its work goes on more slowly, until a restart.")
         return work(chunk)
 
     # They outlast a SIGTERM to the whole group, since the server then finishes its requests.

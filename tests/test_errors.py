@@ -1,10 +1,12 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 import torch
 
 from elmo_cli.errors import is_out_of_memory, log, quietly
+from elmo_cli.kernels.threads import thread_pool
 
 
 def test_out_of_memory_is_known_by_type_whatever_the_message():
@@ -48,3 +50,10 @@ def test_the_advice_about_memory_names_only_the_commands_flags(elmo, monkeypatch
     monkeypatch.setattr(f"elmo_cli.{call}", lambda *_, **__: bytearray(2**60))
     result = elmo(*arguments.split())
     assert result.refused("Memory ran out") and re.findall(r"--[\w-]+", result.err) == flags
+
+
+def test_a_quiet_threads_pool_is_quiet_too(caplog):
+    for quiet, text in ((quietly, "a patient's name"), (nullcontext, "a warning")):
+        with quiet(), thread_pool(1) as pool:
+            pool.submit(log.warning, text).result()
+    assert caplog.messages == ["a warning"]

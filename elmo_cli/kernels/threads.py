@@ -13,6 +13,8 @@ from typing import Any
 
 import torch
 
+from elmo_cli.errors import IS_QUIET
+
 _LOCK = threading.Lock()
 _OPEN: list[tuple[int, int]] = []  # for each block of `lowered_threads`: its thread, and the usual count
 _is_forked = False
@@ -55,10 +57,15 @@ def lowered_threads(count: int) -> Iterator[None]:
         _set_threads(before if block in _OPEN else block[1])
 
 
+def _start_thread(count: int, is_quiet: bool) -> None:
+    _set_threads(count)
+    IS_QUIET.set(is_quiet)
+
+
 @contextmanager
 def thread_pool(size: int) -> Iterator[ThreadPoolExecutor]:
-    """Its threads have the caller's count."""
-    pool = ThreadPoolExecutor(size, initializer=_set_threads, initargs=(torch.get_num_threads(),))
+    """Its threads have the caller's count, and give warnings only if the caller does."""
+    pool = ThreadPoolExecutor(size, initializer=_start_thread, initargs=(torch.get_num_threads(), IS_QUIET.get()))
     try:
         yield pool
         pool.shutdown()  # so that a fork finds no thread left

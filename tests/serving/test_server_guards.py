@@ -248,9 +248,13 @@ def test_the_command_finishes_its_requests_on_sigterm_and_logs_nothing():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only there")
-def test_work_goes_on_when_a_worker_is_killed(caplog):
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGSTOP"])
+def test_work_goes_on_when_a_worker_is_killed_or_hangs(caplog, monkeypatch, how):
     with ExitStack() as cleanup, mock.patch.object(workers, "can_fork", lambda: True):
         first, second = workers.kept(lambda _: os.getpid(), 2, cleanup)
         assert len({first(0), second(0), os.getpid()}) == 3
-        os.kill(first(0), signal.SIGKILL)
-        assert first(0) == first(0) == os.getpid() != second(0) and caplog.text.count("was killed") == 1
+        os.kill(first(0), getattr(signal, how))
+        with monkeypatch.context() as patch:
+            patch.setattr(workers, "_PATIENCE_SECONDS", 0.2)
+            assert first(0) == first(0) == os.getpid()
+        assert second(0) != os.getpid() and caplog.text.count("was killed") == 1

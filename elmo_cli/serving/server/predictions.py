@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -79,7 +80,8 @@ class Predictions:
         if not documents or any(not each.text and [*each.rows] == [each.fields] for each in documents):
             example = json.encode(dict.fromkeys(self.keys, "...")).decode()
             raise Refused(f"It is not clear where the rows of inputs have their text. Write {example} in each.")
-        return list(map(finish, self.task.predict(documents, Running(self.batcher.backend))))
+        with (backend := self.batcher.backend).pool() as pool:  # with one open, no further process is started
+            return list(map(finish, self.task.predict(documents, Running(replace(backend, open_pool=pool)))))
 
     async def answer(self, request: Request) -> Response:
         asked = read(request, _Asked)
