@@ -11,8 +11,13 @@ if TYPE_CHECKING:
     from elmo_cli.kernels.backend import Backend
 
 
+def _stamp(folder: Path) -> set[tuple[str, int]]:
+    return {(path.name, path.stat().st_mtime_ns) for path in folder.glob("*.safetensors")}
+
+
 class Stored:
     folder: Path | None = None
+    _when_loaded: set[tuple[str, int]] | None = None
 
     @classmethod
     @checked
@@ -46,7 +51,12 @@ class Stored:
         if is_auto:
             loaded._take_stored_precision()
         loaded.folder = hub.local(path).absolute()
+        loaded._when_loaded = _stamp(loaded.folder)
         return loaded
+
+    def _unchanged_folder(self) -> Path | None:
+        """None if other weights have been put there since these were loaded."""
+        return self.folder if self.folder and _stamp(self.folder) == self._when_loaded else None
 
     @classmethod
     def _read(cls, path: Path, backend: "Backend") -> Self:

@@ -293,9 +293,9 @@ class Task(Stored):
                 from elmo_cli.evaluation.fill import fill_table
 
                 return fill_table(*job, self.summary)
-            return (
-                predict_folder(*job, self.folder) if has_documents(Path(path), layout, output) else predict_file(*job)
-            )
+            if has_documents(Path(path), layout, output):
+                return predict_folder(*job, self._unchanged_folder())
+            return predict_file(*job)
 
     @checked
     def evaluate(

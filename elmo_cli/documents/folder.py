@@ -36,9 +36,10 @@ def files_to_label(folder: Path) -> list[str]:
 
 def encoding_for(path: Path, stated: str | None) -> str | None:
     """--encoding is for the files that are not UTF-8, since a folder may have both. UTF-16 and JIS have controls."""
-    with suppress(UnicodeDecodeError):
-        if stated and path.is_file() and not re.search("[\0\x1b]", path.read_bytes().decode()):
-            return None
+    if stated and path.is_file():
+        with quietly(), suppress(ElmoError):
+            if not re.search("[\0\x1b]" if "2022" in stated else "\0", read_whole(path, "utf-8")):
+                return None
     return stated
 
 
@@ -48,7 +49,7 @@ def file_documents(
     """A table, or any file that its name or --format shows to hold several texts, is read as if it were given alone."""
     suffix, encoding = suffix_of(path := folder / name), encoding_for(path, encoding)
     if not path.is_file():
-        raise ElmoError(f"{path} is a broken link, a pipe or a data set. Move it, or give it by itself.")
+        raise ElmoError(f"{path} is a broken link, a pipe, a data set or a folder that cannot be read. Move it.")
     layout = replace(layout, format="auto") if layout.format == brat.FORMAT.name else layout
     has_rows = suffix in _OF_ROWS if layout.format == "auto" else layout.format != PLAIN
     if has_rows or by_line or writer.task.wanted.texts > 1:
@@ -60,5 +61,8 @@ def file_documents(
         ]
     else:
         documents = [Document(read_whole(path, encoding), place=Place(str(path)))]
-    shown = {"id" if writer.format is brat.FORMAT else "file": name.encode(errors="replace").decode()}
-    return [replace(document, fields={**shown, **document.fields}) for document in documents]
+    if not documents:
+        raise ElmoError(f"{path} has no text.")
+    key, shown = "id" if writer.format is brat.FORMAT else "file", name.encode(errors="replace").decode()
+    fields = ({"input_file" if k == "file" else k: value for k, value in d.fields.items()} for d in documents)
+    return [replace(document, fields={key: shown, **own}) for document, own in zip(documents, fields, strict=True)]

@@ -48,7 +48,7 @@ class Ledger:
             if (entries := self._entries.get(name)) and entries[-1][0] != self._run and (self.folder / name).exists():
                 raise ElmoError(
                     f"{self.folder} has the predictions of another task, or of other options (first: {name}). "
-                    "Add --overwrite to replace them, or choose another --out."
+                    "Add --overwrite to replace them, even those that you edited, or choose another --out."
                 )
 
     def is_done(self, name: str, source: str) -> bool:
@@ -67,7 +67,7 @@ class Ledger:
         if found and found != content and not (is_cut and content.startswith(found.rstrip(b"\0"))):
             if not entries:
                 raise ElmoError(f"{path} is in the way, and elmo did not write it. Move it, or choose another --out.")
-            if not self._overwrite and entries[-1][:2] == [self._run, source]:
+            if entries[-1][:2] == [self._run, source]:
                 return False
             if not self._overwrite:
                 raise ElmoError(f"{path} is out of date, but has been edited. Move it, or add --overwrite.")

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import os
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -90,6 +92,31 @@ def test_a_bad_file_is_named_and_the_rest_are_done(elmo, notes, write, tmp_path)
     assert found.pop("d.txt.jsonl") == "Mine" and found.keys() == {f"{name}.jsonl" for name in TEXTS}
 
 
+@pytest.mark.parametrize("out", ["out", "out.conllu"])
+def test_a_sentence_past_the_limit_or_a_locked_folder_fails_alone(write, tmp_path, monkeypatch, out):
+    for name in ("a.txt", "lost+found/a.txt", "z.txt"):
+        write(f"in/{name}", TEXTS["a"])
+    write("in/long.conllu", "".join(f"{n}\tcat" + "\t_" * 8 + "\n" for n in range(1, 1002)) + "\n")
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda path, mode: "lost+found" not in str(path) and access(path, mode))
+    result = task("parse").predict_file(tmp_path / "in", tmp_path / out)
+    assert result["files"] == 2 and [each["file"] for each in result["failed"]] == ["long.conllu", "lost+found"]
+
+
+def test_a_file_of_comments_alone_fails_alone(write, tmp_path):
+    write("in/a.conllu", "# newdoc\n"), write("in/b.txt", TEXTS["a"])
+    result = task().predict_file(tmp_path / "in", tmp_path / "out", out_format="conllu")
+    assert result["files"] == len(result["failed"]) == 1
+
+
+def test_a_task_is_not_taken_for_the_one_that_replaced_it(notes, tmp_path):
+    loaded = Task.load(shutil.copytree(TASKS / "tag", live := tmp_path / "live"), threads=1)
+    shutil.rmtree(live), shutil.copytree(TASKS / "classify", live, copy_function=shutil.copy)
+    loaded.predict_file(notes, tmp_path / "out")
+    with pytest.raises(ElmoError, match="another task"):
+        Task.load(live, threads=1).predict_file(notes, tmp_path / "out")
+
+
 def test_a_stopped_batch_goes_on_where_it_was(notes, tmp_path, monkeypatch):
     task().predict_file(notes, tmp_path / "whole")
     out, write = notes / "out", Ledger.write
@@ -119,13 +146,15 @@ def test_a_changed_input_or_task_is_never_taken_as_done(notes, tmp_path):
     result, found = task().predict_file(notes, out), outputs(out)
     assert (result["files"], result["done_before"], len(result["failed"])) == (1, 3, 1)
     assert "The cat avoids" in found["a.jsonl"] and found["a.txt.jsonl"] == "Corrected" and "a.md.jsonl" not in found
+    assert task().predict_file(notes, out, overwrite=True)["files"] == 0 and outputs(out) == found
     for other, options in ((task("classify"), {}), (task(), {"pretokenized": True})):
         with pytest.raises(ElmoError, match="another task, or of other options"):
             other.predict_file(notes, out, **options)
     assert task("classify").predict_file(notes, out, overwrite=True)["files"] == 4
     assert all("label" in json.loads(content) for content in outputs(out).values())
-    with pytest.raises(ElmoError, match="holds the input"):
-        task().predict_file(notes, notes)
+    for inputs in (notes, notes / "ward 1"):
+        with pytest.raises(ElmoError, match="holds the input"):
+            task().predict_file(notes, inputs)
 
 
 def test_an_output_whose_end_was_deleted_counts_as_edited(elmo, notes, tmp_path):
@@ -139,16 +168,27 @@ def test_an_output_whose_end_was_deleted_counts_as_edited(elmo, notes, tmp_path)
 def test_the_encoding_is_for_the_files_that_are_not_utf8(write, tmp_path):
     for encoding in ("utf-8", "cp1252"):
         write(f"mixed/{encoding}", "The café".encode(encoding))
+    write("mixed/z.txt.gz", gzip.compress("The café".encode())), write("mixed/coloured", "The café\x1b[0m")
     folder, out = tmp_path / "mixed", tmp_path / "out"
     assert "--encoding cp1252" in task().predict_file(folder, out)["failed"][0]["error"]
     assert task().predict_file(folder, out, encoding="cp1252")["files"] == 1
-    assert [json.loads(content)["text"] for content in outputs(out).values()] == ["The café"] * 2
+    assert [json.loads(content)["text"][:8] for content in outputs(out).values()] == ["The café"] * 4
 
 
 @pytest.mark.parametrize(("format", "suffix"), [("csv", ".csv"), ("conll", ".conll"), ("label-studio", ".json")])
 def test_the_outputs_may_have_any_format(notes, tmp_path, format, suffix):
     assert not task().predict_file(notes, tmp_path / "out", out_format=format)["failed"]
     assert outputs(tmp_path / "out").keys() == {name + suffix for name in TEXTS}
+
+
+def test_one_output_tells_the_files_apart(write, tmp_path):
+    for name in ("smith", "jones"):
+        write(f"tables/{name}.csv", "file,text\nscan.pdf,The cat sees a dog\n")
+        write(f"letters/{'department/' * 6}{name}.txt", TEXTS["a"])
+    found = task().predict_file(tmp_path / "tables")["predictions"]
+    assert [(r["file"], r["input_file"]) for r in found] == [("jones.csv", "scan.pdf"), ("smith.csv", "scan.pdf")]
+    task().predict_file(tmp_path / "letters", tmp_path / "brat", out_format="brat")
+    assert {path.stem[-9:] for path in (tmp_path / "brat").glob("*.ann")} == {"jones_txt", "smith_txt"}
 
 
 def test_a_folder_may_have_one_output_and_brats_is_read_as_before(notes, write, tmp_path):

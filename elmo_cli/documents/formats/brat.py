@@ -99,7 +99,7 @@ def write_folder(documents: Iterable[Document]) -> Iterator[tuple[str, str]]:
     """The name and the content of each file of the folder. A document is named by its id, made safe for any system."""
     taken, types, notes = Counter[str](), dict[str, str](), list[tuple[str, str, str]]()
     for number, document in enumerate(documents, 1):
-        name = re.sub(r"[^\w-]+", "_", as_text(value_in(document.fields, "id")))[:60] or f"{number:06}"
+        name = re.sub(r"[^\w-]+", "_", as_text(value_in(document.fields, "id")))[-60:] or f"{number:06}"
         name = re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)$", r"\1_", name)
         taken[name.casefold()] += 1
         if taken[name.casefold()] > 1:

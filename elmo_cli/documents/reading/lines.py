@@ -86,10 +86,15 @@ def is_hidden(path: Path) -> bool:
     return path.name.startswith((".", "~$")) or path.name.endswith("~") or path.name.lower() in _SYSTEM_FILES
 
 
+def _can_be_entered(path: Path) -> bool:
+    """A folder that cannot is listed as a file, so that it is named when it is read."""
+    return path.is_dir() and os.access(path, os.R_OK | os.X_OK)
+
+
 def visible_files(folder: Path) -> Iterator[Path]:
     """Every file under a folder, in sorted order, without what is hidden or lies in a hidden folder."""
     for entry in _entries(folder):
-        yield from visible_files(entry) if entry.is_dir() else [entry]
+        yield from visible_files(entry) if _can_be_entered(entry) else [entry]
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -108,7 +113,7 @@ def _walk(folder: Path) -> Iterator[Path]:
             log.warning(f"Skipped {entry}: it holds brat's annotations of the text beside it.")
         elif has_shards and entry.is_file() and re.match(r"_|README|LICEN|dataset_info", entry.name):
             log.warning(f"Skipped {entry}: it describes the data beside it.")
-        elif not entry.is_dir() or is_data_set(entry):
+        elif not _can_be_entered(entry) or is_data_set(entry):
             yield entry
         else:
             yield from _walk(entry)
