@@ -5,13 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from elmo_cli.documents.document import Document, Place
+from elmo_cli.documents.cells import as_text, value_in
+from elmo_cli.documents.document import Document, Place, Record
 from elmo_cli.documents.files import line_by_line, open_source, suffix_of
 from elmo_cli.documents.formats import FORMATS, brat
 from elmo_cli.documents.formats.base import format_named
 from elmo_cli.documents.outputs import REFUSED, Writer
 from elmo_cli.documents.reading.lines import files_in, read_whole
 from elmo_cli.documents.reading.markup import without_markup
+from elmo_cli.documents.rows.records import with_fields
 from elmo_cli.documents.source import PLAIN, Layout
 from elmo_cli.errors import ElmoError, quietly
 from elmo_cli.storage.ledger import LEDGER
@@ -43,6 +45,14 @@ def encoding_for(path: Path, stated: str | None) -> str | None:
     return stated
 
 
+def _fields(document: Document, name: str, writer: Writer) -> Record:
+    """With its file's name. brat names a file by the start of its id."""
+    if writer.format is brat.FORMAT:
+        own = as_text(value_in(document.fields, "id"))
+        return {"id": "", **document.fields} | {"id": f"{name[-40:]}-{own}" if own else name[-60:]}
+    return with_fields({"file": name}, document.fields)
+
+
 def file_documents(
     folder: Path, name: str, layout: Layout, encoding: str | None, writer: Writer, by_line: bool
 ) -> list[Document]:
@@ -63,6 +73,5 @@ def file_documents(
         documents = [Document(read_whole(path, encoding), place=Place(str(path)))]
     if not documents:
         raise ElmoError(f"{path} has no text.")
-    key, shown = "id" if writer.format is brat.FORMAT else "file", name.encode(errors="replace").decode()
-    fields = ({"input_file" if k == "file" else k: value for k, value in d.fields.items()} for d in documents)
-    return [replace(document, fields={key: shown, **own}) for document, own in zip(documents, fields, strict=True)]
+    shown = name.encode(errors="replace").decode()
+    return [replace(document, fields=_fields(document, shown, writer)) for document in documents]

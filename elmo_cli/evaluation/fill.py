@@ -20,7 +20,7 @@ from elmo_cli.documents.editing.sheet import Cell
 from elmo_cli.documents.outputs import Output
 from elmo_cli.documents.source import Layout
 from elmo_cli.documents.tables.added import KEPT
-from elmo_cli.errors import ElmoError, counted, quietly
+from elmo_cli.errors import ElmoError, quietly
 from elmo_cli.evaluation.doubts import doubts
 from elmo_cli.tasks import checks
 from elmo_cli.tasks.pipeline import Pipeline, Running
@@ -50,24 +50,29 @@ def _target(task: Pipeline, path: Path, output: Output) -> Path:
     return output.target
 
 
-def _lost_labels(table: Labelled, earlier: Labelled) -> list[Document]:
-    """A person's labels in an earlier output that this table lacks. Where they differ, the newer file is right."""
+def _notes(table: Labelled) -> dict[tuple[str, str], Document]:
+    rows = (document for document in table.documents if not filled.is_ok(document, table.added))
+    return {(checks.digest(row), note): row for row in rows if (note := filled.note_of(row, table.added))}
+
+
+def _lost(table: Labelled, earlier: Labelled) -> list[Document]:
+    """The rows of an earlier output with a person's label or note that this table lacks, unless it has a newer one."""
     annotation, is_newer = table.task.annotation, earlier.path.stat().st_mtime > table.path.stat().st_mtime
-    texts, given = set(map(checks.digest, table.documents)), set(map(checks.digest, table.given))
+    given, notes = set(map(checks.digest, table.given)), _notes(table)
     labels = {(checks.digest(document), str(annotation.of(document))) for document in table.given}
     return [
         document
         for document in earlier.given
         if (text := checks.digest(document), str(annotation.of(document))) not in labels
-        if (is_newer and text in texts) or (earlier.is_checked(document) and text not in given)
-    ]
+        if is_newer or (earlier.is_checked(document) and text not in given)
+    ] + [row for note, row in _notes(earlier).items() if note not in notes]
 
 
 def _check_replaceable(table: Labelled, out: Path, layout: Layout, encoding: str | None) -> None:
     lost = None
     with quietly(), suppress(ElmoError):
         earlier = Labelled.read(out, layout, encoding, table.task)
-        lost = _lost_labels(table, earlier) if earlier.added.mark in earlier.keys else None
+        lost = _lost(table, earlier) if earlier.added.mark in earlier.keys else None
     if lost is None:
         raise ElmoError(
             f"{out} is not a table as --fill left it, so even --overwrite leaves it alone. Delete it, or choose "
@@ -75,8 +80,8 @@ def _check_replaceable(table: Labelled, out: Path, layout: Layout, encoding: str
         )
     if lost:
         raise ElmoError(
-            f"{out} has {counted(len(lost), 'label')} of yours that {table.path} lacks (first: {lost[0].place.where}), "
-            f"so even --overwrite leaves it alone. Fill {out} itself, or choose another --out."
+            f"{out} has labels or notes of yours that {table.path} lacks (first: {lost[0].place.where}), so even "
+            f"--overwrite leaves it alone. Fill {out} itself, delete it, or choose another --out."
         )
 
 

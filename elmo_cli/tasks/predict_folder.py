@@ -20,7 +20,7 @@ from elmo_cli.documents.outputs import Output, Writer, writer_for
 from elmo_cli.documents.reading.arrow import is_data_set
 from elmo_cli.documents.source import Layout
 from elmo_cli.errors import ElmoError, log, quietly, without_repeats
-from elmo_cli.storage.ledger import LEDGER, Ledger, checksum
+from elmo_cli.storage.ledger import Ledger, checksum
 from elmo_cli.tasks.pipeline import Pipeline, Running, examples_of
 from elmo_cli.tasks.predict import at_spaces, info_of
 
@@ -65,6 +65,7 @@ class _Job:
     def _read(self, name: str) -> list[Document]:
         """Given words may be past a task's limit. That is tried here, or the error would end all the files."""
         found = file_documents(self.folder, name, self.layout, self.encoding, self.writer, self.pretokenized)
+        found = list(at_spaces(found)) if self.pretokenized else found
         with quietly():
             list(examples_of(self.task.kind, (document for document in found if document.words), self.task.splitter))
         return found
@@ -83,7 +84,7 @@ class _Job:
                 could_run_on = self.task.settings.document_context and found[-1].group  # into the next file's article
                 gap = [Document("")] if could_run_on else []
                 waiting.append((name, len(found), len(gap)))
-                yield from chain(at_spaces(found) if self.pretokenized else found, gap)
+                yield from chain(found, gap)
 
         with closing(self.task.predict(documents(), replace(self.running, advance=self._count))) as stream:
             for first in stream:
@@ -132,12 +133,6 @@ class _Job:
                     self.fail(name, error)
 
 
-def _holds_inputs(out: Path, folder: Path) -> bool:
-    """All of them, or some, which would be passed over as outputs from then on."""
-    out, folder, is_ours = out.resolve(), folder.resolve(), storage.is_vacant(out) or (out / LEDGER).exists()
-    return folder.is_relative_to(out) or (out.is_relative_to(folder) and not is_ours)
-
-
 def _fingerprint(folder: Path | None) -> str:
     """Of the task's weights and tables. Without a folder, it is like no other task."""
     if not (folder and folder.is_dir()):
@@ -160,7 +155,8 @@ def predict_folder(
     writer = writer_for(replace(output, target=Path()) if is_one_each else output, info_of(task))
     job, names = _Job(task, folder, layout, encoding, writer, running, pretokenized), files_to_label(folder)
     if is_one_each and isinstance(out, Path):
-        if _holds_inputs(out, folder) or storage.kind_of(out):
+        inputs, place = folder.resolve(), out.resolve()
+        if any((inputs / name).is_relative_to(place) for name in names) or storage.kind_of(out):
             raise ElmoError(f"{out} holds the input or a task. Name a folder of its own with --out.")
         run = _fingerprint(task_folder), layout, pretokenized, writer.format.name, running.backend.precision
         with storage.claim(out), closing(Ledger(out, checksum(repr(run).encode()), output.overwrite)) as ledger:

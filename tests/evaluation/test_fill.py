@@ -305,11 +305,20 @@ def test_corrections_are_not_overwritten(tmp_path):
     rows = load(fill(path, overwrite=True)[0])
     rows[30][1] = OTHER[rows[30][1]]
     os.utime(save(out, rows), (0, 0))
-    with pytest.raises(ElmoError, match=r"1 label of yours .* \(first: line 31\)"):
+    with pytest.raises(ElmoError, match=r"of yours .* \(first: line 31\)"):
         fill(path, overwrite=True)
-    with pytest.raises(ElmoError, match="1 label of yours"):
+    with pytest.raises(ElmoError, match="labels or notes of yours"):
         task().predict_file(save(tmp_path / "next.csv", TABLE[:20]), out, fill=True, overwrite=True)
     assert load(out) == rows and load(path) == TABLE
+
+
+def test_a_new_row_or_a_note_is_not_overwritten(tmp_path):
+    os.utime(path := save(tmp_path / "a.csv", TABLE), (0, 0))
+    *rows, last = load(out := fill(path)[0])
+    for ending in ([last, ["A new text", "first", "", "", ""]], [[*last[:3], "ask Jo", last[4]]]):
+        save(out, [*rows, *ending])
+        with pytest.raises(ElmoError, match="labels or notes of yours"):
+            fill(path, overwrite=True)
 
 
 @pytest.mark.parametrize("header", [True, False])
@@ -381,13 +390,13 @@ def test_numbers_have_the_users_decimals_and_mark(write, tmp_path):
 
 
 def test_numbers_have_the_users_format_and_labels_do_not_take_their_highlight(tmp_path):
-    for name, column, given, shown in (("regress", "value", 0.25, "0%"), ("classify", "label", "first", "General")):
+    for name, column, given, shown in (("regress", "value", 0.25, "0%"), ("classify", "label", "first", "@")):
         rows = [["text", column], [ROWS[0][0], given], *([text, ""] for text, _ in ROWS[1:9])]
         book = openpyxl.load_workbook(path := save_book(tmp_path / f"{name}.xlsx", rows))
         book.active["B2"].number_format, book.active["B2"].font = shown, openpyxl.styles.Font(bold=name == "classify")
         book.save(path)
         cells = openpyxl.load_workbook(fill(path, task(name))[0]).active["B"][2:]
-        assert {(cell.number_format, cell.font.b) for cell in cells} == {(shown, False)}
+        assert {(cell.number_format, cell.font.b) for cell in cells} == {(shown.replace("@", "General"), False)}
 
 
 def test_several_labels_have_the_users_separator_and_may_be_corrected_to_none(tmp_path):

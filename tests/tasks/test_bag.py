@@ -73,6 +73,15 @@ def test_a_name_in_two_documents_leaves_no_ngram():
     assert set(character_hashes("rests")) <= with_name.ngram_rows.keys()
 
 
+@pytest.mark.parametrize("number", ["219-48-9999", "4532 7193 8846 2057", "(555) 123-4567", "3. 7. 1987"])
+def test_a_long_number_in_groups_leaves_none_of_its_digits(number):
+    def schema(number):
+        return schema_of(*(f"the {noun} of {number} gets 5 stars" for noun in NOUNS[:4]))
+
+    assert schema(number).ngrams == schema(re.sub(r"\d", "0", number)).ngrams
+    assert set(character_hashes("5")) <= schema(number).ngram_rows.keys()
+
+
 def test_a_bag_is_small_or_left_out():
     chance = random.Random(0)
     words = ["".join(chance.choices("abcdefghijklmnop", k=9)) for _ in range(400)]

@@ -101,6 +101,15 @@ def test_a_sentence_past_the_limit_or_a_locked_folder_fails_alone(write, tmp_pat
     monkeypatch.setattr(os, "access", lambda path, mode: "lost+found" not in str(path) and access(path, mode))
     result = task("parse").predict_file(tmp_path / "in", tmp_path / out)
     assert result["files"] == 2 and [each["file"] for each in result["failed"]] == ["long.conllu", "lost+found"]
+    write("in/a.ann", "")
+    with pytest.raises(ElmoError, match="found cannot be read"):
+        task().predict_file(tmp_path / "in")
+
+
+def test_a_line_of_too_many_given_words_fails_alone(write, tmp_path):
+    write("in/a.txt", "cat " * 1001), write("in/b.txt", TEXTS["a"])
+    result = task("parse").predict_file(tmp_path / "in", tmp_path / "out", pretokenized=True)
+    assert result["files"] == len(result["failed"]) == 1
 
 
 def test_a_file_of_comments_alone_fails_alone(write, tmp_path):
@@ -183,10 +192,13 @@ def test_the_outputs_may_have_any_format(notes, tmp_path, format, suffix):
 
 def test_one_output_tells_the_files_apart(write, tmp_path):
     for name in ("smith", "jones"):
-        write(f"tables/{name}.csv", "file,text\nscan.pdf,The cat sees a dog\n")
+        write(f"tables/{name}.csv", "id,file,input_file,text\n1,scan.pdf,old,The cat sees a dog\n")
         write(f"letters/{'department/' * 6}{name}.txt", TEXTS["a"])
     found = task().predict_file(tmp_path / "tables")["predictions"]
-    assert [(r["file"], r["input_file"]) for r in found] == [("jones.csv", "scan.pdf"), ("smith.csv", "scan.pdf")]
+    assert [record["file"] for record in found] == ["jones.csv", "smith.csv"]
+    assert (found[0]["input_input_file"], found[0]["input_file"]) == ("scan.pdf", "old")
+    task().predict_file(tmp_path / "tables", tmp_path / "rows", out_format="brat")
+    assert {path.stem for path in (tmp_path / "rows").glob("*.ann")} == {"jones_csv-1", "smith_csv-1"}
     task().predict_file(tmp_path / "letters", tmp_path / "brat", out_format="brat")
     assert {path.stem[-9:] for path in (tmp_path / "brat").glob("*.ann")} == {"jones_txt", "smith_txt"}
 

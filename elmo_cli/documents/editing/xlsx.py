@@ -151,10 +151,11 @@ class Workbook:
 
     @cached_property
     def _number_styles(self) -> set[str]:
-        """Those that show a number otherwise than as it is, such as 35% for 0.35."""
+        """Those that show a number otherwise than as it is, such as 35% for 0.35, and have no colour. 49 is text."""
         styles = self._parts.get(next(iter(self._links(_BOOK, "styles").values()), ""), b"").decode(errors="replace")
-        formats = _tags("xf", styles.partition("cellXfs")[2])
-        return {str(number) for number, style in enumerate(formats) if style.get("numFmtId", "0") != "0"}
+        tags = _tags("xf", styles.partition("cellXfs")[2])
+        formats = ((tag.get("numFmtId", "0"), tag.get("fillId", "0")) for tag in tags)
+        return {str(style) for style, (shown, fill) in enumerate(formats) if shown not in ("0", "49") and fill == "0"}
 
     def _attribute(self, row: int, column: int, name: str) -> str | None:
         cell = self._cells[row].get(column)
@@ -186,7 +187,7 @@ class Workbook:
     def _row(self, number: int, changes: Mapping[int, Cell], is_header: bool) -> str:
         """A cell keeps its format. A new one shows its row's or its column's, and a new name that of its neighbour.
 
-        One that would have no number format takes that of the user's numbers.
+        One that would have none takes that of the user's numbers.
         """
         row, cells = self._rows[number], self._cells[number]
         prefix, attributes, written = row[1], _attributes(row[2]), {column: cell[0] for column, cell in cells.items()}
@@ -197,7 +198,7 @@ class Workbook:
                     self._attribute(number, column, "s") if column in cells else row_style or self._column_style(column)
                 )
                 like = cell.like and self._attribute(*cell.like, "s")
-                lacks_format = like in self._number_styles and style not in self._number_styles
+                lacks_format = like in self._number_styles and style in (None, "0")
                 style = like if cell.like and (is_header or lacks_format) else style
                 start = f'<{prefix}c r="{_letters(column)}{number}"' + (f' s="{style}"' if style else "")
                 written[column] = f"{start}{self._content(cell, prefix)}</{prefix}c>"

@@ -55,9 +55,11 @@ def _spans(
 def _rows(source: Source, labelled: bool) -> Iterator[Row]:
     assert source.path
     folder = source.path if source.path.is_dir() else source.path.parent
-    found = (
-        [f for f in visible_files(folder) if f.suffix in (".ann", ".txt")] if source.path.is_dir() else [source.path]
-    )
+    found = [source.path]
+    if source.path.is_dir():
+        found = [path for path in visible_files(folder) if path.suffix in (".ann", ".txt") or path.is_dir()]
+    if locked := next(filter(Path.is_dir, found), None):
+        raise ElmoError(f"The folder {locked} cannot be read. Move it, or change its permissions.")
     notes_in = cache(_notes)
     with Tally() as tally:
         for path in sorted({path.with_suffix(".txt") for path in found}):
@@ -99,7 +101,7 @@ def write_folder(documents: Iterable[Document]) -> Iterator[tuple[str, str]]:
     """The name and the content of each file of the folder. A document is named by its id, made safe for any system."""
     taken, types, notes = Counter[str](), dict[str, str](), list[tuple[str, str, str]]()
     for number, document in enumerate(documents, 1):
-        name = re.sub(r"[^\w-]+", "_", as_text(value_in(document.fields, "id")))[-60:] or f"{number:06}"
+        name = re.sub(r"[^\w-]+", "_", as_text(value_in(document.fields, "id")))[:60] or f"{number:06}"
         name = re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)$", r"\1_", name)
         taken[name.casefold()] += 1
         if taken[name.casefold()] > 1:

@@ -82,8 +82,9 @@ def uncompressed(stream: Any, stack: ExitStack) -> Any:
 
 
 def is_compressed(path: Path) -> bool:
-    with path.open("rb") as file, ExitStack() as stack:
-        return uncompressed(file, stack) is not file
+    with path.open("rb") as file:
+        head = file.read(16)
+    return any(re.match(magic, head) for magic in _COMPRESSED)
 
 
 def zipped_kind(path: Path) -> str | None:

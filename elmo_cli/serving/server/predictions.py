@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -61,8 +61,12 @@ class Predictions:
         with quietly():
             self._predict(["\t".join([_WARM_UP] * len(self.keys))], backend)
 
+    def _predicted(self, documents: Iterable[Document], backend: Backend) -> list[Document]:
+        with backend.pool() as pool:  # with one open, no further process is started
+            return list(self.task.predict(documents, Running(replace(backend, open_pool=pool))))
+
     def _predict(self, inputs: list[Any], backend: Backend) -> list[Document]:
-        return list(self.task.predict(documents_in(self.task, inputs), Running(backend)))
+        return self._predicted(documents_in(self.task, inputs), backend)
 
     def _check(self, number: int, value: Any) -> None:
         try:
@@ -80,8 +84,7 @@ class Predictions:
         if not documents or any(not each.text and [*each.rows] == [each.fields] for each in documents):
             example = json.encode(dict.fromkeys(self.keys, "...")).decode()
             raise Refused(f"It is not clear where the rows of inputs have their text. Write {example} in each.")
-        with (backend := self.batcher.backend).pool() as pool:  # with one open, no further process is started
-            return list(map(finish, self.task.predict(documents, Running(replace(backend, open_pool=pool)))))
+        return list(map(finish, self._predicted(documents, self.batcher.backend)))
 
     async def answer(self, request: Request) -> Response:
         asked = read(request, _Asked)

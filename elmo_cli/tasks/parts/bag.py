@@ -14,7 +14,7 @@ from elmo_cli.documents.document import Document
 from elmo_cli.documents.sequences import are_residues
 from elmo_cli.tasks.arrays import Arrays, starts_of
 from elmo_cli.tasks.kind import Schema
-from elmo_cli.tasks.parts.ngrams import PAIR, are_marks, character_hashes, pair_hashes
+from elmo_cli.tasks.parts.ngrams import PAIR, are_marks, character_hashes, pair_hashes, without_long_numbers
 from elmo_cli.tasks.rarity import BUCKETS_A_WORD, Rarity, bucket_of
 from elmo_cli.tokens.cache import by_word
 from elmo_cli.tokens.words import key_of
@@ -109,9 +109,11 @@ def _keys(text: Document) -> Iterable[str]:
 def _common_ngrams(rarity: Rarity, most: int) -> bytes:
     """Rare ones get no buckets: a name has so many that together they would confirm it."""
     of_word = cache(character_hashes)
-    counts = rarity.counts(
-        lambda text: chain(pair_hashes(text.words, are_marks(text.words)), *map(of_word, text.words))
-    )
+
+    def ngrams(text: Document) -> Iterable[int]:
+        return chain(pair_hashes(text.words, are_marks(text.words)), *map(of_word, without_long_numbers(text.words)))
+
+    counts = rarity.counts(ngrams)
     documents = len({number for _, number in rarity.texts})
     common = sorted((-count, code) for code, count in counts.items())[:most]
     return np.array(sorted((code, _idf(-count, documents)) for count, code in common), _NGRAM).tobytes()

@@ -20,6 +20,7 @@ PAIR = 1 << 31  # the bit that a pair's hash has, and a run of characters' lacks
 
 _LENGTHS = (2, 3, 4, 5)
 _NOT_ZERO = re.compile(r"[^\D0]")
+_LONG_NUMBER_IN_WORDS = re.compile(r"\d(?:\D{0,4}\d){4,}")  # as in (555) 123-4567, once it is split
 
 
 def _plain(word: str) -> str:
@@ -50,6 +51,11 @@ def character_hashes(word: str) -> list[int]:
     if _NOT_ZERO.search(word) and not LONG_NUMBER.search(word := _plain(clean(word))):
         runs += filter(_NOT_ZERO.search, _runs(word))
     return [zlib.crc32(run.encode(errors="replace")) % PAIR for run in runs]
+
+
+def without_long_numbers(words: Sequence[str]) -> list[str]:
+    """With 0 for their digits, even where they are written in groups."""
+    return _LONG_NUMBER_IN_WORDS.sub(lambda number: _NOT_ZERO.sub("0", number[0]), "\0".join(words)).split("\0")
 
 
 def pair_hashes(words: Sequence[str], marks: Sequence[bool]) -> list[int]:
