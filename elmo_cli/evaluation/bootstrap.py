@@ -1,5 +1,6 @@
 """How far a score may be off by chance: the documents are drawn again, with replacement (Efron 1979)."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -35,8 +36,14 @@ def _middle(values: Sequence[float] | np.ndarray) -> list[float]:
 
 
 def interval(score: Score, units: Sequence[object]) -> list[float]:
-    """The 95% interval."""
-    return _middle([score.of_sample(weights) for (weights,) in resamples(units)])
+    """The 95% interval. That of an accuracy takes in Wilson's, since samples of a few dozen hardly differ near 100."""
+    low, high = _middle([score.of_sample(weights) for (weights,) in resamples(units)])
+    if score.metric == "accuracy" and (count := sum(label["support"] for label in score.labels.values())):
+        right, z = score.score / 100 * count, 1.96
+        middle, margin = right + z * z / 2, z * math.sqrt(max(right * (count - right), 0) / count + z * z / 4)
+        ends = [100 * end / (count + z * z) for end in (middle - margin, middle + margin)]
+        return [max(min(low, ends[0]), 0.0), min(max(high, ends[1]), 100.0)]
+    return [low, high]
 
 
 def interval_of_mean(scores: Sequence[Score], units: Sequence[Sequence[object]]) -> list[float]:

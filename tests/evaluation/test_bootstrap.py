@@ -35,3 +35,11 @@ def test_folds_of_one_example_have_the_interval_of_the_whole():
     assert bootstrap.interval_of_mean(scores, [[n] for n in range(20)]) == pytest.approx(
         5 * stats.binom.ppf([0.025, 0.975], 20, 0.8), abs=5
     )
+
+
+@pytest.mark.parametrize(("right", "count"), [(29, 30), (30, 30), (100, 100), (0, 12)])
+def test_an_accuracy_from_few_examples_has_at_least_wilsons_interval(right, count):
+    score = metrics.accuracy(["a"] * count, ["a"] * right + ["b"] * (count - right))
+    wilson = stats.binomtest(right, count).proportion_ci(method="wilson")
+    expected = [100 * wilson.low, 100 if right else 100 * wilson.high]
+    assert bootstrap.interval(score, range(count)) == pytest.approx(expected, abs=0.01)
