@@ -11,6 +11,7 @@ from elmo_cli.documents.cells import is_number
 from elmo_cli.documents.document import Document, Tally
 
 _SHORTEST_CASELESS = 3  # in shorter labels and in codes, such as the chords Am7 and AM7, case tells classes apart
+_SHORT_WORDS = "y", "n", "no", "ok"
 
 
 def _plain(label: str, keeps_case: bool) -> str:
@@ -18,7 +19,8 @@ def _plain(label: str, keeps_case: bool) -> str:
     if whole := re.fullmatch(r"(-?\d+)[.,]0", label):
         return whole[1]
     plain = "".join(unicodedata.normalize("NFC", label).split())
-    is_code = len(plain) < _SHORTEST_CASELESS or any(map(str.isdigit, plain))
+    is_short = len(plain) < _SHORTEST_CASELESS and plain.casefold() not in _SHORT_WORDS
+    is_code = is_short or any(map(str.isdigit, plain))
     return plain if keeps_case or is_code else plain.casefold()
 
 
@@ -52,8 +54,13 @@ def with_one_spelling(
     found = {label: spellings[_plain(label, keeps_case)] for label in counts if label not in known}
     found = {label: same if same in known else absent.get(_value(label), same) for label, same in found.items()}
     changed = {label: same for label, same in found.items() if label != same}
+    alike = {label.casefold(): label for label in reversed(preferred)}
+    apart = {label for label, same in found.items() if not keeps_case and same != alike[label.casefold()]} - {*changed}
     for document in documents:
         value = annotation.of(document)
+        for label in sorted(apart.intersection(annotation.labels_in(value))) if apart else ():
+            other = alike[label.casefold()][:30]
+            tally.add(f"uses of the label {label[:30]!r}, kept apart from {other!r}", document.place)
         labels = sorted(changed.keys() & annotation.labels_in(value)) if changed else []
         for label in labels:
             tally.add(f"uses of the label {label[:30]!r}, read as {changed[label][:30]!r}", document.place)

@@ -204,7 +204,7 @@ def fill_table(
         "examples": len(pairs),
         "words": words,
         "words_per_second": words / (time.monotonic() - began),
-        "given": len(table.given),
+        "given": sum(not (cell and is_missing(cell)) for cell in map(table.label_cell, table.given)),
         "unlearned": sum(
             not is_missing(table.label_cell(d)) and not checks.is_among(d, task.trained_on)
             for d in table.given

@@ -1,5 +1,6 @@
 """Telling the task from a labelled file, by what each task's reader finds in it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -32,7 +33,10 @@ from elmo_cli.tasks.kind import AnyKind, kind_for
 _CLASS_NAMES = [name + end for name in ("class", "category", "topic", "intent", "code") for end in ("", "id", "index")]
 _LABEL_NAMES = ("label", "labels", "goldlabel")
 _TARGET_NAMES = (*_LABEL_NAMES, "sentiment", "target", "value", "score", "rating", "y", *_CLASS_NAMES)
+_AMOUNT = re.compile("score|value|rating", re.I)  # in a column's name
 _INSPECTED = 200  # labelled examples, where the first ones tell
+_SLIPS = 0.05  # so few cells with several labels may be mistakes
+_LEAST_CELLS = 5  # of another column that may have the labels
 _CLASSES, _PAIRS, _SEVERAL, _NUMBERS = kind_for(LABEL), kind_for(LABEL, 2), kind_for(LABELS), kind_for(VALUE)
 _TAGGER, _FINDER, _PARSER = kind_for(TAGS), kind_for(RANGES), kind_for(TREES)
 
@@ -113,10 +117,21 @@ def _task_of_labels(found: _Found, classes: AnyKind) -> AnyKind:
     distinct, are_whole = sorted(set(numbers)), all(number.is_integer() for number in numbers)
     units = [unit for label in labels if (unit := unit_of(label)) is not None]  # a code such as J45 has one too
     with_units = len(units) if len(set(labels)) > len(labels) / 3 and len(set(units)) <= 3 else 0
-    if max(len(numbers), with_units) < 0.9 * len(labels) or len(set(labels)) <= 2 or found.is_named(_CLASS_NAMES):
+    if len(set(labels)) <= 2 or found.is_named(_CLASS_NAMES):
+        return classes
+    if max(len(numbers), with_units) < 0.9 * len(labels):
+        if len(numbers) > len(labels) / 2 and len(distinct) > 2:
+            word = next(label for label in labels if not readings(label))
+            problem = f"most labels are numbers, and some are not, such as {word[:40]!r}. If amounts, clear those"
+            raise _unclear(found, problem, _NUMBERS, classes)
+        if len(set(labels)) == len(labels):
+            raise found.documents[0].place.error(
+                "no label is used twice, as in a codebook. Put the sheet with your examples first, or give --label."
+            )
         return classes
     could_number_classes = are_whole and distinct and 0 <= distinct[0] <= distinct[-1] < 2 * len(distinct)
-    are_varied = len(distinct) > (max(len(numbers) / 3, 10) if are_whole else 10)
+    are_scores = not are_whole and found.columns and _AMOUNT.search(found.columns.label_name or "")
+    are_varied = len(distinct) > (10 if are_scores else max(len(numbers) / 3, 10))
     if not distinct or (are_varied and not could_number_classes):
         return _NUMBERS
     problem = f"the labels are {len(distinct):,} numbers from {distinct[0]:g} to {distinct[-1]:g}, which could be"
@@ -139,9 +154,10 @@ def _has_several_labels(several: _Found, single: _Found) -> bool:
     counts = Counter(label for labels in sets for label in labels)
     if all(counts[label] == 1 for labels in combined for label in labels):
         return False
-    if any(frozenset([label]) in sets for labels in combined for label in labels):
+    is_usual = sum(len(labels) > 1 for labels in several.values) > _SLIPS * len(several.values)
+    if is_usual and any(frozenset([label]) in sets for labels in combined for label in labels):
         return True
-    example = next(one for one in single.values if any(label in one for label in combined[0]))
+    example = next(one for one in single.values if all(label in one for label in combined[0]))
     raise _unclear(single, f"{example[:40]!r} could be one class or several labels", _CLASSES, _SEVERAL)
 
 
@@ -150,19 +166,26 @@ def _are_pairs(found: _Found, layout: Layout) -> bool:
     firsts, seconds = [d.text for d in found.documents], [d.second.text for d in found.documents if d.second]
     names = found.columns and found.columns.names and {plain_name(name) for name in found.columns.names}
     is_named = any({*pair} <= (names or set()) for pair in PAIR_NAMES)
-    return bool(layout.text) or is_named or (are_sentences(firsts) and are_sentences(seconds))
+    are_texts = all(are_sentences(side) and len(set(side)) > min(len(side) / 4, 50) for side in (firsts, seconds))
+    return bool(layout.text) or is_named or are_texts
+
+
+def _are_like_labels(cells: Sequence[str]) -> bool:
+    distinct = len(set(cells))
+    return distinct > 1 and (distinct <= len(cells) / 2 or fmean(len(cell.split()) for cell in cells) < 4)
 
 
 def _refuse_other_labels(file: _File, found: _Found, kind: AnyKind) -> None:
-    """A full column may only describe the rows, while the labels are in one with gaps, or one that elmo has filled."""
+    """A fuller column may only describe the rows, while the labels are in one with gaps, or one that elmo filled."""
     if file.source.layout.label:
         return
-    is_full = found.column is None or len(found.documents) > 0.9 * len(found.rows)
-    is_guess, was_filled = is_full and not found.is_named(_LABEL_NAMES), filled_columns(found.rows)
+    is_guess, was_filled = not found.is_named(_LABEL_NAMES), filled_columns(found.rows)
+    # A few cells may be a legend beside the table.
+    most = len(found.rows) if found.column is None or len(found.documents) < LEAST_DOUBTED else len(found.documents)
     for key in dict.fromkeys(key for row in found.rows for key in row.fields if not is_added(key)):
         cells = [cell for row in found.rows if not is_missing(cell := as_label(row.fields.get(key)))]
-        has_gaps = LEAST_DOUBTED <= len(cells) <= len(found.rows) / 2 and len(set(cells)) > 1
-        if key in was_filled or (is_guess and has_gaps and fmean(len(cell.split()) for cell in cells) < 4):
+        has_gaps = _LEAST_CELLS <= len(cells) < 0.9 * most
+        if key in was_filled or (is_guess and has_gaps and _are_like_labels(cells)):
             other = f"in those of 0 and 1. Name it with --label, or for those add --task {kind.name}"
             if found.columns and found.column is not None:
                 other = f"{found.columns.title(found.column)}. Name one with --label"

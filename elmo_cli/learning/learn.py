@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from elmo_cli import storage
+from elmo_cli.documents.annotations.base import LEAST_DOUBTED
 from elmo_cli.documents.annotations.labels import LABELS
 from elmo_cli.documents.gold import is_untouched
 from elmo_cli.documents.reading.binary import is_compressed
@@ -99,11 +100,11 @@ def _check_paths(request: Request, corpus: Corpus, model: Path, minutes: float) 
         storage.check_folder_output(path, kind, request.overwrite or request.resume, inputs)
 
 
-def _refuse_mostly_empty(request: Request, data: Data) -> None:
+def _refuse_empty_cells(request: Request, data: Data) -> None:
     """To `fit`, an empty cell says that no label applies. Here it is as likely to be a row for the task to label."""
     if request.kind.annotation is LABELS and request.layout.doubtful == "auto":
         empty = [text for text in documents_of(data.train) if is_untouched(text, request.kind.annotation)]
-        if len(empty) > len(data.train) / 2:
+        if len(empty) > min(len(data.train) / 2, LEAST_DOUBTED):
             raise empty[0].place.error(
                 f"this text and {len(empty) - 1:,} others have no label.\n  If none applies to them, add --doubtful "
                 "keep.\n  If nobody has labelled them yet, add --doubtful skip."
@@ -116,17 +117,17 @@ def _read(request: Request, corpus: Corpus, budget: Budget, progress: Progress) 
         progress.say(f"The labels give {request.kind.purpose}, so this is --task {request.task}.")
     check_request(replace(request, model=request.out.resolve().parent), budget.minutes)
     data = read_data(request, progress, BY_WORDING)
-    _refuse_mostly_empty(request, data)
+    _refuse_empty_cells(request, data)
     request = replace(request, preset=request.kind.preset_for(data.schema))
     with quietly():  # the fit does this again, with its model
         task, labelled, dev = untrained(replace(request, baseline=True), None, data, "cpu")
     rows, words = unlabelled_rows(data), sum(example.size for example in labelled)
-    if rows:
-        progress.say(f"The {counted(len(rows), 'text')} without a label will serve as raw text.")
     request = replace(request, baseline=not is_worth_pretraining(rows, labelled, corpus))
     own = OwnText([]) if request.baseline else OwnText.of(task, rows, labelled, corpus)
     with nullcontext() if request.baseline else quietly():  # pretraining tells the corpus's faults
         raw = to_label(request, task, rows, corpus, labelled, dev)
+    if rows and (raw or own.words):
+        progress.say(f"The {counted(len(rows), 'text')} without a label will serve as raw text.")
     check_budget(budget.minutes, words, bool(raw))
     files = [(path.name, path.is_file() and path.stat().st_size) for path in corpus.files["train"]]
     inputs = [*map(checksum_of, (labelled, dev)), own.documents, files, task.dictionary and task.dictionary.as_bytes()]

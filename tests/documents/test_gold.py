@@ -191,3 +191,24 @@ def test_a_burst_of_sentences_without_names_is_not_unfinished_work(write):
     stories = [row | {"text": row["text"] + " And then it rained." * 30} for row in rows[54:69]]
     with pytest.raises(ElmoError, match="9 texts in a row"):
         gold("spans", write("b.jsonl", as_jsonl(stories)))
+
+
+def test_yes_and_no_have_any_case_and_other_short_labels_are_named(write, caplog):
+    labels = ["No", "No", "no", "Yes", "Yes", "YES", "HR", "HR", "hr"]
+    found = gold("classify", write("a.csv", as_csv((f"text {'a' * n}", label) for n, label in enumerate(labels))))
+    assert [LABEL.of(document) for document in found] == [*["No"] * 3, *["Yes"] * 3, "HR", "HR", "hr"]
+    assert "'hr', kept apart from 'HR'" in caplog.text
+
+
+ANSWERS = [(f"The parcel came {n} days late", ["Billing", "Staff"][n % 2]) for n in range(40)]
+
+
+def test_a_column_with_a_familiar_name_and_few_values_is_not_the_text(write):
+    rows = [(["Video", "Photo"][n // 3 % 2], *row) for n, row in enumerate(ANSWERS)]
+    found = gold("classify", write("a.csv", as_csv(rows, "Content,Post,Label")))
+    assert [(document.text, LABEL.of(document)) for document in found] == ANSWERS
+
+
+def test_a_title_above_a_table_that_starts_in_the_second_column(write):
+    content = ",Survey 2024,\n,,\n" + as_csv((("", *row) for row in ANSWERS), ",Feedback,Label")
+    assert [(document.text, LABEL.of(document)) for document in gold("classify", write("a.csv", content))] == ANSWERS

@@ -1,5 +1,6 @@
 """The task is told from the labels, or asked for where they could be read in two ways."""
 
+import openpyxl
 import pytest
 from helpers import labelled
 from helpers.labelled import as_conll, as_jsonl
@@ -25,11 +26,14 @@ def columns(header, *cells):
 
 PRICES = [n * 37 % 101 * 10 for n in range(60)]
 GAPS = ["a", "", "", "b", ""]
+THEMES = ["Problem with the bill", "Late or missing delivery", "", "", "Staff were not helpful"]
 PLAIN = {
     "words": ("a.csv", table(["good", "bad", "neither"]), "classify"),
     "mostly unlabelled": ("a.csv", table([""] * 50 + ["good", "bad"] * 5), "classify"),
     "a letter for each word": ("a.csv", table(["positive", "negative", "none"]), "classify"),
     "a tag for each residue": ("a.csv", "sequence,label\n" + f"{'MKVLA' * 5},{'HHECC' * 5}\n" * 4, "tag"),
+    "0, 1 and unsure": ("a.csv", table([0, 1, 0, 1, "unsure"]), "classify"),
+    "long names of classes": ("a.csv", columns("feedback,day,theme", range(1000, 1060), THEMES), "classify"),
     "0 and 1": ("a.csv", table([0, 1]), "classify"),
     "numbered classes": ("a.csv", table([1, 2, 3, 4], "text,Class Index"), "classify"),
     "codes": ("a.csv", table([f"{letter}{n}" for letter in "ABCDEF" for n in range(40, 45)]), "classify"),
@@ -43,8 +47,9 @@ PLAIN = {
         as_jsonl({"text": t, "labels": ["a", "b"][n % 3 :]} for n, t in enumerate(TEXTS)),
         "multilabel",
     ),
-    "fractions": ("a.csv", table([n / 7 for n in range(20)]), "regress"),
+    "fractions": ("a.csv", table([n / 7 for n in range(30)]), "regress"),
     "prices and a note": ("a.csv", columns("text,price,note", PRICES, ["checked"]), "regress"),
+    "scores that recur": ("a.csv", table([n / 4 for n in range(15)], "text,mean_score"), "regress"),
     "prices": ("a.csv", table(PRICES, "text,price"), "regress"),
     "a unit, for regress to refuse": ("a.csv", table([f"{n} kg" for n in PRICES]), "regress"),
     "decimal commas": ("a.csv", table([f"{n},5" for n in range(60)], "text;value", ";"), "regress"),
@@ -76,6 +81,15 @@ UNCLEAR = {
     "a full column beside one with gaps": (columns("text,category,theme", ["x", "y"], GAPS), "'theme' or 'category'"),
     "ratings beside one with gaps": (columns("text,stars,theme", [1, 2, 5], GAPS), "'theme' or 'stars'"),
     "flags beside one with gaps": (columns("text,open,paid,theme", [0, 1], [1, 1, 0], GAPS), "'theme' or in those"),
+    "a few gaps": (columns("text,category,theme", ["x", "y"], ["a", "b", "c", ""]), "'theme' or 'category'"),
+    "gaps in both": (columns("text,category,theme", [*"xyxyxy", ""], GAPS), "'theme' or 'category'"),
+    "long names with gaps": (columns("text,category,theme", ["x", "y"], THEMES), "'theme' or 'category'"),
+    "long names beside short": (columns("feedback,region,theme", ["N", "S"], THEMES[:2]), "not clear.*--label"),
+    "a legend": (columns("text,theme,category", GAPS, ["a", "b", *[""] * 58]), "'theme' or 'category'"),
+    "one slip": (table([*"ab" * 29, "a", "a, b"]), "'a, b'.*--task classify.*--task multilabel"),
+    "codes with a point": (table([f"{a}.{b}" for a in "1234" for b in "123"]), "12 numbers.*--task classify"),
+    "words among numbers": (table([*PRICES[:5], "skip"]), "'skip'.*--task regress.*--task classify"),
+    "a codebook": (table([f"theme {a}{b}" for a in "abcdef" for b in "abcdefghij"]), "codebook"),
     "no labels": (table([""]), "--label"),
 }
 
@@ -102,3 +116,13 @@ def test_the_label_flag_chooses_the_column_and_so_the_task(write):
 def test_raw_text_in_the_place_of_labels_is_named(corpus):
     with pytest.raises(ElmoError, match="--corpus"):
         task_of([corpus], Layout(), None)
+
+
+def test_labels_typed_in_a_workbooks_next_free_column_are_not_passed_over(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["text", "region"], *([text, "NS"[n % 2], GAPS[n % 5] or None] for n, text in enumerate(TEXTS))]:
+        book.active.append(row)
+    book.save(path := tmp_path / "a.xlsx")
+    with pytest.raises(ElmoError, match="--label"):
+        task_of([path], Layout(), None)
+    assert task_of([path], Layout(label="3"), None) == "classify"

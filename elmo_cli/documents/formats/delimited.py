@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from tempfile import SpooledTemporaryFile
 
-from elmo_cli.documents.annotations.base import Wanted
+from elmo_cli.documents.annotations.base import LEAST_DOUBTED, Wanted
 from elmo_cli.documents.cells import as_text, guarded
 from elmo_cli.documents.document import Place, Record, Tally, Value
 from elmo_cli.documents.formats.base import Format, Head
@@ -153,6 +153,13 @@ def _trimmed(cells: list[str]) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def _is_column(source: Source, rows: list[Cells], column: int) -> bool:
+    """Of a last one with no name. In a workbook, whose cells cannot have slipped, labels may have been begun there."""
+    cells = [row[column] for _, row in rows if any(row[column : column + 1])]
+    has_labels = source.is_workbook and len(cells) >= max(LEAST_DOUBTED, 2 * len(set(cells)))
+    return has_labels or 2 * sum(any(row[column:]) for _, row in rows) > len(rows)
+
+
 def read_table(source: Source, wanted: Wanted) -> Table:
     delimiter, rest = cells_in(source)
     head = list(islice(rest, source.sniff_rows))
@@ -161,7 +168,7 @@ def read_table(source: Source, wanted: Wanted) -> Table:
     check_width(source.line(1), max((len(cells) for _, cells in filled), default=0))
     if header := find_header(source, filled, width, wanted.header_hints(), is_table=source.format == FORMAT.name):
         names, filled = dict(head)[header[0]], [row for row in filled if row[0] > header[0]]
-        while not names[-1].strip() and 2 * sum(any(row[len(names) - 1 :]) for _, row in filled) <= len(filled):
+        while not names[-1].strip() and not _is_column(source, filled, len(names) - 1):
             names = names[:-1]  # a delimiter at the line's end
         head = [row for row in head if row[0] > header[0]]
     keys = keys_for(names, width) if names else with_added(keys_for(None, width), (cells for _, cells in filled))
@@ -201,7 +208,7 @@ def _rows(
                 plain = ", or add --format text to read each line as it is" if may_be_text else ""
                 raise place.error(
                     f"this row has {counted(len(cells), 'column')} where the others have {width}. "
-                    f"It starts with {cells[0][:20]!r}. Mend it{plain}. "
+                    f"It starts with {cells[0][:20]!r}. Mend it{plain}. An empty cell needs its delimiter too. "
                     "A cell that holds the delimiter needs quotation marks around it."
                 )
 

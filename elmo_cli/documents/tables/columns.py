@@ -57,14 +57,22 @@ def _could_be_labels(sample: Sample, column: int) -> bool:
     return len(cells) < 6 or len(set(cells)) < 0.9 * len(cells)
 
 
+def _is_phrase_list(sample: Sample, column: int) -> bool:
+    """Whether it has a few values again and again, as classes or a survey's questions, beside prose that varies."""
+    values, count = set(sample.texts(column)), len(sample.texts(column))
+    if len(values) > min(count / 4, 50) or any(len(value) > 100 for value in values):
+        return False
+    return any(len(set(sample.texts(c))) > 3 * len(values) and is_prose(sample, c) for c in range(sample.width))
+
+
 def _likely_labels(sample: Sample, others: list[int], only_one: bool) -> list[int]:
     """Columns of a few short values; or, if `only_one` column is not text, that with the fewest."""
     variety = {column: (len(set(cells := sample.texts(column))), sum(map(len, cells))) for column in others}
     if only_one:
         fewest = min(others, key=variety.__getitem__)
         return [fewest] if _could_be_labels(sample, fewest) else []
-    rows = len(sample.columns[0])
-    return [column for column in others if 1 < variety[column][0] <= rows / 2 and not is_prose(sample, column)]
+    recurring = (column for column in others if 1 < variety[column][0] <= len(sample.columns[0]) / 2)
+    return [column for column in recurring if not is_prose(sample, column) or _is_phrase_list(sample, column)]
 
 
 def has_classes(sample: Sample, passed_over: Collection[int]) -> bool:
@@ -79,7 +87,7 @@ def _is_sparse(sample: Sample, column: int) -> bool:
 
 def named_prose(sample: Sample, names: Collection[str]) -> list[int]:
     """Beside a column of prose, a name is not enough: `document` may hold ids, and `comment` be mostly empty."""
-    named = sample.named(names)
+    named = [column for column in sample.named(names) if not _is_phrase_list(sample, column)]
     misnamed = [c for c in named if _is_sparse(sample, c) or all(map(_CODE.fullmatch, sample.texts(c)))]
     if misnamed and any(is_prose(sample, c) and not _is_sparse(sample, c) for c in range(sample.width)):
         return [column for column in named if column not in misnamed]

@@ -94,7 +94,8 @@ def _rows_of_title(rows: Sequence[Cells], width: int, known: set[str], may_be_wo
 
     Among words, names such as "text" turn up by chance, so there only the next row is looked at.
     """
-    is_title = [is_comment(cells, width) or (width > 1 and not any(cells[1:])) for _, cells in rows]
+    second = 1 + min(list(map(bool, cells)).index(True) for _, cells in rows)  # a table may start in any column
+    is_title = [is_comment(cells, width) or (width > second and not any(cells[second:])) for _, cells in rows]
     top = is_title.index(False) if False in is_title else 0
     names = [len(known.intersection(map(plain_name, cells))) for _, cells in rows[top:][: 2 if may_be_words else None]]
     return top if names[0] else top + next((index for index, count in enumerate(names) if count > 1), 0)
