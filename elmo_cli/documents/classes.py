@@ -55,7 +55,7 @@ def with_one_spelling(
     found = {label: same if same in known else absent.get(_value(label), same) for label, same in found.items()}
     changed = {label: same for label, same in found.items() if label != same}
     alike = {label.casefold(): label for label in reversed(preferred)}
-    apart = {label for label, same in found.items() if not keeps_case and same != alike[label.casefold()]} - {*changed}
+    apart = {label for label, same in found.items() if not keeps_case and label == same != alike[label.casefold()]}
     for document in documents:
         value = annotation.of(document)
         for label in sorted(apart.intersection(annotation.labels_in(value))) if apart else ():

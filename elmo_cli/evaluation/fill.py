@@ -50,29 +50,36 @@ def _target(task: Pipeline, path: Path, output: Output) -> Path:
     return output.target
 
 
-def _notes(table: Labelled) -> dict[tuple[str, str], Document]:
-    rows = (document for document in table.documents if not filled.is_ok(document, table.added))
-    return {(checks.digest(row), note): row for row in rows if (note := filled.note_of(row, table.added))}
-
-
-def _lost(table: Labelled, earlier: Labelled) -> list[Document]:
-    """The rows of an earlier output with a person's label or note that this table lacks, unless it has a newer one."""
-    annotation, is_newer = table.task.annotation, earlier.path.stat().st_mtime > table.path.stat().st_mtime
-    given, notes = set(map(checks.digest, table.given)), _notes(table)
+def _lost_labels(table: Labelled, earlier: Labelled, is_newer: bool) -> list[Document]:
+    """A person's, in an earlier output, that this table lacks. Where the two differ, the newer file is right."""
+    annotation, given = table.task.annotation, set(map(checks.digest, table.given))
     labels = {(checks.digest(document), str(annotation.of(document))) for document in table.given}
     return [
         document
         for document in earlier.given
         if (text := checks.digest(document), str(annotation.of(document))) not in labels
         if is_newer or (earlier.is_checked(document) and text not in given)
-    ] + [row for note, row in _notes(earlier).items() if note not in notes]
+    ]
+
+
+def _lost_notes(table: Labelled, earlier: Labelled, is_newer: bool) -> list[Document]:
+    notes = {(checks.digest(row), note) for row in table.documents if (note := filled.note_of(row, table.added))}
+    rewritten = set() if is_newer else {text for text, _ in notes}
+    return [
+        row
+        for row in earlier.documents
+        if (note := filled.note_of(row, earlier.added)) and not filled.is_ok(row, earlier.added)
+        if (text := checks.digest(row), note) not in notes and text not in rewritten
+    ]
 
 
 def _check_replaceable(table: Labelled, out: Path, layout: Layout, encoding: str | None) -> None:
     lost = None
     with quietly(), suppress(ElmoError):
         earlier = Labelled.read(out, layout, encoding, table.task)
-        lost = _lost(table, earlier) if earlier.added.mark in earlier.keys else None
+        if earlier.added.mark in earlier.keys:
+            is_newer = out.stat().st_mtime > table.path.stat().st_mtime
+            lost = _lost_labels(table, earlier, is_newer) + _lost_notes(table, earlier, is_newer)
     if lost is None:
         raise ElmoError(
             f"{out} is not a table as --fill left it, so even --overwrite leaves it alone. Delete it, or choose "
@@ -204,7 +211,7 @@ def fill_table(
         "examples": len(pairs),
         "words": words,
         "words_per_second": words / (time.monotonic() - began),
-        "given": sum(not (cell and is_missing(cell)) for cell in map(table.label_cell, table.given)),
+        "given": sum(not cell or cell in known or not is_missing(cell) for cell in map(table.label_cell, table.given)),
         "unlearned": sum(
             not is_missing(table.label_cell(d)) and not checks.is_among(d, task.trained_on)
             for d in table.given

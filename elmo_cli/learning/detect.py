@@ -36,7 +36,6 @@ _TARGET_NAMES = (*_LABEL_NAMES, "sentiment", "target", "value", "score", "rating
 _AMOUNT = re.compile("score|value|rating", re.I)  # in a column's name
 _INSPECTED = 200  # labelled examples, where the first ones tell
 _SLIPS = 0.05  # so few cells with several labels may be mistakes
-_LEAST_CELLS = 5  # of another column that may have the labels
 _CLASSES, _PAIRS, _SEVERAL, _NUMBERS = kind_for(LABEL), kind_for(LABEL, 2), kind_for(LABELS), kind_for(VALUE)
 _TAGGER, _FINDER, _PARSER = kind_for(TAGS), kind_for(RANGES), kind_for(TREES)
 
@@ -125,12 +124,12 @@ def _task_of_labels(found: _Found, classes: AnyKind) -> AnyKind:
             problem = f"most labels are numbers, and some are not, such as {word[:40]!r}. If amounts, clear those"
             raise _unclear(found, problem, _NUMBERS, classes)
         if len(set(labels)) == len(labels):
-            raise found.documents[0].place.error(
-                "no label is used twice, as in a codebook. Put the sheet with your examples first, or give --label."
-            )
+            problem = "no label is used twice. If this sheet is a codebook, put the one with your examples first"
+            raise _unclear(found, problem, classes)
         return classes
     could_number_classes = are_whole and distinct and 0 <= distinct[0] <= distinct[-1] < 2 * len(distinct)
-    are_scores = not are_whole and found.columns and _AMOUNT.search(found.columns.label_name or "")
+    name = (found.columns and found.columns.label_name) or ""
+    are_scores = not are_whole and (classes is _PAIRS or _AMOUNT.search(name))
     are_varied = len(distinct) > (10 if are_scores else max(len(numbers) / 3, 10))
     if not distinct or (are_varied and not could_number_classes):
         return _NUMBERS
@@ -154,10 +153,11 @@ def _has_several_labels(several: _Found, single: _Found) -> bool:
     counts = Counter(label for labels in sets for label in labels)
     if all(counts[label] == 1 for labels in combined for label in labels):
         return False
-    is_usual = sum(len(labels) > 1 for labels in several.values) > _SLIPS * len(several.values)
-    if is_usual and any(frozenset([label]) in sets for labels in combined for label in labels):
+    are_lists = any(str(cell).startswith(("[", "{")) for cell in single.values)
+    is_meant = are_lists or sum(len(labels) > 1 for labels in several.values) > _SLIPS * len(several.values)
+    if is_meant and any(frozenset([label]) in sets for labels in combined for label in labels):
         return True
-    example = next(one for one in single.values if all(label in one for label in combined[0]))
+    example = max(single.values, key=lambda cell: sum(label in cell for label in combined[0]))
     raise _unclear(single, f"{example[:40]!r} could be one class or several labels", _CLASSES, _SEVERAL)
 
 
@@ -170,9 +170,12 @@ def _are_pairs(found: _Found, layout: Layout) -> bool:
     return bool(layout.text) or is_named or are_texts
 
 
-def _are_like_labels(cells: Sequence[str]) -> bool:
-    distinct = len(set(cells))
-    return distinct > 1 and (distinct <= len(cells) / 2 or fmean(len(cell.split()) for cell in cells) < 4)
+def _could_be_labels(cells: Sequence[str], most: float, rows: int) -> bool:
+    """Up to `most` cells whose values recur; or short ones, in at most half of the rows."""
+    if (distinct := len(set(cells))) < 2 or len(cells) > most:
+        return False
+    is_short = LEAST_DOUBTED <= len(cells) <= rows / 2 and fmean(len(cell.split()) for cell in cells) < 4
+    return is_short or distinct <= len(cells) / 2
 
 
 def _refuse_other_labels(file: _File, found: _Found, kind: AnyKind) -> None:
@@ -180,12 +183,13 @@ def _refuse_other_labels(file: _File, found: _Found, kind: AnyKind) -> None:
     if file.source.layout.label:
         return
     is_guess, was_filled = not found.is_named(_LABEL_NAMES), filled_columns(found.rows)
-    # A few cells may be a legend beside the table.
-    most = len(found.rows) if found.column is None or len(found.documents) < LEAST_DOUBTED else len(found.documents)
+    is_legend = len(found.documents) < LEAST_DOUBTED  # which may stand beside the table
+    is_any_number = kind is _NUMBERS and not found.is_named(_TARGET_NAMES)  # such as a price, beside full columns
+    rows = len(found.rows)
+    most = rows if is_any_number else 0.9 * (rows if found.column is None or is_legend else len(found.documents))
     for key in dict.fromkeys(key for row in found.rows for key in row.fields if not is_added(key)):
         cells = [cell for row in found.rows if not is_missing(cell := as_label(row.fields.get(key)))]
-        has_gaps = _LEAST_CELLS <= len(cells) < 0.9 * most
-        if key in was_filled or (is_guess and has_gaps and _are_like_labels(cells)):
+        if key in was_filled or (is_guess and _could_be_labels(cells, most, rows)):
             other = f"in those of 0 and 1. Name it with --label, or for those add --task {kind.name}"
             if found.columns and found.column is not None:
                 other = f"{found.columns.title(found.column)}. Name one with --label"

@@ -209,6 +209,12 @@ def test_a_column_with_a_familiar_name_and_few_values_is_not_the_text(write):
     assert [(document.text, LABEL.of(document)) for document in found] == ANSWERS
 
 
+def test_a_named_text_that_many_people_labelled_is_not_joined_with_their_reasons(write):
+    rows = [(*row, f"I think so because of {n} and {row[0]}") for row in ANSWERS[:10] for n in range(5)]
+    found = gold("classify", write("a.csv", as_csv(rows, "sentence,label,reason")))
+    assert [(document.text, LABEL.of(document)) for document in found] == ANSWERS[:10]
+
+
 def test_a_title_above_a_table_that_starts_in_the_second_column(write):
     content = ",Survey 2024,\n,,\n" + as_csv((("", *row) for row in ANSWERS), ",Feedback,Label")
     assert [(document.text, LABEL.of(document)) for document in gold("classify", write("a.csv", content))] == ANSWERS

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from tempfile import SpooledTemporaryFile
 
 from elmo_cli.documents.annotations.base import LEAST_DOUBTED, Wanted
-from elmo_cli.documents.cells import as_text, guarded
+from elmo_cli.documents.cells import as_text, guarded, is_missing
 from elmo_cli.documents.document import Place, Record, Tally, Value
 from elmo_cli.documents.formats.base import Format, Head
 from elmo_cli.documents.reading.lines import MOST_LINE, line_end, line_start
@@ -155,8 +155,8 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 def _is_column(source: Source, rows: list[Cells], column: int) -> bool:
     """Of a last one with no name. In a workbook, whose cells cannot have slipped, labels may have been begun there."""
-    cells = [row[column] for _, row in rows if any(row[column : column + 1])]
-    has_labels = source.is_workbook and len(cells) >= max(LEAST_DOUBTED, 2 * len(set(cells)))
+    cells = [row[column] for _, row in rows if column < len(row) and not is_missing(row[column])]
+    has_labels = source.is_workbook and len(cells) >= LEAST_DOUBTED and 1 < len(set(cells)) <= len(cells) / 2
     return has_labels or 2 * sum(any(row[column:]) for _, row in rows) > len(rows)
 
 

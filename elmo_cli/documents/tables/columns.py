@@ -57,12 +57,12 @@ def _could_be_labels(sample: Sample, column: int) -> bool:
     return len(cells) < 6 or len(set(cells)) < 0.9 * len(cells)
 
 
-def _is_phrase_list(sample: Sample, column: int) -> bool:
-    """Whether it has a few values again and again, as classes or a survey's questions, beside prose that varies."""
-    values, count = set(sample.texts(column)), len(sample.texts(column))
-    if len(values) > min(count / 4, 50) or any(len(value) > 100 for value in values):
-        return False
-    return any(len(set(sample.texts(c))) > 3 * len(values) and is_prose(sample, c) for c in range(sample.width))
+def _with_few_values(sample: Sample) -> set[int]:
+    """The columns that repeat a few words or phrases, as classes and a survey's questions do, beside varied prose."""
+    values = {column: set(sample.texts(column)) for column in range(sample.width)}
+    most = max((len(found) for column, found in values.items() if is_prose(sample, column)), default=0)
+    few = (c for c, found in values.items() if len(found) <= min(len(sample.texts(c)) / 4, most / 4, 50))
+    return {column for column in few if all(len(value) <= 100 for value in values[column])}
 
 
 def _likely_labels(sample: Sample, others: list[int], only_one: bool) -> list[int]:
@@ -72,13 +72,15 @@ def _likely_labels(sample: Sample, others: list[int], only_one: bool) -> list[in
         fewest = min(others, key=variety.__getitem__)
         return [fewest] if _could_be_labels(sample, fewest) else []
     recurring = (column for column in others if 1 < variety[column][0] <= len(sample.columns[0]) / 2)
-    return [column for column in recurring if not is_prose(sample, column) or _is_phrase_list(sample, column)]
+    phrases = _with_few_values(sample).difference(sample.named(PROSE_NAMES))
+    return [column for column in recurring if column in phrases or not is_prose(sample, column)]
 
 
 def has_classes(sample: Sample, passed_over: Collection[int]) -> bool:
     """Whether a column has a label's usual name, or one that is not `passed_over` has a few short values."""
     others = [column for column in range(sample.width) if column not in passed_over and not is_index(sample, column)]
-    return bool(sample.named(_LABEL_NAMES) or _likely_labels(sample, others, False))
+    short = [column for column in _likely_labels(sample, others, False) if not is_prose(sample, column)]
+    return bool(sample.named(_LABEL_NAMES) or short)
 
 
 def _is_sparse(sample: Sample, column: int) -> bool:
@@ -86,8 +88,12 @@ def _is_sparse(sample: Sample, column: int) -> bool:
 
 
 def named_prose(sample: Sample, names: Collection[str]) -> list[int]:
-    """Beside a column of prose, a name is not enough: `document` may hold ids, and `comment` be mostly empty."""
-    named = [column for column in sample.named(names) if not _is_phrase_list(sample, column)]
+    """Beside a column of prose, a name is not enough: `document` may hold ids, and `comment` be mostly empty.
+
+    Likewise `content` may hold Video or Photo, and `question` the few that a survey asked.
+    """
+    asked, few = [] if has_pair_names(sample) else sample.named(["question"]), _with_few_values(sample)
+    named = [c for c in sample.named(names) if c not in few or (is_prose(sample, c) and c not in asked)]
     misnamed = [c for c in named if _is_sparse(sample, c) or all(map(_CODE.fullmatch, sample.texts(c)))]
     if misnamed and any(is_prose(sample, c) and not _is_sparse(sample, c) for c in range(sample.width)):
         return [column for column in named if column not in misnamed]
