@@ -1,11 +1,13 @@
 """What `Elmo` and `Task` share: each is loaded from a folder."""
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from elmo_cli.api import types
 from elmo_cli.arguments import Count, PathLike, checked
+from elmo_cli.errors import ElmoError
 
 if TYPE_CHECKING:
     from elmo_cli.kernels.backend import Backend
@@ -52,6 +54,8 @@ class Stored:
             loaded._take_stored_precision()
         loaded.folder = hub.local(path).absolute()
         loaded._when_loaded = _stamp(loaded.folder)
+        with suppress(ElmoError):  # a damaged one is reported when it is asked for
+            _ = loaded.summary  # now, since another fit may replace the folder
         return loaded
 
     def _unchanged_folder(self) -> Path | None:

@@ -121,6 +121,7 @@ def test_a_file_of_comments_alone_fails_alone(write, tmp_path):
 def test_a_task_is_not_taken_for_the_one_that_replaced_it(notes, tmp_path):
     loaded = Task.load(shutil.copytree(TASKS / "tag", live := tmp_path / "live"), threads=1)
     shutil.rmtree(live), shutil.copytree(TASKS / "classify", live, copy_function=shutil.copy)
+    assert loaded.summary["task"] == "tag"
     loaded.predict_file(notes, tmp_path / "out")
     with pytest.raises(ElmoError, match="another task"):
         Task.load(live, threads=1).predict_file(notes, tmp_path / "out")
