@@ -212,6 +212,26 @@ def test_no_worker_outlives_a_script_that_has_no_main_guard(write, how, ending):
         assert time.monotonic() < deadline
 
 
+@on_linux
+@pytest.mark.parametrize("ending", ["Ctrl-C", "closed pipe", "killed worker"])
+def test_the_command_forks_a_worker_and_ends_cleanly(write, ending):
+    path = write("a.txt", made_up_text(400) * 200)
+    command = [sys.executable, "-m", "elmo_cli", "predict", STORED / "tag", path, "--threads", "2"]
+    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True) as run:
+        while not (children := run.children()):
+            assert run.stdout.read(10_000)
+        assert [child.cmdline() for child in children] == [run.cmdline()]
+        if ending == "closed pipe":
+            run.stdout.close()
+        elif ending == "Ctrl-C":
+            os.killpg(run.pid, signal.SIGINT)
+        else:
+            children[0].kill()
+        said = (run.stderr.read() if run.stdout.closed else run.communicate()[1]).decode()
+    assert run.returncode and "Traceback" not in said and not is_alive(children[0])
+    assert ("worker process was killed" in said) == (ending == "killed worker")
+
+
 def is_alive(process):
     try:
         return process.status() != psutil.STATUS_ZOMBIE

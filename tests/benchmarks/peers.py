@@ -13,6 +13,7 @@ BERT = "dslim/bert-base-NER"
 SPACY_PREDICT = """
 import json, os, sys
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+sys.modules["torch"] = None  # which Thinc would import on spaCy's time, only because elmo installed it
 import spacy, thinc.api
 thinc.api.set_current_ops(thinc.api.NumpyOps(use_blis=sys.argv[5] == "BLIS"))
 with open(sys.argv[2], encoding="utf-8") as lines, open(sys.argv[3], "w", encoding="utf-8") as out:

@@ -97,8 +97,9 @@ def against_then():
             partial(elmo, "eval", model, text(sizes[2])),
         )
 
-    for job in jobs(1000, 1000, 1000):
-        job(tree=tree)  # compiles its kernels, off the clock
+    warm_ups = [job(tree=tree) for job in jobs(1000, 1000, 1000)]  # they compile its kernels, off the clock
+    if warm_ups[1]["backend"] != "fused":
+        sys.exit(f"The kernels of {THEN} do not run here, and its plain loop would flatter ours.")
     predict, embed, score = jobs(500_000, 300_000, 100_000)
     for name, job in {"`predict`, 500,000": predict, "`embed`, 300,000": embed, "`eval`, 100,000": score}.items():
         yield compared(f"{name} words, beside {THEN}", job, partial(job, tree=tree))

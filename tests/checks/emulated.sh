@@ -32,7 +32,7 @@ if [ $# -gt 0 ]; then
 fi
 out=runs/$machine/job
 mkdir -p "$out"
-python -m pytest -q tests/kernels/test_kernels.py tests/kernels/test_inference.py -k "not missing_llvm"  # it starts a Python of its own
+python -m pytest -q tests/kernels/test_{kernels,inference,rows}.py tests/pretrain/test_optimizer.py -k "not missing_llvm"  # it starts a Python of its own
 python -c "
 import sys; sys.path.append('tests')
 from pathlib import Path

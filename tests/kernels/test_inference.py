@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from elmo_cli.kernels import reference
-from elmo_cli.kernels.backend import PRECISIONS, Backend
+from elmo_cli.kernels.backend import PRECISIONS
 from elmo_cli.kernels.cpu import lookup
 from elmo_cli.kernels.cpu.fused import FusedBackend
 from elmo_cli.kernels.reference import Cell
@@ -59,13 +59,6 @@ def test_a_tokens_product_is_computed_once(layer):
         found = [kept[slot] if slot >= 0 else new[~slot] for slot in slots]
         np.testing.assert_allclose(found, table[ids] @ weight, atol=1e-6)
     assert asked == [[1, 3], [4]]
-
-
-@pytest.mark.parametrize("backend", [Backend(), FusedBackend()], ids=str)
-def test_rows_are_scaled_and_added_to_their_targets(backend):
-    out, rows = np.ones((2, 2, 2), np.float32), torch.tensor([[2.0, 4], [9, 9], [6, 8], [1, 3]])
-    backend.add_rows(out, 1, np.array([1, -1, 1, 0]), rows, np.array([0.5, 1, 0.5, 2], np.float32))
-    assert out.tolist() == [[[1, 1], [3, 7]], [[1, 1], [5, 7]]]
 
 
 def test_overlapping_chunks_run_together_share_a_pool_and_come_back_in_order():

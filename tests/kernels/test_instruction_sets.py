@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,8 +59,9 @@ def test_each_instruction_set_equals_the_reference_and_gives_the_same_vectors(na
         pytest.skip(f"this CPU has no {name}")
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": SETS[name]}
     environment["PYTHONMALLOC"] = "debug"  # fills what kernels allocate with nonsense, and checks its ends
-    digest = subprocess.check_output([sys.executable, __file__], env=environment, text=True).strip()
-    assert digest == checked_digest() or name == "SSE2"  # which rounds a product before it adds it
+    done = subprocess.run([sys.executable, __file__], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.split()[0] == checked_digest() or name == "SSE2"  # which rounds a product before it adds it
 
 
 FOR_ARM = """
@@ -84,3 +86,6 @@ def test_an_arm_core_is_not_given_the_sve_that_its_name_implies():
 
 if __name__ == "__main__":
     print(checked_digest())
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    others = (Path(__file__).parents[1] / name for name in ("kernels/test_rows.py", "pretrain/test_optimizer.py"))
+    sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "--noconftest", *others]))

@@ -1,4 +1,4 @@
-"""Each update rule against torch's optimizers or its definition in float64."""
+"""Each update rule against torch's optimizers or its definition in float64. 19 numbers fill a vector, and more."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ def draws(count, *shape):
 
 @both_backends
 def test_adam_is_torchs(backend):
-    weight, *gradients = draws(9, 5)
+    weight, *gradients = draws(9, 19)
     expected = torch.nn.Parameter(weight.clone())
     rule, optimizer = Adam(weight, 0.1, backend), torch.optim.Adam([expected], lr=0.1)
     for step, gradient in enumerate(gradients):
@@ -29,10 +29,10 @@ def test_adam_is_torchs(backend):
 
 @both_backends
 def test_a_tables_rows_are_scaled_by_their_own_history_and_all_decay(backend):
-    weight, *gradients = draws(21, 6, 4)
+    weight, *gradients = draws(21, 6, 19)
     rule, expected, squares = RowRms(weight, 0.1, 0.05, backend), weight.double().numpy(), np.zeros((6, 1))
     for step, gradient in enumerate(gradients):
-        rows, dense = torch.tensor([step % 3, 4]), np.zeros((6, 4))  # rows 3 and 5 are never used
+        rows, dense = torch.tensor([step % 3, 4]), np.zeros((6, 19))  # rows 3 and 5 are never used
         dense[rows] = gradient[rows] / (step + 1)
         squares = 0.999 * squares + 0.001 * (dense**2).mean(1, keepdims=True)
         expected *= 0.995**16 if step in (0, 16) else 1

@@ -1,4 +1,4 @@
-"""A model's static word vectors: the kernel, what they learn, and how they are stored."""
+"""A model's static word vectors: what they learn, and how they are stored."""
 
 import dataclasses
 import pickle
@@ -16,7 +16,6 @@ from helpers.text import NOUNS, VERBS
 from elmo_cli import Elmo, ElmoError, Task
 from elmo_cli.config import Architecture
 from elmo_cli.kernels.backend import Backend
-from elmo_cli.kernels.cpu.skip_gram import skip_gram
 from elmo_cli.model.folder import load_model, save_word_vectors
 from elmo_cli.model.language_model import BiLM
 from elmo_cli.model.word_vectors import WordVectors, rows_of
@@ -37,18 +36,6 @@ def tokenized(elmo, write, tmp_path):
         return data.streams["train"], data.tokenizer
 
     return make
-
-
-def test_the_kernel_takes_a_step_down_the_gradient_of_the_logistic_loss():
-    table, contexts = (torch.randn(9, 5, generator=torch.Generator().manual_seed(n)).requires_grad_() for n in (0, 1))
-    rows, targets = np.array([0, 1, 2, 5, 7], np.int32), np.array([[[3, 0, 8], [1, 2, 4]]], np.int32)
-    logits = contexts[targets[0]] @ table[rows[2:]].mean(0)
-    (-torch.nn.functional.logsigmoid(logits * torch.tensor([1, -1, -1])).sum()).backward()
-    found = [weight.detach().numpy().copy() for weight in (table, contexts)]
-    word, starts = np.array([1], np.int32), np.array([0, 2, 5])
-    skip_gram(word, targets, starts, rows, *found, np.float32(0.1), np.empty((2, 5), np.float32))
-    assert np.allclose(found[0], (table - 0.1 * 3 * table.grad).detach(), atol=1e-5)  # each row gets the whole gradient
-    assert np.allclose(found[1], (contexts - 0.1 * contexts.grad).detach(), atol=1e-5)
 
 
 def test_a_words_rows_are_those_that_stored_tables_were_learned_with():
