@@ -5,7 +5,6 @@ What takes long to train is kept. To make it beforehand, run this file with any 
 
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -108,9 +107,9 @@ def against_then():
 
 
 def summed(*arguments, tree=ROOT):
-    """A command's seconds, and the most GB of all its processes together. A shared page counts once (Linux's PSS)."""
+    """The most GB of all a command's processes together. A shared page counts once (Linux's PSS)."""
     command = [sys.executable, "-m", "elmo_cli", *map(str, arguments), "--overwrite"]
-    start, most = time.monotonic(), 0
+    most = 0
     with psutil.Popen(command, cwd=tree, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
         while run.poll() is None:
             with suppress(psutil.Error):
@@ -118,7 +117,7 @@ def summed(*arguments, tree=ROOT):
                 run.wait(0.5)
     if run.returncode:
         sys.exit(f"This failed: {' '.join(command)}")
-    return time.monotonic() - start, most / 1e9
+    return most / 1e9
 
 
 def memory():
@@ -135,9 +134,9 @@ def memory():
         "5,000,000 words": predict(long),
     }
     out("tags.jsonl").unlink()
-    for name, (seconds, peak) in runs.items():
-        yield {"`predict`": name, "seconds": f"{seconds:.1f}", "GB in all": f"{peak:.2f}"}
-    then, now, tenfold = (peak for _, peak in runs.values())
+    for name, peak in runs.items():
+        yield {"`predict`": name, "GB in all": f"{peak:.2f}"}
+    then, now, tenfold = runs.values()
     if now > 1.5 * then or tenfold > 1.2 * now:
         raise Failed("Memory has grown by more than half, or by more than a fifth at ten times the input.")
 
