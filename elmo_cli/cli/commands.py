@@ -1,7 +1,8 @@
 """The commands. Each calls the API and prints what it returns; `options.py` describes their options."""
 
+import ctypes
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,11 +20,22 @@ from elmo_cli.errors import ElmoError, counted
 Model = Annotated[Path, Argument(help="A model's folder, or hf://owner/name.")]
 _SOURCES = "Text files, folders, data sets, hf://owner/name, - for standard input"
 _SETTINGS = dict.fromkeys(["minutes", "steps", "epochs", "seed", "unit", "vocab_size", "batch_size", "accumulate"])
+_M_ARENA_MAX = -8  # in glibc's malloc.h
 
 
 def _hardware(options: dict[str, Any]) -> dict[str, Any]:
     """Take the keywords of `load` out of `options`."""
     return {key: options.pop(key) for key in ("backend", "precision", "device", "threads")}
+
+
+def _keep_to_one_heap() -> None:
+    """glibc gives threads heaps of their own, each of which would grow to what a long input's largest chunk needs.
+
+    It must come before the first thread, and holds for the whole process, so the API does not do it.
+    """
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # musl
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 @command("learn", Task.learn, seed=None)
@@ -133,6 +145,7 @@ def predict(
     Example: elmo predict tagger sentences.txt --out entities.jsonl
     """
     out = None if str(out := options.pop("out")) == "-" else out
+    _keep_to_one_heap()
     # A live display would be torn by predictions on the same screen.
     with show_progress() if out or not sys.stdout.isatty() else nullcontext(False) as progress:
         target: Any = out or (None if as_json else sys.stdout.buffer)
