@@ -137,8 +137,10 @@ def memory():
     for name, peak in runs.items():
         yield {"`predict`": name, "GB in all": f"{peak:.2f}"}
     then, now, tenfold = runs.values()
-    if now > 1.5 * then or tenfold > 1.2 * now:
-        raise Failed("Memory has grown by more than half, or by more than a fifth at ten times the input.")
+    if now > 1.5 * then:
+        raise Failed(f"Memory has grown by more than half since {THEN}.")
+    if tenfold > 1.2 * now:
+        raise Failed("Memory grows by more than a fifth at ten times the input.")
 
 
 def against_spacy():
