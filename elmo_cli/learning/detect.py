@@ -170,7 +170,7 @@ def _are_pairs(found: _Found, layout: Layout) -> bool:
     return bool(layout.text) or is_named or are_texts
 
 
-def _could_be_labels(cells: Sequence[str], most: float, rows: int) -> bool:
+def _is_rival_column(cells: Sequence[str], most: float, rows: int) -> bool:
     """Up to `most` cells whose values recur; or short ones, in at most half of the rows."""
     if (distinct := len(set(cells))) < 2 or len(cells) > most:
         return False
@@ -189,7 +189,7 @@ def _refuse_other_labels(file: _File, found: _Found, kind: AnyKind) -> None:
     most = rows if is_any_number else 0.9 * (rows if found.column is None or is_legend else len(found.documents))
     for key in dict.fromkeys(key for row in found.rows for key in row.fields if not is_added(key)):
         cells = [cell for row in found.rows if not is_missing(cell := as_label(row.fields.get(key)))]
-        if key in was_filled or (is_guess and _could_be_labels(cells, most, rows)):
+        if key in was_filled or (is_guess and _is_rival_column(cells, most, rows)):
             other = f"in those of 0 and 1. Name it with --label, or for those add --task {kind.name}"
             if found.columns and found.column is not None:
                 other = f"{found.columns.title(found.column)}. Name one with --label"

@@ -41,6 +41,7 @@ PLAIN = {
     "a year beside": ("a.csv", columns("text,year,label", range(1990, 2020), ["a", "b"]), "classify"),
     "one-hot": ("a.csv", columns("text,a,b,c", [1, 0, 0], [0, 1, 0], [0, 0, 1]), "classify"),
     "multi-hot": ("a.csv", columns("text,a,b,c", [1, 0, 1], [0, 1, 1], [0, 0, 1, 1]), "multilabel"),
+    "flags without zeros": ("a.csv", columns("text,a,b", [1, 0, 1], [1, 1, "", ""]), "multilabel"),
     "separated": ("a.csv", table(["joy", "joy;fear", "fear"]), "multilabel"),
     "lists": (
         "a.jsonl",
@@ -86,6 +87,10 @@ UNCLEAR = {
     "a full column beside one with gaps": (columns("text,category,theme", ["x", "y"], GAPS), "'theme' or 'category'"),
     "ratings beside one with gaps": (columns("text,stars,theme", [1, 2, 5], GAPS), "'theme' or 'stars'"),
     "flags beside one with gaps": (columns("text,open,paid,theme", [0, 1], [1, 1, 0], GAPS), "'theme' or in those"),
+    "a full flag beside one with gaps": (
+        columns("text,paid,angry", [0, 1], [1, "", 0, ""]),
+        "'angry'.*'paid'.*--label",
+    ),
     "a few gaps": (columns("text,category,theme", ["x", "y"], ["a", "b", "c", ""]), "'theme' or 'category'"),
     "gaps in both": (columns("text,category,theme", [*"xyxyxy", ""], GAPS), "'theme' or 'category'"),
     "long names with gaps": (columns("text,category,theme", ["x", "y"], THEMES), "'theme' or 'category'"),

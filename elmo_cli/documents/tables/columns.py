@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from statistics import fmean
 
 from elmo_cli.documents.cells import plain_name
 from elmo_cli.documents.numerals import readings
@@ -87,14 +88,23 @@ def _is_sparse(sample: Sample, column: int) -> bool:
     return len(sample.texts(column)) < len(sample.columns[column]) / 2
 
 
+def _is_remark_on(sample: Sample, column: int, other: int) -> bool:
+    """Whether it has gaps, beside prose that is longer and goes on varying."""
+    cells, others = sample.texts(column), sample.texts(other)
+    has_gaps = 0 < len(cells) < 0.9 * len(set(others))
+    return has_gaps and fmean(map(len, cells)) < fmean(map(len, others)) and is_prose(sample, other)
+
+
 def named_prose(sample: Sample, names: Collection[str]) -> list[int]:
-    """Beside a column of prose, a name is not enough: `document` may hold ids, and `comment` be mostly empty.
+    """Beside a column of prose, a name is not enough: `document` may hold ids, and `comment` be a remark on it.
 
     Likewise `content` may hold Video or Photo, and `question` the few that a survey asked.
     """
     asked, few = [] if has_pair_names(sample) else sample.named(["question"]), _with_few_values(sample)
     named = [c for c in sample.named(names) if c not in few or (is_prose(sample, c) and c not in asked)]
     misnamed = [c for c in named if _is_sparse(sample, c) or all(map(_CODE.fullmatch, sample.texts(c)))]
+    unnamed = {*range(sample.width)}.difference(sample.named(PROSE_NAMES))
+    misnamed += [c for c in sample.named(["comment"]) if any(_is_remark_on(sample, c, other) for other in unnamed)]
     if misnamed and any(is_prose(sample, c) and not _is_sparse(sample, c) for c in range(sample.width)):
         return [column for column in named if column not in misnamed]
     return named

@@ -10,9 +10,10 @@ from elmo_cli.documents.numerals import decimal_marks, readings, unit_of
 from elmo_cli.documents.source import Columns, Layout
 from elmo_cli.documents.tables.columns import has_classes, is_index, is_prose
 from elmo_cli.documents.tables.table import Sample, Table
-from elmo_cli.errors import log
+from elmo_cli.errors import ElmoError, log
 
 _SEPARATORS = "#|;,"
+_STRAY_ZEROS = 10  # fewer may be slips, in a column that leaves its zeros out
 
 
 @lru_cache(4096)
@@ -119,12 +120,21 @@ class HotColumns:
 
     def __init__(self, table: Table, columns: Sequence[int]) -> None:
         self.keys = [table.keys[column] for column in columns]
-        log.warning(f"{table.source.name}: each of these columns is read as a label: {', '.join(self.keys)}.")
         rows = [row for row in zip(*(map(as_text, table.sample.columns[c]) for c in columns), strict=True) if any(row)]
-        self._has_zeros = {
-            key: sum(_as_truth(cell) is False for cell in cells) > cells.count("")
+        counts = {
+            key: (sum(_as_truth(cell) is False for cell in cells), cells.count(""))
             for key, cells in zip(self.keys, zip(*rows, strict=True), strict=True)
         }
+        full = [key for key, (zeros, blanks) in counts.items() if zeros and not blanks]
+        unfinished = [key for key, (zeros, blanks) in counts.items() if _STRAY_ZEROS <= zeros <= blanks]
+        if full and unfinished:
+            raise ElmoError(
+                f"{table.source.name}: column {unfinished[0]!r} has zeros and also empty cells, where {full[0]!r} is "
+                "full.\n  If it alone holds the labels, name it with --label.\n  If each column is a label, write 0 or "
+                "1 in the empty cells, or take out the rows that nobody has labelled."
+            )
+        log.warning(f"{table.source.name}: each of these columns is read as a label: {', '.join(self.keys)}.")
+        self._has_zeros = {key: zeros > blanks for key, (zeros, blanks) in counts.items()}
 
     def is_filled(self, record: Record) -> bool:
         return any(as_label(record.get(key)) for key in self.keys)
