@@ -91,6 +91,10 @@ UNCLEAR = {
         columns("text,paid,angry", [0, 1], [1, "", 0, ""]),
         "'angry'.*'paid'.*--label",
     ),
+    "remarks in most rows": (
+        columns("Feedback,Theme,Comment", "abc", [f"ask Jo {n}" * bool(n % 4) for n in range(60)]),
+        "which column has the text.*--text-column",
+    ),
     "a few gaps": (columns("text,category,theme", ["x", "y"], ["a", "b", "c", ""]), "'theme' or 'category'"),
     "gaps in both": (columns("text,category,theme", [*"xyxyxy", ""], GAPS), "'theme' or 'category'"),
     "long names with gaps": (columns("text,category,theme", ["x", "y"], THEMES), "'theme' or 'category'"),

@@ -88,23 +88,14 @@ def _is_sparse(sample: Sample, column: int) -> bool:
     return len(sample.texts(column)) < len(sample.columns[column]) / 2
 
 
-def _is_remark_on(sample: Sample, column: int, other: int) -> bool:
-    """Whether it has gaps, beside prose that is longer and goes on varying."""
-    cells, others = sample.texts(column), sample.texts(other)
-    has_gaps = 0 < len(cells) < 0.9 * len(set(others))
-    return has_gaps and fmean(map(len, cells)) < fmean(map(len, others)) and is_prose(sample, other)
-
-
 def named_prose(sample: Sample, names: Collection[str]) -> list[int]:
-    """Beside a column of prose, a name is not enough: `document` may hold ids, and `comment` be a remark on it.
+    """Beside a column of prose, a name is not enough: `document` may hold ids, and `comment` be mostly empty.
 
     Likewise `content` may hold Video or Photo, and `question` the few that a survey asked.
     """
     asked, few = [] if has_pair_names(sample) else sample.named(["question"]), _with_few_values(sample)
     named = [c for c in sample.named(names) if c not in few or (is_prose(sample, c) and c not in asked)]
     misnamed = [c for c in named if _is_sparse(sample, c) or all(map(_CODE.fullmatch, sample.texts(c)))]
-    unnamed = {*range(sample.width)}.difference(sample.named(PROSE_NAMES))
-    misnamed += [c for c in sample.named(["comment"]) if any(_is_remark_on(sample, c, other) for other in unnamed)]
     if misnamed and any(is_prose(sample, c) and not _is_sparse(sample, c) for c in range(sample.width)):
         return [column for column in named if column not in misnamed]
     return named
@@ -137,6 +128,17 @@ def _is_laid_out_as(sample: Sample, training: Columns) -> bool:
         return False
     prose = {column for column in range(sample.width) if is_prose(sample, column)}
     return prose <= {*training.text} or prose >= {*training.text}
+
+
+def _may_be_remarks(sample: Sample, column: int) -> bool:
+    """Whether it is called comment and has gaps, beside longer prose that has no text's name and goes on varying."""
+    if column not in sample.named(["comment"]) or not (cells := sample.texts(column)):
+        return False
+    unnamed = {*range(sample.width)}.difference(sample.named(PROSE_NAMES))
+    rivals = (sample.texts(other) for other in unnamed if is_prose(sample, other))
+    return any(
+        len(cells) < 0.9 * len(set(rival)) and fmean(map(len, cells)) < fmean(map(len, rival)) for rival in rivals
+    )
 
 
 def choose_columns(
@@ -175,7 +177,7 @@ def choose_columns(
             text = []
     if count > 1 and len(text) != count:
         raise sample.unclear("each text", "--text-column, twice")
-    if not text:
+    if not text or (not (layout.text or training) and any(_may_be_remarks(sample, column) for column in text)):
         raise sample.unclear("the text", "--text-column; repeat it for several")
     return sample.choice(text, label[0] if with_label else None)
 

@@ -287,10 +287,11 @@ def test_a_name_counts_only_if_the_values_fit_it_and_rows_may_be_wrapped(read, n
     assert read("classify", name, MORE_CLASSIFIED[name]) == [(a.replace(" ", "|"), b) for a, b in TEXTS]
 
 
-def test_comments_in_most_rows_do_not_take_the_place_of_a_longer_text(read):
-    rows = [(text, label, f"ask Jo {n}" * bool(n % 4)) for n, (text, label) in enumerate(TEXTS)]
-    found = read("classify", "a.csv", table([("Feedback", "Theme", "Comment"), *rows]))
-    assert [(words.split("|")[:5], label) for words, label in found] == [(a.split(), b) for a, b in TEXTS]
+@pytest.mark.parametrize("task", ["classify", "pair", "regress"])
+def test_comments_with_gaps_could_be_remarks_on_a_longer_text(read, task):
+    rows = [(text, n % 2, f"ask Jo {n}" * bool(n % 4)) for n, (text, _) in enumerate(TEXTS)]
+    with pytest.raises(ElmoError, match=r"which column has the text.*Feedback.*Comment.*--text-column"):
+        read(task, "a.csv", table([("Feedback", "Rank", "Comment"), *rows]))
 
 
 def test_fasttexts_labels_in_a_tables_cells_end_at_the_delimiter(read):
