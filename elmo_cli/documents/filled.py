@@ -21,6 +21,7 @@ from elmo_cli.errors import ElmoError
 OK, TO_CHECK, DOUBT = "ok", "check", "doubt: "  # in the column CHECK
 
 _OK = re.compile(r"(ok|okay|yes|done|checked|[✓✔]\ufe0f?)[.! ]*(;|$)", re.I)  # and not "checked: wrong"
+_REQUEST = re.compile(rf"{TO_CHECK}|{DOUBT}[^?]*\?+", re.I)  # as elmo wrote it, with nothing added
 _LEAST_REWRITTEN = 50  # filled labels; a person might correct nearly all of fewer
 
 
@@ -71,7 +72,13 @@ def is_ok(document: Document, added: Added) -> bool:
 def note_of(document: Document, added: Added) -> str:
     """What a person wrote in the column CHECK."""
     cell = as_label(document.fields.get(added.check))
-    return "" if cell.lower() == TO_CHECK or cell.lower().startswith(DOUBT) else cell
+    return "" if _REQUEST.fullmatch(cell) else cell
+
+
+def remark_of(document: Document, added: Added) -> str:
+    """The note without its ok."""
+    note = note_of(document, added)
+    return note[ok.end() :].strip() if (ok := _OK.match(note)) else note
 
 
 def filled_columns(documents: Sequence[Document]) -> set[str]:

@@ -63,12 +63,12 @@ def _lost_labels(table: Labelled, earlier: Labelled, is_newer: bool) -> list[Doc
 
 
 def _lost_notes(table: Labelled, earlier: Labelled, is_newer: bool) -> list[Document]:
-    notes = {(checks.digest(row), note) for row in table.documents if (note := filled.note_of(row, table.added))}
+    notes = {(checks.digest(row), note) for row in table.documents if (note := filled.remark_of(row, table.added))}
     rewritten = set() if is_newer else {text for text, _ in notes}
     return [
         row
         for row in earlier.documents
-        if (note := filled.note_of(row, earlier.added)) and not filled.is_ok(row, earlier.added)
+        if (note := filled.remark_of(row, earlier.added))
         if (text := checks.digest(row), note) not in notes and text not in rewritten
     ]
 
@@ -152,7 +152,7 @@ def _filled_cells(table: Labelled, found: Pairs, confidences: Sequence[float], t
     is_exact = len(set(map(meaning_of, table.task.labels))) < len(table.task.labels)
     for index, (row, document) in enumerate(found):
         value, cell = table.as_written(annotation.of(document))
-        note = "" if filled.is_ok(row, added) else filled.note_of(row, added)  # an ok was for another label
+        note = filled.remark_of(row, added)  # an ok was for another label
         changes[row_of(row.place)] = {
             table.name: cell,
             added.check: Cell(note or (filled.TO_CHECK if index in to_check else "")),

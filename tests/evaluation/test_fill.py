@@ -101,6 +101,17 @@ def report(path):
     return path
 
 
+def test_a_workbook_keeps_its_macros(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsm") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(TABLE):
+            sheet.write_row(number, 0, row)
+        book.add_vba_project(io.BytesIO(b"macros"), is_stream=True)
+    book = openpyxl.load_workbook(fill(path)[0], keep_vba=True)
+    assert book.vba_archive.read("xl/vbaProject.bin") == b"macros" and all(row[1] for row in book.active.values)
+    assert b"macroEnabled" in book.vba_archive.read("[Content_Types].xml")
+
+
 def test_a_workbook_comes_back_as_it_was(tmp_path):
     out, result = fill(path := report(tmp_path / "report.xlsx"))
     rows = [*range(9, 14), *range(17, 25)]
@@ -321,6 +332,15 @@ def test_a_new_row_or_a_note_is_not_overwritten(tmp_path):
             fill(path, overwrite=True)
 
 
+@pytest.mark.parametrize("note", ["ok; Jo agrees", "doubt: first?; asked Jo", "doubt: first? or not?"])
+def test_a_remark_beside_ones_own_label_is_kept(tmp_path, note):
+    rows = load(out := fill(path := save(tmp_path / "a.csv", TABLE))[0])
+    rows[3][3] = note
+    assert load(fill(save(out, rows))[0])[3][3] == note
+    with pytest.raises(ElmoError, match=r"notes of yours .* \(first: line 4\)"):
+        fill(path, overwrite=True)
+
+
 @pytest.mark.parametrize("header", [True, False])
 def test_only_a_table_that_was_filled_is_overwritten(tmp_path, header):
     out = fill(path := save(tmp_path / "a.csv", TABLE[not header :]), label="2")[0]
@@ -416,13 +436,14 @@ def test_an_empty_cell_that_was_learned_as_having_no_label_stays_empty(tmp_path)
     assert [bool(row[4]) for row in load(fill(save(tmp_path / "a.csv", rows), by)[0])[1:]] == [False, False, True, True]
 
 
-def test_pairs_are_filled(tmp_path):
+def test_pairs_are_filled(tmp_path, caplog):
     rows = [
         ["text_a", "text_b", "label"],
         *([a, b, label if n < 4 else ""] for n, (a, b, label) in enumerate(paired(9))),
     ]
     found = load(fill(save(tmp_path / "a.csv", [*rows, ["The cat", "", ""]]), task("pair"))[0])
     assert [row[2] for row in found[5:]] == [*(r["label"] for r in task("pair").predict(r[:2] for r in rows[5:])), ""]
+    assert "only one of their two texts" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -74,6 +74,17 @@ def _label_column(table: Table, task: TaskInfo) -> int | None:
     return found[0] if found else None
 
 
+def _with_text(rows: Iterable[Document]) -> list[Document]:
+    kept = []
+    with Tally() as tally:
+        for row in rows:
+            if all(has_text := [text.text.strip() for text in (row, row.second) if text]):
+                kept.append(row)
+            elif any(has_text):
+                tally.add("rows with only one of their two texts, left alone", row.place)
+    return kept
+
+
 @dataclass
 class Labelled:
     """Without a column of labels, it gets one. Rows and columns count as in `Sheet`."""
@@ -100,8 +111,7 @@ class Labelled:
         rows = list(table.rows)
         stream, chosen = read_rows(table._replace(rows=iter(rows)), task.wanted._replace(labelled=column is not None))
         log.warning(f"Reading {describe(source)}, with {chosen}.")
-        with_text = [d for d in stream if all(text.text.strip() for text in (d, d.second) if text)]
-        documents = list(dropwhile(lambda document: is_summary(document.text), reversed(with_text)))[::-1]
+        documents = list(dropwhile(lambda document: is_summary(document.text), reversed(_with_text(stream))))[::-1]
         if not documents:
             raise ElmoError(f"{path} has no text in column {chosen.title(chosen.text[0])}. Give --text-column.")
         keys = next(list(record) for _, record in rows if record)
