@@ -4,6 +4,7 @@ People check such a table out of order, so a correction says nothing of the rows
 only once it has been changed, or has `ok` beside it.
 """
 
+import json
 import re
 import zlib
 from collections import defaultdict
@@ -18,10 +19,10 @@ from elmo_cli.documents.reading.visible import wording
 from elmo_cli.documents.tables.added import CHECK, CONFIDENCE, MARK
 from elmo_cli.errors import ElmoError
 
-OK, TO_CHECK, DOUBT = "ok", "check", "doubt: "  # in the column CHECK
+OK, TO_CHECK, _DOUBT = "ok", "check", "doubt: "  # in the column CHECK
 
 _OK = re.compile(r"(ok|okay|yes|done|checked|[✓✔]\ufe0f?)[.! ]*(;|$)", re.I)  # and not "checked: wrong"
-_REQUEST = re.compile(rf"{TO_CHECK}|{DOUBT}[^?]*\?+", re.I)  # as elmo wrote it, with nothing added
+_REQUEST = re.compile(rf'{TO_CHECK}|{_DOUBT}([^?]*\?+|"(\\.|[^"\\])*"\?)', re.I)  # as elmo wrote it, and no more
 _LEAST_REWRITTEN = 50  # filled labels; a person might correct nearly all of fewer
 
 
@@ -67,6 +68,11 @@ def mark_in(document: Document, added: Added) -> re.Match[str] | None:
 
 def is_ok(document: Document, added: Added) -> bool:
     return bool(_OK.match(as_label(document.fields.get(added.check))))
+
+
+def doubt_for(label: str) -> str:
+    """A label with a question mark inside is quoted, or its rest would pass for a person's remark."""
+    return f"{_DOUBT}{json.dumps(label, ensure_ascii=False) if '?' in label.rstrip('?') else label}?"
 
 
 def note_of(document: Document, added: Added) -> str:

@@ -172,7 +172,7 @@ def _own_cells(table: Labelled, doubted: Mapping[int, str]) -> Changes:
         if table.is_checked(document) and not filled.is_ok(document, added):
             note = "; ".join(filter(None, [filled.OK, note]))
         elif row in doubted:
-            note = f"{filled.DOUBT}{table.as_written(doubted[row])[1].text}?"
+            note = filled.doubt_for(table.as_written(doubted[row])[1].text)
         changes[row] = {added.check: Cell(note), added.mark: Cell(mark), added.confidence: Cell("")}
     return changes
 

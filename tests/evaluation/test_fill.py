@@ -270,6 +270,15 @@ def test_a_wrong_label_is_doubted_until_it_is_confirmed(tmp_path):
     assert fill(save(tmp_path / "b.csv", found))[1]["doubted"] == 0
 
 
+@pytest.mark.parametrize(("name", "doubt"), [("why?", "doubt: why??"), ('so? "no"', r'doubt: "so? \"no\""?')])
+def test_a_doubt_is_not_taken_for_a_note_when_its_label_has_a_question_mark(tmp_path, name, doubt):
+    names = {TABLE[6][1]: name, OTHER[TABLE[6][1]]: "other"}
+    rows, by = [[text, names.get(label, label)] for text, label in TABLE], task("classify", *map(names.get, OTHER))
+    rows[6][1] = "other"
+    fill(path := save(tmp_path / "a.csv", rows), by)
+    assert load(fill(path, by, overwrite=True)[0])[6][3] == doubt
+
+
 def test_a_wrong_label_is_doubted_though_the_task_has_learned_it_by_heart():
     chance = random.Random(0)
 
