@@ -9,7 +9,9 @@ from elmo_cli.config import Config
 from elmo_cli.tokens.shards import DOCUMENT_END, Stream, model_ids
 from elmo_cli.tokens.tokenizer import END
 
-_SPAN = 1024  # consecutive tokens that a row reads, with its LSTM state carried, before it jumps elsewhere
+# Consecutive tokens that a row reads, with its LSTM state carried, before it jumps elsewhere. With more, one step after
+# another would push the weights towards the same few topics.
+_SPAN = 256
 _SUBSTITUTION_RATE = 0.125  # of rows, whose inputs are spelled as a task gives them, such as with spaced punctuation
 _ORDER, _RESETS, SAMPLING, DROPOUT, WEIGHTS, WORD_VECTORS = range(6)
 

@@ -6,6 +6,7 @@ Nothing here looks at a clock or at the machine. docs/planner.md gives the reaso
 import dataclasses
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from elmo_cli.config import BUDGETS, Architecture, Config, Settings, has_open_vocabulary
 from elmo_cli.errors import ElmoError
@@ -17,6 +18,8 @@ _SHAPES = (
     *((48, 48), (64, 64), (64, 128), (96, 160), (96, 256), (128, 256), (160, 384), (192, 448), (256, 512)),
     *((256, 768), (320, 768), (384, 1024), (448, 1280), (512, 2048)),
 )
+_ROWS = 128, 96, 64, 32  # of a batch; on two cores, more are no faster
+_ENOUGH_STEPS = 4000  # a batch grows only while it leaves so many
 _MAX_EPOCHS = 20
 _MAX_CAPACITY = 16  # weights per corpus token; more only memorise the corpus
 _VECTOR_SHARE = 0.07  # of the time, at most, for the word vectors
@@ -58,7 +61,7 @@ def _is_trainable(config: Config, situation: Situation) -> bool:
     return tokens >= needed * shape.recurrent_weights and _capacity(shape, situation) <= _MAX_CAPACITY
 
 
-def _recipe(settings: Settings, situation: Situation, width: int, tokens: float) -> Config:
+def _recipe(settings: Settings, situation: Situation, width: int, tokens: float, least_rows: int) -> Config:
     """The best known settings for training on so many tokens, wherever the user chose none."""
     repeats = _repeats(tokens, situation)
     tied = tokens > 0.8 * situation.corpus_tokens and not has_open_vocabulary(settings)
@@ -67,7 +70,8 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
     risk = repeats * min(_capacity(shape, situation) / 8, 1) ** 0.3
     cores, accumulate = max(situation.workers // 2, 1), settings.get("accumulate", 1)
     per_rank = 8 * min(max(int(tokens / 5e5 / situation.ranks), 1), 16) if situation.gpu else min(8 * cores, 128)
-    rows, parts = accumulate * max(32 if tokens > 3e5 else 16, per_rank * situation.ranks), accumulate * situation.ranks
+    rows = accumulate * max(least_rows if tokens > 3e5 else 16, per_rank * situation.ranks)
+    parts = accumulate * situation.ranks
     chosen = {key: value for key, value in settings.items() if key not in (*BUDGETS, "vocab_size")}
     window, rows = chosen.get("window", 32 if tokens > 3e4 else 16), chosen.get("batch_size", rows)
     steps = max(math.ceil(tokens / (rows * window)), 1)
@@ -118,19 +122,32 @@ def _recipe(settings: Settings, situation: Situation, width: int, tokens: float)
     return dataclasses.replace(config, valid_tokens=chosen.get("valid_tokens", int(min(max(affordable, 2000), 50_000))))
 
 
-def _fit_budget(settings: Settings, situation: Situation, width: int, work: float) -> Config:
+def _fit_budget(settings: Settings, situation: Situation, width: int, work: float, least_rows: int) -> Config:
     """The recipe at this width for as many tokens as the budget holds."""
-    config = _recipe(settings, situation, width, situation.corpus_tokens)
+    recipe = partial(_recipe, settings, situation, width, least_rows=least_rows)
+    config = recipe(situation.corpus_tokens)
     if "steps" in settings:
         # The batch's size and the token count depend on each other; two rounds settle both.
         for _ in range(2):
-            config = _recipe(settings, situation, width, settings["steps"] * config.step_tokens)
+            config = recipe(settings["steps"] * config.step_tokens)
         return dataclasses.replace(config, steps=settings["steps"])
     if "epochs" in settings:
-        return _recipe(settings, situation, width, settings["epochs"] * situation.corpus_tokens)
+        return recipe(settings["epochs"] * situation.corpus_tokens)
     if config.vector_size and not situation.keeps_vectors:
         work *= 1 - _VECTOR_SHARE
-    return _recipe(settings, situation, width, min(work / cost.token_work(config), max_tokens(situation)))
+    return recipe(min(work / cost.token_work(config), max_tokens(situation)))
+
+
+def _fits_memory(config: Config, situation: Situation) -> bool:
+    memory = min(_GPU_BYTES, 0.75 * situation.gpu_bytes) if situation.gpu else _CPU_BYTES
+    return cost.peak_bytes(cost.per_process(config, situation.ranks)) < memory
+
+
+def _with_best_batch(settings: Settings, situation: Situation, width: int, work: float) -> Config:
+    """A long run learns more from larger batches, and sooner. Under --steps, they would only make it longer."""
+    choices = _ROWS[-1:] if "steps" in settings else _ROWS
+    *larger, usual = (_fit_budget(settings, situation, width, work, rows) for rows in choices)
+    return next((each for each in larger if each.steps >= _ENOUGH_STEPS and _fits_memory(each, situation)), usual)
 
 
 def max_tokens(situation: Situation) -> int:
@@ -152,10 +169,9 @@ def for_ranks(config: Config, ranks: int) -> Config:
 def plan(settings: Settings, situation: Situation, work: float = DEFAULT_MINUTES * 60 * cost.NOMINAL_RATE) -> Config:
     """The largest model that the budget can train well. `work` is the budget, unless steps or epochs are."""
     shapes = [(settings["width"],) * 2] if "width" in settings else _SHAPES
-    narrowest, *wider = (_fit_budget({"cells": cells} | settings, situation, width, work) for width, cells in shapes)
-    memory = min(_GPU_BYTES, 0.75 * situation.gpu_bytes) if situation.gpu else _CPU_BYTES
-    fitting = (config for config in wider if cost.peak_bytes(cost.per_process(config, situation.ranks)) < memory)
-    trainable = [config for config in fitting if _is_trainable(config, situation)]
+    configs = (_with_best_batch({"cells": cells} | settings, situation, width, work) for width, cells in shapes)
+    narrowest, *wider = configs
+    trainable = [config for config in wider if _fits_memory(config, situation) and _is_trainable(config, situation)]
     config = for_ranks(trainable[-1] if trainable else narrowest, situation.ranks)
     config.architecture.check(config.unit)
     if config.pace and (config.pace[0][0] != 0 or config.pace[-1][1] != config.steps):

@@ -33,6 +33,17 @@ def test_more_minutes_never_plan_less_and_always_fit_the_budget_and_memory(token
         assert less.width <= more.width and less.steps * less.step_tokens <= more.steps * more.step_tokens
 
 
+def test_a_long_run_has_larger_batches_unless_it_is_counted_in_steps():
+    assert [planned(10**9, minutes).batch_size for minutes in (2.5, 120)] == [32, 128]
+    assert [planned(10**7, 1, epochs=epochs).batch_size for epochs in (0.8, 0.9, 1.3, 1.7)] == [32, 64, 96, 128]
+    assert planned(10**9, 120, steps=50_000).batch_size == 32
+
+
+def test_a_batch_that_memory_cannot_hold_does_not_cost_a_long_run_its_width():
+    config = planned(10**9, 3000)
+    assert config.width == planned(10**9, 3000, batch_size=32).width > 256 and config.batch_size < 128
+
+
 def test_only_repeated_text_is_regularised():
     small, large = planned(10**5, 5), planned(10**9, 5)
     assert small.dropout > 0.2 and small.activation_penalty > 0

@@ -25,7 +25,7 @@ def sentences(count, seed):
 
 
 def test_a_tagger_fitted_on_cased_text_reads_lower_case_and_capitals(model, tmp_path):
-    train, test = list(sentences(200, 0)), list(sentences(40, 1))
+    train, test = list(sentences(600, 0)), list(sentences(40, 1))
     options = {"hidden": 16, "projection": 32, "dropout": 0.1, "word_size": 0, "patience": 0}
     task = Task.fit(model, train, task="tag", out=tmp_path / "t", epochs=10, threads=1, doubtful="keep", **options)
     assert task.evaluate(test)["score"] == 100
