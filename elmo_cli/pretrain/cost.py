@@ -23,7 +23,7 @@ FLOAT32_SLOWDOWN = 1.7  # of the last validation, which is in float32 as `elmo e
 _VECTOR_SECONDS = 4e-6  # to train the word vectors on one word, at size 96, on two typical cores
 _GPU_SPEED = 30  # roughly, in units of two CPU cores
 _FIRST_TIMED, _TIMED_STEPS = 6, 6  # ordinary steps, between two refreshes of the optimizer
-_MOST_TIMINGS, _LEAST_GPU_TIMINGS = 4, 3
+_LEAST_GPU_TIMINGS = 3
 _BASE_BYTES = 600e6  # Python, torch, the compiler and the tokenizer
 
 
@@ -102,7 +102,10 @@ def check_memory(config: Config, device: str = "cpu") -> None:
 
 
 def measure_rate(config: Config, stream: Stream, counts: np.ndarray, backend: Backend, seconds: float) -> float:
-    """Work per second on this machine, from real steps of a throwaway model for about `seconds`."""
+    """Work per second on this machine, from real steps of a throwaway model for about `seconds`.
+
+    The fastest few steps count. Other work can only slow them, and a model chosen in a busy moment stays too small.
+    """
     network = BiLM(config.architecture, [f"w{index}" for index in range(config.vocab_size)])
     randomise(network, 0)
     trainer = Trainer(network.to(backend.device), stream, counts, np.arange(config.vocab_size), config, backend)
@@ -118,6 +121,6 @@ def measure_rate(config: Config, stream: Stream, counts: np.ndarray, backend: Ba
             return (time.monotonic() - began) / len(losses)
 
         # The first step also compiles kernels, or loads a GPU's libraries.
-        while len(times) < least or (time.monotonic() < end and len(times) < _MOST_TIMINGS):
+        while len(times) < least or time.monotonic() < end:
             times.append(step_seconds(_TIMED_STEPS if times else 1))
-    return config.step_tokens * token_work(config) / float(np.median(times[1:] or times))
+    return config.step_tokens * token_work(config) / min(times)

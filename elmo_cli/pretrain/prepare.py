@@ -73,7 +73,7 @@ def _plan_for_minutes(
     stream, passages = validation.separate(data)
     guess = cost.per_process(plan.plan(settings, situation, seconds * cost.NOMINAL_RATE * ranks), ranks)
     cost.check_memory(guess, backend.device)
-    rate = cost.measure_rate(guess, stream, counts, backend, min(0.01 * seconds + 0.1, 2))
+    rate = cost.measure_rate(guess, stream, counts, backend, min(0.1 + 0.01 * seconds, 2 + 0.002 * seconds))
     rate *= max(0.8 * ranks, 1)  # some time goes on the all-reduce
     scored = cost.FLOAT32_SLOWDOWN * validation.count(validation.final_text(passages))
     scoring = scored * cost.scoring_cost(guess) * cost.token_work(guess) / rate * ranks  # rank 0 does it alone
