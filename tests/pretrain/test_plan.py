@@ -91,12 +91,12 @@ def test_the_decay_ends_on_the_deadline_however_the_speed_changes(seconds_at):
 
 @pytest.fixture
 def slowing_clock(monkeypatch):
-    """Time passes only in steps, which take 0.2 s at first and 0.5 s after 20 s. Set "fail" to crash."""
-    clock, real = {"now": 0.0, "fail": float("inf")}, Learner.step
+    """Time passes only in steps, which take 0.2 s, or 0.5 s outside "quick". Set "fail" to crash."""
+    clock, real = {"now": 0.0, "quick": (0, 20), "fail": float("inf")}, Learner.step
 
     def step(self, *arguments):
         if self.direction == 0:
-            clock["now"] += 0.2 if clock["now"] < 20 else 0.5
+            clock["now"] += 0.2 if clock["quick"][0] <= clock["now"] < clock["quick"][1] else 0.5
             assert clock["now"] < clock["fail"]
         return real(self, *arguments)
 
@@ -118,6 +118,14 @@ def test_minutes_are_kept_and_the_saved_config_repeats_the_run(elmo, write, tmp_
     assert figures.items() <= repeat.items() and figures.items() <= rows[summary["best_step"]].items()
     assert summary["valid_tokens"] == pytest.approx(0.05 * summary["corpus"]["tokens"], rel=0.05)
     assert (first / "weights.safetensors").read_bytes() == (second / "weights.safetensors").read_bytes()
+
+
+def test_a_busy_moment_does_not_shrink_the_plan(elmo, write, tmp_path, slowing_clock):
+    slowing_clock |= {"quick": (3, 20), "fail": 8}
+    with pytest.raises(AssertionError):
+        elmo("train", write("corpus", made_up_text(30_000)), "--minutes", 30, *TINY, "-o", tmp_path / "m")
+    steps = json.loads((tmp_path / "m/config.json").read_text())["steps"]
+    assert 0.8 < steps * 0.2 / (30 * 60) < 1
 
 
 def test_a_few_steps_do_not_replace_a_model_and_more_minutes_continue_them(elmo, corpus, tmp_path, slowing_clock):
