@@ -24,8 +24,8 @@ def blocks(page, language):
 
 
 def without_numbers(line):
-    """Measurements differ between machines, and with them the widths of columns."""
-    line = re.sub(r"elmo-[0-9a-f]{8}|\d+([.,:]\d+)*", "0", line)
+    """Measurements differ between machines, and with them the widths of columns and whether p is given as a bound."""
+    line = re.sub(r"elmo-[0-9a-f]{8}|\d+([.,:]\d+)*", "0", line).replace("p < 0", "p = 0")
     return " ".join(line.split())
 
 
