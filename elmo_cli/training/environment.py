@@ -13,15 +13,16 @@ _LIBRARIES = ("torch", "llvmlite", "numpy", "scipy", "sentencepiece", "regex")  
 
 
 def cpu_name() -> str:
-    """As Linux gives it on x86. Elsewhere it is LLVM's name, such as `apple-m1`."""
+    """With LLVM's name for its generation, such as `znver3`: a virtual machine gives several of those one name."""
+    name = platform.machine()
     with suppress(OSError):
         if match := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text(errors="replace")):
-            return match[1].strip()
+            name = match[1].strip()
     with suppress(ImportError, OSError):
         from llvmlite.binding import get_host_cpu_name
 
-        return f"{platform.machine()} {get_host_cpu_name()}"
-    return platform.machine()
+        name += f" ({get_host_cpu_name()})"
+    return name
 
 
 def environment(device: str, threads: int) -> dict[str, Any]:

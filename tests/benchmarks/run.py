@@ -36,7 +36,6 @@ import speed
 import tasks
 import terms
 import treebanks
-from llvmlite.binding import get_host_cpu_name
 from measure import SEEDS, Failed, git
 
 from elmo_cli.training.environment import cpu_name
@@ -130,8 +129,7 @@ def conditions(case):
     commit = git("rev-parse", "--short", "HEAD")
     if git("status", "--porcelain", "elmo_cli", "configs"):
         commit += " with uncommitted changes"
-    cpu = f"{cpu_name()} ({get_host_cpu_name()})"  # a virtual machine gives several generations one name
-    machine = {"cpu": cpu, "cores": joblib.cpu_count(), "system": platform.system()}
+    machine = {"cpu": cpu_name(), "cores": joblib.cpu_count(), "system": platform.system()}
     return {"commit": commit, **machine, "libraries": libraries, "seeds": list(case.seeds)}
 
 

@@ -50,8 +50,9 @@ def test_a_task_records_its_machine_and_software(elmo, tagger):
     assert f"1 thread of {tagger.summary['cpu']}" in elmo("info", tagger.folder).out
 
 
-def test_the_cpu_has_a_name_where_linux_gives_none(monkeypatch):
+def test_the_cpu_has_its_generation_and_a_name_where_linux_gives_none(monkeypatch):
+    monkeypatch.setattr("llvmlite.binding.get_host_cpu_name", lambda: "znver3")
     monkeypatch.setattr(Path, "read_text", lambda *_, **__: "processor : 0\nmodel name\t: Some CPU @ 2GHz\nflags : a\n")
-    assert environment.cpu_name() == "Some CPU @ 2GHz"
+    assert environment.cpu_name() == "Some CPU @ 2GHz (znver3)"
     monkeypatch.setattr(Path, "read_text", lambda *_, **__: "processor : 0\nCPU part : 0xd0c\n")
-    assert environment.cpu_name().startswith(f"{platform.machine()} ")
+    assert environment.cpu_name() == f"{platform.machine()} (znver3)"
