@@ -120,7 +120,7 @@ def read_dictionary(path: Path, encoding: str | None, labels: Sequence[str]) -> 
     entries, chunks, counts = _entries(source, known), [], Counter[str]()
     while chunk := list(islice(entries, _HEAD_ROWS)):
         for _, label in chunk:
-            if label in ids or label in known or len(counts) <= _MOST_LABELS:
+            if label in ids or label in known or len(ids) - 1 <= _MOST_LABELS:
                 ids.setdefault(label, len(ids))
                 counts[label] += 1
         loose, strict = zip(*(keys for keys, _ in chunk), strict=True)
@@ -130,7 +130,7 @@ def read_dictionary(path: Path, encoding: str | None, labels: Sequence[str]) -> 
         raise ElmoError(f"{source.name} is empty: it has no terms. {_HOW}")
     kept = sorted(counts.keys() - {""}) if len(counts) > 1 else []  # one label for all says nothing
     others = Counter({label: count for label, count in counts.items() if label and label not in known})
-    if len(counts) > _MOST_LABELS:
+    if len(ids) - 1 > _MOST_LABELS:  # the first id is for no label
         kept = sorted(known.intersection(kept))[:_MOST_LABELS]
         log.warning(
             f"{source.name} has over {_MOST_LABELS} labels, so only {len(kept)} that training has too are read."

@@ -178,6 +178,11 @@ def test_other_labels_are_evidence_unless_they_are_ids(read, caplog):
     assert (len(many.terms), many.width) == (3001, 17) and "over 100 labels" in caplog.text
 
 
+@pytest.mark.parametrize(("labels", "width"), [(100, 116), (101, 16)])
+def test_a_term_without_a_label_does_not_count_towards_the_most_labels(read, labels, width):
+    assert read("gout\n" + "".join(f"drug {n}\tkind{n % labels}\n" for n in range(3000))).width == width
+
+
 def sentences(numbers):
     """Nothing but a list tells the even names, which are drugs, from the odd ones."""
     return [(["The", "cat", "sees", NAMES[n], "."], ["O", "O", "O", "O" if n % 2 else "B-DRUG", "O"]) for n in numbers]
