@@ -45,13 +45,14 @@ def _arguments_to_resume(corpus: list[Path], options: Result) -> Iterator[str]:
 
 
 def training(summary: Result, corpus: list[Path], options: Result) -> Iterator[str]:
-    from elmo_cli.api.reports import ADVICE, CURVES, summary_lines
+    from elmo_cli.api.reports import ADVICE, CURVES, outlook, summary_lines
 
     out, verdict = options["out"], summary.get("verdict")
     yield from summary_lines(summary, out)
     if verdict in ADVICE:
         yield f"{ADVICE[verdict]} Curves: {out / CURVES}"
     if verdict == "improving":
+        yield outlook(summary["tokens"], summary["epochs"])
         budget = ["--out", str(out), "--resume", "--minutes", str(max(math.ceil(summary["seconds"] / 15), 2))]
         yield f"To train for longer:  elmo train {shlex.join([*_arguments_to_resume(corpus, options), *budget])}"
     yield f"To see what it learned:  elmo sample {shlex.quote(str(out))}"

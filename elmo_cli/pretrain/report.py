@@ -117,6 +117,24 @@ def verdict_of(run: Run) -> str:
     return verdict(run.metrics, run.step * run.config.step_tokens / run.corpus_tokens, is_saturated)
 
 
+def outlook(tokens: int, epochs: float) -> str:
+    """What a longer run should add to a task's score, from "What more minutes buy" in docs/benchmarks.md."""
+    if tokens >= 5e6 and epochs >= 3:
+        return (
+            "A task may gain little, though. In elmo's benchmarks, more passes over a text that was read this often "
+            "added under a point; more minutes paid only with more text."
+        )
+    if tokens >= 30e6:
+        return (
+            "A task may gain little, though. In elmo's benchmarks, once 30 million tokens were read, four times the "
+            "minutes added under a point; fit --unlabelled added more."
+        )
+    return (
+        "In elmo's benchmarks, a new run with four times the minutes added up to 3 points to a task's score. "
+        "It gets a larger model, while a resumed run keeps its size."
+    )
+
+
 def curves(run: Run, metrics: Sequence[dict[str, Any]]) -> str:
     """`metrics` are the rows of metrics.jsonl."""
 
