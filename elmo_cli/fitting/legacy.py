@@ -14,7 +14,7 @@ from elmo_cli.fitting.splits import Copies
 from elmo_cli.fitting.state import FitState, Saved, newest_checkpoint
 from elmo_cli.tasks.example import Examples
 from elmo_cli.tasks.kind import Schema
-from elmo_cli.tasks.recipes import FINE_TUNING, Role, Stage
+from elmo_cli.tasks.recipes import Role, Stage
 from elmo_cli.tasks.settings import Settings
 from elmo_cli.training.checkpoint import newest_first
 
@@ -61,9 +61,8 @@ def identity_then(new: FitState, saved: FitState) -> FitState:
 
 
 def recipe_then(recipe: Sequence[Stage]) -> list[Stage]:
-    """Its students read the labelled examples less often, and only a parser's were fine-tuned."""
-    is_warm = any(stage.warm_start for stage in recipe if stage.role is Role.STUDENT)
-    return [replace(stage, labelled_epochs=0) for stage in recipe if is_warm or stage.name != FINE_TUNING]
+    """Its students read the labelled examples less often."""
+    return [replace(stage, labelled_epochs=0) for stage in recipe]
 
 
 def numbered_folders(recipe: Sequence[Stage], folder: Path) -> dict[Stage, Path]:

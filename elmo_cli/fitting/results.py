@@ -28,9 +28,10 @@ class Result(Generic[Net]):
         return float(self.state.best["score"])
 
     def after(self, start: Self) -> Self:
-        """With the history of the stage whose weights it started from."""
+        """With the history of the stage whose weights it started from, which were of use already."""
         words_read, is_cut_short = start.words_read + self.words_read, start.is_cut_short or self.is_cut_short
-        return replace(self, words_read=words_read, is_cut_short=is_cut_short, raw=max(start.raw, self.raw, key=len))
+        raw = max(start.raw, self.raw, key=len)
+        return replace(self, words_read=words_read, is_cut_short=is_cut_short, is_starved=False, raw=raw)
 
 
 def _rank(result: Result[Network]) -> tuple[float, int]:
@@ -54,8 +55,7 @@ class Results(dict[Stage, Result[Any]]):
 
     def start_of(self, stage: Stage) -> Result[Network] | None:
         """The stage whose weights this one starts from."""
-        students = self.of(Role.STUDENT)
-        return students[-1] if stage.warm_start and students else None
+        return [self.first_head, *self.of(Role.STUDENT)][-1] if stage.warm_start else None
 
     @property
     def kept(self) -> Result[Network]:

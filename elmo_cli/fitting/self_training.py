@@ -26,18 +26,20 @@ from elmo_cli.tasks.settings import Settings, resolve
 from elmo_cli.training.budget import Budget
 
 _WORDS = 200_000  # of raw text in a round, without --minutes
-_EPOCHS = 3  # of a student, at least
+_EPOCHS = 3  # that a student plans, at least
 _LABELLED_SHARE = 0.2  # the labelled examples are repeated until they are this share of the others
 
 
 class Students:
     """Runs one round after another, each on as much of the raw text as there is time for."""
 
-    def __init__(self, trainer: Trainer, first: Result[Network], embedding_seconds: float) -> None:
+    def __init__(self, trainer: Trainer, first: Result[Network], embedding_seconds: float, is_warm: bool) -> None:
         """`first` is the first head, and `embedding_seconds` what the language models take for a word."""
         self._trainer, self._first, self._raw, self._texts = trainer, first, trainer.raw, len(trainer.raw)
-        # A student passes over each word three times, but in larger batches. If it is slower, it takes fewer steps.
-        self._seconds_per_word = 2 * first.state.seconds / first.words_read + embedding_seconds
+        # Labelling a word, and each pass over it in larger batches, take about half as long as the first head did.
+        # A student that is slower takes fewer steps. One with a warm start gains more from new text than from a repeat.
+        passes = 1 if is_warm else _EPOCHS
+        self._seconds_per_word = (1 + passes) / 2 * first.state.seconds / first.words_read + embedding_seconds
 
     def _segment(self, saved: Saved | None, budget: Budget) -> None:
         """Finding the words and sentences of raw texts takes time, so only as many as a student could read are cut."""
@@ -86,7 +88,8 @@ class Students:
         trainer, earlier = self._trainer, results.of(Role.STUDENT)[-1:]
         if trainer.task.segmenter and not earlier:
             self._segment(saved, budget)
-        round_size = saved.run.plan["examples"] if saved else self._affordable(budget.part(1 / rounds_left))
+        share = budget.part(1 / rounds_left)
+        round_size = saved.run.plan["examples"] if saved else self._affordable(share)
         raw = self._raw[:round_size]
         if not raw or (earlier and len(raw) < len(earlier[0].raw) / 2):  # much less text would be a step back
             return None
@@ -105,6 +108,7 @@ class Students:
         lesson = trainer.lesson(
             copy.deepcopy(start.network) if start else trainer.new_network(settings), both, settings, budget
         )
-        result = trainer.fit(lesson, folder, saved, budget, {"examples": round_size, "texts": self._texts})
+        plan = {"examples": round_size, "texts": self._texts}
+        result = trainer.fit(lesson, folder, saved, share if start else budget, plan)  # a new network must finish
         self._seconds_per_word = (budget.seconds_spent() - start_time) / sum(example.size for example in raw)
         return replace(result, raw=raw)

@@ -16,6 +16,8 @@ from elmo_cli.tasks.recipes import HEAD, Role, Stage
 from elmo_cli.training.budget import Budget
 from elmo_cli.training.checkpoint import newest_first
 
+_OVERRUN = 1.5  # a round may take so much longer than was estimated
+
 
 def _is_due(stage: Stage, results: Results, budget: Budget) -> bool:
     """The rule for spare time: a stage begins if its cost fits in what is left of its share."""
@@ -24,6 +26,12 @@ def _is_due(stage: Stage, results: Results, budget: Budget) -> bool:
     if any(done.name == stage.instead_of for done in results):
         return False
     return not stage.cost or budget.seconds_left() >= stage.cost * results.first_head.state.seconds
+
+
+def _rounds(students: Sequence[Stage], results: Results, budget: Budget) -> int:
+    """Among how many of these the time is divided. None is kept for one that an overrun would leave too little."""
+    affordable = budget.seconds_left() / (_OVERRUN * students[0].cost * results.first_head.state.seconds)
+    return max(int(min(affordable, len(students))), 1)
 
 
 def _fit_segmenter(trainer: Trainer, stage: Stage, folder: Path, saved: Saved | None, budget: Budget) -> Result[Any]:
@@ -83,8 +91,8 @@ def run_recipe(
         if stage.role is Role.SEGMENTER:
             result = _fit_segmenter(trainer, stage, folders[stage], saved, share)
         elif stage.role is Role.STUDENT:
-            students = students or Students(trainer, results.first_head, embedding_seconds)
-            rounds_left = sum(later.role is Role.STUDENT for later in recipe[place:])
+            students = students or Students(trainer, results.first_head, embedding_seconds, stage.warm_start)
+            rounds_left = _rounds([later for later in recipe[place:] if later.role is Role.STUDENT], results, share)
             result = students.fit(stage, folders[stage], saved, share, results, rounds_left)
         else:
             result = _fit_head(trainer, stage, folders[stage], saved, share, start)

@@ -8,7 +8,6 @@ from typing import Any
 
 from elmo_cli.tasks.settings import Settings
 
-FINE_TUNING = "fine-tuning"
 HEAD = "head"  # the name of the stage that every recipe has, and that the later ones are measured against
 MAX_HEADS = 5  # whose scores a task may average
 _TEACHERS, _MOST_TEACHERS = 3, 8  # without --minutes and with them; the first head is one
@@ -37,7 +36,7 @@ class Stage:
     cost: float = 0  # times the first head's seconds: with less time left than that, the stage is skipped
     only_after: str | None = None  # a stage that must have been run
     instead_of: str | None = None  # a stage that must have been skipped
-    warm_start: bool = False  # whether it starts from the last student's weights, if there was one
+    warm_start: bool = False  # whether it starts from the last student's weights, or else the first head's
     trusted_share: float = 1  # for a student: see `Kind.trusted`
     labelled_epochs: float = 0  # for a student: how often, at least, it reads the labelled examples
     joins_first_head: bool = False  # for a teacher: whether it is averaged with that, if no student is better
@@ -95,26 +94,26 @@ def larger_head(job: Job) -> list[Stage]:
     ]
 
 
-def self_training(job: Job, warm_start: bool = False, fine_tunes: bool = False, averages: bool = False) -> list[Stage]:
+def self_training(job: Job, warm_start: bool = False, averages: bool = False) -> list[Stage]:
     """Teachers label raw text for a student, which then labels it for a second.
 
-    With `warm_start`, the second goes on from the first's weights. With `fine_tunes`, it ends with a short pass over
-    the labelled examples alone, which corrects some of what the teachers got wrong. With `averages`, teachers
-    that no student beats serve as `more_heads` would.
+    `warm_start` is for a head that is slow to learn: one network goes on from the first head through both rounds, and
+    ends with a short pass over the labelled examples alone. A tagger loses by either, as it keeps that head's mistakes
+    and overfits those examples. With `averages`, teachers that no student beats serve as `more_heads` would.
     """
     if not job.has_raw_text:
         return []
     usual, teachers = job.settings, _MOST_TEACHERS if job.has_minutes else _TEACHERS
     teacher = partial(Stage, role=Role.TEACHER, share_of_time=0.3, cost=1, joins_first_head=averages and job.may_grow)
     stages = [teacher(f"teacher-{n}", f"Teacher {n}", settings=_reseeded(usual, n)) for n in range(2, teachers + 1)]
-    # A student labels text, and then reads at least as many words as the first head did.
-    first = Stage("student-1", "Student 1", Role.STUDENT, usual, cost=1.5, trusted_share=0.6)
-    first = replace(first, share_of_time=0.95 if fine_tunes else 1, warm_start=warm_start)
-    if not warm_start:  # raw text on other topics cannot stand in for the labelled examples
-        first = replace(first, labelled_epochs=usual.epochs)
+    first = Stage("student-1", "Student 1", Role.STUDENT, usual, trusted_share=0.6)
+    if warm_start:
+        first = replace(first, cost=0.7, share_of_time=0.95, warm_start=True)
+    else:  # it has to learn all that the first head did, and raw text on other topics cannot teach it that
+        first = replace(first, cost=1.5, labelled_epochs=usual.epochs)
     stages += [first, replace(first, name="student-2", title="Student 2", only_after=first.name, trusted_share=0.8)]
-    if fine_tunes:
+    if warm_start:
         gentle = replace(usual, epochs=usual.epochs / 8, learning_rate=usual.learning_rate / 4, patience=0)
         title = "The student, on your examples alone"
-        stages.append(Stage(FINE_TUNING, title, Role.CANDIDATE, gentle, only_after=first.name, warm_start=True))
+        stages.append(Stage("fine-tuning", title, Role.CANDIDATE, gentle, only_after=first.name, warm_start=True))
     return stages

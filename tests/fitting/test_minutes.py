@@ -96,6 +96,29 @@ def test_self_training_keeps_within_its_minutes(fit, watcher):
     assert 30 < watcher.now <= 60 and task.summary["seconds"] <= 60 and task.summary["unlabelled_examples"]
 
 
+def test_no_time_is_kept_for_a_student_that_could_not_begin(fit, watcher, tmp_path):
+    """Of 6 times a head's time, closing and two teachers leave 3.7, for one student. Of 7.5 they leave 5.1, for two."""
+    fit(epochs=10, out=tmp_path / "plain")
+    head_minutes, raw = watcher.now / 60, [" ".join(words) for words, _ in labelled.tagged(2000, 1)]
+
+    def first_students_examples(heads):
+        watcher.lines = []
+        fit(epochs=10, minutes=heads * head_minutes, unlabelled=raw, overwrite=True)
+        return int(re.search(r"Student 1, on (\d+) examples labelled by 2 ", "".join(watcher.lines))[1])
+
+    alone, first_of_two = first_students_examples(6), first_students_examples(7.5)
+    assert alone / first_of_two == pytest.approx(3.7 / (5.1 / 2), rel=0.1)
+
+
+def test_a_parsers_first_student_leaves_time_for_the_second(fit, watcher, write, monkeypatch):
+    monkeypatch.setattr("elmo_cli.tasks.parse.segmenter_head.MOST_EPOCHS", 10)
+    times, raw = {}, [f"The cat sees {number} dogs." for number in range(2000)]
+    watcher.say = lambda line: times.setdefault(line[:9], watcher.now)
+    fit(write("a.conllu", treebank(12)), task="parse", minutes=5, epochs=8, depth=1, unlabelled=raw)
+    first, second = times["Student 2"] - times["Student 1"], times["The stude"] - times["Student 2"]
+    assert first == pytest.approx(second, rel=0.1) and 270 < watcher.now <= 300
+
+
 def test_a_teacher_that_takes_most_of_the_minutes_is_the_task(fit, watcher, tmp_path, caplog):
     fit(epochs=10, out=tmp_path / "plain")
     task = fit(epochs=10, minutes=1.2 * watcher.now / 60, unlabelled=RAW)

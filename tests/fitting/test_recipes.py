@@ -32,7 +32,7 @@ def test_a_part_of_a_budget_spends_the_wholes_time():
         ("tag", {"has_minutes": True}, "head larger-head hurried-larger-head"),
         ("tag", {"has_minutes": True, "chosen": ["hidden"]}, "head"),
         ("tag", {"has_minutes": True, "settings": Settings(head="linear")}, "head"),
-        ("tag", {"has_raw_text": True, "compared_layers": [0, 1]}, f"head layer-0 layer-1 {STUDENTS} fine-tuning"),
+        ("tag", {"has_raw_text": True, "compared_layers": [0, 1]}, f"head layer-0 layer-1 {STUDENTS}"),
         ("spans", {"has_minutes": True}, "head larger-head hurried-larger-head"),
         ("parse", {"has_raw_text": True}, f"segmenter head {STUDENTS} fine-tuning"),
         ("qa", {"has_minutes": True}, "head"),
@@ -87,5 +87,18 @@ def test_teachers_that_no_student_beats_are_averaged_where_more_heads_would_be(t
 
 
 def test_a_stage_that_goes_on_from_another_has_its_history():
-    found = result(words=10).after(result(words=30, is_cut_short=True))
-    assert found.words_read == 40 and found.is_cut_short
+    found = result(words=10, is_starved=True).after(result(words=30, is_cut_short=True))
+    assert found.words_read == 40 and found.is_cut_short and not found.is_starved
+
+
+@pytest.mark.parametrize(
+    ("task", "starts"),
+    [("parse", {"student-1": "head", "student-2": "student-1", "fine-tuning": "student-2"}), ("tag", {})],
+)
+def test_only_a_parser_goes_on_from_its_first_head(task, starts):
+    results, found = Results(), {}
+    for stage in kind_named(task).recipe(Job(Settings(), has_raw_text=True)):
+        if start := results.start_of(stage):
+            found[stage.name] = next(done.name for done in results if results[done] is start)
+        results[stage] = result()
+    assert found == starts

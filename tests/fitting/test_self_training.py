@@ -96,7 +96,6 @@ def test_a_student_with_little_raw_text_reads_as_many_words_as_its_teacher(model
     watcher.say = lambda line: times.setdefault(line[:9], watcher.now)
     Task.fit(model, ROWS[:9], task="tag", out=tmp_path / "taught", unlabelled=RAW[:1], **SMALL)
     assert times["Student 2"] - times["Student 1"] > 0.8 * plain
-    assert 0 < watcher.now - times["The stude"] < plain / 4
 
 
 def test_each_class_keeps_its_most_confident_labels():

@@ -34,7 +34,7 @@ class Parse(Kind[data.TreesSchema, Tree, Tree]):
         return [
             recipes.Stage("segmenter", "The segmenter", recipes.Role.SEGMENTER, job.settings, share_of_time=0.2),
             *recipes.head(job, "The parser"),
-            *recipes.self_training(job, warm_start=True, fine_tunes=True),
+            *recipes.self_training(job, warm_start=True),
             *recipes.larger_head(job),
         ]
 

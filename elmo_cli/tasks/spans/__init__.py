@@ -25,7 +25,7 @@ class Spans(Kind[SpansSchema, Ranges, decode.Found]):
     score = staticmethod(score.score)
 
     def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
-        return recipes.head(job) + recipes.self_training(job, fine_tunes=True) + recipes.larger_head(job)
+        return recipes.head(job) + recipes.self_training(job) + recipes.larger_head(job)
 
     def marks_spans(self, schema: SpansSchema) -> bool:
         return True

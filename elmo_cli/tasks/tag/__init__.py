@@ -49,7 +49,7 @@ class Tag(Kind[TagSchema, Tags, Tagged]):
             yield from [document] if document.words or schema.residues else sure_sentences(document.split(split))
 
     def recipe(self, job: recipes.Job) -> list[recipes.Stage]:
-        return recipes.head(job) + recipes.self_training(job, fine_tunes=True) + recipes.larger_head(job)
+        return recipes.head(job) + recipes.self_training(job) + recipes.larger_head(job)
 
     def preset_for(self, schema: TagSchema) -> str | None:
         return "residues" if schema.residues else None
