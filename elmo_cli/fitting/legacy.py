@@ -61,8 +61,9 @@ def identity_then(new: FitState, saved: FitState) -> FitState:
 
 
 def recipe_then(recipe: Sequence[Stage]) -> list[Stage]:
-    """Its students read the labelled examples less often."""
-    return [replace(stage, labelled_epochs=0) for stage in recipe]
+    """Its students read the labelled examples less often, and the first was always a new network."""
+    stages = (replace(stage, labelled_epochs=0) for stage in recipe)
+    return [replace(stage, warm_start=False) if stage.name == "student-1" else stage for stage in stages]
 
 
 def numbered_folders(recipe: Sequence[Stage], folder: Path) -> dict[Stage, Path]:

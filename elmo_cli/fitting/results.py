@@ -28,10 +28,9 @@ class Result(Generic[Net]):
         return float(self.state.best["score"])
 
     def after(self, start: Self) -> Self:
-        """With the history of the stage whose weights it started from, which were of use already."""
+        """With the history of the stage whose weights it started from."""
         words_read, is_cut_short = start.words_read + self.words_read, start.is_cut_short or self.is_cut_short
-        raw = max(start.raw, self.raw, key=len)
-        return replace(self, words_read=words_read, is_cut_short=is_cut_short, is_starved=False, raw=raw)
+        return replace(self, words_read=words_read, is_cut_short=is_cut_short, raw=max(start.raw, self.raw, key=len))
 
 
 def _rank(result: Result[Network]) -> tuple[float, int]:

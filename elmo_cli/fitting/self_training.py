@@ -37,9 +37,10 @@ class Students:
         """`first` is the first head, and `embedding_seconds` what the language models take for a word."""
         self._trainer, self._first, self._raw, self._texts = trainer, first, trainer.raw, len(trainer.raw)
         # Labelling a word, and each pass over it in larger batches, take about half as long as the first head did.
-        # A student that is slower takes fewer steps. One with a warm start gains more from new text than from a repeat.
-        passes = 1 if is_warm else _EPOCHS
-        self._seconds_per_word = (1 + passes) / 2 * first.state.seconds / first.words_read + embedding_seconds
+        # A new student makes three passes; if it is slower, it takes fewer steps. A warm one gains more from new text,
+        # and is sure of only one. That leaves no slack for the noise's copies, which the language models read too.
+        head = first.state.seconds / first.words_read
+        self._seconds_per_word = head + 2 * embedding_seconds if is_warm else 2 * head + embedding_seconds
 
     def _segment(self, saved: Saved | None, budget: Budget) -> None:
         """Finding the words and sentences of raw texts takes time, so only as many as a student could read are cut."""
@@ -86,8 +87,9 @@ class Students:
     ) -> Result[Network] | None:
         """None if the round is not worth running."""
         trainer, earlier = self._trainer, results.of(Role.STUDENT)[-1:]
+        rounds_left = saved.run.plan.get("rounds", rounds_left) if saved else rounds_left
         if trainer.task.segmenter and not earlier:
-            self._segment(saved, budget)
+            self._segment(saved, budget.part(1 / rounds_left))
         share = budget.part(1 / rounds_left)
         round_size = saved.run.plan["examples"] if saved else self._affordable(share)
         raw = self._raw[:round_size]
@@ -108,7 +110,9 @@ class Students:
         lesson = trainer.lesson(
             copy.deepcopy(start.network) if start else trainer.new_network(settings), both, settings, budget
         )
-        plan = {"examples": round_size, "texts": self._texts}
+        plan = {"examples": round_size, "texts": self._texts, "rounds": rounds_left}
         result = trainer.fit(lesson, folder, saved, share if start else budget, plan)  # a new network must finish
-        self._seconds_per_word = (budget.seconds_spent() - start_time) / sum(example.size for example in raw)
-        return replace(result, raw=raw)
+        words = sum(example.size for example in raw)
+        self._seconds_per_word = (budget.seconds_spent() - start_time) / words
+        has_read_enough = start is not None and result.words_read > words / 2
+        return replace(result, raw=raw, is_starved=result.is_starved and not has_read_enough)

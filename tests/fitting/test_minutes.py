@@ -1,12 +1,14 @@
 """A fit keeps within its minutes, and fails where they are too few to learn in."""
 
 import re
+from functools import partial
 
 import pytest
 from helpers import labelled
 from helpers.treebank import treebank
 
 from elmo_cli import ElmoError, Task
+from elmo_cli.errors import Interrupted
 from elmo_cli.fitting import self_training
 from elmo_cli.model.encoder import Encoder
 
@@ -19,6 +21,14 @@ RAW = [" ".join(words) for words, _ in labelled.tagged(70)[30:]]
 def fit(model, tmp_path, watcher):
     usual = SMALL | {"task": "tag", "out": tmp_path / "task", "epochs": 2}
     return lambda train=ROWS, **options: Task.fit(model, train, **usual | options)
+
+
+@pytest.fixture
+def fit_parser(fit, write, monkeypatch):
+    """With more raw text than it has time for."""
+    monkeypatch.setattr("elmo_cli.tasks.parse.segmenter_head.MOST_EPOCHS", 10)
+    raw = [f"The cat sees {number} dogs." for number in range(2000)]
+    return partial(fit, write("a.conllu", treebank(12)), task="parse", epochs=8, depth=1, unlabelled=raw)
 
 
 def contents(folder):
@@ -110,13 +120,27 @@ def test_no_time_is_kept_for_a_student_that_could_not_begin(fit, watcher, tmp_pa
     assert alone / first_of_two == pytest.approx(3.7 / (5.1 / 2), rel=0.1)
 
 
-def test_a_parsers_first_student_leaves_time_for_the_second(fit, watcher, write, monkeypatch):
-    monkeypatch.setattr("elmo_cli.tasks.parse.segmenter_head.MOST_EPOCHS", 10)
-    times, raw = {}, [f"The cat sees {number} dogs." for number in range(2000)]
+def test_a_parsers_first_student_leaves_time_for_the_second(fit_parser, watcher):
+    times = {}
     watcher.say = lambda line: times.setdefault(line[:9], watcher.now)
-    fit(write("a.conllu", treebank(12)), task="parse", minutes=5, epochs=8, depth=1, unlabelled=raw)
+    fit_parser(minutes=5)
     first, second = times["Student 2"] - times["Student 1"], times["The stude"] - times["Student 2"]
     assert first == pytest.approx(second, rel=0.1) and 270 < watcher.now <= 300
+
+
+def test_a_parsers_only_student_goes_on_if_it_is_resumed_with_time_for_two(fit_parser, watcher):
+    watcher.stop("Student 1", 12)
+    with pytest.raises(Interrupted):
+        fit_parser(minutes=1.1)
+    times = {}
+    watcher.say = lambda line: times.setdefault(line[:9], watcher.now)
+    fit_parser(minutes=1.2, resume=True)
+    assert times["The stude"] - times["Student 1"] > 12 and "Student 2" not in times
+
+
+def test_a_parsers_student_that_read_almost_nothing_is_not_the_task(fit_parser, watcher, caplog):
+    watcher.busy_from = "Student"
+    assert fit_parser(minutes=10).summary["unlabelled_examples"] == 0 and "too little of the --minutes" in caplog.text
 
 
 def test_a_teacher_that_takes_most_of_the_minutes_is_the_task(fit, watcher, tmp_path, caplog):

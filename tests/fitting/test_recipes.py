@@ -87,8 +87,8 @@ def test_teachers_that_no_student_beats_are_averaged_where_more_heads_would_be(t
 
 
 def test_a_stage_that_goes_on_from_another_has_its_history():
-    found = result(words=10, is_starved=True).after(result(words=30, is_cut_short=True))
-    assert found.words_read == 40 and found.is_cut_short and not found.is_starved
+    found = result(words=10).after(result(words=30, is_cut_short=True))
+    assert found.words_read == 40 and found.is_cut_short
 
 
 @pytest.mark.parametrize(
