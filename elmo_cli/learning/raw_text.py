@@ -109,6 +109,12 @@ class OwnText:
         )
 
 
+def _length(examples: Examples) -> int:
+    """In characters, since a parser's raw text has no words until its segmenter is fitted."""
+    texts = (text for example in examples for text in example.texts)
+    return sum(len((text.part.whole if text.part and not text.words else text).text) for text in texts)
+
+
 def to_label(
     request: Request, task: Fitted, rows: list[Document], corpus: Corpus, train: Examples, dev: Examples
 ) -> Examples:
@@ -117,7 +123,7 @@ def to_label(
     Where they are plenty, a corpus is left out, since it may be on other topics. It has no pairs of texts, either.
     A handful of rows is no use, and would take the time from further heads.
     """
-    raw, words = raw_examples(task, sampled(task, rows), dev), sum(example.size for example in train)
-    if corpus.sources and task.wanted.texts == 1 and sum(example.size for example in raw) < 3 * words:
+    raw, labelled = raw_examples(task, sampled(task, rows), dev), _length(train)
+    if corpus.sources and task.wanted.texts == 1 and _length(raw) < 3 * labelled:
         raw += read_unlabelled(task, corpus.sources, request.layout, request.encoding, dev)
-    return raw if sum(example.size for example in raw) >= words / 2 else []
+    return raw if _length(raw) >= labelled / 2 else []

@@ -14,6 +14,7 @@ from helpers import labelled
 from helpers.commands import run_main
 from helpers.labelled import SMALL
 from helpers.text import made_up_text
+from helpers.treebank import treebank
 
 from elmo_cli import Elmo, Task
 from elmo_cli.learning import raw_text
@@ -176,6 +177,13 @@ def test_a_large_corpus_keeps_the_labelled_texts_out_of_the_model_and_the_minute
     summary = Task.learn(rows, corpus=corpus, out="task", minutes=0.4, threads=1, hidden=8, epochs=12).summary
     assert not summary["pretrained_on_own_texts"] and summary["unlabelled_examples"] and 15 < listener.now < 24
     assert Elmo.load("task-model").summary["corpus"]["sources"] == ["corpus.txt"]
+
+
+def test_a_parser_learns_from_the_corpus_though_that_has_no_words_until_it_is_segmented(listener, corpus, monkeypatch):
+    monkeypatch.setattr("elmo_cli.tasks.parse.segmenter_head.MOST_EPOCHS", 10)
+    Path("a.conllu").write_text(treebank(12), "utf-8")
+    task = Task.learn("a.conllu", corpus=corpus, out="task", minutes=1, threads=1, hidden=8, depth=1, epochs=8)
+    assert task.summary["task"] == "parse" and task.summary["unlabelled_examples"] > 12
 
 
 def test_mostly_empty_cells_are_not_taken_for_no_label(elmo, listener):
