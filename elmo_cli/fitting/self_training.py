@@ -25,6 +25,7 @@ from elmo_cli.tasks.recipes import Role, Stage
 from elmo_cli.tasks.settings import Settings, resolve
 from elmo_cli.training.budget import Budget
 
+OVERRUN = 1.5  # the first round may take so much longer than was estimated
 _WORDS = 200_000  # of raw text in a round, without --minutes
 _EPOCHS = 3  # that a student plans, at least
 _LABELLED_SHARE = 0.2  # the labelled examples are repeated until they are this share of the others
@@ -90,7 +91,8 @@ class Students:
         rounds_left = saved.run.plan.get("rounds", rounds_left) if saved else rounds_left
         if trainer.task.segmenter and not earlier:
             self._segment(saved, budget.part(1 / rounds_left))
-        share = budget.part(1 / rounds_left)
+        start = results.start_of(stage)
+        share = budget.part(1 / (rounds_left if start or earlier else max(rounds_left, OVERRUN)))
         round_size = saved.run.plan["examples"] if saved else self._affordable(share)
         raw = self._raw[:round_size]
         if not raw or (earlier and len(raw) < len(earlier[0].raw) / 2):  # much less text would be a step back
@@ -106,7 +108,7 @@ class Students:
         least = stage.labelled_epochs / trainer.request.settings.get("epochs", _EPOCHS)
         repeats = max(_LABELLED_SHARE * len(labelled) / len(trainer.train), least, 1)
         both = labelled + trainer.train * round(repeats)
-        settings, start = self._settings(stage, both), results.start_of(stage)
+        settings = self._settings(stage, both)
         lesson = trainer.lesson(
             copy.deepcopy(start.network) if start else trainer.new_network(settings), both, settings, budget
         )

@@ -8,15 +8,13 @@ from typing import Any
 from elmo_cli.errors import log
 from elmo_cli.fitting import legacy
 from elmo_cli.fitting.results import Result, Results
-from elmo_cli.fitting.self_training import Students
+from elmo_cli.fitting.self_training import OVERRUN, Students
 from elmo_cli.fitting.state import Saved, newest_checkpoint
 from elmo_cli.fitting.trainer import Trainer
 from elmo_cli.tasks.network import Network
 from elmo_cli.tasks.recipes import HEAD, Role, Stage
 from elmo_cli.training.budget import Budget
 from elmo_cli.training.checkpoint import newest_first
-
-_OVERRUN = 1.5  # a round may take so much longer than was estimated
 
 
 def _is_due(stage: Stage, results: Results, budget: Budget) -> bool:
@@ -30,7 +28,7 @@ def _is_due(stage: Stage, results: Results, budget: Budget) -> bool:
 
 def _rounds(students: Sequence[Stage], results: Results, budget: Budget) -> int:
     """Among how many of these the time is divided. None is kept for one that an overrun would leave too little."""
-    affordable = budget.seconds_left() / (_OVERRUN * students[0].cost * results.first_head.state.seconds)
+    affordable = budget.seconds_left() / (OVERRUN * students[0].cost * results.first_head.state.seconds)
     return max(int(min(affordable, len(students))), 1)
 
 

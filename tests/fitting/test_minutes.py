@@ -117,7 +117,7 @@ def test_no_time_is_kept_for_a_student_that_could_not_begin(fit, watcher, tmp_pa
         return int(re.search(r"Student 1, on (\d+) examples labelled by 2 ", "".join(watcher.lines))[1])
 
     alone, first_of_two = first_students_examples(6), first_students_examples(7.5)
-    assert alone / first_of_two == pytest.approx(3.7 / (5.1 / 2), rel=0.1)
+    assert alone / first_of_two == pytest.approx((3.7 / 1.5) / (5.1 / 2), rel=0.1)  # alone, it allows for an overrun
 
 
 def test_a_parsers_first_student_leaves_time_for_the_second(fit_parser, watcher):
